@@ -1,0 +1,44 @@
+"""How a Python loop becomes machine code for the CPU or for CUDA. The guide is docs/kernels.md."""
+
+from scratchnet.kernels.cache import announce_compiling
+from scratchnet.kernels.compile import cuda_kernel, jit, kernel, on_cuda, primitive
+from scratchnet.kernels.device_array import Array, DeviceArray
+from scratchnet.kernels.gpu import CudaUnavailableError, DeviceMemoryError
+from scratchnet.kernels.loops import atomic_add, cuda, lane_max, lane_sum, lanes, prange
+from scratchnet.kernels.memory import (
+    device_of,
+    empty,
+    release_memory,
+    require_device,
+    synchronize,
+    to_device,
+    to_host,
+    zeros,
+)
+
+__all__ = [
+    "Array",
+    "CudaUnavailableError",
+    "DeviceArray",
+    "DeviceMemoryError",
+    "announce_compiling",
+    "atomic_add",
+    "cuda",
+    "cuda_kernel",
+    "device_of",
+    "empty",
+    "jit",
+    "kernel",
+    "lane_max",
+    "lane_sum",
+    "lanes",
+    "on_cuda",
+    "prange",
+    "primitive",
+    "release_memory",
+    "require_device",
+    "synchronize",
+    "to_device",
+    "to_host",
+    "zeros",
+]

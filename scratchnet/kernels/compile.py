@@ -1,0 +1,111 @@
+"""The JIT decorator, and the two kinds of kernel that Python can launch."""
+
+import functools
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar, cast, overload
+
+import numba
+
+from scratchnet.kernels import gpu
+from scratchnet.kernels.cache import CpuCache
+from scratchnet.kernels.device_array import DeviceArray
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Numba's fallback thread pool aborts if two Python threads enter it at once.
+_one_launch_at_a_time = threading.RLock()
+
+
+@overload
+def jit(function: Function, /, **options: Any) -> Function: ...
+@overload
+def jit(**options: Any) -> Callable[[Function], Function]: ...
+def jit(function: Any = None, /, *, reorder: bool = False, **options: Any) -> Any:
+    """Compile `function` on its first call, and keep the result on disk.
+
+    Python, other compiled functions and kernels on either device may call it. It releases the GIL, and
+    division by zero gives inf or NaN, as in NumPy. `reorder=True` lets the compiler regroup sums and fuse
+    multiply-adds, which a sum needs to be vectorised; NaN and inf still behave. Other options go to Numba.
+    """
+    if function is None:
+        return functools.partial(jit, reorder=reorder, **options)
+    function.options = (reorder, *sorted(options.items()))  # marks a helper, and enters the fingerprint
+    if numba.config.DISABLE_JIT:
+        return function
+    fastmath = {"reassoc", "contract"} if reorder else False
+    compiled = numba.njit(function, nogil=True, error_model="numpy", fastmath=fastmath, **options)
+    compiled._cache = CpuCache(function)
+    return compiled
+
+
+class Kernel:
+    """A function with one outer `prange` loop, which runs on the device that holds its arrays."""
+
+    def __init__(self, function: Callable[..., None], **options: Any) -> None:
+        functools.update_wrapper(self, function)
+        self.function = function
+        self.on_cpu = jit(function, parallel=True, **options)
+
+    def __call__(self, *arguments: Any) -> None:
+        if DeviceArray in map(type, arguments):
+            gpu.launch(self.function, arguments)
+        else:
+            with _one_launch_at_a_time:
+                self.on_cpu(*arguments)
+
+
+@overload
+def kernel(function: Callable[..., None], /, **options: Any) -> Kernel: ...
+@overload
+def kernel(**options: Any) -> Callable[[Callable[..., None]], Kernel]: ...
+def kernel(function: Any = None, /, **options: Any) -> Any:
+    """`jit` for a loop that runs in parallel, on CPU threads or on CUDA.
+
+    The iterations of its `prange` must own their outputs. It allocates nothing and returns nothing: the
+    caller passes in the arrays to fill.
+    """
+    return functools.partial(Kernel, **options) if function is None else Kernel(function, **options)
+
+
+class CudaKernel:
+    """A kernel written for CUDA alone, in `cuda`'s terms. Launch it as `kernel[grid, block](...)`."""
+
+    def __init__(self, function: Callable[..., None], launch_bounds: tuple[int, int] | None = None) -> None:
+        functools.update_wrapper(self, function)
+        self.function = function
+        vars(function)["launch_bounds"] = launch_bounds  # (threads a block, blocks a multiprocessor)
+
+    def __getitem__(self, shape: tuple[gpu.Extent, gpu.Extent]) -> Callable[..., None]:
+        return lambda *arguments: gpu.launch(self.function, arguments, *shape)
+
+
+cuda_kernel = CudaKernel
+
+
+def on_cuda(helper: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Make the decorated function take the place of `helper` in CUDA kernels."""
+
+    def register(twin: Function) -> Function:
+        vars(getattr(helper, "py_func", helper))["cuda_twin"] = twin
+        return twin
+
+    return register
+
+
+def primitive(generator: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Give a plain Python function a compiled form that is written in LLVM's own instructions.
+
+    The Python body says what it means, and is what runs with NUMBA_DISABLE_JIT=1. `generator` is a Numba
+    intrinsic with the same parameters: it maps their types to a signature and an emitter.
+    """
+
+    def register(body: Function) -> Function:
+        vars(body)["generator"] = generator
+        instructions = numba.extending.intrinsic(generator)
+        numba.extending.overload(body, strict=False, jit_options={"forceinline": True, "_nrt": False})(
+            lambda *types: lambda *arguments: instructions(*arguments)
+        )
+        return cast(Function, body)
+
+    return register

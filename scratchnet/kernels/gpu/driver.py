@@ -1,0 +1,132 @@
+"""A real GPU, through NVIDIA's driver calls: memory, copies and launches.
+
+numba-cuda compiles the kernels. They are launched from here because a training step makes hundreds of
+launches, and numba-cuda's general launcher takes longer than most of those kernels run.
+"""
+
+import ctypes
+import re
+import struct
+import threading
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from cuda.bindings import driver
+from cuda.core import Program, ProgramOptions
+
+from scratchnet.kernels.device_array import DeviceArray
+from scratchnet.kernels.gpu import CudaUnavailableError, DeviceMemoryError
+from scratchnet.kernels.gpu.arguments import flatten
+from scratchnet.kernels.gpu.ptx import Ptx, compile_ptx
+from scratchnet.kernels.gpu.translate import WARP
+from scratchnet.kernels.pool import Block, Pool
+
+THREADS = 128  # in a block of a `prange` kernel
+BLOCKS_PER_MULTIPROCESSOR = 16
+
+
+def checked(result: tuple[Any, ...]) -> Any:
+    """The value of a driver call, which returns its status first."""
+    status = result[0]
+    if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
+        raise DeviceMemoryError("the GPU is out of memory: use a smaller batch or smaller images")
+    if status:
+        raise RuntimeError(f"CUDA failed with {status.name}")
+    return result[-1]
+
+
+def first_gpu() -> Any:
+    try:
+        (status,) = driver.cuInit(0)
+    except RuntimeError:  # the driver's library could not be loaded
+        raise CudaUnavailableError(
+            "CUDA needs NVIDIA's driver, and none is installed: get it from https://www.nvidia.com/drivers"
+        ) from None
+    if status:
+        raise CudaUnavailableError(
+            f"NVIDIA's driver found no usable GPU ({status.name}): check `nvidia-smi` and CUDA_VISIBLE_DEVICES"
+        )
+    return checked(driver.cuDeviceGet(0))
+
+
+class LoadedKernel:
+    """Machine code on the GPU, with a buffer for its arguments."""
+
+    def __init__(self, ptx: Ptx, capability: tuple[int, int], word_count: int) -> None:
+        # Assembled here, since the driver's own assembler refuses PTX from a newer toolkit.
+        options = ProgramOptions(arch="sm_{}{}".format(*capability))
+        module = checked(driver.cuModuleLoadData(Program(ptx.text, "ptx", options).compile("cubin").code))
+        (name,) = re.findall(r"\.entry\s+([^\s(]+)", ptx.text)
+        self.handle = checked(driver.cuModuleGetFunction(module, name.encode()))
+        self.block = (WARP, THREADS // WARP, 1) if ptx.uses_lanes else (1, THREADS, 1)
+        self.format = struct.Struct(f"{word_count}q")
+        self.words = (ctypes.c_int64 * word_count)()
+        self.pointers = np.arange(word_count) * 8 + ctypes.addressof(self.words)
+        self.parameters = self.pointers.ctypes.data
+
+
+class Allocation:
+    def __init__(self, size: int) -> None:
+        self.address = int(checked(driver.cuMemAlloc(size)))
+        weakref.finalize(self, driver.cuMemFree, self.address).atexit = False
+
+
+class Gpu:
+    """The first visible GPU. All work goes through one queue, in order, so a freed block is safe to reuse."""
+
+    def __init__(self) -> None:
+        device = first_gpu()
+
+        def attribute(name: str) -> int:
+            code = driver.CUdevice_attribute[f"CU_DEVICE_ATTRIBUTE_{name}"]
+            return checked(driver.cuDeviceGetAttribute(code, device))
+
+        self.name = checked(driver.cuDeviceGetName(100, device)).split(b"\0")[0].decode()
+        self.capability = attribute("COMPUTE_CAPABILITY_MAJOR"), attribute("COMPUTE_CAPABILITY_MINOR")
+        self.multiprocessors = attribute("MULTIPROCESSOR_COUNT")
+        self.grid = (BLOCKS_PER_MULTIPROCESSOR * self.multiprocessors, 1, 1)
+        self.context = checked(driver.cuDevicePrimaryCtxRetain(device))
+        self.kernels: dict[Any, LoadedKernel] = {}
+        self.pool = Pool(self._allocate)
+        self.lock = threading.RLock()
+
+    def _enter(self) -> None:
+        """Each Python thread has its own current context."""
+        driver.cuCtxSetCurrent(self.context)
+
+    def _allocate(self, size: int) -> Block:
+        self._enter()
+        allocation = Allocation(size)
+        return Block(allocation.address, size, allocation)
+
+    def launch(self, function: Callable[..., None], arguments: Any, grid: Any, block: Any) -> None:
+        self._enter()
+        words: list[int] = []
+        key = function, flatten(arguments, words)
+        with self.lock:
+            if key not in self.kernels:
+                ptx = compile_ptx(function, arguments, self.capability)
+                self.kernels[key] = LoadedKernel(ptx, self.capability, len(words))
+            loaded = self.kernels[key]
+            loaded.format.pack_into(loaded.words, 0, *words)
+            shape = (*(grid or self.grid), *(block or loaded.block))
+            if all(shape):
+                checked(driver.cuLaunchKernel(loaded.handle, *shape, 0, 0, loaded.parameters, 0))
+
+    def clear(self, array: DeviceArray) -> None:
+        self._enter()
+        checked(driver.cuMemsetD8Async(array.layout.ctypes.data, 0, array.nbytes, 0))
+
+    def upload(self, target: DeviceArray, source: np.ndarray) -> None:
+        self._enter()
+        checked(driver.cuMemcpyHtoD(target.layout.ctypes.data, source.ctypes.data, source.nbytes))
+
+    def download(self, target: np.ndarray, address: int) -> None:
+        self._enter()
+        checked(driver.cuMemcpyDtoH(target.ctypes.data, address, target.nbytes))
+
+    def synchronize(self) -> None:
+        self._enter()
+        checked(driver.cuCtxSynchronize())

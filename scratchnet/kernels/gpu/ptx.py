@@ -1,0 +1,41 @@
+"""Compile a kernel to PTX, the GPU's assembly language. This needs numba-cuda but no GPU."""
+
+import types
+from collections.abc import Callable
+from typing import Any, NamedTuple
+from unittest import mock
+
+import numba_cuda
+import numpy as np
+from numba import cuda
+
+from scratchnet.kernels.cache import Entry, fingerprint
+from scratchnet.kernels.gpu.arguments import numba_type
+from scratchnet.kernels.gpu.translate import LOOP_WORDS, Translation
+
+# numba-cuda's compiler looks up this name, which NumPy 2.5 removed.
+vars(np).setdefault("row_stack", lambda arrays: np.vstack(arrays))
+
+
+class Ptx(NamedTuple):
+    text: str
+    uses_lanes: bool
+
+
+def compile_ptx(
+    function: Callable[..., None], arguments: tuple[Any, ...], capability: tuple[int, int]
+) -> Ptx:
+    """The kernel's code for arguments of these types, from disk if it was compiled before."""
+    signature = tuple(map(numba_type, arguments))
+    words = [fingerprint(word) for word in LOOP_WORDS.values()]
+    entry = Entry(function, str(signature), capability, numba_cuda.__version__, words)
+    if saved := entry.load():
+        return Ptx(*saved)
+    translation = Translation(function, {"cuda": cuda}, cuda.jit(device=True))
+    # Device functions ask the driver what to compile for, whatever their kernel was told.
+    target = types.SimpleNamespace(compute_capability=capability)
+    with mock.patch("numba.cuda.dispatcher.get_current_device", lambda: target):
+        bounds = vars(function).get("launch_bounds")
+        text, _ = cuda.compile_ptx(translation.kernel, signature, cc=capability, launch_bounds=bounds)
+    entry.save((text, translation.uses_lanes))
+    return Ptx(text, translation.uses_lanes)

@@ -1,0 +1,83 @@
+"""CUDA without a GPU: Numba's simulator runs each CUDA thread as a Python thread. Keep inputs tiny."""
+
+import ctypes
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import cuda
+
+from scratchnet.kernels.device_array import DeviceArray
+from scratchnet.kernels.gpu.arguments import check_argument
+from scratchnet.kernels.gpu.translate import Translation
+from scratchnet.kernels.pool import Pool, allocate_on_host
+
+WARP = 2  # the narrowest in which a lane can be wrong about its neighbour
+
+
+class _ThisThread:
+    """While a kernel runs, the simulator swaps this module's `cuda` for one that knows the thread."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(cuda, name)
+
+
+def _across_lanes(combine: Callable[..., Any], partial: Any) -> Any:
+    """The simulator has no warp shuffles, so the lanes meet in shared memory."""
+    partials = cuda.shared.array(WARP, np.dtype(object))
+    partials[cuda.threadIdx.x] = partial
+    cuda.syncthreads()
+    total = combine(*partials)
+    cuda.syncthreads()
+    return total
+
+
+@functools.cache
+def _translate(function: Callable[..., None]) -> Translation:
+    bindings = {
+        "cuda": _ThisThread(),
+        "WARP": WARP,
+        "lane_sum": functools.partial(_across_lanes, np.add),
+        "lane_max": functools.partial(_across_lanes, max),
+    }
+    return Translation(function, bindings, lambda helper: helper)
+
+
+def _unwrap(argument: Any) -> Any:
+    if isinstance(argument, tuple):
+        return tuple(map(_unwrap, argument))
+    return argument.layout if isinstance(argument, DeviceArray) else check_argument(argument)
+
+
+class Simulator:
+    """The same calls as `driver.Gpu`, over host memory."""
+
+    multiprocessors = 1
+    name = "CUDA simulator"
+
+    def __init__(self) -> None:
+        self.pool = Pool(allocate_on_host)
+
+    def launch(self, function: Callable[..., None], arguments: Any, grid: Any, block: Any) -> None:
+        translation, values = _translate(function), _unwrap(arguments)
+        if grid is None:
+            grid, block = (2, (WARP, 1)) if translation.uses_lanes else (2, (1, 2))
+
+        def run_thread() -> None:
+            with np.errstate(all="ignore"):  # as on a GPU
+                translation.kernel(*values)
+
+        cuda.jit(run_thread)[grid, block]()
+
+    def clear(self, array: DeviceArray) -> None:
+        array.layout.fill(0)
+
+    def upload(self, target: DeviceArray, source: np.ndarray) -> None:
+        target.layout[...] = source
+
+    def download(self, target: np.ndarray, address: int) -> None:
+        ctypes.memmove(target.ctypes.data, address, target.nbytes)
+
+    def synchronize(self) -> None:
+        """A simulated launch returns only when it is done."""

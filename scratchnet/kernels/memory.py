@@ -1,0 +1,78 @@
+"""Making arrays on a device, and moving them between devices."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from scratchnet.kernels import gpu
+from scratchnet.kernels.device_array import Array, DeviceArray
+from scratchnet.kernels.pool import Pool, allocate_on_host
+
+POOLED_FROM = 1 << 14  # elements; smaller arrays come quicker from NumPy
+host_pool = Pool(allocate_on_host)
+
+
+def require_device(device: str) -> None:
+    """Raise unless `device` can be used, with a message that says what is missing."""
+    if device == "cuda":
+        gpu.backend()
+    elif device != "cpu":
+        raise ValueError(f"device must be 'cpu' or 'cuda', not {device!r}")
+
+
+def device_of(array: Array) -> str:
+    return "cuda" if type(array) is DeviceArray else "cpu"
+
+
+def empty(shape: tuple[int, ...], dtype: Any, device: str = "cpu") -> Array:
+    """An array in C order whose values are not set."""
+    if device == "cpu":
+        small = math.prod(shape) < POOLED_FROM
+        return np.empty(shape, dtype) if small else host_pool.empty(shape, np.dtype(dtype))
+    require_device(device)
+    return DeviceArray(gpu.backend().pool.empty(shape, np.dtype(dtype)))
+
+
+def zeros(shape: tuple[int, ...], dtype: Any, device: str = "cpu") -> Array:
+    array = empty(shape, dtype, device)
+    if device == "cpu":
+        array.fill(0)
+    else:
+        gpu.backend().clear(array)
+    return array
+
+
+def to_device(array: Array, device: str) -> Array:
+    """`array` itself if it is on `device`; otherwise a copy there, in C order."""
+    if device == "cpu":
+        return to_host(array)
+    if device == device_of(array):
+        return array
+    source = np.asarray(array, order="C")
+    target = empty(source.shape, source.dtype, device)
+    gpu.backend().upload(target, source)
+    return target
+
+
+def to_host(array: Array) -> np.ndarray:
+    """`array` itself if it is a NumPy array; otherwise a copy, once the kernels that write it have run."""
+    if type(array) is not DeviceArray:
+        return array
+    low, high = np.lib.array_utils.byte_bounds(array.layout)
+    span = empty(((high - low) // array.itemsize,), array.dtype)
+    gpu.backend().download(span, low)
+    return np.ndarray(array.shape, array.dtype, span, array.layout.ctypes.data - low, array.strides)
+
+
+def synchronize(device: str) -> None:
+    """Wait until the device has finished what was launched. Only timing needs this."""
+    if device == "cuda":
+        gpu.backend().synchronize()
+
+
+def release_memory() -> None:
+    """Hand back to the system the memory that is kept for reuse, on both devices."""
+    for pool in [host_pool, gpu.backend().pool] if gpu.started() else [host_pool]:
+        pool.shrink_to(0)
+        pool.peak = pool.held
