@@ -1,0 +1,117 @@
+"""Synthetic axial head slices, in the style of contrast-enhanced T1 MRI. They model no real anatomy.
+
+A patient is a few random numbers: the head's shape and pose, a pattern of folds, a tumour, and the scanner's
+bias field and noise. Slices of one patient share them all, so they look alike, as real ones do.
+
+    slice = | bias * tissue + noise |        complex Gaussian noise, whose magnitude is Rician
+
+Positions are (u, v) in the head's own frame: u runs left to right, v front to back, and the scalp is the
+unit circle.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+CLASSES = ("glioma", "meningioma", "no_tumour", "pituitary")
+SCALP, BONE, BRAIN = 1.0, 0.93, 0.85  # the outer radius of each layer
+
+
+@dataclass(frozen=True)
+class Phantoms:
+    """N slices, patient after patient."""
+
+    images: np.ndarray  # (N, size, size) uint8
+    masks: np.ndarray  # (N, size, size) bool: the tumour
+    brains: np.ndarray  # (N, size, size) bool: all that is inside the skull
+    labels: np.ndarray  # (N,) names from CLASSES
+    patients: np.ndarray  # (N,) names
+
+
+def make_phantoms(patients: int = 80, slices: int = 5, size: int = 128, seed: int = 0) -> Phantoms:
+    """`slices` slices of each of `patients` patients, who take the four `CLASSES` in turn.
+
+    Every slice of a patient with a tumour shows it. Asking for more patients leaves the first ones unchanged.
+    """
+    if min(patients, slices) < 1 or size < 16:
+        raise ValueError(f"need patients, slices >= 1 and size >= 16, not {patients}, {slices} and {size}")
+    labels = np.resize(CLASSES, patients)
+    heads = [_patient(np.random.default_rng([seed, p]), labels[p], slices, size) for p in range(patients)]
+    images, masks, brains = (np.concatenate(part) for part in zip(*heads, strict=True))
+    names = [f"phantom_{p + 1:03}" for p in range(patients)]
+    return Phantoms(images, masks, brains, np.repeat(labels, slices), np.repeat(names, slices))
+
+
+def _patient(rng: np.random.Generator, label: str, slices: int, size: int) -> tuple[np.ndarray, ...]:
+    z = np.linspace(-1, 1, slices + 2, dtype=np.float32)[1:-1, None, None]  # height through the tumour
+
+    def pattern(waves: int) -> np.ndarray:
+        """A smooth random field of variance about 1, which changes slowly from slice to slice."""
+        return np.cos(z) * _smooth_noise(rng, waves, size) + np.sin(z) * _smooth_noise(rng, waves, size)
+
+    u, v = _head_frame(rng, z, size)
+    radius = np.hypot(u, v)
+    brain = radius < BRAIN
+    tissue = _healthy_tissue(rng, u, v, radius, folds=pattern(24))
+    mask = np.zeros_like(brain)
+    if label != "no_tumour":
+        centre, extent = _tumour_site(rng, label)
+        depth = np.hypot(u - centre[0], v - centre[1]) / (extent * np.sqrt(1 - 0.7 * z**2))  # 1 at its edge
+        depth *= 1 + (0.18 if label == "glioma" else 0.05) * pattern(16)
+        mask = brain & (depth < 1)
+        if label == "glioma":  # dark oedema around a bright, mottled rim and a dead core
+            tissue[brain & (depth < 1.5)] *= 0.75
+            tumour = np.where(depth > 0.6, rng.uniform(0.6, 0.8), 0.3) + 0.1 * pattern(40)
+        else:  # takes up the contrast agent evenly
+            tumour = rng.uniform(0.7, 0.9) + 0.03 * pattern(40)
+        tissue[mask] = tumour[mask]
+    return _scan(rng, tissue), mask, brain
+
+
+def _head_frame(rng: np.random.Generator, z: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """(u, v) at each pixel: the head is shifted, turned and stretched, and narrows with height."""
+    axis = np.linspace(-1, 1, size, dtype=np.float32)
+    x, y = axis - rng.uniform(-0.04, 0.04), axis[:, None] - rng.uniform(-0.04, 0.04)
+    angle = np.float32(rng.uniform(-0.1, 0.1))
+    width, length = rng.uniform(0.68, 0.76), rng.uniform(0.82, 0.9)
+    u, v = x * np.cos(angle) + y * np.sin(angle), y * np.cos(angle) - x * np.sin(angle)
+    return u / (width * (1 - 0.03 * z)), v / (length * (1 - 0.03 * z))
+
+
+def _healthy_tissue(
+    rng: np.random.Generator, u: np.ndarray, v: np.ndarray, radius: np.ndarray, folds: np.ndarray
+) -> np.ndarray:
+    """White matter, with grey folds that crowd towards the skull, two ventricles, bone and scalp."""
+    white, grey = rng.uniform(0.48, 0.56), rng.uniform(0.36, 0.42)
+    tissue = np.where(0.2 * folds + radius > 0.7, np.float32(grey), np.float32(white))
+    ventricles = np.hypot((np.abs(u) - 0.1) / 0.06, (v - 0.05) / 0.22) < rng.uniform(0.7, 1.3)
+    tissue[ventricles | (np.abs(u) < 0.01)] = 0.18
+    tissue[radius >= BRAIN] = 0.1
+    tissue[radius >= BONE] = rng.uniform(0.85, 1)
+    tissue[radius >= SCALP] = 0
+    return tissue
+
+
+def _tumour_site(rng: np.random.Generator, label: str) -> tuple[tuple[float, float], float]:
+    """Centre and radius: a glioma lies in the brain, a meningioma on the skull, a pituitary on the midline."""
+    if label == "pituitary":
+        return (rng.uniform(-0.03, 0.03), rng.uniform(-0.35, -0.2)), rng.uniform(0.12, 0.2)
+    angle = rng.uniform(0, 2 * np.pi)
+    distance = rng.uniform(0.25, 0.5) if label == "glioma" else rng.uniform(0.65, 0.75)
+    return (distance * float(np.cos(angle)), distance * float(np.sin(angle))), rng.uniform(0.2, 0.34)
+
+
+def _scan(rng: np.random.Generator, tissue: np.ndarray) -> np.ndarray:
+    """What a scanner makes of `tissue`: soft edges, a slow bias field, Rician noise, and 8 bits."""
+    for axis in (1, 2):
+        tissue = (np.roll(tissue, 1, axis) + 4 * tissue + np.roll(tissue, -1, axis)) / 6
+    bias = np.exp(0.06 * _smooth_noise(rng, 3, tissue.shape[1]))
+    real, imaginary = rng.uniform(0.015, 0.025) * rng.standard_normal((2, *tissue.shape), np.float32)
+    signal = np.hypot(bias * tissue + real, imaginary)
+    return np.rint(255 * signal / signal.max(axis=(1, 2), keepdims=True)).astype(np.uint8)
+
+
+def _smooth_noise(rng: np.random.Generator, waves: int, size: int) -> np.ndarray:
+    """A sum of the `waves` x `waves` slowest cosines with random weights, scaled to variance about 1."""
+    cosines = np.cos(np.pi * np.outer(np.linspace(0, 1, size), np.arange(waves)))
+    return (2 / waves * cosines @ rng.standard_normal((waves, waves)) @ cosines.T).astype(np.float32)
