@@ -1,5 +1,30 @@
 """Reading scans, data set layouts, phantoms, groups and splits. The guide is docs/data.md."""
 
+from scratchnet.data.dataset import Dataset, Scan
+from scratchnet.data.errors import InputError
+from scratchnet.data.groups import Groups, find_groups
+from scratchnet.data.layouts import find_scans, load_dataset
 from scratchnet.data.phantoms import Phantoms, make_phantoms
+from scratchnet.data.pictures import read_image, read_mask
+from scratchnet.data.prepare import resize, scale_to_bytes
+from scratchnet.data.splits import given_folds, leaked_groups, stratified_folds, stratified_holdout
 
-__all__ = ["Phantoms", "make_phantoms"]
+__all__ = [
+    "Dataset",
+    "Groups",
+    "InputError",
+    "Phantoms",
+    "Scan",
+    "find_groups",
+    "find_scans",
+    "given_folds",
+    "leaked_groups",
+    "load_dataset",
+    "make_phantoms",
+    "read_image",
+    "read_mask",
+    "resize",
+    "scale_to_bytes",
+    "stratified_folds",
+    "stratified_holdout",
+]

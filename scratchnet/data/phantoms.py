@@ -62,8 +62,11 @@ def _patient(rng: np.random.Generator, label: str, slices: int, size: int) -> tu
         if label == "glioma":  # dark oedema around a bright, mottled rim and a dead core
             tissue[brain & (depth < 1.5)] *= 0.75
             tumour = np.where(depth > 0.6, rng.uniform(0.6, 0.8), 0.3) + 0.1 * pattern(40)
-        else:  # takes up the contrast agent evenly
-            tumour = rng.uniform(0.7, 0.9) + 0.03 * pattern(40)
+        elif label == "meningioma":  # bright, with vessels that spread like rays
+            rays = np.cos(16 * np.arctan2(v - centre[1], u - centre[0]))
+            tumour = rng.uniform(0.7, 0.85) + rng.uniform(0.05, 0.12) * rays
+        else:  # bright and even
+            tumour = rng.uniform(0.8, 0.95) + 0.02 * pattern(16)
         tissue[mask] = tumour[mask]
     return _scan(rng, tissue), mask, brain
 
@@ -71,9 +74,9 @@ def _patient(rng: np.random.Generator, label: str, slices: int, size: int) -> tu
 def _head_frame(rng: np.random.Generator, z: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     """(u, v) at each pixel: the head is shifted, turned and stretched, and narrows with height."""
     axis = np.linspace(-1, 1, size, dtype=np.float32)
-    x, y = axis - rng.uniform(-0.04, 0.04), axis[:, None] - rng.uniform(-0.04, 0.04)
-    angle = np.float32(rng.uniform(-0.1, 0.1))
-    width, length = rng.uniform(0.68, 0.76), rng.uniform(0.82, 0.9)
+    x, y = axis - rng.uniform(-0.02, 0.02), axis[:, None] - rng.uniform(-0.02, 0.02)
+    angle = np.float32(rng.uniform(-0.05, 0.05))
+    width, length = rng.uniform(0.76, 0.8), rng.uniform(0.88, 0.92)
     u, v = x * np.cos(angle) + y * np.sin(angle), y * np.cos(angle) - x * np.sin(angle)
     return u / (width * (1 - 0.03 * z)), v / (length * (1 - 0.03 * z))
 
@@ -82,31 +85,31 @@ def _healthy_tissue(
     rng: np.random.Generator, u: np.ndarray, v: np.ndarray, radius: np.ndarray, folds: np.ndarray
 ) -> np.ndarray:
     """White matter, with grey folds that crowd towards the skull, two ventricles, bone and scalp."""
-    white, grey = rng.uniform(0.48, 0.56), rng.uniform(0.36, 0.42)
+    white, grey = rng.uniform(0.5, 0.54), rng.uniform(0.4, 0.43)
     tissue = np.where(0.2 * folds + radius > 0.7, np.float32(grey), np.float32(white))
     ventricles = np.hypot((np.abs(u) - 0.1) / 0.06, (v - 0.05) / 0.22) < rng.uniform(0.7, 1.3)
     tissue[ventricles | (np.abs(u) < 0.01)] = 0.18
     tissue[radius >= BRAIN] = 0.1
-    tissue[radius >= BONE] = rng.uniform(0.85, 1)
+    tissue[radius >= BONE] = rng.uniform(0.95, 1)
     tissue[radius >= SCALP] = 0
     return tissue
 
 
 def _tumour_site(rng: np.random.Generator, label: str) -> tuple[tuple[float, float], float]:
-    """Centre and radius: a glioma lies in the brain, a meningioma on the skull, a pituitary on the midline."""
+    """Centre and radius: gliomas lie deep, meningiomas on the skull, pituitary tumours on the midline."""
     if label == "pituitary":
-        return (rng.uniform(-0.03, 0.03), rng.uniform(-0.35, -0.2)), rng.uniform(0.12, 0.2)
+        return (rng.uniform(-0.03, 0.03), rng.uniform(-0.35, -0.2)), rng.uniform(0.16, 0.26)
     angle = rng.uniform(0, 2 * np.pi)
-    distance = rng.uniform(0.25, 0.5) if label == "glioma" else rng.uniform(0.65, 0.75)
-    return (distance * float(np.cos(angle)), distance * float(np.sin(angle))), rng.uniform(0.2, 0.34)
+    distance = rng.uniform(0.25, 0.5) if label == "glioma" else rng.uniform(0.6, 0.7)
+    return (distance * float(np.cos(angle)), distance * float(np.sin(angle))), rng.uniform(0.26, 0.38)
 
 
 def _scan(rng: np.random.Generator, tissue: np.ndarray) -> np.ndarray:
     """What a scanner makes of `tissue`: soft edges, a slow bias field, Rician noise, and 8 bits."""
     for axis in (1, 2):
         tissue = (np.roll(tissue, 1, axis) + 4 * tissue + np.roll(tissue, -1, axis)) / 6
-    bias = np.exp(0.06 * _smooth_noise(rng, 3, tissue.shape[1]))
-    real, imaginary = rng.uniform(0.015, 0.025) * rng.standard_normal((2, *tissue.shape), np.float32)
+    bias = np.exp(0.04 * _smooth_noise(rng, 3, tissue.shape[1]))
+    real, imaginary = rng.uniform(0.011, 0.013) * rng.standard_normal((2, *tissue.shape), np.float32)
     signal = np.hypot(bias * tissue + real, imaginary)
     return np.rint(255 * signal / signal.max(axis=(1, 2), keepdims=True)).astype(np.uint8)
 

@@ -1,0 +1,81 @@
+"""index.csv: a table with a row for each scan, as people type it or a spreadsheet saves it."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from scratchnet.data.errors import InputError
+from scratchnet.data.names import plain
+
+MAX_BYTES = 100_000_000
+HEADER_WITHIN = 50  # lines
+
+# What a header may call each column, once it is stripped of case, spaces and punctuation.
+COLUMNS = {
+    "image": r"(image|file)s?(file)?(name|path)?|path",
+    "label": r"(label|class)(s|es|name)?",
+    "patient": r"(patient|subject|case)s?(id|no|nr|number)?|pid",
+    "mask": r"masks?(file)?(name|path)?",
+    "fold": r"folds?|split",
+}
+NO_VALUE = {"", "-", "?", "na", "n/a", "#n/a", "nan", "null"}
+
+Row = dict[str, str]
+
+
+def read_index(path: Path) -> dict[int, Row]:
+    """The table's rows by line number. Each maps the names in `COLUMNS` that the header has to its cells."""
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path}: larger than the limit of {MAX_BYTES // 10**6} MB")
+    try:
+        return dict(_rows(path.read_text(encoding="utf-8-sig"), path))
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not UTF-8 text; save it as 'CSV UTF-8'") from None
+    except csv.Error as error:
+        raise InputError(f"{path}: not a CSV table ({error})") from None
+
+
+def _rows(text: str, path: Path) -> Iterator[tuple[int, Row]]:
+    lines = io.StringIO(text).readlines()
+    start, separator = _find_header(lines, path)
+    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
+    header = [cell.strip() for cell in next(reader)]
+    columns = _columns(header)
+    for name, places in columns.items():
+        if len(places) > 1:
+            both = " and ".join(repr(header[place]) for place in places)
+            raise InputError(f"{path}, line {start + 1}: {both} could each be the {name} column; rename one")
+    for cells in reader:
+        line, cells = start + reader.line_num, [cell.strip() for cell in cells]
+        if not any(cells) or cells == header:
+            continue
+        if any(cells[len(header) :]):
+            raise InputError(f"{path}, line {line}: {len(cells)} cells under a header of {len(header)}")
+        cells += [""] * (len(header) - len(cells))
+        yield line, {name: cells[place] for name, (place,) in columns.items()}
+
+
+def _find_header(lines: list[str], path: Path) -> tuple[int, str]:
+    """The line and separator that give the most known columns, the image among them. Titles stand above."""
+    known = {
+        (number, separator): _columns(next(csv.reader([line], delimiter=separator, skipinitialspace=True)))
+        for number, line in enumerate(lines[:HEADER_WITHIN])
+        for separator in ",;\t|"
+    }
+    if headers := [place for place, columns in known.items() if "image" in columns]:
+        return max(headers, key=lambda place: len(known[place]))
+    if any("\0" in line for line in lines[:1]):
+        raise InputError(f"{path}: not UTF-8 text; save it as 'CSV UTF-8'")
+    raise InputError(f"{path}: found no header with an 'image' column, such as image,label,patient")
+
+
+def _columns(header: list[str]) -> dict[str, list[int]]:
+    """Where the header has each known column. Our own name for one beats its other names."""
+    words = [re.sub(r"[\W_]", "", plain(cell)) for cell in header]
+    places = {
+        name: [i for i, word in enumerate(words) if re.fullmatch(name if name in words else pattern, word)]
+        for name, pattern in COLUMNS.items()
+    }
+    return {name: found for name, found in places.items() if found}

@@ -1,0 +1,173 @@
+"""How the files in a folder become a data set: class folders, or a table named index.csv."""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from scratchnet.data.dataset import Dataset, Scan
+from scratchnet.data.errors import InputError
+from scratchnet.data.index import NO_VALUE, Row, read_index
+from scratchnet.data.names import PARTS, one_spelling, plain
+from scratchnet.data.phantoms import make_phantoms
+from scratchnet.data.pictures import SUFFIXES
+
+
+def load_dataset(data: str | os.PathLike[str]) -> Dataset:
+    """The labelled scans in a folder, in a CSV table, or in the built-in "phantoms". Reads no pixels."""
+    if data == "phantoms":
+        return _phantoms()
+    path = Path(data).expanduser()
+    if not path.exists():
+        raise InputError(f"{path}: no such folder")
+    if path.is_file() and path.suffix.lower() not in (".csv", ".tsv"):
+        raise InputError(f"{path}: expected a folder of scans or its index.csv, not one file")
+    root = path if path.is_dir() else path.parent
+    files = list(_walk(root))
+    index = _index_among(root, files) if path.is_dir() else path
+    scans = _from_index(index, files) if index else _from_class_folders(root, files)
+    labels = one_spelling([scan.label for scan in scans])
+    patients = one_spelling([scan.patient for scan in scans])
+    scans = [
+        scan
+        if (scan.label, scan.patient) == (label, patient)
+        else replace(scan, label=label, patient=patient)
+        for scan, label, patient in zip(scans, labels, patients, strict=True)
+    ]
+    used = {*(scan.source for scan in scans), *(scan.mask_source for scan in scans), _join(root, path.name)}
+    skipped = [file for file in files if _join(root, file) not in used and file.lower() != "index.csv"]
+    return Dataset(root.resolve().name, scans, skipped)
+
+
+def find_scans(paths: Iterable[str | os.PathLike[str]]) -> Dataset:
+    """Unlabelled scans: the files named, and the pictures at any depth in the folders named, but no masks."""
+    scans, skipped = [], []
+    for path in (Path(path).expanduser() for path in paths):
+        if not path.exists():
+            raise InputError(f"{path}: no such file or folder")
+        if not path.is_dir():
+            scans.append(Scan(path.name, str(path)))
+            continue
+        files = list(_walk(path))
+        index = _index_among(path, files)
+        masks = {plain(_slashes(row.get("mask", ""))) for row in read_index(index).values()} if index else ()
+        pictures = dict.fromkeys(file for file in files if _is_scan(file) and plain(file) not in masks)
+        if not pictures:
+            raise InputError(f"{path}: holds no JPEG, PNG, TIFF or BMP picture")
+        scans += [Scan(file, _join(path, file)) for file in pictures]
+        skipped += [file for file in files if file not in pictures]
+    if len({scan.file for scan in scans}) < len(scans):  # two inputs hold the same name: tell them apart
+        scans = [replace(scan, file=Path(str(scan.source)).as_posix()) for scan in scans]
+    return Dataset("", scans, skipped)
+
+
+def _phantoms() -> Dataset:
+    made = make_phantoms()
+    parts = zip(made.images, made.labels.tolist(), made.patients.tolist(), made.masks, strict=True)
+    scans = [
+        Scan(f"synthetic/{i + 1:03}", image, label, patient, mask_source=mask)
+        for i, (image, label, patient, mask) in enumerate(parts)
+    ]
+    return Dataset("synthetic phantoms", scans, synthetic=True)
+
+
+def _from_class_folders(root: Path, files: list[str]) -> list[Scan]:
+    """[Training or Testing/]class/[patient/]picture"""
+    pictures = [file for file in files if _is_scan(file) and "/" in file]
+    if not pictures:
+        what = "pictures, but no" if any(map(_is_scan, files)) else "no pictures in"
+        raise InputError(f"{root}: holds {what} class folders, and no index.csv")
+    tops = sorted({file.partition("/")[0] for file in pictures})
+    parts, others = ([top for top in tops if (plain(top) in PARTS) == wanted] for wanted in (True, False))
+    if parts and others:
+        raise InputError(f"{root}: holds both {parts[0]}/ and {others[0]}/; point at the folder of classes")
+    scans = []
+    for file in pictures:
+        *folders, _ = file.split("/")
+        fold = PARTS[plain(folders.pop(0))] if parts else ""
+        if not folders:
+            raise InputError(f"{_join(root, file)}: lies in no class folder")
+        label, patient, *_ = *folders, ""
+        if plain(label) in ("mask", "masks") or plain(patient) in PARTS:
+            raise InputError(
+                f"{root}: {label}/ is no class; point at the folder of classes, or add index.csv"
+            )
+        scans.append(Scan(file, _join(root, file), label, patient, fold))
+    return scans
+
+
+def _from_index(index: Path, files: list[str]) -> list[Scan]:
+    rows = read_index(index)
+    if not rows:
+        raise InputError(f"{index}: lists no scans")
+    if "label" not in next(iter(rows.values())):
+        raise InputError(f"{index}: has no 'label' column")
+    has_ids = any(plain(row.get("patient", "")) not in NO_VALUE for row in rows.values())
+    root, exact, by_plain_name = index.parent, set(files), {plain(file): file for file in files}
+
+    def find(cell: str) -> str:
+        """The file that a cell means. A table typed on Windows or macOS may spell it in another case."""
+        name = _slashes(cell)
+        return name if name in exact else by_plain_name.get(plain(name), name)
+
+    scans: dict[str, tuple[int, Scan]] = {}
+    for line, row in rows.items():
+        file = find(row["image"])
+        source, mask = _join(root, file), _join(root, find(row["mask"])) if row.get("mask") else None
+        if file not in exact and not os.path.isfile(source):
+            raise InputError(f"{index}, line {line}: found no image file '{row['image']}'")
+        for column in ("label", "patient") if has_ids else ("label",):
+            if plain(row[column]) in NO_VALUE:
+                raise InputError(f"{index}, line {line}: the {column} is missing ('{row[column]}')")
+        scan = Scan(file, source, row["label"], row["patient"] if has_ids else "", _fold(row), mask)
+        first_line, first = scans.setdefault(file, (line, scan))  # a repeated row counts once
+        if first is not scan and _facts(first) != _facts(scan):
+            raise InputError(f"{index}, line {line}: says other things of {file} than line {first_line}")
+    return [scan for _, scan in scans.values()]
+
+
+def _facts(scan: Scan) -> tuple[str, ...]:
+    return plain(scan.label), plain(scan.patient), scan.fold
+
+
+def _fold(row: Row) -> str:
+    fold = plain(row.get("fold", ""))
+    return "" if fold in NO_VALUE else PARTS.get(fold, re.sub(r"[.,]0+$", "", fold))
+
+
+def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[str]:
+    """The relative path of every file at any depth, sorted. An empty folder is listed as `name/`."""
+    real = folder.resolve()
+    if real in above:  # a link back up the tree
+        return
+    with os.scandir(folder) as listing:
+        entries = sorted((entry.name, entry.is_dir()) for entry in listing)
+    for name, is_folder in entries:
+        if not is_folder:
+            yield name
+        else:
+            inside = [] if _is_hidden(name) else list(_walk(folder / name, (*above, real)))
+            yield from (f"{name}/{file}" for file in inside or [""])
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or name in ("__MACOSX", "@eaDir")
+
+
+def _is_scan(file: str) -> bool:
+    stem, suffix = posixpath.splitext(posixpath.basename(file).lower())
+    return suffix in SUFFIXES and not _is_hidden(stem) and not stem.endswith("_mask")
+
+
+def _index_among(root: Path, files: list[str]) -> Path | None:
+    return next((root / file for file in files if file.lower() == "index.csv"), None)
+
+
+def _slashes(cell: str) -> str:
+    return posixpath.normpath(cell.replace("\\", "/"))
+
+
+def _join(root: Path, file: str) -> str:
+    return os.path.join(root, file)  # several times quicker than `root / file`

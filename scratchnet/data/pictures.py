@@ -1,0 +1,144 @@
+"""Picture files as people save them, decoded to the pixels that a viewer shows, at their full depth.
+
+The file's content decides the format, whatever its extension. Sizes are checked in the header, before any
+pixel is decoded.
+"""
+
+import io
+import os
+from typing import Any, BinaryIO
+
+import numpy as np
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from scratchnet.data.errors import InputError
+
+SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".gif", ".webp")
+FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP")
+MAX_PIXELS = 8192 * 8192
+LUMA = (0.299, 0.587, 0.114)  # the weights of red, green and blue in JPEG's own grey channel
+
+
+def read_image(path: str | os.PathLike[str]) -> np.ndarray:
+    """One slice as a 2-D grey array, with its values unclipped and unscaled.
+
+    Colours become luma, transparent parts black, and a picture with an EXIF orientation is turned upright.
+    """
+    pixels = _read(path, as_mask=False)
+    if pixels.ndim == 2:
+        return pixels
+    grey = sum(weight * pixels[..., channel] for channel, weight in enumerate(LUMA))
+    return np.asarray(grey if pixels.dtype.kind == "f" else np.rint(grey), pixels.dtype)
+
+
+def read_mask(path: str | os.PathLike[str]) -> np.ndarray:
+    """A 2-D bool array that is True at every label but the background: 0/1, 0/255, colours or a palette."""
+    return np.atleast_3d(_read(path, as_mask=True) != 0).max(axis=2)
+
+
+def _read(path: str | os.PathLike[str], as_mask: bool) -> np.ndarray:
+    """(H, W) grey or (H, W, 3) colour pixels in the machine's byte order, or an error that names the file."""
+    try:
+        with open(path, "rb") as file:
+            is_tiff = file.peek(2)[:2] in (b"II", b"MM")
+            pixels = _read_tiff(file, as_mask) if is_tiff else _read_with_pillow(file, as_mask)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except UnidentifiedImageError:
+        raise InputError(f"{path}: not a JPEG, PNG, TIFF or BMP picture") from None
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        raise InputError(f"{path}: more than the limit of {MAX_PIXELS:,} pixels") from None
+    except Exception as error:  # each decoder has its own exceptions for a damaged file
+        cause = getattr(error, "strerror", None) or f"damaged or truncated picture ({error})"
+        raise InputError(f"{path}: {cause}") from error
+    if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
+        raise InputError(f"{path}: holds NaN or infinite pixels")
+    return pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
+
+
+def _check_header(pixels: int, slices: int) -> None:
+    if pixels > MAX_PIXELS:
+        raise InputError(f"more than the limit of {MAX_PIXELS:,} pixels")
+    if slices > 1:
+        raise InputError(f"holds {slices} slices or frames; save one in each file")
+
+
+def _read_with_pillow(file: BinaryIO, as_mask: bool) -> np.ndarray:
+    picture: Any = Image.open(file, formats=FORMATS)
+    has_previews = picture.format in ("MPO", "TIFF")  # whose further frames are no slices
+    _check_header(picture.width * picture.height, 1 if has_previews else getattr(picture, "n_frames", 1))
+    picture.draft("L", None)  # a JPEG stores luma apart, so its colours need no decoding
+    if picture.format == "PNG" and picture.tile[0].args in ("RGB;16B", "RGBA;16B", "LA;16B"):
+        pixels = _read_deep_colour_png(file, picture.tile[0].args)
+    elif picture.mode.startswith(("I", "F")) or (picture.mode == "L" and not picture.has_transparency_data):
+        pixels = np.array(picture)
+    elif picture.has_transparency_data:
+        pixels = _over_black(np.array(picture.convert("RGBA")))
+    else:
+        pixels = np.array(picture.convert("RGB" if as_mask else "L"))
+    if as_mask and picture.format == "JPEG":  # compression leaves faint ripples around the outline
+        pixels = pixels > pixels.max() / 2
+    elif as_mask and picture.mode == "P" and np.atleast_3d(pixels).any(axis=2).all():
+        pixels = np.array(picture)  # no colour is black, so the background is the palette's first
+    return _upright(pixels, picture.getexif().get(ExifTags.Base.Orientation, 1))
+
+
+def _read_deep_colour_png(file: BinaryIO, layout: str) -> np.ndarray:
+    """Pillow keeps one byte of each 16-bit channel, so decode twice: the high bytes, then the low ones."""
+
+    def decode(layout: str) -> np.ndarray:
+        picture: Any = Image.open(file, formats=["PNG"])
+        picture.tile = [picture.tile[0]._replace(args=layout)]
+        return np.array(picture)
+
+    if layout == "LA;16B":  # two channels of two bytes fit in four of one
+        return _over_black(decode("RGBA").view(">u2"))
+    return _over_black(decode(layout).astype(np.uint16) << 8 | decode(layout.replace("16B", "16L")))
+
+
+def _read_tiff(file: io.BufferedReader, as_mask: bool) -> np.ndarray:
+    """Pillow knows more kinds of compression and colour; tifffile keeps every depth."""
+    import tifffile
+
+    with tifffile.TiffFile(file) as tiff:
+        page: Any = tiff.pages.first
+        slices = page.imagedepth * sum(not other.aspage().is_reduced for other in tiff.pages)
+        in_colour = page.samplesperpixel - len(page.extrasamples) > 1
+        if page.samplesperpixel > (4 if in_colour else 2):
+            slices *= page.samplesperpixel
+        _check_header(page.imagelength * page.imagewidth, slices)
+        if page.bitspersample <= 8 and page.dtype.kind != "i":
+            return _read_with_pillow(file, as_mask)
+        if page.compression in tifffile.TIFF.DECOMPRESSORS and page.predictor in tifffile.TIFF.UNPREDICTORS:
+            pixels = page.asarray()
+            pixels = np.moveaxis(pixels, 0, 2) if page.axes == "SYX" else pixels
+            pixels = _upright(_over_black(pixels), page.tags.valueof("Orientation", 1))
+        elif page.samplesperpixel == 1 and page.bitspersample <= 32:
+            pixels = _read_with_pillow(file, as_mask).astype(page.dtype)
+        else:
+            raise InputError("this kind of compressed TIFF needs `pip install imagecodecs`")
+        if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE:
+            return (2**page.bitspersample - 1 if pixels.dtype.kind == "u" else 0) - pixels
+        return pixels
+
+
+def _over_black(pixels: np.ndarray) -> np.ndarray:
+    """Blend away the alpha channel, if there is one."""
+    if pixels.ndim == 2 or pixels.shape[2] == 3:
+        return pixels
+    colour, alpha = pixels[..., :-1], pixels[..., -1:]
+    opaque = 1 if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max
+    if alpha.min() < opaque:
+        colour = (colour * (alpha / np.float32(opaque))).astype(pixels.dtype)
+    return colour[..., 0] if colour.shape[2] == 1 else colour
+
+
+def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    """Undo EXIF's orientations 2 to 8: every mix of a transpose and two flips."""
+    if orientation in (5, 6, 7, 8):
+        pixels = pixels.swapaxes(0, 1)
+    if orientation in (2, 3, 6, 7):
+        pixels = pixels[:, ::-1]
+    if orientation in (3, 4, 7, 8):
+        pixels = pixels[::-1]
+    return pixels

@@ -1,0 +1,95 @@
+"""Which scans train and which test, and how to say so."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from scratchnet.data import (
+    Dataset,
+    Groups,
+    InputError,
+    given_folds,
+    leaked_groups,
+    stratified_folds,
+    stratified_holdout,
+)
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """The options that make a split."""
+
+    split: str = "patient"
+    folds: int = 5
+    holdout: float | None = None
+    fold: int | str = "all"
+    seed: int = 0
+
+    def assign(self, dataset: Dataset, groups: np.ndarray) -> np.ndarray:
+        """The fold that tests each scan, from 1; 0 where none does."""
+        if self.fold == "none":
+            return np.zeros(len(dataset), np.int64)
+        labels = dataset.labels
+        if self.split == "given":
+            fold = given_folds([scan.fold for scan in dataset.scans])
+        else:
+            units = groups if self.split == "patient" else np.arange(len(dataset))
+            self._require_enough(dataset, units)
+            if self.holdout:
+                fold = stratified_holdout(labels, units, self.holdout, self.seed)
+            else:
+                fold = stratified_folds(labels, units, self.folds, self.seed)
+        for k in self.to_run(fold):
+            if not np.any(fold == k):
+                raise InputError(f"--fold {k}: this split's folds are numbered 1 to {fold.max()}")
+            for missing in np.setdiff1d(labels, labels[fold != k]):
+                raise InputError(f"class '{dataset.classes[missing]}' has no training scan in fold {k}")
+        return fold
+
+    def to_run(self, fold: np.ndarray) -> list[int]:
+        return [self.fold] if isinstance(self.fold, int) else list(range(1, fold.max() + 1))
+
+    def _require_enough(self, dataset: Dataset, units: np.ndarray) -> None:
+        needed, labels = 2 if self.holdout else self.folds, dataset.labels
+        for k, name in enumerate(dataset.classes):
+            found = len(np.unique(units[labels == k]))
+            if found < needed:
+                unit = "scan" if self.split == "slice" else f"group (of {_grouped_by(dataset)})"
+                need = "a holdout needs 2" if self.holdout else f"{needed} folds need {needed}"
+                advice = f"; try --folds {found}" if found > 1 else ""
+                raise InputError(f"class '{name}' has {count(found, unit)}, but {need}{advice}")
+
+    def explain(self, dataset: Dataset, groups: Groups, fold: np.ndarray) -> list[str]:
+        """How the split was made and what its score means, in sentences."""
+        total, leaked = groups.index.max() + 1, leaked_groups(groups.index, fold)
+        parts = f"A holdout of {self.holdout:.0%}" if self.holdout else f"{fold.max()} folds"
+        how = {
+            "patient": f"{parts}, stratified by class, in whole groups (seed {self.seed}).",
+            "slice": f"{parts}, stratified by class, of slices drawn at random (seed {self.seed}).",
+            "given": "The data set's own split.",
+        }[self.split]
+        sentences = [how, f"The scans form {count(total, 'group')} of {_grouped_by(dataset)}."]
+        if groups.duplicates:
+            sentences += [f"Duplicates of another scan: {groups.duplicates}; each shares that one's group."]
+        if len(leaked):
+            exposed = np.mean(np.isin(groups.index, leaked)[np.isin(fold, self.to_run(fold))])
+            sentences += [
+                f"This split leaks {count(len(leaked), 'group')}: {exposed:.0%} of the tested scans have"
+                " their own group in training, so the score does not hold for new patients."
+            ]
+        else:
+            sentences += ["No group is both trained and tested on."]
+        if not all(dataset.patients):
+            sentences += ["Look-alikes only stand in for patient ids: expect less on new patients."]
+        return sentences
+
+
+def _grouped_by(dataset: Dataset) -> str:
+    known = dataset.patients != ""
+    return " or ".join(["one patient"] * int(known.any()) + ["look-alike slices"] * int(not known.all()))
+
+
+def count(number: int, noun: str) -> str:
+    """`1 scan`, `2 scans`: the first word takes the plural."""
+    first, space, rest = noun.partition(" ")
+    return f"{number} {first}{'s' * int(number != 1)}{space}{rest}"

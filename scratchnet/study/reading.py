@@ -1,0 +1,53 @@
+"""One pass over the scans, a batch at a time, so that memory holds their descriptions and few pixels."""
+
+import hashlib
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numba
+import numpy as np
+
+from scratchnet.data import Scan, resize, scale_to_bytes
+from scratchnet.data.groups import THUMBNAIL
+from scratchnet.study.pipeline import Pipeline
+
+BATCH_PIXELS = 1 << 24
+MAX_THREADS = 4  # decoders release the GIL, but the Python around them does not
+
+
+@dataclass(frozen=True)
+class Described:
+    inputs: np.ndarray  # rows of `Pipeline.describe`
+    thumbnails: np.ndarray  # (N, 32, 32) uint8
+
+    def fingerprints(self) -> np.ndarray:
+        """64 bits for each scan, by which it can be recognised but not rebuilt."""
+        digests = (hashlib.blake2b(thumbnail, digest_size=8).digest() for thumbnail in self.thumbnails)
+        return np.frombuffer(b"".join(digests), "<u8")
+
+
+def describe_scans(pipeline: Pipeline, scans: Sequence[Scan], progress: bool = False) -> Described:
+    """Read, scale, resize and describe each scan. Training and prediction both come through here."""
+    from tqdm import tqdm
+
+    size = pipeline.settings["size"]
+    step = max(BATCH_PIXELS // size**2, 1)
+    threads = min(numba.config.NUMBA_NUM_THREADS, MAX_THREADS)
+    thumbnails = np.empty((len(scans), THUMBNAIL, THUMBNAIL), np.uint8)
+    inputs = []
+
+    def read(rows: range, images: np.ndarray) -> None:
+        for row in rows:
+            image = scale_to_bytes(scans[row].image())
+            images[row % step], thumbnails[row] = resize(image, size), resize(image, THUMBNAIL)
+
+    bar = tqdm(total=len(scans), unit=" scans", leave=False, disable=None if progress else True)
+    with bar, ThreadPoolExecutor(threads) as pool:
+        for start in range(0, len(scans), step):
+            rows = range(start, min(start + step, len(scans)))
+            images = np.empty((len(rows), size, size), np.uint8)
+            list(pool.map(read, [rows[t::threads] for t in range(threads)], [images] * threads))
+            inputs.append(pipeline.describe(images))
+            bar.update(len(rows))
+    return Described(np.concatenate(inputs), thumbnails)
