@@ -1,0 +1,158 @@
+"""What every image function does first: check its input, and take it to the device a part at a time."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+
+from scratchnet.kernels import (
+    Array,
+    DeviceArray,
+    device_of,
+    empty,
+    jit,
+    kernel,
+    lane_max,
+    lanes,
+    prange,
+    require_device,
+    to_device,
+    to_host,
+)
+
+MOST_PIXELS = 1 << 30  # in one image, so that a count of pixel pairs fits in 32 bits
+# A part of a batch is small enough for the CPU's caches, or large enough to keep a GPU busy.
+PART_PIXELS = {"cpu": numba.config.NUMBA_NUM_THREADS << 19, "cuda": 1 << 29}
+
+
+def for_each_image(
+    compute: Callable[[Array, Array | None], np.ndarray], image: Array, mask: Array | None, device: str | None
+) -> np.ndarray:
+    """The results of `compute(images, masks)`, which is given batches in C order on the device.
+
+    `device=None` means where `image` is. One image (H, W) gives one result, without a batch axis.
+    """
+    device = device_of(image) if device is None else device
+    require_device(device)
+    image = _checked_image(image)
+    images = image[None] if image.ndim == 2 else image
+    masks = None if mask is None else _checked_mask(mask, images.shape)
+    step = max(1, PART_PIXELS[device] // math.prod(images.shape[1:]))
+
+    def part(start: int) -> np.ndarray:
+        some = _for_kernels(images[start : start + step], device)
+        if some.dtype.kind == "f" and not np.isfinite(bounds := intensity_range(some)).all():
+            which = start + np.isfinite(bounds).all(axis=1).argmin()
+            raise ValueError(f"image{f' {which}' if image.ndim == 3 else ''} holds NaN or infinite pixels")
+        return compute(some, None if masks is None else _for_kernels(masks[start : start + step], device))
+
+    first = part(0)
+    if len(images) <= step:
+        return first[0] if image.ndim == 2 else first
+    results = np.empty((len(images), *first.shape[1:]), first.dtype)
+    results[:step] = first
+    for start in range(step, len(images), step):
+        results[start : start + step] = part(start)
+    return results
+
+
+def _checked_image(image: Array) -> Array:
+    if type(image) is not DeviceArray:
+        try:
+            image = np.asarray(image)
+        except ValueError:
+            raise ValueError("the images of a batch must have one size: pass the others separately") from None
+    if image.dtype.kind not in "buif":
+        raise ValueError(f"image must be an array of real numbers, not of {image.dtype}")
+    shape = image.shape
+    if len(shape) not in (2, 3) or 0 in shape:
+        raise ValueError(f"image must have the shape (H, W) or (N, H, W), and some pixels; it has {shape}")
+    if len(shape) == 3 and shape[2] in (3, 4) and min(shape[:2]) > 8:
+        raise ValueError(f"image has the shape {shape}, like a colour picture: convert it to grey first")
+    if shape[-2] * shape[-1] >= MOST_PIXELS:
+        raise ValueError(f"an image must have fewer than {MOST_PIXELS:,} pixels; its shape is {shape[-2:]}")
+    return image
+
+
+def _checked_mask(mask: Array, shape: tuple[int, ...]) -> np.ndarray:
+    """One mask for each image, True where `mask` is not zero."""
+    mask = np.asarray(to_host(mask))
+    if mask.shape not in (shape, shape[1:]):
+        raise ValueError(f"mask has the shape {mask.shape}, but the images have {shape[1:]} pixels each")
+    if mask.dtype.kind not in "buif" or (mask.dtype.kind == "f" and np.isnan(mask).any()):
+        raise ValueError("mask must hold booleans or real numbers, and no NaN")
+    return np.broadcast_to(mask.astype(bool, copy=False), shape)
+
+
+def _for_kernels(array: Array, device: str) -> Array:
+    """`array` on the device, in C order, and with a dtype that Numba compiles."""
+    dtype = array.dtype
+    if dtype.char in "eg":  # half and extended precision
+        dtype = np.dtype(np.float32 if dtype.char == "e" else np.float64)
+    if not (array.flags.c_contiguous and dtype == array.dtype and dtype.isnative):
+        array = np.ascontiguousarray(to_host(array), dtype.newbyteorder("="))
+    return to_device(array.view(np.uint8) if dtype.kind == "b" else array, device)
+
+
+def require_pixels(found: np.ndarray, what: str) -> None:
+    """Raise unless every image had something to count."""
+    if not found.all():
+        raise ValueError(f"the mask leaves no {what}")
+
+
+def intensity_range(images: Array, masks: Array | None = None) -> np.ndarray:
+    """The lowest and highest pixel of each image, inside its mask: (N, 2). Not finite if a pixel is not."""
+    if type(images) is DeviceArray:
+        bounds = empty((len(images), 2), np.float64, "cuda")
+        _extremes(images, masks, bounds)
+        return to_host(bounds)
+    regions = images if masks is None else [image[mask] for image, mask in zip(images, masks, strict=True)]
+    return np.array([(pixels.min(), pixels.max()) if pixels.size else (0, 0) for pixels in regions], float)
+
+
+@kernel
+def _extremes(images: Array, masks: Any, bounds: Array) -> None:
+    for n in prange(len(images)):
+        low, high = math.inf, -math.inf
+        for r in range(images.shape[1]):
+            for c in lanes(images.shape[2]):
+                if masks is None or masks[n, r, c]:
+                    value = np.float64(images[n, r, c])
+                    low, high = min(low, value), math.inf if math.isnan(value) else max(high, value)
+        bounds[n, 0], bounds[n, 1] = -lane_max(-low), lane_max(high)
+
+
+def pad(images: Array, width: int, border: str) -> Array:
+    """The images in a frame that is "constant" (zero), "edge" or "reflect", as in `numpy.pad`."""
+    count, height, columns = images.shape
+    padded = empty((count, height + 2 * width, columns + 2 * width), images.dtype, device_of(images))
+    _pad(images, width, border == "constant", border == "reflect", padded)
+    return padded
+
+
+@kernel
+def _pad(images: Array, width: int, zero: bool, reflect: bool, padded: Array) -> None:
+    for task in prange(len(padded) * padded.shape[1]):
+        n, r, _ = unravel(task, padded.shape[1], 1)
+        _pad_row(images[n], r - width, width, zero, reflect, padded[n, r])
+
+
+@jit
+def _pad_row(image: Array, r: int, width: int, zero: bool, reflect: bool, row: Array) -> None:
+    nearest = min(max(r, 0), len(image) - 1)
+    source, middle = image[2 * nearest - r if reflect else nearest], row[width:]
+    for c in lanes(len(source)):
+        middle[c] = source[c] * (r == nearest or not zero)
+    for k in lanes(width):
+        inward = k + 1 if reflect else 0
+        row[width - 1 - k] = source[inward] * (not zero)
+        middle[len(source) + k] = source[len(source) - 1 - inward] * (not zero)
+
+
+@jit
+def unravel(task: int, middle: int, inner: int) -> tuple[int, int, int]:
+    """The indices of three nested loops that were merged into one `prange`, given the inner two lengths."""
+    index = np.int64(task)
+    return index // (middle * inner), index // inner % middle, index % inner

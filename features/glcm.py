@@ -1,0 +1,199 @@
+"""The grey-level co-occurrence matrix (GLCM) of Haralick, Shanmugam and Dinstein (1973)."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from features.batch import for_each_image, intensity_range, require_pixels, unravel
+from features.tally import close_tally, open_tally, slot, strip_count, strip_of
+from scratchnet.classic.checks import one_of, whole_number
+from scratchnet.kernels import (
+    Array,
+    atomic_add,
+    device_of,
+    empty,
+    jit,
+    kernel,
+    lanes,
+    prange,
+    to_device,
+    to_host,
+    zeros,
+)
+
+Offsets = Sequence[tuple[int, int]]
+MOST_LEVELS = 4096
+SPAN = 4096  # pixels in one `prange` iteration of the quantiser
+
+
+def glcm_matrix(
+    image: Array,
+    offsets: Offsets = ((0, 1),),
+    levels: int = 8,
+    mask: Array | None = None,
+    symmetric: bool = False,
+    *,
+    value_range: tuple[float, float] | None = None,
+    convention: str = "matlab",
+    device: str | None = None,
+) -> np.ndarray:
+    """How often level j lies at the offset (dr, dc) from level i: int32 counts, (offsets, levels, levels).
+
+        P[i, j] = #{(r, c) : level[r, c] = i and level[r + dr, c + dc] = j}
+
+    Rows count downward, so (-1, 1) is up and to the right. A pair counts if both of its pixels lie in the
+    image and in the `mask`. `symmetric` counts it in both directions, which gives P + Pᵀ.
+
+    convention="matlab" bins the pixels: level = floor(levels (I - low) / (high - low)), clipped to the levels.
+    `value_range` is (low, high). By default that is (0, 255) for uint8, and for any other dtype the image's own
+    lowest and highest pixel inside the mask. convention="skimage" takes the pixels as levels already.
+    """
+    binned = one_of("convention", convention, ("matlab", "skimage")) == "matlab"
+    value_range = default_range(image, value_range) if binned else value_range
+
+    def compute(images: Array, masks: Array | None) -> np.ndarray:
+        return cooccurrences(images, masks, offsets, levels, symmetric, value_range, binned)
+
+    return for_each_image(compute, image, mask, device)
+
+
+def glcm_offsets(
+    distances: Sequence[int] = (1,), angles: Sequence[float] = (0, 45, 90, 135), convention: str = "matlab"
+) -> list[tuple[int, int]]:
+    """The offset (dr, dc) for each distance and, within it, each angle in degrees.
+
+    "matlab" turns anticlockwise and counts distance in steps: 45° at distance 2 is (-2, 2). "skimage" turns
+    clockwise and rounds (d sin, d cos): there it is (1, 1), the same as at distance 1.
+    """
+    matlab = one_of("convention", convention, ("matlab", "skimage")) == "matlab"
+    offsets = []
+    for distance in distances:
+        for angle in map(math.radians, angles):
+            step = np.array([math.sin(angle), math.cos(angle)])
+            step = distance * (step * (-1, 1) / np.abs(step).max() if matlab else step)
+            dr, dc = np.trunc(step + np.copysign(0.5, step))  # halves round away from zero
+            offsets.append((int(dr), int(dc)))
+    if len(set(offsets)) < len(offsets):
+        warnings.warn(f"some of these distances and angles give the same offset: {offsets}", stacklevel=2)
+    return offsets
+
+
+def default_range(image: Array, value_range: tuple[float, float] | None) -> tuple[float, float] | None:
+    """Booleans reach the kernels as uint8, but span 0 to 1."""
+    return (0, 1) if value_range is None and getattr(image, "dtype", None) == np.bool_ else value_range
+
+
+def cooccurrences(
+    images: Array,
+    masks: Array | None,
+    offsets: Offsets,
+    levels: int,
+    symmetric: bool,
+    value_range: tuple[float, float] | None,
+    binned: bool,
+) -> np.ndarray:
+    """`glcm_matrix` of a checked batch."""
+    (count, height, width), device = images.shape, device_of(images)
+    steps = _checked_offsets(offsets, height, width)
+    levels = whole_number("levels", levels, 2, MOST_LEVELS)
+    if not binned:
+        value_range = _range_of_levels(images, masks, levels, value_range)
+    level = quantize(images, masks, levels, value_range)
+    strips = strip_count(count * len(steps), min(height, 16 * height * width // levels**2), device)
+    partial = zeros((count, len(steps), strips, levels * levels), np.int32, device)
+    _count_pairs(level, masks, to_device(steps, device), levels, partial)
+    partial = to_host(partial)
+    counts = partial.sum(axis=2, dtype=np.int32) if strips > 1 else partial
+    counts = counts.reshape(count, len(steps), levels, levels)
+    if masks is not None:
+        require_pixels(counts.any(axis=(2, 3)), "pair of pixels at one of the offsets")
+    return counts + counts.swapaxes(2, 3) if symmetric else counts
+
+
+@kernel
+def _count_pairs(level: Array, masks: Any, offsets: Array, levels: int, counts: Array) -> None:
+    strips = counts.shape[2]
+    for task in prange(len(level) * len(offsets) * strips):
+        n, k, strip = unravel(task, len(offsets), strips)
+        _count_strip(
+            level, masks, n, offsets[k, 0], offsets[k, 1], strip, strips, levels, counts[n, k, strip]
+        )
+
+
+@jit
+def _count_strip(
+    level: Array, masks: Any, n: int, dr: int, dc: int, strip: int, strips: int, levels: int, P: Array
+) -> None:
+    height, width = level.shape[1:]
+    here, there = max(0, -dc), max(0, dc)  # the columns of the first pair in a row
+    slots, copies = open_tally(P)
+    for r in strip_of(max(0, -dr), height - max(0, dr), strip, strips):
+        i, j = level[n, r, here:], level[n, r + dr, there:]
+        for c in lanes(width - abs(dc)):
+            if masks is None or (masks[n, r, here + c] and masks[n, r + dr, there + c]):
+                atomic_add(slots, slot(np.int64(i[c]) * levels + j[c], c, copies), 1)
+    close_tally(slots, copies, P)
+
+
+def quantize(images: Array, masks: Array | None, levels: int, value_range: Any) -> Array:
+    """The level of every pixel, from 0 to levels - 1, as `glcm_matrix` defines it."""
+    count, device = len(images), device_of(images)
+    if value_range is None and images.dtype != np.uint8:
+        bounds = intensity_range(images, masks)
+    else:
+        low, high = (0, 255) if value_range is None else _checked_range(value_range)
+        if images.dtype == np.uint8 and (low, high) in ((0, levels - 1), (0, levels)) and levels == 256:
+            return images
+        bounds = np.empty((count, 2))
+        bounds[:] = low, high
+    level = empty(images.shape, np.uint8 if levels <= 256 else np.uint16, device)
+    _quantize(images.reshape(count, -1), to_device(bounds, device), levels, level.reshape(count, -1))
+    return level
+
+
+@kernel
+def _quantize(images: Array, bounds: Array, levels: int, level: Array) -> None:
+    spans = -(-images.shape[1] // SPAN)
+    for task in prange(len(images) * spans):
+        n, span, _ = unravel(task, spans, 1)
+        low, high = bounds[n, 0], bounds[n, 1]
+        extent = high - low if high > low else 1.0
+        pixels = images[n, span * SPAN : (span + 1) * SPAN]
+        out = level[n, span * SPAN :]
+        for c in lanes(len(pixels)):
+            out[c] = np.int32(min(max(levels * (pixels[c] - low) / extent, 0.0), levels - 1.0))
+
+
+def _checked_offsets(offsets: Offsets, height: int, width: int) -> np.ndarray:
+    steps = np.array(offsets, ndmin=2)
+    if steps.ndim != 2 or steps.shape[1] != 2 or steps.dtype.kind not in "iu":
+        raise ValueError(
+            f"offsets must be pairs of whole numbers (rows down, columns right), not {offsets!r}"
+        )
+    for dr, dc in steps.tolist():
+        if abs(dr) >= height or abs(dc) >= width:
+            raise ValueError(f"an image of {height}×{width} pixels has no pair at the offset {dr, dc}")
+    return steps.astype(np.int64, order="C", copy=False)
+
+
+def _checked_range(value_range: Any) -> tuple[float, float]:
+    if np.shape(value_range) != (2,) or not -math.inf < value_range[0] < value_range[1] < math.inf:
+        raise ValueError(f"value_range must be two finite numbers, low then high, not {value_range!r}")
+    return value_range
+
+
+def _range_of_levels(images: Array, masks: Array | None, levels: int, value_range: Any) -> tuple[int, int]:
+    """The range over which binning changes nothing, after checking that the pixels are levels."""
+    if value_range is not None:
+        raise ValueError("convention='skimage' takes the pixels as levels, so it has no value_range")
+    if images.dtype != np.uint8 or levels < 256:
+        bounds = intensity_range(images, masks)
+        if images.dtype.kind == "f" or bounds.min() < 0 or bounds.max() >= levels:
+            raise ValueError(
+                f"convention='skimage' needs integer pixels from 0 to levels - 1 = {levels - 1}, but these are"
+                f" {images.dtype} from {bounds.min():g} to {bounds.max():g}; convention='matlab' bins them"
+            )
+    return 0, levels

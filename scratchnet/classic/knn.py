@@ -1,0 +1,92 @@
+"""The k-nearest-neighbour classifier."""
+
+import math
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from scratchnet.classic.checks import one_of, positive_number, whole_number
+from scratchnet.classic.estimator import Classifier
+from scratchnet.classic.neighbors import nearest
+from scratchnet.kernels import require_device
+
+VOTE_POWERS = {"uniform": 0, "distance": 1, "squared_distance": 2}
+
+
+class KNN(Classifier):
+    """A row gets the class for which its k nearest training rows vote.
+
+        metric    "euclidean"   sqrt(Σ (a - b)²)
+                  "minkowski"   (Σ |a - b|^p)^(1/p); p = 1 is the city-block distance, and p = inf is max |a - b|
+                  "cosine"      1 - a·b / (|a| |b|); a row of zeros is at distance 1 from all
+        weights   "uniform", "distance" (a vote counts 1/d) or "squared_distance" (1/d²).
+                  With the last two, neighbours at distance 0 take all the votes.
+
+    Ties go to the class that comes first in the sorted `classes_`, both among equally distant rows and among
+    equal votes. So the order of the training rows never changes a prediction.
+    """
+
+    def __init__(
+        self,
+        k: int = 5,
+        metric: str = "euclidean",
+        p: float = 2,
+        weights: str = "uniform",
+        device: str = "cpu",
+    ) -> None:
+        self.k, self.metric, self.p, self.weights, self.device = k, metric, p, weights, device
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Keep a copy of the rows, sorted by class: the search prefers the earlier of two equally near rows."""
+        rows, classes = self._training_set(X, y)
+        self.order_ = np.argsort(classes, kind="stable")
+        self.rows_, self.row_classes_ = rows[self.order_], classes[self.order_]
+        self._check_settings()
+        return self
+
+    def kneighbors(self, X: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        """The distances to the k nearest training rows, and their indices, nearest first: (rows, k) each."""
+        distances, neighbors = self._search(X)
+        return distances, self.order_[neighbors]
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """Each class's share of the votes."""
+        distances, neighbors = self._search(X)
+        # Relative to the nearest neighbour's, so that no vote is infinite.
+        closeness = np.divide(distances[:, :1], distances, out=np.ones_like(distances), where=distances > 0)
+        count, classes = len(distances), len(self.classes_)
+        ballot = np.arange(count)[:, None] * classes + self.row_classes_[neighbors]
+        weights = closeness ** VOTE_POWERS[self.weights]
+        votes = np.bincount(ballot.ravel(), weights.ravel(), count * classes).reshape(count, classes)
+        return votes / votes.sum(axis=1, keepdims=True)
+
+    def _search(self, X: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        queries = self._new_rows(X)
+        self._check_settings()
+        if self.metric != "cosine":
+            p = 2.0 if self.metric == "euclidean" else float(self.p)
+            return nearest(self.rows_, queries, int(self.k), p, self.device)
+        # Between unit vectors, |a - b|² = 2 (1 - cos).
+        chords, neighbors = nearest(_unit(self.rows_, 0), _unit(queries, 1), int(self.k), 2.0, self.device)
+        return chords**2 / 2, neighbors
+
+    def _check_settings(self) -> None:
+        if whole_number("k", self.k, 1) > len(self.rows_):
+            raise ValueError(f"k is {self.k}, but there are only {len(self.rows_)} training rows")
+        one_of("metric", self.metric, ("euclidean", "cosine", "minkowski"))
+        one_of("weights", self.weights, VOTE_POWERS)
+        if self.p != math.inf:
+            positive_number("p", self.p)
+        if self.p != 2 and self.metric != "minkowski":
+            raise ValueError(f"p={self.p} needs metric='minkowski', not {self.metric!r}")
+        require_device(self.device)
+
+
+def _unit(rows: np.ndarray, spare_axis: int) -> np.ndarray:
+    """The rows at length 1. A row of zeros points along one of two added axes, at right angles to the rest."""
+    length = np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
+    unit = np.zeros((len(rows), rows.shape[1] + 2))
+    np.divide(rows, length, out=unit[:, 2:], where=length > 0)
+    unit[:, spare_axis] = length[:, 0] == 0
+    return unit
