@@ -38,6 +38,7 @@ def for_each_image(
     require_device(device)
     image = _checked_image(image)
     images = image[None] if image.ndim == 2 else image
+    images = images.view(np.uint8) if images.dtype.kind == "b" else images
     masks = None if mask is None else _checked_mask(mask, images.shape)
     step = max(1, PART_PIXELS[device] // math.prod(images.shape[1:]))
 
@@ -93,7 +94,7 @@ def _for_kernels(array: Array, device: str) -> Array:
         dtype = np.dtype(np.float32 if dtype.char == "e" else np.float64)
     if not (array.flags.c_contiguous and dtype == array.dtype and dtype.isnative):
         array = np.ascontiguousarray(to_host(array), dtype.newbyteorder("="))
-    return to_device(array.view(np.uint8) if dtype.kind == "b" else array, device)
+    return to_device(array, device)
 
 
 def require_pixels(found: np.ndarray, what: str) -> None:

@@ -110,6 +110,8 @@ def cooccurrences(
     counts = counts.reshape(count, len(steps), levels, levels)
     if masks is not None:
         require_pixels(counts.any(axis=(2, 3)), "pair of pixels at one of the offsets")
+    if binned and level is not images:
+        _warn_if_flattened(images, masks, counts[:, 0])
     return counts + counts.swapaxes(2, 3) if symmetric else counts
 
 
@@ -167,8 +169,19 @@ def _quantize(images: Array, bounds: Array, levels: int, level: Array) -> None:
             out[c] = np.int32(min(max(levels * (pixels[c] - low) / extent, 0.0), levels - 1.0))
 
 
+def _warn_if_flattened(images: Array, masks: Array | None, counts: np.ndarray) -> None:
+    for n in np.flatnonzero(counts.diagonal(0, 1, 2).max(axis=1) == counts.sum(axis=(1, 2))):
+        low, high = intensity_range(images[n : n + 1], None if masks is None else masks[n : n + 1])[0]
+        if low < high:
+            warnings.warn("all pixels of an image fall into one level: check value_range", stacklevel=2)
+            return
+
+
 def _checked_offsets(offsets: Offsets, height: int, width: int) -> np.ndarray:
-    steps = np.array(offsets, ndmin=2)
+    try:
+        steps = np.array(offsets, ndmin=2)
+    except ValueError:  # they differ in length
+        steps = np.empty(0)
     if steps.ndim != 2 or steps.shape[1] != 2 or steps.dtype.kind not in "iu":
         raise ValueError(
             f"offsets must be pairs of whole numbers (rows down, columns right), not {offsets!r}"

@@ -64,29 +64,28 @@ def _sum_pixels(
     images: Array, masks: Any, level: Array, histograms: Array, columns: Array, sums: Array
 ) -> None:
     for n in prange(len(images)):
-        mask = None if masks is None else masks[n]
-        count, total, rms = _sum_columns(images[n], mask, columns[n])
-        s2, s3, s4, variance, idm = _sum_deviations(images[n], mask, total / count, columns[n])
-        entropy = _entropy(level[n], mask, count, histograms[n])
+        count, total, rms = _sum_columns(images[n], masks, n, columns[n])
+        s2, s3, s4, variance, idm = _sum_deviations(images[n], masks, n, total / count, columns[n])
+        entropy = _entropy(level[n], masks, n, count, histograms[n])
         for k, value in enumerate((count, total, s2, s3, s4, entropy, rms, variance, idm)):
             sums[n, k] = value
 
 
 @jit(reorder=True)
-def _sum_columns(image: Array, mask: Any, columns: Array) -> tuple[float, float, float]:
+def _sum_columns(image: Array, masks: Any, n: int, columns: Array) -> tuple[float, float, float]:
     """The number of pixels, their sum and the columns' RMS. Leaves what `_sum_deviations` needs per column."""
     sizes, means, squares, weights = columns[0], columns[1], columns[2], columns[3]
     for r in range(len(image)):
         for c in lanes(image.shape[1]):
-            if mask is None or mask[r, c]:
+            if masks is None or masks[n, r, c]:
                 value = np.float64(image[r, c])
                 means[c] += value
                 squares[c] += value * value
-                if mask is not None:
+                if masks is not None:
                     sizes[c] += 1
     count = total = rms = used = 0.0
     for c in lanes(image.shape[1]):
-        size = len(image) if mask is None else sizes[c]
+        size = len(image) if masks is None else sizes[c]
         if size:
             count, total, used = count + size, total + means[c], used + 1
             rms += math.sqrt(squares[c] / size)
@@ -99,13 +98,13 @@ def _sum_columns(image: Array, mask: Any, columns: Array) -> tuple[float, float,
 
 
 @jit(reorder=True)
-def _sum_deviations(image: Array, mask: Any, mean: float, columns: Array) -> tuple[float, ...]:
+def _sum_deviations(image: Array, masks: Any, n: int, mean: float, columns: Array) -> tuple[float, ...]:
     """Σ d², Σ d³ and Σ d⁴ with d = I - mean, the columns' variance, and idm."""
     means, weights = columns[1], columns[3]
     s2 = s3 = s4 = variance = idm = 0.0
     for r in range(len(image)):
         for c in lanes(image.shape[1]):
-            if mask is None or mask[r, c]:
+            if masks is None or masks[n, r, c]:
                 value = np.float64(image[r, c])
                 d, within, off_diagonal = value - mean, value - means[c], np.float64(r - c)
                 s2, s3, s4 = s2 + d * d, s3 + d * d * d, s4 + d * d * d * d
@@ -115,11 +114,11 @@ def _sum_deviations(image: Array, mask: Any, mean: float, columns: Array) -> tup
 
 
 @jit
-def _entropy(level: Array, mask: Any, count: float, histogram: Array) -> float:
+def _entropy(level: Array, masks: Any, n: int, count: float, histogram: Array) -> float:
     slots, copies = open_tally(histogram)
     for r in range(len(level)):
         for c in lanes(level.shape[1]):
-            if mask is None or mask[r, c]:
+            if masks is None or masks[n, r, c]:
                 atomic_add(slots, slot(level[r, c], c, copies), 1)
     close_tally(slots, copies, histogram)
     entropy = 0.0

@@ -24,7 +24,7 @@ BUSY_WARPS = 4096  # about as many as a large GPU runs at once
 
 def strip_count(histograms: int, rows: int, device: str) -> int:
     """Into how many strips of rows to cut each image, so that every thread has a histogram of its own."""
-    workers = numba.config.NUMBA_NUM_THREADS if device == "cpu" else BUSY_WARPS
+    workers = numba.get_num_threads() if device == "cpu" else BUSY_WARPS
     return max(1, min(workers // histograms, rows // 16))
 
 

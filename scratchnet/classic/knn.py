@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from scratchnet.classic.checks import one_of, positive_number, whole_number
 from scratchnet.classic.estimator import Classifier
-from scratchnet.classic.neighbors import nearest
+from scratchnet.classic.neighbors import TIE, nearest
 from scratchnet.kernels import require_device
 
 VOTE_POWERS = {"uniform": 0, "distance": 1, "squared_distance": 2}
@@ -59,6 +59,8 @@ class KNN(Classifier):
         ballot = np.arange(count)[:, None] * classes + self.row_classes_[neighbors]
         weights = closeness ** VOTE_POWERS[self.weights]
         votes = np.bincount(ballot.ravel(), weights.ravel(), count * classes).reshape(count, classes)
+        most = votes.max(axis=1, keepdims=True)
+        votes = np.where(votes * TIE >= most, most, votes)
         return votes / votes.sum(axis=1, keepdims=True)
 
     def _search(self, X: ArrayLike) -> tuple[np.ndarray, np.ndarray]:

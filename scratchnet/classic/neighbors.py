@@ -24,13 +24,10 @@ from scratchnet.kernels import (
     to_device,
     to_host,
 )
+from scratchnet.kernels.product import matmul
 
 TIE = 1 + 1e-12  # distances within this ratio differ only by rounding, and count as equal
 SCORES_AT_ONCE = {"cpu": 1 << 21, "cuda": 1 << 28}
-
-
-def matmul(a, b):
-    return a @ b
 
 
 def nearest(

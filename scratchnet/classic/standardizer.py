@@ -9,7 +9,7 @@ from scratchnet.classic.estimator import Estimator, checked_rows
 
 
 class Standardizer(Estimator):
-    """z = (x - mean_) / scale_, with each feature's mean and standard deviation (over n) in the training rows.
+    """z = (x - mean_) / scale_, with each feature's mean and standard deviation (over n) in training.
 
     A feature that is constant there gets the scale 1. `mean_` and `scale_` are the whole fitted state.
     """

@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from skimage.feature import graycomatrix
+
+from features import glcm_matrix, glcm_offsets
+from tests.oracles import texture
+
+HARALICKS_EXAMPLE = np.array([[0, 0, 1, 1], [0, 0, 1, 1], [0, 2, 2, 2], [2, 2, 3, 3]], np.uint8)
+
+
+def test_worked_example():
+    right, down = glcm_matrix(HARALICKS_EXAMPLE, [(0, 1), (1, 0)], 4, convention="skimage")
+    assert right.tolist() == [[2, 2, 1, 0], [0, 2, 0, 0], [0, 0, 3, 1], [0, 0, 0, 1]]
+    assert down.tolist() == [[3, 0, 2, 0], [0, 2, 2, 0], [0, 0, 1, 2], [0, 0, 0, 0]]
+
+
+def test_uint8_is_binned_over_its_whole_range():
+    ramp = np.arange(256, dtype=np.uint8)[None]
+    assert_array_equal(glcm_matrix(ramp)[0], 31 * np.eye(8) + np.eye(8, k=1))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_equals_naive_loops(seed):
+    rng = np.random.default_rng(seed)
+    image = rng.integers(0, 256, rng.integers(8, 70, 2), np.uint8)
+    offsets, levels = rng.integers(-3, 4, (rng.integers(1, 4), 2)), int(rng.choice([2, 8, 13, 64, 256]))
+    mask, symmetric = rng.random(image.shape) < 0.7 if seed % 2 else None, seed % 3 == 0
+    low, high = (40, 200) if seed % 4 < 2 else (0, 255)
+    ours = glcm_matrix(image, offsets, levels, mask, symmetric, value_range=(low, high))
+    assert_array_equal(ours, texture.glcm(image, offsets, levels, low, high, mask, symmetric))
+
+
+@pytest.mark.parametrize("levels", [16, 256])
+def test_equals_skimage(levels):
+    image = np.random.default_rng(0).integers(0, levels, (150, 130), np.uint8)
+    angles = [0, 45, 90, 135]
+    theirs = graycomatrix(image, [1, 3], np.radians(angles), levels)
+    ours = glcm_matrix(image, glcm_offsets([1, 3], angles, "skimage"), levels, convention="skimage")
+    assert_array_equal(ours, theirs.reshape(levels, levels, 8).transpose(2, 0, 1))
+
+
+def test_offsets_by_convention():
+    assert glcm_offsets([2]) == [(0, 2), (-2, 2), (-2, 0), (-2, -2)]
+    assert glcm_offsets(convention="skimage") == [(0, 1), (1, 1), (1, 0), (1, -1)]
+    with pytest.warns(UserWarning, match="same offset"):
+        glcm_offsets([1, 2], [45], "skimage")
+
+
+def test_other_dtypes_are_binned_over_the_region_itself():
+    rng = np.random.default_rng(0)
+    image, mask = rng.normal(-500, 100, (20, 20)), rng.random((20, 20)) < 0.5
+    expected = texture.glcm(image, [(0, 1)], 8, image[mask].min(), image[mask].max(), mask)
+    assert_array_equal(glcm_matrix(np.where(mask, image, 1e6), mask=mask), expected)
+
+
+def test_booleans_take_the_lowest_and_highest_level():
+    assert glcm_matrix(np.array([[False, True, True]]), levels=2).tolist() == [[[0, 1], [0, 1]]]
+
+
+def test_binning_that_flattens_an_image_warns():
+    with pytest.warns(UserWarning, match="one level"):
+        glcm_matrix(HARALICKS_EXAMPLE, levels=4)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_blank_image_does_not_warn():
+    assert glcm_matrix(np.zeros((4, 4), np.uint8))[0, 0, 0] == 12
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"offsets": [(0, 4)]}, "no pair at the offset"),
+        ({"offsets": [(0.5, 1)]}, "offsets must be"),
+        ({"offsets": []}, "offsets must be"),
+        ({"offsets": [(0, 1), (1,)]}, "offsets must be"),
+        ({"levels": 1}, "levels must be"),
+        ({"levels": 65536}, "levels must be"),
+        ({"value_range": (5, 5)}, "value_range must be"),
+        ({"mask": np.eye(4)}, "mask leaves no pair"),
+        ({"convention": "opencv"}, "convention must be"),
+        ({"convention": "skimage", "levels": 3}, "from 0 to 3"),
+    ],
+)
+def test_bad_arguments(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        glcm_matrix(HARALICKS_EXAMPLE, **arguments)

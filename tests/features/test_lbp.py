@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from skimage.feature import local_binary_pattern
+
+from features import lbp_codes, lbp_histogram
+from tests.oracles import texture
+
+METHODS = {
+    "default": {"uniform": False, "rotation_invariant": False},
+    "ror": {"uniform": False, "rotation_invariant": True},
+    "nri_uniform": {"uniform": True, "rotation_invariant": False},
+    "uniform": {"uniform": True, "rotation_invariant": True},
+}
+
+
+def test_worked_example():
+    """Only the neighbours above and to the upper left, 2 and 3, are brighter than the centre."""
+    image = np.array([[90, 60, 0], [40, 50, 0], [0, 0, 0]], np.uint8)
+    labels = [lbp_codes(image, **method)[1, 1] for method in METHODS.values()]
+    assert labels == [0b1100, 0b11, 1 + 8 + 2, 2]
+    assert_array_equal(lbp_histogram(image), np.eye(59)[11])
+
+
+@pytest.mark.parametrize(("P", "R"), [(8, 1), (4, 1), (1, 1), (5, 1.5), (12, 2), (16, 2), (32, 3)])
+def test_equals_naive_loops_where_ties_abound(P, R):
+    image = np.random.default_rng(P).integers(219, 222, (9, 12), np.uint8)
+    bits = texture.lbp_bits(image, P, R, "edge")
+    for method in METHODS.values():
+        expected = np.apply_along_axis(texture.lbp_label, 2, bits, **method)
+        assert_array_equal(lbp_codes(image, P, R, **method), expected)
+
+
+@pytest.mark.filterwarnings("ignore:Applying `local_binary_pattern` to floating")
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(("P", "R"), [(8, 1), (6, 2.5)])
+def test_equals_skimage_where_there_are_no_ties(method, P, R):
+    image = np.random.default_rng(0).random((50, 60))
+    theirs = local_binary_pattern(image, P, R, method).astype(int)
+    assert_array_equal(lbp_codes(image, P, R, convention="skimage", **METHODS[method]), theirs)
+    counts = lbp_histogram(image, P, R, convention="skimage", normalize=False, **METHODS[method])
+    assert_array_equal(counts[counts > 0], np.unique(theirs, return_counts=True)[1])
+
+
+@pytest.mark.parametrize(("masked", "R"), [(False, 1), (True, 1), (True, 2)])
+def test_matlab_histogram_equals_naive_loops(masked, R):
+    rng = np.random.default_rng(R)
+    image = rng.integers(0, 256, (37, 22), np.uint8)
+    mask = rng.random(image.shape) < 0.5 if masked else None
+    expected = texture.matlab_lbp_histogram(image, 8, R, mask)
+    assert_allclose(lbp_histogram(image, 8, R, mask, normalize=False), expected, rtol=1e-12)
+    assert_allclose(lbp_histogram(image, 8, R, mask), expected / np.linalg.norm(expected), rtol=1e-12)
+
+
+def test_skimage_histogram_is_the_share_of_each_code_in_the_mask():
+    rng = np.random.default_rng(0)
+    image, mask = rng.integers(0, 256, (20, 30), np.uint8), rng.random((20, 30)) < 0.3
+    codes = lbp_codes(image, uniform=True, convention="skimage")[mask]
+    expected = np.bincount(codes, minlength=59) / len(codes)
+    assert_allclose(lbp_histogram(image, mask=mask, convention="skimage"), expected)
+
+
+@pytest.mark.parametrize(("uniform", "bins"), [(True, 10), (False, 36)])
+def test_rotation_invariant_histograms_ignore_a_quarter_turn(uniform, bins):
+    image = np.random.default_rng(0).integers(0, 6, (30, 40), np.uint8)
+    upright, turned = (
+        lbp_histogram(x, uniform=uniform, rotation_invariant=True) for x in (image, np.rot90(image))
+    )
+    assert upright.shape == (bins,)
+    assert_array_equal(upright, turned)
+
+
+def test_a_float_copy_has_the_same_codes():
+    image = np.random.default_rng(0).integers(215, 223, (60, 60), np.uint8)
+    assert_array_equal(lbp_codes(image / 255), lbp_codes(image))
+    assert (lbp_codes(np.full((5, 5), 0.1)) == 255).all()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"radius": 0}, "radius must be"),
+        ({"radius": 3}, "at least 7×7"),
+        ({"neighbors": 33}, "neighbors must be"),
+        ({"neighbors": 24, "uniform": False}, "from 1 to 16"),
+        ({"mask": np.eye(6, k=5)}, "mask leaves no pixel"),
+    ],
+)
+def test_bad_arguments(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        lbp_histogram(np.zeros((6, 6), np.uint8), **arguments)
