@@ -1,15 +1,17 @@
 """Reading scans, data set layouts, phantoms, groups and splits. The guide is docs/data.md."""
 
+from scratchnet.data.augment import Augment
 from scratchnet.data.dataset import Dataset, Scan
 from scratchnet.data.errors import InputError
 from scratchnet.data.groups import Groups, find_groups
 from scratchnet.data.layouts import find_scans, load_dataset
 from scratchnet.data.phantoms import Phantoms, make_phantoms
 from scratchnet.data.pictures import read_image, read_mask
-from scratchnet.data.prepare import resize, scale_to_bytes
+from scratchnet.data.prepare import resize, scale_to_bytes, thumbnail
 from scratchnet.data.splits import given_folds, leaked_groups, stratified_folds, stratified_holdout
 
 __all__ = [
+    "Augment",
     "Dataset",
     "Groups",
     "InputError",
@@ -27,4 +29,5 @@ __all__ = [
     "scale_to_bytes",
     "stratified_folds",
     "stratified_holdout",
+    "thumbnail",
 ]

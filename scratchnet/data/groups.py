@@ -11,9 +11,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from scratchnet.data.prepare import THUMBNAIL
 from scratchnet.kernels import jit
 
-THUMBNAIL = 32  # pixels a side
 DUPLICATE = 0.999  # the correlation from which two thumbnails show one picture, saved twice
 BLANK = 5  # a thumbnail whose standard deviation is lower, of 255, shows too little to compare
 SLICES_PER_GROUP = 30
@@ -25,7 +25,14 @@ SAMPLE = 4000  # Ward's method is quadratic, so it sees at most this many scans
 class Groups:
     index: np.ndarray  # (N,) each scan's group, from 0
     names: np.ndarray  # (N,) its name: the id of its first patient, or a made-up one
-    duplicates: int  # how many scans repeat an earlier one
+    original: np.ndarray  # (N,) the first scan that shows the same picture: itself, unless it is a duplicate
+
+    def __len__(self) -> int:
+        return int(self.index.max()) + 1
+
+    @property
+    def duplicates(self) -> int:
+        return int(np.sum(self.original != np.arange(len(self.original))))
 
 
 def find_groups(thumbnails: np.ndarray, patients: np.ndarray, folds: int = 5, seed: int = 0) -> Groups:
@@ -45,7 +52,7 @@ def find_groups(thumbnails: np.ndarray, patients: np.ndarray, folds: int = 5, se
     _, first_of_name, name = np.unique(names, return_index=True, return_inverse=True)
     first = _components(original, first_of_name[name])
     index = np.unique(first, return_inverse=True)[1]
-    return Groups(index, np.array(names)[first], duplicates=int(np.sum(original != np.arange(n))))
+    return Groups(index, np.array(names)[first], original)
 
 
 def _unit_vectors(thumbnails: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -78,7 +78,7 @@ def _head_frame(rng: np.random.Generator, z: np.ndarray, size: int) -> tuple[np.
     angle = np.float32(rng.uniform(-0.05, 0.05))
     width, length = rng.uniform(0.76, 0.8), rng.uniform(0.88, 0.92)
     u, v = x * np.cos(angle) + y * np.sin(angle), y * np.cos(angle) - x * np.sin(angle)
-    return u / (width * (1 - 0.03 * z)), v / (length * (1 - 0.03 * z))
+    return u / (width * (1 - 0.012 * z)), v / (length * (1 - 0.012 * z))
 
 
 def _healthy_tissue(

@@ -16,6 +16,7 @@ from scratchnet.data.errors import InputError
 SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".gif", ".webp")
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP")
 MAX_PIXELS = 8192 * 8192
+MAX_BYTES = 600_000_000
 LUMA = (0.299, 0.587, 0.114)  # the weights of red, green and blue in JPEG's own grey channel
 
 
@@ -39,9 +40,12 @@ def read_mask(path: str | os.PathLike[str]) -> np.ndarray:
 def _read(path: str | os.PathLike[str], as_mask: bool) -> np.ndarray:
     """(H, W) grey or (H, W, 3) colour pixels in the machine's byte order, or an error that names the file."""
     try:
-        with open(path, "rb") as file:
-            is_tiff = file.peek(2)[:2] in (b"II", b"MM")
-            pixels = _read_tiff(file, as_mask) if is_tiff else _read_with_pillow(file, as_mask)
+        if os.path.getsize(path) > MAX_BYTES:
+            raise InputError(f"larger than the limit of {MAX_BYTES // 10**6} MB")
+        with open(path, "rb", buffering=0) as file:
+            content = file.readall()  # at once: each of a decoder's small reads would hand the GIL over
+        decode = _read_tiff if content[:2] in (b"II", b"MM") else _read_with_pillow
+        pixels = decode(io.BytesIO(content), as_mask)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except UnidentifiedImageError:
@@ -96,7 +100,7 @@ def _read_deep_colour_png(file: BinaryIO, layout: str) -> np.ndarray:
     return _over_black(decode(layout).astype(np.uint16) << 8 | decode(layout.replace("16B", "16L")))
 
 
-def _read_tiff(file: io.BufferedReader, as_mask: bool) -> np.ndarray:
+def _read_tiff(file: BinaryIO, as_mask: bool) -> np.ndarray:
     """Pillow knows more kinds of compression and colour; tifffile keeps every depth."""
     import tifffile
 
@@ -107,6 +111,8 @@ def _read_tiff(file: io.BufferedReader, as_mask: bool) -> np.ndarray:
         if page.samplesperpixel > (4 if in_colour else 2):
             slices *= page.samplesperpixel
         _check_header(page.imagelength * page.imagewidth, slices)
+        if max(np.add(page.dataoffsets, page.databytecounts)) > tiff.filehandle.size:
+            raise EOFError("its pixels end early")
         if page.bitspersample <= 8 and page.dtype.kind != "i":
             return _read_with_pillow(file, as_mask)
         if page.compression in tifffile.TIFF.DECOMPRESSORS and page.predictor in tifffile.TIFF.UNPREDICTORS:

@@ -6,6 +6,8 @@ from PIL import Image
 from scratchnet.data.errors import InputError
 from scratchnet.kernels import jit
 
+THUMBNAIL = 32  # pixels a side
+
 
 def scale_to_bytes(image: np.ndarray) -> np.ndarray:
     """round(255 (I - min I) / (max I - min I)) as uint8; a constant image becomes black.
@@ -15,23 +17,23 @@ def scale_to_bytes(image: np.ndarray) -> np.ndarray:
     """
     if image.ndim != 2 or image.size == 0 or image.dtype.kind not in "buif":
         raise InputError(f"a scan must be a 2-D array of real numbers, not {image.dtype} {image.shape}")
-    low, high = float(image.min()), float(image.max())
-    if not np.isfinite(high - low):
+    if image.dtype.kind == "f" and not np.isfinite(image).all():
         raise InputError("a scan holds NaN or infinite pixels")
-    if image.dtype == np.uint8 and high - low == 255:
-        return image
-    scaled = np.zeros(image.shape, np.uint8)
-    if high > low:
-        dtype = image.dtype if image.dtype in (np.uint8, np.uint16) else np.float64
-        _stretch(np.require(image, dtype, ["C", "W"]).ravel(), low, 255 / (high - low), scaled.ravel())
+    pixels = np.require(image, image.dtype if image.dtype in (np.uint8, np.uint16) else float, ["C", "W"])
+    scaled = np.empty(image.shape, np.uint8)
+    _stretch(pixels.ravel(), scaled.ravel())
     return scaled
 
 
 @jit
-def _stretch(pixels: np.ndarray, low: float, gain: float, scaled: np.ndarray) -> None:
+def _stretch(pixels: np.ndarray, scaled: np.ndarray) -> None:
+    low = high = pixels[0]
+    for i in range(len(pixels)):
+        low, high = min(low, pixels[i]), max(high, pixels[i])
+    gain = 255 / (np.float64(high) - low) if high > low else 0.0
     for i in range(len(pixels)):
         # A little over a half, so that an exact half rounds up in every copy, whatever its float error.
-        scaled[i] = np.int32((pixels[i] - low) * gain + 0.501)
+        scaled[i] = np.int32((np.float64(pixels[i]) - low) * gain + 0.501)
 
 
 def resize(image: np.ndarray, size: int) -> np.ndarray:
@@ -40,3 +42,34 @@ def resize(image: np.ndarray, size: int) -> np.ndarray:
         return image
     picture = Image.fromarray(image).resize((size, size), Image.Resampling.BILINEAR, reducing_gap=1)
     return np.asarray(picture)
+
+
+def thumbnail(image: np.ndarray) -> np.ndarray:
+    """The means of 32 x 32 blocks of a uint8 image. Scans are compared and recognised by these."""
+    means = np.empty((THUMBNAIL, THUMBNAIL), np.uint8)
+    _block_means(image, np.empty(image.shape[1], np.int32), means)
+    return means
+
+
+@jit
+def _block_means(image: np.ndarray, column_sums: np.ndarray, means: np.ndarray) -> None:
+    height, width = image.shape
+    for i in range(THUMBNAIL):
+        top, bottom = _block(i, height)
+        for c in range(width):
+            column_sums[c] = 0
+        for r in range(top, bottom):
+            for c in range(width):
+                column_sums[c] += image[r, c]
+        for j in range(THUMBNAIL):
+            left, right = _block(j, width)
+            total = 0.0
+            for c in range(left, right):
+                total += column_sums[c]
+            means[i, j] = np.int32(total / ((bottom - top) * (right - left)) + 0.5)
+
+
+@jit
+def _block(i: int, length: int) -> tuple[int, int]:
+    """Where the ith block starts and ends. Neighbours share a pixel that their border cuts."""
+    return i * length // THUMBNAIL, ((i + 1) * length + THUMBNAIL - 1) // THUMBNAIL

@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-import io
 import sys
 import time
 from collections.abc import Sequence
@@ -26,8 +25,7 @@ NOTICE = "For study, not diagnosis."
 
 def main(pipeline: type[Pipeline], arguments: Sequence[str] | None = None) -> int:
     """Run `pipeline` as the command line says. Returns the exit status: 2 for bad input, after one line."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show
+    console.prepare()
     try:
         options = parse_options(pipeline, arguments)
         require_device(options.device)
@@ -62,7 +60,7 @@ def _study(kind: type[Pipeline], options: Options) -> None:
     trained_on = {
         "data": dataset.name,
         "scans": len(dataset),
-        "groups": int(groups.index.max()) + 1,
+        "groups": len(groups),
         "synthetic": dataset.synthetic,
     }
     files: dict[str, Any] = {}
@@ -109,7 +107,7 @@ def _evaluate(
             "name": dataset.name,
             "scans": len(dataset),
             "tested": len(tested),
-            "groups": int(groups.index.max()) + 1,
+            "groups": len(groups),
             "leaked_groups": len(leaked_groups(groups.index, results.fold)),
             "duplicates": groups.duplicates,
             "skipped_files": len(dataset.skipped),

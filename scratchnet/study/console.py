@@ -1,6 +1,10 @@
 """What a run prints."""
 
+import io
+import logging
 import math
+import sys
+import warnings
 from collections import Counter
 from typing import Any
 
@@ -12,6 +16,14 @@ from scratchnet.study.pipeline import Paper
 from scratchnet.study.protocol import count
 
 MAX_LISTED = 20
+
+
+def prepare() -> None:
+    """Let any name be printed, and quieten the decoders: a faulty file gets one line, of ours."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    warnings.filterwarnings("ignore", module=r"PIL\.")
+    logging.getLogger("tifffile").disabled = True
 
 
 def percent(fraction: float | None) -> str:

@@ -61,21 +61,26 @@ class Protocol:
 
     def explain(self, dataset: Dataset, groups: Groups, fold: np.ndarray) -> list[str]:
         """How the split was made and what its score means, in sentences."""
-        total, leaked = groups.index.max() + 1, leaked_groups(groups.index, fold)
         parts = f"A holdout of {self.holdout:.0%}" if self.holdout else f"{fold.max()} folds"
         how = {
             "patient": f"{parts}, stratified by class, in whole groups (seed {self.seed}).",
             "slice": f"{parts}, stratified by class, of slices drawn at random (seed {self.seed}).",
             "given": "The data set's own split.",
         }[self.split]
-        sentences = [how, f"The scans form {count(total, 'group')} of {_grouped_by(dataset)}."]
+        sentences = [how, f"The scans form {count(len(groups), 'group')} of {_grouped_by(dataset)}."]
         if groups.duplicates:
-            sentences += [f"Duplicates of another scan: {groups.duplicates}; each shares that one's group."]
-        if len(leaked):
-            exposed = np.mean(np.isin(groups.index, leaked)[np.isin(fold, self.to_run(fold))])
             sentences += [
-                f"This split leaks {count(len(leaked), 'group')}: {exposed:.0%} of the tested scans have"
-                " their own group in training, so the score does not hold for new patients."
+                f"That includes {count(groups.duplicates, 'duplicate')}, grouped with the original."
+            ]
+        if len(leaked := leaked_groups(groups.index, fold)):
+            tested = np.isin(fold, self.to_run(fold))
+            exposed, copied = (
+                np.isin(kind[tested], leaked_groups(kind, fold)).sum()
+                for kind in (groups.index, groups.original)
+            )
+            sentences += [
+                f"This split leaks {count(len(leaked), 'group')}: its score is not one for new patients.",
+                f"Training holds the group of {exposed} tested scans, and a copy of {copied}.",
             ]
         else:
             sentences += ["No group is both trained and tested on."]

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numba
 import numpy as np
 
-from scratchnet.data import Scan, resize, scale_to_bytes
-from scratchnet.data.groups import THUMBNAIL
+from scratchnet.data import Scan, resize, scale_to_bytes, thumbnail
+from scratchnet.data.prepare import THUMBNAIL
 from scratchnet.study.pipeline import Pipeline
 
 BATCH_PIXELS = 1 << 24
@@ -23,7 +23,7 @@ class Described:
 
     def fingerprints(self) -> np.ndarray:
         """64 bits for each scan, by which it can be recognised but not rebuilt."""
-        digests = (hashlib.blake2b(thumbnail, digest_size=8).digest() for thumbnail in self.thumbnails)
+        digests = (hashlib.blake2b(small, digest_size=8).digest() for small in self.thumbnails)
         return np.frombuffer(b"".join(digests), "<u8")
 
 
@@ -35,19 +35,19 @@ def describe_scans(pipeline: Pipeline, scans: Sequence[Scan], progress: bool = F
     step = max(BATCH_PIXELS // size**2, 1)
     threads = min(numba.config.NUMBA_NUM_THREADS, MAX_THREADS)
     thumbnails = np.empty((len(scans), THUMBNAIL, THUMBNAIL), np.uint8)
+    images = np.empty((min(step, len(scans)), size, size), np.uint8)  # reused: fresh memory is slow to touch
     inputs = []
 
-    def read(rows: range, images: np.ndarray) -> None:
+    def read(rows: range) -> None:
         for row in rows:
             image = scale_to_bytes(scans[row].image())
-            images[row % step], thumbnails[row] = resize(image, size), resize(image, THUMBNAIL)
+            images[row % step], thumbnails[row] = resize(image, size), thumbnail(image)
 
     bar = tqdm(total=len(scans), unit=" scans", leave=False, disable=None if progress else True)
     with bar, ThreadPoolExecutor(threads) as pool:
         for start in range(0, len(scans), step):
             rows = range(start, min(start + step, len(scans)))
-            images = np.empty((len(rows), size, size), np.uint8)
-            list(pool.map(read, [rows[t::threads] for t in range(threads)], [images] * threads))
-            inputs.append(pipeline.describe(images))
+            list(pool.map(read, [rows[t::threads] for t in range(threads)]))
+            inputs.append(pipeline.describe(images[: len(rows)]).copy())
             bar.update(len(rows))
     return Described(np.concatenate(inputs), thumbnails)

@@ -1,0 +1,95 @@
+"""examples/figshare_knn.py from start to exit, against the same job in scikit-image and scikit-learn.
+
+Rows on real scans need SCRATCHNET_DATA: a folder that holds figshare-256/ and kaggle-4class/.
+"""
+
+import functools
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numba
+from PIL import Image
+
+from benchmarks import _timing
+from scratchnet.data import make_phantoms
+from scratchnet.study.shipped import example_scripts, shipped_pipeline
+
+EXAMPLE = example_scripts()["figshare_knn"]
+PEER = Path(__file__).with_name("_pipeline_peer.py")
+PRESETS = shipped_pipeline("figshare_knn").presets
+
+
+def accuracy_of(*command, cold=False):
+    """Run a script whose last argument is its output folder."""
+    with tempfile.TemporaryDirectory() as scratch:
+        environment = os.environ | ({"NUMBA_CACHE_DIR": scratch} if cold else {})
+        out = Path(scratch, "out")
+        subprocess.run(
+            [sys.executable, *map(str, command), out], env=environment, check=True, capture_output=True
+        )
+        return json.loads((out / "metrics.json").read_text())["accuracy"]
+
+
+def race(label, make_data, preset="full", cold=False):
+    if not _timing.wanted(label):
+        return
+    data, processes = make_data(), numba.get_num_threads()
+    peer = functools.partial(accuracy_of, PEER, data, PRESETS[preset]["size"], processes)
+    _timing.race(
+        label,
+        functools.partial(accuracy_of, EXAMPLE, "--data", data, "--preset", preset, "--out", cold=cold),
+        {f"scikit-image and -learn, {processes} processes": peer},
+        lambda ours, theirs: abs(ours - theirs) < 0.1,  # their conventions and their folds differ
+        rounds=1,  # the peer takes half a minute
+    )
+
+
+def write_phantoms(folder, scans, side):
+    """JPEGs of ten slices a patient, in class folders and in index.csv."""
+    rows = ["image,label,patient"]
+    for start in range(0, scans, 200):
+        made = make_phantoms(min(200, scans - start) // 10, 10, min(side, 256), seed=start)
+        for i, (image, label) in enumerate(zip(made.images, made.labels, strict=True), start):
+            (folder / label).mkdir(parents=True, exist_ok=True)
+            Image.fromarray(image).resize((side, side)).save(folder / label / f"{i}.jpg", quality=90)
+            rows.append(f"{label}/{i}.jpg,{label},{i // 10}")
+    (folder / "index.csv").write_text("\n".join(rows))
+    return folder
+
+
+def growth(label, data):
+    """Print our time and peak memory."""
+    with tempfile.TemporaryDirectory() as out:
+        start = time.perf_counter()
+        child = subprocess.Popen(
+            [sys.executable, EXAMPLE, "--data", data, "--out", out], stdout=subprocess.DEVNULL
+        )
+        _, status, usage = os.wait4(child.pid, 0)
+        assert status == 0
+    megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+    print(f"  {label:<52}{time.perf_counter() - start:8.2f} s {megabytes:8.0f} MB", flush=True)
+
+
+def run():
+    if real := os.environ.get("SCRATCHNET_DATA"):
+        for name in ("figshare-256", "kaggle-4class/Training"):
+            race(f"{name}, warm", functools.partial(Path, real, name))
+            race(f"{name}, cold JIT cache", functools.partial(Path, real, name), cold=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        for scans, side, preset in [(3000, 128, "quick"), (1000, 512, "paper"), (400, 2048, "paper")]:
+            make_data = functools.partial(write_phantoms, Path(scratch, f"{side}"), scans, side)
+            race(f"{scans} phantoms of {side} px, preset {preset}", make_data, preset)
+        for scans in (3000, 30000):
+            label = f"growth: {scans} phantoms of 256 px"
+            if _timing.wanted(label) and hasattr(os, "wait4"):
+                data = write_phantoms(Path(scratch, "growth"), scans, 256)
+                growth(f"{label}, with ids", data)
+                (data / "index.csv").unlink()
+                growth(f"{label}, without ids", data)
+                shutil.rmtree(data)

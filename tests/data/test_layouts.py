@@ -1,0 +1,140 @@
+import os
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from scratchnet.data import InputError, find_scans, load_dataset
+
+
+def touch(root, *names):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).touch()
+
+
+def facts(dataset):
+    return [(scan.file, scan.label, scan.patient, scan.fold) for scan in dataset.scans]
+
+
+def test_class_folders_skip_and_count_strays(tmp_path):
+    strays = [".DS_Store", "README.md", "no/._b.png", "no/Thumbs.db", "no/b_mask.png", "overview.png"]
+    touch(tmp_path, "yes/a.JPG", "no/b.png", "__MACOSX/yes/._a.JPG", *strays)
+    (tmp_path / "empty").mkdir()
+    dataset = load_dataset(tmp_path)
+    assert facts(dataset) == [("no/b.png", "no", "", ""), ("yes/a.JPG", "yes", "", "")]
+    assert sorted(dataset.skipped) == sorted([*strays, "__MACOSX/", "empty/"])
+
+
+def test_training_and_testing_share_their_classes(tmp_path):
+    touch(tmp_path, "Training/yes/a.png", "Training/yes/b.png", "TEST/Yes/a.png")
+    assert [(scan.label, scan.fold) for scan in load_dataset(tmp_path).scans] == [
+        ("yes", "test"),
+        ("yes", "train"),
+        ("yes", "train"),
+    ]
+
+
+def test_a_folder_inside_a_class_is_a_patient(tmp_path):
+    touch(tmp_path, "no/c.png", "yes/p1/a.png", "yes/p1/axial/b.png")
+    assert load_dataset(tmp_path).patients.tolist() == ["", "p1", "p1"]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="links need special rights")
+def test_links_are_followed_but_not_in_circles(tmp_path):
+    touch(tmp_path, "data/yes/a.png", "elsewhere/b.png")
+    (tmp_path / "data/no").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "data/yes/up").symlink_to(tmp_path / "data")
+    assert [scan.file for scan in load_dataset(tmp_path / "data").scans] == ["no/b.png", "yes/a.png"]
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        (["README.md"], "no pictures"),
+        (["a.png"], "pictures, but no class folders"),
+        (["Training/a.png"], "lies in no class folder"),
+        (["Training/yes/a.png", "yes/a.png"], "holds both Training/ and yes/"),
+        (["images/a.png", "masks/a.png"], "masks/ is no class"),
+        (["archive/Training/yes/a.png"], "archive/ is no class"),
+    ],
+)
+def test_folders_that_are_no_data_set(tmp_path, names, message):
+    touch(tmp_path, *names)
+    with pytest.raises(InputError, match=message):
+        load_dataset(tmp_path)
+
+
+CLEAN = "image,label,patient,fold\nimg/a.png,glioma,007,1\nimg/b.png,glioma,007,1\nimg/é.png,other,8,2\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace("\n", ",,\n,,,\n\n"),
+        "Image\nScans, as of May\n\n" + CLEAN,
+        CLEAN.replace("image,label,patient", "File Name,CLASS,Patient ID"),
+        CLEAN.replace("img/", ".\\IMG\\"),
+        CLEAN.replace("é", "e\u0301"),
+        CLEAN.replace("b.png,glioma", "b.png,Glioma"),
+        CLEAN.replace(",1\n", ",1.0\n"),
+        CLEAN + CLEAN,
+    ],
+)
+def test_index_as_people_save_it(tmp_path, text):
+    touch(tmp_path, "img/a.png", "img/b.png", "img/é.png", "img/unlisted.png")
+    (tmp_path / "Index.CSV").write_bytes(text.encode())
+    for data in (tmp_path, tmp_path / "Index.CSV"):
+        dataset = load_dataset(data)
+        assert facts(dataset) == [
+            ("img/a.png", "glioma", "007", "1"),
+            ("img/b.png", "glioma", "007", "1"),
+            ("img/é.png", "other", "8", "2"),
+        ]
+        assert dataset.skipped == ["img/unlisted.png"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "no header"),
+        (b"image,label\n", "lists no scans"),
+        (b"image,patient\na.png,1\n", "no 'label' column"),
+        (b"image,label\na.png,x\nc.png,y\n", "line 3: found no image file 'c.png'"),
+        (b"title\nimage,label\na.png,\n", "line 3: the label is missing"),
+        (b"image,label,patient\na.png,x,1\nb.png,x,N/A\n", "line 3: the patient is missing"),
+        (b"image,label\na.png,x\na.png,y\n", "line 3: says other things of a.png than line 2"),
+        (b"image,label\na.png,glioma, high grade\n", "line 2: 3 cells"),
+        (b"image,label,subject,case\na.png,x,1,2\n", "'subject' and 'case' could each be the patient"),
+        ("image,label\na.png,é\n".encode("cp1252"), "not UTF-8"),
+        ("image,label\na.png,x\n".encode("utf-16"), "not UTF-8"),
+    ],
+)
+def test_a_faulty_index_is_refused_with_its_line(tmp_path, content, message):
+    touch(tmp_path, "a.png", "b.png")
+    (tmp_path / "index.csv").write_bytes(content)
+    with pytest.raises(InputError, match=rf"index\.csv.*{message}"):
+        load_dataset(tmp_path)
+
+
+def test_masks_are_read_on_request_and_never_labelled(tmp_path):
+    for name, side in {"a.png": 4, "b.png": 4, "ma.png": 4, "mb.png": 5}.items():
+        Image.fromarray(np.eye(side, dtype=np.uint8)).save(tmp_path / name)
+    (tmp_path / "index.csv").write_text("image,mask,label\na.png,ma.png,x\nb.png,mb.png,y\n")
+    first, second = load_dataset(tmp_path).scans
+    assert first.mask().sum() == 4
+    with pytest.raises(InputError, match=r"mb\.png: the mask is \(5, 5\)"):
+        second.mask()
+    assert [scan.file for scan in find_scans([tmp_path]).scans] == ["a.png", "b.png"]
+
+
+def test_inputs_that_hold_the_same_name_are_told_apart(tmp_path):
+    touch(tmp_path, "one/a.png", "two/a.png")
+    files = [scan.file for scan in find_scans([tmp_path / "one", tmp_path / "two/a.png"]).scans]
+    assert files == [(tmp_path / name).as_posix() for name in ("one/a.png", "two/a.png")]

@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+
+from scratchnet.data import InputError, resize, scale_to_bytes, thumbnail
+
+
+def test_worked_example():
+    assert scale_to_bytes(np.array([[-10, 0], [10, 30]])).tolist() == [[0, 64], [128, 255]]
+
+
+def test_a_constant_scan_is_black():
+    assert not scale_to_bytes(np.full((3, 3), 7.5)).any()
+
+
+def test_every_range_of_8_bit_values_scales_like_its_deeper_copies():
+    for top in range(1, 256):
+        image = np.arange(top + 1, dtype=np.uint8)[None]
+        expected = (510 * image.astype(int) + top) // (2 * top)  # exact, with halves rounded up
+        wide = image.astype(np.uint16)
+        for copy in (image, wide * 16, wide * 257, (wide * 16).astype(">u2"), image / np.float32(255) - 1):
+            np.testing.assert_array_equal(scale_to_bytes(copy), expected)
+
+
+def test_memory_order_does_not_matter():
+    image = np.random.default_rng(0).integers(0, 200, (5, 7), np.uint8)
+    np.testing.assert_array_equal(scale_to_bytes(image.T[::-1]), scale_to_bytes(image).T[::-1])
+
+
+@pytest.mark.parametrize(
+    "image", [np.array([[0, np.nan]]), np.array([[0, np.inf]]), np.zeros((0, 3)), np.ones((2, 2), complex)]
+)
+def test_refusals(image):
+    with pytest.raises(InputError):
+        scale_to_bytes(image)
+
+
+def test_resize_averages_blocks_and_stretches():
+    image = np.random.default_rng(0).integers(0, 256, (8, 12), np.uint8)
+    assert np.abs(resize(image, 4) - image.reshape(4, 2, 4, 3).mean(axis=(1, 3))).max() <= 0.5
+    assert resize(np.array([[0, 200]], np.uint8), 4).tolist() == [[0, 50, 150, 200]] * 4
+
+
+@pytest.mark.parametrize("shape", [(64, 96), (45, 201), (1, 7)])
+def test_a_thumbnail_averages_the_pixels_that_each_block_touches(shape):
+    image = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+    rows, columns = ([slice(i * n // 32, -(-(i + 1) * n // 32)) for i in range(32)] for n in shape)
+    expected = [[image[r, c].mean() for c in columns] for r in rows]
+    assert np.abs(thumbnail(image) - np.array(expected)).max() <= 0.5
