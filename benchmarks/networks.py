@@ -1,0 +1,253 @@
+"""Whole networks, losses and optimisers against PyTorch: channels-last, with fused optimisers, in eager mode.
+
+Each pair starts from the same weights. A training step is forward, loss, backward and the optimiser's update.
+"""
+
+import functools
+import multiprocessing
+import sys
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+
+import numba
+import numpy as np
+
+import optim
+import scratchnet
+from benchmarks._timing import close, race, wanted
+from scratchnet import Tensor, models, nn, ops
+
+rng = np.random.default_rng(0)
+
+
+def normal(*shape):
+    return rng.standard_normal(shape, np.float32)
+
+
+def in_torch(array):
+    import torch
+
+    tensor = torch.from_numpy(array)
+    return tensor.contiguous(memory_format=torch.channels_last) if array.ndim == 4 else tensor
+
+
+def twin(ours, name, **options):
+    import torch
+
+    from tests.oracles import torch_models
+
+    theirs = torch_models.twin_of(ours, getattr(torch_models, name)(**options))
+    for layer in theirs.modules():
+        if isinstance(layer, torch.nn.Conv2d | torch.nn.ConvTranspose2d):
+            layer.to(memory_format=torch.channels_last)
+    return theirs
+
+
+def our_step(model, loss, x, y, optimizer="Adam", **settings):
+    optimiser = getattr(optim, optimizer)(model.parameters(), **settings)
+    return functools.partial(nn.train_step, model, optimiser, loss, nn.Examples(x, y))
+
+
+def their_step(model, loss, x, y, optimizer="Adam", **settings):
+    import torch
+
+    optimiser = getattr(torch.optim, optimizer)(model.parameters(), fused=True, **settings)
+    x, y = in_torch(x), in_torch(y)
+
+    def step():
+        optimiser.zero_grad()
+        value = loss(model(x), y)
+        value.backward()
+        optimiser.step()
+        return value.item()
+
+    return step
+
+
+def vgg16():
+    import torch
+
+    labels = {batch: f"VGG16 inference, {batch} x 224 x 224" for batch in (1, 4)}
+    if not any(map(wanted, labels.values())):
+        return
+    ours = models.VGG16().eval()
+    theirs = twin(ours, "VGG16")
+    for batch, label in labels.items():
+        if wanted(label):
+            x = normal(batch, 3, 224, 224)
+            with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+                frozen = torch.jit.optimize_for_inference(
+                    torch.jit.trace(theirs, in_torch(x), check_trace=False)
+                )
+            forms = {"PyTorch": theirs, "PyTorch, frozen": frozen}
+            peers = {
+                name: torch.no_grad()(functools.partial(form, in_torch(x))) for name, form in forms.items()
+            }
+            race(label, functools.partial(nn.predict, ours, x), peers, close(1e-4))
+
+
+def unet_step(side, batch, size, widths):
+    """Our step or PyTorch's, on the same weights and batch."""
+    scratchnet.manual_seed(0)
+    model, x = models.UNet(widths=widths), np.random.default_rng(0).random((batch, 1, size, size), np.float32)
+    masks = (x > 0.7).astype(np.float32)
+    if side == "ours":
+        losses, sigmoid, make_step = nn, ops.sigmoid, our_step
+    else:
+        from tests.oracles import torch_ops
+
+        model, losses, sigmoid, make_step = (
+            twin(model, "UNet", widths=widths),
+            torch_ops,
+            torch_ops.sigmoid,
+            their_step,
+        )
+
+    def loss(logits, masks):
+        return losses.binary_cross_entropy_with_logits(logits, masks) + losses.dice_loss(
+            sigmoid(logits), masks
+        )
+
+    return make_step(model, loss, x, masks)
+
+
+UNETS = [(16, 128, (16, 32, 64, 128)), (2, 256, (32, 64, 128, 256, 512)), (8, 64, (8, 16, 32))]
+
+
+def unet():
+    for batch, size, widths in UNETS:
+        if wanted(label := f"UNet step, {batch} x {size} x {size}, widths {widths[0]} to {widths[-1]}"):
+            ours, theirs = (unet_step(side, batch, size, widths) for side in ("ours", "PyTorch"))
+            race(label, ours, {"PyTorch": theirs}, close(1e-4))
+
+
+def isolated_cnn():
+    from tests.oracles import torch_ops
+
+    if wanted(label := "22-layer CNN step, 32 x 227 x 227"):
+        model, batch = models.IsolatedCNN(22), (normal(32, 3, 227, 227), rng.integers(4, size=32))
+        model.head[5].p = 0.0  # the two libraries would drop different units
+        sgd = {"optimizer": "SGD", "lr": 1e-3, "momentum": 0.9, "weight_decay": 1e-4}
+        theirs = their_step(twin(model, "IsolatedCNN", dropout=0.0), torch_ops.cross_entropy, *batch, **sgd)
+        race(label, our_step(model, nn.cross_entropy, *batch, **sgd), {"PyTorch": theirs}, close(1e-4))
+
+
+def capsnet():
+    for batch, sizes in ((8, {"size": 64, "width": 64}), (16, {"size": 28, "width": 256, "classes": 10})):
+        if wanted(
+            label := f"CapsNet step, {batch} x {sizes['size']} x {sizes['size']}, width {sizes['width']}"
+        ):
+            model = models.CapsNet(**sizes)
+            theirs = twin(model, "CapsNet", **sizes)
+            data = (
+                rng.random((batch, 1, sizes["size"], sizes["size"]), np.float32),
+                rng.integers(3, size=batch),
+            )
+            peer = their_step(theirs, theirs.loss, *data)
+            race(label, our_step(model, model.loss, *data), {"PyTorch": peer}, close(1e-4))
+
+
+def gru():
+    import torch
+
+    from tests.oracles import torch_models
+
+    for batch, steps, features, hidden in ((64, 48, 1, 128), (64, 4, 128, 256), (16, 100, 32, 32)):
+        if wanted(label := f"GRU step, {batch} x {steps} steps, {features} to {hidden}"):
+            model = nn.GRU(features, hidden, batch_first=True)
+            theirs = torch_models.twin_of(model, torch.nn.GRU(features, hidden, batch_first=True))
+            data = normal(batch, steps, features), normal(batch, hidden)
+            ours = our_step(model, lambda states, y: nn.mse_loss(states[1][0], y), *data)
+            peer = their_step(theirs, lambda states, y: torch.nn.functional.mse_loss(states[1][0], y), *data)
+            race(label, ours, {"PyTorch": peer}, close(1e-4))
+
+
+def losses():
+    from tests.oracles import torch_ops
+
+    def gradient(loss, x, truth):
+        x.grad = None
+        loss(x, truth).backward()
+        return x.grad.numpy()
+
+    pixels = [(2, 1, 8, 8), (16, 1, 128, 128), (8, 4, 256, 256)]
+    shapes = dict.fromkeys(
+        ["binary_cross_entropy_with_logits", "binary_cross_entropy", "dice_loss", "mse_loss"], pixels
+    )
+    shapes |= {
+        "cross_entropy": [(32, 4), (256, 1000), (8, 4, 256, 256)],
+        "margin_loss": [(16, 3), (128, 10), (1024, 100)],
+    }
+    for name, sizes in shapes.items():
+        for shape in sizes:
+            if wanted(label := f"{name}, {'x'.join(map(str, shape))}"):
+                x = in_torch(rng.uniform(0.01, 0.99, shape).astype(np.float32))
+                by_class = name in ("cross_entropy", "margin_loss")
+                truth = x.argmin(dim=1) if by_class else x.roll(1, 0).round()
+                ours = functools.partial(gradient, getattr(nn, name), Tensor(x.numpy(), True), truth.numpy())
+                theirs = functools.partial(gradient, getattr(torch_ops, name), x.requires_grad_(), truth)
+                race(label, ours, {"PyTorch": theirs}, close(1e-4))
+
+
+def optimisers():
+    import torch
+
+    networks = {"one Linear": lambda: nn.Linear(8, 4), "UNet": models.UNet, "CapsNet": models.CapsNet}
+    for name in ("SGD", "Adam", "AdamW", "clip_grad_norm"):
+        for network, build in networks.items():
+            if not wanted(label := f"{name} on {network}"):
+                continue
+            ours = build().parameters()
+            theirs = [torch.tensor(parameter.numpy(), requires_grad=True) for parameter in ours]
+            for mine, other in zip(ours, theirs, strict=True):
+                mine.grad, other.grad = mine.detach() + 1, other.detach() + 1
+            if name == "clip_grad_norm":
+                step = lambda ours=ours: optim.clip_grad_norm(ours, 1.0).item()  # noqa: E731
+                peer = lambda theirs=theirs: torch.nn.utils.clip_grad_norm_(theirs, 1.0, foreach=True).item()  # noqa: E731
+                race(label, step, {"PyTorch": peer}, close(1e-3))
+                continue
+            settings = {"momentum": 0.9} if name == "SGD" else {}
+            step = getattr(optim, name)(ours, **settings).step
+            peer = getattr(torch.optim, name)(theirs, fused=True, **settings).step
+
+            def agree(*_, ours=ours, theirs=theirs):
+                return close(1e-5)([p.numpy() for p in ours], [p.detach().numpy() for p in theirs])
+
+            race(label, step, {"PyTorch": peer}, agree)
+
+
+def peak_megabytes(side, unet, steps):
+    """In a fresh process: how far the peak resident memory has risen after each number of steps."""
+    import resource
+
+    def peak():
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+
+    unet_step(side, 1, 32, unet[2])()  # loads all the code
+    start, step, peaks = peak(), unet_step(side, *unet), []
+    for count in range(1, max(steps) + 1):
+        step()
+        peaks += [peak() - start] if count in steps else []
+    return peaks
+
+
+def memory():
+    def measure(*arguments):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as process:
+            return process.submit(peak_megabytes, *arguments).result()
+
+    if wanted(label := "peak memory of UNet steps, 16 x 128 x 128"):
+        (ours,), (theirs,) = (measure(side, UNETS[0], [5]) for side in ("ours", "PyTorch"))
+        print(f"  {label:<52}{theirs / ours:8.2f}x  {ours:10.0f} MB  {theirs:10.0f} MB PyTorch")
+    if wanted(label := "peak memory after 10 and 1000 steps, 8 x 64 x 64"):
+        print(f"  {label:<52}", "{:21.1f} MB  {:10.1f} MB".format(*measure("ours", UNETS[2], [10, 1000])))
+
+
+def run():
+    import torch
+
+    torch.set_num_threads(numba.get_num_threads())
+    for rows in (vgg16, unet, isolated_cnn, capsnet, gru, losses, optimisers):
+        rows()
+    if sys.platform != "win32":
+        memory()

@@ -1,0 +1,65 @@
+"""The 19-, 22- and 25-layer "isolated" CNNs, so called because they are trained from scratch.
+
+The paper that feeds their features to an SVM gives only the layer counts and the feature lengths: 6144, 216
+and 24. The stages below are a reconstruction that reproduces all six numbers. The head is less certain.
+"""
+
+from scratchnet import nn
+from scratchnet.nn.init import glorot_uniform
+from scratchnet.tensor import Tensor
+
+# channels, kernel size, stride, padding
+STAGES = ((128, 6, 4, 0), (96, 6, 1, 2), (96, 2, 1, 2), (24, 6, 1, 2), (24, 6, 1, 2))
+# layers (counted as MATLAB does, with input, softmax and output) -> stages, and the head's convolution
+DESIGNS = {19: (3, (24, 6, 1, 2)), 22: (4, (24, 6, 1, 2)), 25: (5, (32, 4, 1, 2))}
+
+
+class IsolatedCNN(nn.Module):
+    """(N, in_channels, size, size) -> logits (N, classes). `features(x)` is the last pooling layer's map."""
+
+    def __init__(self, layers: int = 22, classes: int = 4, in_channels: int = 3, size: int = 227) -> None:
+        if layers not in DESIGNS:
+            raise ValueError(f"IsolatedCNN: layers must be 19, 22 or 25, not {layers!r}")
+        count, head = DESIGNS[layers]
+        if _head_side(layers, size) < 1:
+            smallest = next(side for side in range(228) if _head_side(layers, side) > 0)
+            raise ValueError(f"IsolatedCNN: {layers} layers need a size of at least {smallest}, not {size}")
+        self.input_shape = (in_channels, size, size)
+
+        stages: list[nn.Module] = []
+        channels = in_channels
+        for stage in STAGES[:count]:
+            norm = [] if stages else [nn.LocalResponseNorm(5, alpha=1e-4, beta=0.75, k=2.0)]
+            stages += [nn.Conv2d(channels, *stage, init=glorot_uniform), nn.ReLU(), *norm, nn.MaxPool2d(2)]
+            channels = stage[0]
+        self.features = nn.Sequential(*stages)
+        self.head = nn.Sequential(
+            *(
+                nn.Conv2d(channels, *head, init=glorot_uniform),
+                nn.ReLU(),
+                nn.BatchNorm(head[0]),
+                nn.Flatten(),
+            ),
+            *(
+                nn.Linear(head[0] * _head_side(layers, size) ** 2, 512),
+                nn.Dropout(0.3),
+                nn.Linear(512, classes),
+            ),
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.shape[1:] != self.input_shape:
+            raise ValueError(
+                f"IsolatedCNN: it was built for batches of {self.input_shape}, not for {x.shape}"
+            )
+        return self.head(self.features(x))
+
+
+def _head_side(layers: int, side: int) -> int:
+    """The side of the head's map, or 0 if the image shrinks to nothing on the way."""
+    count, head = DESIGNS[layers]
+    for index, (_, kernel, stride, padding) in enumerate((*STAGES[:count], head)):
+        side = ((side + 2 * padding - kernel) // stride + 1) // (2 if index < count else 1)
+        if side < 1:
+            return 0
+    return side

@@ -1,0 +1,62 @@
+"""Running a network on NumPy arrays."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from scratchnet.kernels import to_device
+from scratchnet.modes import no_grad
+from scratchnet.nn.module import Module
+from scratchnet.tensor import Tensor
+
+Arrays = np.ndarray | tuple[np.ndarray, ...]
+
+
+def predict(model: Module, inputs: Arrays, batch_size: int = 32) -> Any:
+    """The model's outputs for all rows of `inputs`, as NumPy arrays, with dropout off and no graph.
+
+    A tuple of inputs is passed as several arguments, and a model that returns a tuple gives a tuple.
+    """
+    inputs = as_tuple(inputs)
+    with evaluating(model):
+        starts = range(0, count_rows("predict", inputs), batch_size)
+        return join([run(model, tuple(x[start : start + batch_size] for x in inputs)) for start in starts])
+
+
+def run(model: Module, inputs: tuple[np.ndarray, ...]) -> Any:
+    first = next(iter(model.parameters()), None)
+    dtype, device = (np.float32, "cpu") if first is None else (first.dtype, first.device)
+    return model(*[Tensor(to_device(np.asarray(x, dtype), device)) for x in inputs])
+
+
+@contextlib.contextmanager
+def evaluating(model: Module) -> Iterator[None]:
+    """`model.eval()` and `no_grad()` for one block. Each layer then goes back to the mode that it was in."""
+    modes = [(module, module.training) for _, module in model.named_modules()]
+    model.eval()
+    try:
+        with no_grad():
+            yield
+    finally:
+        for module, mode in modes:
+            module.training = mode
+
+
+def join(batches: list[Any]) -> Any:
+    """The outputs of several batches, each a tensor or a tuple of them, as one array or a tuple of them."""
+    if isinstance(batches[0], Tensor):
+        return np.concatenate([batch.numpy() for batch in batches])
+    return tuple(join([*parts]) for parts in zip(*batches, strict=True))
+
+
+def as_tuple(arrays: Any) -> tuple[np.ndarray, ...]:
+    return tuple(map(np.asarray, arrays if isinstance(arrays, tuple) else (arrays,)))
+
+
+def count_rows(caller: str, arrays: tuple[np.ndarray, ...]) -> int:
+    shapes = [array.shape for array in arrays]
+    if len({shape[:1] for shape in shapes}) != 1 or shapes[0][:1] in ((), (0,)):
+        raise ValueError(f"{caller}: the arrays need the same number of rows, at least one, but are {shapes}")
+    return shapes[0][0]

@@ -1,0 +1,48 @@
+"""Starting weights, scaled so that the signal neither dies nor explodes on its way through many layers.
+
+A unit that adds `fan_in` inputs multiplies their variance by fan_in * Var(w); on the way back, the gradient's
+is multiplied by fan_out * Var(w). Each function here is `(shape, fan_in, fan_out) -> float32 array`, and any
+such function can be a layer's `init`.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from scratchnet import random
+
+Shape = tuple[int, ...]
+Initialiser = Callable[[Shape, float, float], np.ndarray]
+
+
+def glorot_uniform(shape: Shape, fan_in: float, fan_out: float) -> np.ndarray:
+    """Var(w) = 2 / (fan_in + fan_out), a compromise between the two directions (Glorot and Bengio 2010)."""
+    return uniform(shape, math.sqrt(6 / (fan_in + fan_out)))
+
+
+def glorot_normal(shape: Shape, fan_in: float, fan_out: float) -> np.ndarray:
+    return normal(shape, math.sqrt(2 / (fan_in + fan_out)))
+
+
+def he_uniform(shape: Shape, fan_in: float, fan_out: float) -> np.ndarray:
+    """Var(w) = 2 / fan_in, which makes up for the half of the signal that ReLU removes (He et al. 2015)."""
+    return uniform(shape, math.sqrt(6 / fan_in))
+
+
+def he_normal(shape: Shape, fan_in: float, fan_out: float) -> np.ndarray:
+    return normal(shape, math.sqrt(2 / fan_in))
+
+
+def zeros(shape: Shape, fan_in: float, fan_out: float) -> np.ndarray:
+    """For weights that are about to be loaded."""
+    return np.zeros(shape, np.float32)
+
+
+def uniform(shape: Shape, bound: float) -> np.ndarray:
+    """Uniform on (-bound, bound), so with variance bound² / 3."""
+    return (random.generator().random(shape, np.float32) - 0.5) * (2 * bound)
+
+
+def normal(shape: Shape, deviation: float) -> np.ndarray:
+    return random.generator().standard_normal(shape, np.float32) * deviation

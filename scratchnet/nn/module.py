@@ -1,0 +1,197 @@
+"""A network is a tree of modules, whose leaves hold the weights."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from scratchnet.kernels import Array, device_of, require_device, to_host
+from scratchnet.kernels.layout import move
+from scratchnet.kernels.strides import empty_in_order, order_of
+from scratchnet.tensor import Tensor
+
+Kind = TypeVar("Kind")
+Watcher = Callable[[str, "Module", Any], Any]
+
+
+class Parameter(Tensor):
+    """A tensor that is learned. Set its `requires_grad` to False to freeze it."""
+
+    def __init__(self, data: Array, requires_grad: bool = True) -> None:
+        super().__init__(data, requires_grad)
+
+
+class Buffer(Tensor):
+    """A tensor that is saved and moved with the weights, but gets no gradient: a running mean, say."""
+
+
+class Counter:
+    """A whole number that is saved with the weights, and stays on the host."""
+
+    def __init__(self) -> None:
+        self.data = np.zeros((), np.int64)
+
+
+class Module:
+    """Subclass it, assign layers and parameters as attributes, and write `forward`.
+
+    Plain lists and dicts of layers count too. Names are PyTorch's: `self.down[0].weight` is "down.0.weight".
+    """
+
+    training = True
+    _watchers: tuple[Callable[[Any], Any], ...] = ()
+
+    def forward(self, *inputs: Any, **options: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} has no forward()")
+
+    def __call__(self, *inputs: Any, **options: Any) -> Any:
+        output = self.forward(*inputs, **options)
+        for watcher in self._watchers:
+            replacement = watcher(output)
+            output = output if replacement is None else replacement
+        return output
+
+    def named_modules(self) -> Iterator[tuple[str, "Module"]]:
+        """This module, under the name "", and all that are inside it."""
+        return _once_each(_find(self, Module))
+
+    def named_parameters(self) -> Iterator[tuple[str, Parameter]]:
+        return _once_each(_find(self, Parameter))
+
+    def parameters(self) -> list[Parameter]:
+        return [parameter for _, parameter in self.named_parameters()]
+
+    def zero_grad(self) -> None:
+        for parameter in self.parameters():
+            parameter.grad = None
+
+    def train(self, mode: bool = True) -> Self:
+        """Switch on dropout and batch statistics, as they are when a module is made."""
+        for _, module in self.named_modules():
+            module.training = mode
+        return self
+
+    def eval(self) -> Self:
+        return self.train(False)
+
+    def to(self, device: str) -> Self:
+        """Move the weights to "cpu" or "cuda", in place. An optimiser's state follows at its next step."""
+        require_device(device)
+        return self._convert(lambda array: move(array, device))
+
+    def astype(self, dtype: Any) -> Self:
+        """Hold the weights as float32 or float64, in place."""
+        if np.dtype(dtype) not in (np.float32, np.float64):
+            raise TypeError(f"astype: weights are float32 or float64, not {np.dtype(dtype)}")
+        return self._convert(lambda array: move(to_host(array).astype(dtype), device_of(array)))
+
+    def _convert(self, convert: Callable[[Array], Array]) -> Self:
+        tensors = [tensor for _, tensor in _once_each(_find(self, Tensor)) if isinstance(tensor, STATE)]
+        converted = [convert(tensor.data) for tensor in tensors]  # if memory runs out, nothing has changed
+        for tensor, array in zip(tensors, converted, strict=True):
+            tensor.data = array
+            if tensor.grad is not None:
+                tensor.grad = Tensor(convert(tensor.grad.data))
+        return self
+
+    def state_dict(self) -> dict[str, np.ndarray]:
+        """NumPy copies of the parameters, buffers and counters, with PyTorch's keys and shapes."""
+        return {name: np.array(to_host(item.data), order="C") for name, item in _find(self, STATE)}
+
+    def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
+        """Copy in the arrays of `state`, which may be PyTorch's. If they do not fit, nothing is changed.
+
+        With `strict=False`, keys may be missing or left over, as long as some match.
+        """
+        own: dict[str, Any] = dict(_find(self, STATE))
+        given = {name: _as_array(state[name]) for name in own if name in state}
+        faults = [
+            f"{name} has shape {array.shape}, not {own[name].data.shape}"
+            for name, array in given.items()
+            if array.shape != own[name].data.shape
+        ]
+        faults += [
+            f"{name} holds {array.dtype}" for name, array in given.items() if array.dtype.kind not in "fiu"
+        ]
+        if strict or not given:
+            faults += [f"{name} is missing" for name in own if name not in state]
+            faults += [f"{name} is unexpected" for name in state if name not in own]
+        if faults:
+            raise ValueError(f"the state dict does not fit this {type(self).__name__}: {'; '.join(faults)}")
+        for name, array in given.items():
+            own[name].data = copy_like(array, own[name].data)
+
+    @contextlib.contextmanager
+    def watch(self, watcher: Watcher) -> Iterator[None]:
+        """Within the block, call `watcher(name, module, output)` whenever a module in this one has run.
+
+        What it returns, unless None, takes the place of that output.
+        """
+        before = [(name, module, module._watchers) for name, module in self.named_modules()]
+        for name, module, watchers in before:
+            module._watchers = (*watchers, functools.partial(watcher, name, module))
+        try:
+            yield
+        finally:
+            for _, module, watchers in before:
+                module._watchers = watchers
+
+
+class Sequential(Module):
+    """Each layer takes the output of the one before. A slice is a `Sequential` that shares the layers."""
+
+    def __init__(self, *layers: Module) -> None:
+        for index, layer in enumerate(layers):
+            if not isinstance(layer, Module):
+                raise TypeError(f"Sequential: item {index} is a {type(layer).__name__}, not a Module")
+            setattr(self, str(index), layer)
+
+    def __iter__(self) -> Iterator[Module]:
+        return (layer for name, layer in vars(self).items() if name.isdigit())
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __getitem__(self, index: int | slice) -> Any:
+        layers = [*self]
+        return Sequential(*layers[index]) if isinstance(index, slice) else layers[index]
+
+    def forward(self, x: Tensor) -> Tensor:
+        for layer in self:
+            x = layer(x)
+        return x
+
+
+STATE: Any = (Parameter, Buffer, Counter)
+
+
+def copy_like(values: np.ndarray, model: Array) -> Array:
+    """A copy of `values` with the dtype, memory order and device of `model`."""
+    copy = empty_in_order(model.shape, order_of(model.strides), model.dtype, "cpu")
+    copy[...] = values
+    return move(copy, device_of(model))
+
+
+def _as_array(value: Any) -> np.ndarray:
+    return value.numpy() if isinstance(value, Tensor) else np.asarray(value)
+
+
+def _find(value: Any, kind: type[Kind], name: str = "") -> Iterator[tuple[str, Kind]]:
+    """Everything of that kind in a module, or in a list or dict of them, with its dotted name."""
+    if isinstance(value, kind):
+        yield name, value
+    if isinstance(value, Module):
+        value = vars(value)
+    if isinstance(value, dict | list | tuple):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _find(item, kind, f"{name}.{key}" if name else str(key))
+
+
+def _once_each(named: Iterator[tuple[str, Kind]]) -> Iterator[tuple[str, Kind]]:
+    """A shared layer or weight is listed under its first name only."""
+    first: dict[int, tuple[str, Kind]] = {}
+    for name, item in named:
+        first.setdefault(id(item), (name, item))
+    return iter(first.values())

@@ -1,0 +1,171 @@
+"""The training loop."""
+
+import math
+import os
+import sys
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from scratchnet import random
+from scratchnet.nn.checkpoint import SavedRun, State
+from scratchnet.nn.examples import Examples
+from scratchnet.nn.history import History
+from scratchnet.nn.inference import evaluating, join, run
+from scratchnet.nn.layers import require_sizes
+from scratchnet.nn.module import Module
+from scratchnet.tensor import Tensor
+
+Loss = Callable[..., Tensor]
+
+
+class Optimizer(Protocol):
+    """What `fit` needs of an optimiser. SGD, Adam and AdamW are in the `optim` package."""
+
+    def zero_grad(self) -> None: ...
+    def step(self, lr_factor: float = 1.0) -> None: ...
+    def settings(self) -> dict[str, Any]: ...
+    def state_dict(self) -> State: ...
+    def load_state_dict(self, state: Mapping[str, np.ndarray]) -> None: ...
+
+
+class DivergedError(FloatingPointError):
+    """A loss or a weight has become NaN or infinite."""
+
+
+def fit(
+    model: Module,
+    optimizer: Optimizer,
+    loss: Loss,
+    train: Examples,
+    validation: Examples | None = None,
+    *,
+    epochs: int,
+    batch_size: int = 32,
+    augment: Callable[..., Any] | None = None,
+    schedule: Callable[[int, int], float] | None = None,
+    score: Callable[..., float] | None = None,
+    patience: int | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: bool = True,
+) -> History:
+    """Minimise `loss(model(*inputs), *targets)`, and leave the model in eval mode with its best weights.
+
+    augment     `augment(inputs, targets, generator)` changes each training batch, and returns both tuples
+    schedule    `schedule(step, steps)` multiplies the learning rate
+    score       `score(outputs, *targets)` on all validation rows, as NumPy arrays; the highest is best.
+                Without it the validation loss decides, and without `validation` the last epoch is kept
+    patience    stop when this many epochs have passed since the best
+    checkpoint  a file that is written after every epoch. If it exists, the run goes on from there, and ends
+                with the weights that an unbroken run would have
+    """
+    require_sizes("fit", epochs=epochs, batch_size=batch_size, patience=1 if patience is None else patience)
+    _check_validation(train, validation, needed=patience is not None or score is not None)
+    history, best = History(), State()
+    if checkpoint:
+        data = [examples.checksum() for examples in (train, validation) if examples is not None]
+        saved = SavedRun(checkpoint, model, optimizer, data=data, score=score is not None)
+        history, best = saved.resume()
+
+    steps = train.count_batches(batch_size)  # in one epoch
+    try:
+        while history.epochs < epochs and history.epochs - history.best_epoch < (patience or math.inf):
+            start, first = time.perf_counter(), history.epochs * steps
+            factors = [schedule(first + step, epochs * steps) if schedule else 1.0 for step in range(steps)]
+            with _bar(f"epoch {history.epochs + 1}/{epochs}", steps, progress) as bar:
+                batches = train.batches(batch_size, random.generator().permutation(len(train)))
+                total = 0.0
+                model.train()
+                for batch, factor in zip(batches, factors, strict=True):
+                    if augment:
+                        batch = Examples(*augment(batch.inputs, batch.targets, random.generator()))
+                    total += len(batch) * train_step(model, optimizer, loss, batch, factor)
+                    bar.update()
+                history.loss.append(total / len(train))
+                if validation is not None:
+                    _validate(model, loss, score, validation, batch_size, history)
+                bar.set_postfix(history.latest())
+            history.seconds.append(time.perf_counter() - start)
+
+            weights = model.state_dict()
+            for name, values in (weights | history.latest()).items():
+                _require_finite(name, values)
+            best = weights if history.best_epoch == history.epochs else best
+            if checkpoint:
+                saved.save(history, weights, best)
+    except (DivergedError, MemoryError, KeyboardInterrupt) as error:
+        if checkpoint and Path(checkpoint).exists():
+            error.add_note(f"The last good epoch is kept in {checkpoint}.")
+        raise
+    model.load_state_dict(best)
+    model.eval()
+    return history
+
+
+def train_step(
+    model: Module, optimizer: Optimizer, loss: Loss, batch: Examples, lr_factor: float = 1.0
+) -> float:
+    """One step downhill. Only the batch goes to the model's device, and only the loss comes back."""
+    optimizer.zero_grad()
+    value = loss(run(model, batch.inputs), *batch.targets)
+    value.backward()
+    number = value.item()
+    _require_finite("the loss", number)
+    optimizer.step(lr_factor)
+    return number
+
+
+def _validate(
+    model: Module, loss: Loss, score: Any, validation: Examples, batch_size: int, history: History
+) -> None:
+    total, outputs = 0.0, []
+    with evaluating(model):
+        for batch in validation.batches(batch_size, np.arange(len(validation))):
+            output = run(model, batch.inputs)
+            total += len(batch) * loss(output, *batch.targets).item()
+            outputs += [output] if score else []
+    history.validation_loss.append(total / len(validation))
+    if score:
+        history.validation_score.append(float(score(join(outputs), *validation.targets)))
+
+
+def _check_validation(train: Examples, validation: Examples | None, needed: bool) -> None:
+    if not isinstance(train, Examples) or not isinstance(validation, Examples | None):
+        raise TypeError("fit: give the training and validation rows as nn.Examples(inputs, targets, groups)")
+    if validation is None:
+        if needed:
+            raise ValueError("fit: `patience` and `score` need `validation` examples")
+    elif train.groups is not None and validation.groups is not None:
+        shared = np.intersect1d(train.groups, validation.groups)
+        if shared.size:
+            raise ValueError(
+                f"fit: {shared.size} groups, such as {shared[0]}, are in both the training and validation "
+                "examples, so validation would reward remembering them. Split by group."
+            )
+
+
+def _require_finite(name: str, values: Any) -> None:
+    if not np.isfinite(values).all():
+        raise DivergedError(
+            f"training stopped: {name} is NaN or infinite. "
+            "Check the data for NaN, lower the learning rate, or clip with the optimiser's max_grad_norm."
+        )
+
+
+def _bar(title: str, steps: int, shown: bool) -> Any:
+    """Outside a terminal it is redrawn seldom, so that a log file stays short."""
+    from tqdm import tqdm
+
+    interval = 0.2 if sys.stderr.isatty() else 30
+    return tqdm(
+        desc=title,
+        total=steps,
+        unit="batch",
+        disable=not shown,
+        mininterval=interval,
+        maxinterval=30,
+        delay=1e-9,
+    )

@@ -1,0 +1,33 @@
+"""Every op and loss, with its gradients, from the table of the parity tests."""
+
+from functools import partial
+
+import numpy as np
+
+import scratchnet
+from scratchnet import check, ops
+from tests.ops.calls import CALLS, OURS, Draw
+
+
+def value_and_gradients(function, inputs, device):
+    value, pullback = check.with_gradients(function, device)(*inputs)
+    upstream = np.random.default_rng(0).standard_normal(value.shape).astype(value.dtype)
+    return [value, *pullback(upstream).values()]
+
+
+def from_the_table(name, device, large):
+    draws = [Draw(seed, "tiny", np.float32) for seed in range(2)]
+    if large:
+        draws += [Draw(seed, size, np.float32) for size in ("small", "large") for seed in range(4)]
+        draws.append(Draw(0, "small", np.float64))
+    calls = [CALLS[name](draw) for draw in draws]
+    return [value_and_gradients(partial(function, OURS), inputs, device) for function, *inputs in calls]
+
+
+CASES = {f"op_{name}": partial(from_the_table, name) for name in CALLS}
+
+
+def case_op_dropout(device, large):
+    scratchnet.manual_seed(0)
+    x = Draw(0, "large" if large else "tiny", np.float32).image()
+    return value_and_gradients(lambda x: ops.dropout(x, 0.3, True), [x], device)

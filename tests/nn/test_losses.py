@@ -1,0 +1,81 @@
+"""Worked examples, extremes and bad input. The comparison with PyTorch is in tests/ops/test_parity.py."""
+
+import numpy as np
+import pytest
+
+from scratchnet import Tensor, nn
+
+
+def tensor(values):
+    return Tensor(np.array(values, np.float32), requires_grad=True)
+
+
+def test_class_weights_make_a_weighted_mean():
+    logits = tensor(np.log([[0.5, 0.5], [0.75, 0.25]]))
+    assert nn.cross_entropy(logits, [0, 1]).item() == pytest.approx((np.log(2) + np.log(4)) / 2)
+    assert nn.cross_entropy(logits, [0, 1], [1, 3]).item() == pytest.approx((np.log(2) + 3 * np.log(4)) / 4)
+
+
+def test_huge_and_masked_logits_stay_finite():
+    logits = tensor([[1e4, 0, -np.inf]])
+    loss = nn.cross_entropy(logits, [1])
+    loss.backward()
+    assert (loss.item(), logits.grad.numpy().tolist()) == (1e4, [[1, -1, 0]])
+
+    logits = tensor([1e4, -1e4, 1e4, -1e4])
+    loss = nn.binary_cross_entropy_with_logits(logits, [0, 1, 1, 0])
+    loss.backward()
+    assert (loss.item(), logits.grad.numpy().tolist()) == (5e3, [0.25, -0.25, 0, 0])
+
+
+def test_a_sure_probability_costs_0_or_100():
+    assert nn.binary_cross_entropy(tensor([0, 1]), [0, 1]).item() == 0
+    assert nn.binary_cross_entropy(tensor([0, 1]), [1, 0]).item() == 100
+
+
+def test_nan_reaches_every_loss():
+    x = tensor([[[np.nan], [0.5]]])
+    for loss in (nn.mse_loss, nn.dice_loss, nn.binary_cross_entropy, nn.binary_cross_entropy_with_logits):
+        assert np.isnan(loss(x, np.ones(x.shape)).item())
+    for loss in (nn.cross_entropy, nn.margin_loss):
+        assert np.isnan(loss(x[:, :, 0], [1]).item())
+
+
+def test_dice_by_image_and_pooled():
+    p, t = tensor([[[[1, 1, 0]]], [[[0, 0, 0]]]]), np.array([[[1, 0, 0]], [[0, 0, 0]]], bool)
+    assert nn.dice_loss(p, t).item() == pytest.approx((1 - 3 / 4 + 0) / 2)  # two empty masks agree
+    assert nn.dice_loss(p, t, pooled=True).item() == pytest.approx(1 - 3 / 4)
+    assert nn.dice_loss(p[:, 0], t).item() == nn.dice_loss(p, t).item()
+
+
+def test_margin_loss():
+    assert nn.margin_loss(tensor([[0.5, 0.3], [0.1, 0.9]]), [0, 1]).item() == pytest.approx(
+        (0.4**2 + 0.2**2 / 2) / 2
+    )
+
+
+def test_a_column_against_a_row_is_not_broadcast():
+    assert nn.mse_loss(tensor([[1], [2]]), [1, 4]).item() == 2
+
+
+@pytest.mark.parametrize(
+    ("loss", "shape", "truth", "message"),
+    [
+        (nn.cross_entropy, (2, 3), [0, 3], r"cross_entropy: labels run from 0 to 3, .* \(2, 3\)"),
+        (nn.cross_entropy, (2, 3), [-1, 0], "from -1"),
+        (nn.cross_entropy, (2, 3), [0, 1, 2], r"\(2, 3\) .* \(3,\)"),
+        (nn.cross_entropy, (2, 3), ["glioma", "none"], "class numbers"),
+        (nn.cross_entropy, (2, 3), [0.5, 1.0], "class numbers"),
+        (nn.cross_entropy, (0, 3), [], r"\(0, 3\)"),
+        (lambda z, y: nn.cross_entropy(z, y, [1, 2]), (2, 3), [0, 1], r"weight \(2,\)"),
+        (nn.margin_loss, (2, 3, 16), [0, 1], "ops.length"),
+        (nn.mse_loss, (2,), [[1], [2]], r"mse_loss: .* \(2,\) .* \(2, 1\)"),
+        (nn.mse_loss, (2,), Tensor(np.zeros(2)), "float32 .* float64"),
+        (nn.dice_loss, (2, 2), np.ones((2, 2)), "dice_loss"),
+        (nn.dice_loss, (1, 1, 2), np.uint8([[[0, 255]]]), "dice_loss: .* 0 to 255"),
+        (nn.binary_cross_entropy_with_logits, (2,), [1, 2], "from 1 to 2"),
+    ],
+)
+def test_bad_truth_is_named(loss, shape, truth, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        loss(tensor(np.zeros(shape)), truth)
