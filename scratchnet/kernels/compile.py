@@ -3,6 +3,7 @@
 import functools
 import threading
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any, TypeVar, cast, overload
 
 import numba
@@ -21,38 +22,55 @@ _one_launch_at_a_time = threading.RLock()
 def jit(function: Function, /, **options: Any) -> Function: ...
 @overload
 def jit(**options: Any) -> Callable[[Function], Function]: ...
-def jit(function: Any = None, /, *, reorder: bool = False, **options: Any) -> Any:
+def jit(function: Any = None, /, *, fuse: bool = False, reorder: bool = False, **options: Any) -> Any:
     """Compile `function` on its first call, and keep the result on disk.
 
     Python, other compiled functions and kernels on either device may call it. It releases the GIL, and
-    division by zero gives inf or NaN, as in NumPy. `reorder=True` lets the compiler regroup sums and fuse
-    multiply-adds, which a sum needs to be vectorised; NaN and inf still behave. Other options go to Numba.
+    division by zero gives inf or NaN, as in NumPy. `fuse=True` lets a·b + c be one instruction, and
+    `reorder=True` also lets sums be regrouped, which vectorises them. Other options go to Numba.
     """
     if function is None:
-        return functools.partial(jit, reorder=reorder, **options)
-    function.options = (reorder, *sorted(options.items()))  # marks a helper, and enters the fingerprint
+        return functools.partial(jit, fuse=fuse, reorder=reorder, **options)
+    function.options = (fuse, reorder, *sorted(options.items()))  # marks a helper, and enters the fingerprint
     if numba.config.DISABLE_JIT:
         return function
-    fastmath = {"reassoc", "contract"} if reorder else False
+    fastmath = {"reassoc", "contract"} if reorder else {"contract"} if fuse else False
     compiled = numba.njit(function, nogil=True, error_model="numpy", fastmath=fastmath, **options)
     compiled._cache = CpuCache(function)
     return compiled
 
 
+def specialised(*choices: Any) -> Callable[[Function], Function]:
+    """Name a nested function after what it is built from, so that each variant has its own cache entry."""
+
+    def rename(function: Function) -> Function:
+        names = [f"{c.__module__}.{c.__qualname__}" if callable(c) else repr(c) for c in choices]
+        function.__qualname__ += "_" + "_".join(names)
+        return function
+
+    return rename
+
+
 class Kernel:
     """A function with one outer `prange` loop, which runs on the device that holds its arrays."""
 
-    def __init__(self, function: Callable[..., None], **options: Any) -> None:
+    def __init__(self, function: Callable[..., None], serial_below: int = 0, **options: Any) -> None:
         functools.update_wrapper(self, function)
-        self.function = function
-        self.on_cpu = jit(function, parallel=True, **options)
+        self.function, self.serial_below = function, serial_below
+        self.on_threads = jit(function, parallel=True, **options)
+        if serial_below:
+            twin = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
+            twin.__qualname__ = function.__qualname__ + "_serial"
+            self.on_one_thread = jit(twin, **options)
 
     def __call__(self, *arguments: Any) -> None:
         if DeviceArray in map(type, arguments):
             gpu.launch(self.function, arguments)
+        elif self.serial_below and arguments[0].size < self.serial_below:
+            self.on_one_thread(*arguments)
         else:
             with _one_launch_at_a_time:
-                self.on_cpu(*arguments)
+                self.on_threads(*arguments)
 
 
 @overload
@@ -63,7 +81,8 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
     """`jit` for a loop that runs in parallel, on CPU threads or on CUDA.
 
     The iterations of its `prange` must own their outputs. It allocates nothing and returns nothing: the
-    caller passes in the arrays to fill.
+    caller passes in the arrays to fill. If the first argument has fewer than `serial_below` elements, one thread
+    does the work: waking the others would take longer.
     """
     return functools.partial(Kernel, **options) if function is None else Kernel(function, **options)
 
@@ -80,7 +99,8 @@ class CudaKernel:
         return lambda *arguments: gpu.launch(self.function, arguments, *shape)
 
 
-cuda_kernel = CudaKernel
+def cuda_kernel(function: Any = None, /, **options: Any) -> Any:
+    return functools.partial(CudaKernel, **options) if function is None else CudaKernel(function, **options)
 
 
 def on_cuda(helper: Callable[..., Any]) -> Callable[[Function], Function]:

@@ -1,6 +1,6 @@
 """An array in GPU memory: it has a shape and views, and no arithmetic."""
 
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, Literal, NoReturn, TypeAlias
 
 import numpy as np
 
@@ -26,9 +26,12 @@ class DeviceArray:
     flags = property(lambda self: self.layout.flags)
     T = property(lambda self: self.transpose())
 
-    def reshape(self, *shape: Any) -> "DeviceArray":
+    def reshape(self, *shape: Any, copy: Literal[False] = False) -> "DeviceArray":
         """A view with another shape. Raises ValueError where that would take a copy."""
         return DeviceArray(self.layout.reshape(*shape, copy=False))
+
+    def ravel(self) -> "DeviceArray":
+        return self if len(self.shape) == 1 else self.reshape(-1)
 
     def transpose(self, *axes: Any) -> "DeviceArray":
         return DeviceArray(self.layout.transpose(*axes))

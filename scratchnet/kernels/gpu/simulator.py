@@ -2,7 +2,11 @@
 
 import ctypes
 import functools
+import math
+import sys
+import threading
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -14,6 +18,12 @@ from scratchnet.kernels.gpu.translate import Translation
 from scratchnet.kernels.pool import Pool, allocate_on_host
 
 WARP = 2  # the narrowest in which a lane can be wrong about its neighbour
+# A GPU gives inf and NaN where `math` raises, and keeps float32.
+_GPU_MATH = SimpleNamespace(
+    **vars(math) | {name: getattr(np, name) for name in ("exp", "log", "pow", "sqrt", "tanh")}
+)
+_POISON = 99  # shared memory starts with no particular value
+_declaring = threading.Lock()
 
 
 class _ThisThread:
@@ -21,6 +31,19 @@ class _ThisThread:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(cuda, name)
+
+    @property
+    def shared(self) -> Any:
+        return SimpleNamespace(array=_shared_array)
+
+
+def _shared_array(shape: Any, dtype: Any, alignment: int | None = None) -> np.ndarray:
+    """A block's array for the calling line. The simulator's own takes no `alignment`."""
+    caller = sys._getframe(1)
+    arrays = cuda.shared.array(1, np.dtype(object))
+    with _declaring:
+        arrays[0] = arrays[0] or {}
+        return arrays[0].setdefault((caller.f_code, caller.f_lasti), np.full(shape, _POISON, dtype))
 
 
 def _across_lanes(combine: Callable[..., Any], partial: Any) -> Any:
@@ -37,9 +60,10 @@ def _across_lanes(combine: Callable[..., Any], partial: Any) -> Any:
 def _translate(function: Callable[..., None]) -> Translation:
     bindings = {
         "cuda": _ThisThread(),
+        "math": _GPU_MATH,
         "WARP": WARP,
         "lane_sum": functools.partial(_across_lanes, np.add),
-        "lane_max": functools.partial(_across_lanes, max),
+        "lane_max": functools.partial(_across_lanes, np.maximum),
     }
     return Translation(function, bindings, lambda helper: helper)
 

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from types import CellType, FunctionType
 from typing import Any
 
+from scratchnet.kernels import loops
 from scratchnet.kernels.cache import names_in
 from scratchnet.kernels.loops import cuda
 
@@ -33,7 +34,8 @@ def lane_sum(partial: Any) -> Any:
 
 def lane_max(partial: Any) -> Any:
     for round_ in range(5):
-        partial = max(partial, cuda.shfl_xor_sync(0xFFFFFFFF, partial, 16 >> round_))
+        other = cuda.shfl_xor_sync(0xFFFFFFFF, partial, 16 >> round_)
+        partial = partial if partial > other or partial != partial else other
     return partial
 
 
@@ -61,7 +63,9 @@ class Translation:
         self.uses_lanes |= "lanes" in names
         scope = function.__globals__ | {name: self._global(name, function.__globals__) for name in names}
         cells = tuple(CellType(self._helper(cell.cell_contents)) for cell in function.__closure__ or ())
-        return FunctionType(function.__code__, scope, function.__name__, function.__defaults__, cells)
+        rebuilt = FunctionType(function.__code__, scope, function.__name__, function.__defaults__, cells)
+        rebuilt.__qualname__ = function.__qualname__
+        return rebuilt
 
     def _global(self, name: str, scope: dict[str, Any]) -> Any:
         if name not in self.bindings:
@@ -71,6 +75,8 @@ class Translation:
 
     def _helper(self, value: Any) -> Any:
         function = getattr(value, "py_func", value)
+        if getattr(function, "__module__", None) == loops.__name__:  # a loop word under another name
+            return self._global(function.__name__, {})
         if isinstance(function, FunctionType) and {"options", "cuda_twin"} & vars(function).keys():
             return self._device_function(vars(function).get("cuda_twin", function))
         return value

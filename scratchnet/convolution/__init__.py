@@ -1,0 +1,35 @@
+"""Four ways to compute a convolution and its two gradients. Read them in this order.
+
+direct.py     the definition, as loops. Float64 and `reference_mode` always use it.
+windows.py    the same sums as one matrix product. Any kernel, stride and dilation.
+winograd.py   fewer multiplications, for kernels of 3×3 to 6×6 at stride 1.
+phases.py     a large strided kernel as a small one at stride 1, for winograd.py.
+
+Each has the same three functions, on dense images (N, H, W, C) and weights (kh, kw, C, O):
+`forward(x, w, bias, geometry)`, `input_gradient(dy, w, bias, geometry)` and `weight_gradient(x, dy, geometry)`.
+"""
+
+from types import ModuleType
+
+from scratchnet.convolution import direct, phases, windows, winograd
+from scratchnet.convolution.geometry import Geometry
+from scratchnet.kernels import Array, device_of
+from scratchnet.modes import fast_methods
+
+__all__ = ["Geometry", "choose_method"]
+
+TINY = 1 << 13  # multiply-adds that take less time than planning a faster method
+
+
+def choose_method(batch: int, w: Array, geometry: Geometry) -> ModuleType:
+    pixels = batch * geometry.output[0] * geometry.output[1]
+    if (
+        w.itemsize == 8
+        or not fast_methods.get()
+        or not batch
+        or (pixels * w.size < TINY and device_of(w) == "cpu")
+    ):
+        return direct
+    if winograd.suits(pixels, *w.shape[2:], geometry):
+        return winograd
+    return phases if phases.suits(pixels, *w.shape[2:], geometry) else windows

@@ -1,0 +1,90 @@
+"""Winograd's method one stage after the other, each over the whole batch. This is how CUDA runs it."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from scratchnet.convolution.geometry import Geometry
+from scratchnet.convolution.transforms import corners, in_image, in_planes, transforms
+from scratchnet.kernels import Array, device_of, empty, kernel, prange
+from scratchnet.kernels.compile import Kernel, specialised
+from scratchnet.kernels.product import contract
+
+WIDTH = 1  # a thread transforms one channel
+
+
+def forward(x: Array, w: Array, bias: Array, geometry: Geometry) -> Array:
+    (r, _, C, O), device = w.shape, device_of(x)
+    T, tiles = transforms(r, WIDTH), _tiles(x, geometry)
+    V = _from_images(T.inputs, T.n, x, tiles, geometry.padding, geometry.dilation[0])
+    U = empty((T.n**2, C, O), np.float32, device)
+    _between_planes(T.weights, r, T.n)(w.ravel(), U.ravel(), C * O)
+    M = contract(V, U, batch=1)
+    y = empty((len(x), *geometry.output, O), np.float32, device)
+    _to_images(T.outputs, T.n)(M.ravel(), y.ravel(), bias, y.shape, tiles, geometry.dilation[0])
+    return y
+
+
+def weight_gradient(x: Array, dy: Array, geometry: Geometry) -> Array:
+    r, C, O = geometry.kernel[0], x.shape[3], dy.shape[3]
+    T, tiles = transforms(r, WIDTH), _tiles(x, geometry)
+    V = _from_images(T.inputs, T.n, x, tiles, geometry.padding, geometry.dilation[0])
+    dM = _from_images(T.output_gradients, T.n, dy, tiles, (0, 0), geometry.dilation[0])
+    dU = contract(V.swapaxes(1, 2), dM, batch=1)
+    dw = empty((r, r, C, O), np.float32, device_of(x))
+    _between_planes(T.weight_gradients, T.n, r)(dU.ravel(), dw.ravel(), C * O)
+    return dw
+
+
+def _tiles(x: Array, geometry: Geometry) -> Array:
+    m = transforms(geometry.kernel[0], WIDTH).m
+    return corners(len(x), geometry.output, m, geometry.dilation[0], device_of(x))
+
+
+def _from_images(transform: Any, n: int, x: Array, tiles: Array, padding: Any, dilation: int) -> Array:
+    planes = empty((n * n, len(tiles), x.shape[3]), np.float32, device_of(x))
+    _to_planes(transform, n)(x.ravel(), planes.ravel(), x.shape, tiles, padding, dilation)
+    return planes
+
+
+@functools.cache
+def _to_planes(transform: Any, n: int) -> Kernel:
+    @kernel
+    @specialised(transform)
+    def to_planes(x: Array, planes: Array, shape: Any, tiles: Array, padding: Any, dilation: int) -> None:
+        C = shape[3]
+        for tile in prange(len(tiles)):
+            target = in_planes(tile * C, n, len(tiles) * C)
+            transform(x, in_image(shape, tiles, tile, padding, dilation, 0), planes, target, None, target, C)
+
+    return to_planes
+
+
+@functools.cache
+def _to_images(transform: Any, n: int) -> Kernel:
+    @kernel
+    @specialised(transform)
+    def to_images(planes: Array, y: Array, bias: Array, shape: Any, tiles: Array, dilation: int) -> None:
+        O = shape[3]
+        for tile in prange(len(tiles)):
+            source, target = (
+                in_planes(tile * O, n, len(tiles) * O),
+                in_image(shape, tiles, tile, (0, 0), dilation, 0),
+            )
+            transform(planes, source, y, target, bias, in_planes(0, 0, 0), O)
+
+    return to_images
+
+
+@functools.cache
+def _between_planes(transform: Any, side_before: int, side_after: int) -> Kernel:
+    @kernel
+    @specialised(transform)
+    def between_planes(before: Array, after: Array, plane: int) -> None:
+        for warp in prange(-(-plane // 32)):
+            at = 32 * np.int64(warp)
+            source, target = in_planes(at, side_before, plane), in_planes(at, side_after, plane)
+            transform(before, source, after, target, None, target, min(32, plane - at))
+
+    return between_planes

@@ -1,0 +1,69 @@
+"""Convolution as a matrix product.
+
+Give each output pixel a row that holds the window it sees. Then y = windows · w, and dw = windowsᵀ · dy.
+That matrix is usually copied out (im2col), which costs kh·kw times the image's memory. Here it is a view
+whose rows overlap, and the product reads the image where it lies.
+"""
+
+import itertools
+import math
+
+from scratchnet.convolution.geometry import Geometry, Pair
+from scratchnet.kernels import Array, device_of, empty
+from scratchnet.kernels.layout import padded
+from scratchnet.kernels.product import contract
+from scratchnet.kernels.strides import view
+
+
+def forward(x: Array, w: Array, bias: Array, geometry: Geometry) -> Array:
+    return contract(_windows(x, *geometry[1:]), w, depth=3, bias=bias)
+
+
+def weight_gradient(x: Array, dy: Array, geometry: Geometry) -> Array:
+    return contract(_windows(x, *geometry[1:]).transpose(3, 4, 5, 0, 1, 2), dy, depth=3)
+
+
+def _windows(x: Array, count: Pair, kernel: Pair, stride: Pair, dilation: Pair, padding: Pair) -> Array:
+    """The view (N, rows, columns, kh, kw, C) whose first window starts `padding` before the image."""
+    reach = [
+        (m - 1) * s + (k - 1) * d + 1 - p
+        for m, k, s, d, p in zip(count, kernel, stride, dilation, padding, strict=True)
+    ]
+    widths = [(max(p, 0), max(end - n, 0)) for p, end, n in zip(padding, reach, x.shape[1:3], strict=True)]
+    x = padded(x, ((0, 0), *widths, (0, 0)))
+    image, row, pixel, channel = x.strides
+    strides = image, row * stride[0], pixel * stride[1], row * dilation[0], pixel * dilation[1], channel
+    skipped = row * max(-padding[0], 0) + pixel * max(-padding[1], 0)
+    return view(x, (len(x), *count, *kernel, x.shape[3]), strides, skipped)
+
+
+def input_gradient(dy: Array, w: Array, bias: Array, geometry: Geometry) -> Array:
+    """A convolution of dy with the kernel turned round.
+
+    At stride s, input pixels s apart are reached by the same taps. So each of the s×s *phases* of dx is a
+    convolution at stride 1 with its own few taps, and no multiplication is spent on the gaps.
+    """
+    dx = empty((len(dy), *geometry.image, w.shape[2]), dy.dtype, device_of(dy))
+    sh, sw = geometry.stride
+    for row, column in itertools.product(range(min(sh, dx.shape[1])), range(min(sw, dx.shape[2]))):
+        (row_taps, row_step, top), (column_taps, column_step, left) = (
+            _taps(row, 0, geometry),
+            _taps(column, 1, geometry),
+        )
+        phase, taps = dx[:, row::sh, column::sw], w[row_taps, column_taps][::-1, ::-1].swapaxes(2, 3)
+        windows = _windows(dy, phase.shape[1:3], taps.shape[:2], (1, 1), (row_step, column_step), (top, left))
+        contract(windows, taps, depth=3, bias=bias, out=phase)
+    return dx
+
+
+def _taps(phase: int, axis: int, geometry: Geometry) -> tuple[slice, int, int]:
+    """Along one axis: the taps that reach a phase, how far apart their outputs are, and the padding of dy.
+
+    Input h gets tap a from output (h + p - a·d) / s, where that is whole.
+    """
+    k, s, d, p = (sizes[axis] for sizes in geometry[2:])
+    taps = [a for a in range(k) if (phase + p - a * d) % s == 0]
+    if not taps:
+        return slice(0), 1, 0
+    common = math.gcd(s, d)
+    return slice(taps[0], None, s // common), d // common, (taps[-1] * d - phase - p) // s

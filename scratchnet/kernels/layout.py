@@ -1,0 +1,103 @@
+"""Copies that change an array's memory order or its device, and keep its shape and values."""
+
+from typing import Any
+
+import numpy as np
+
+from scratchnet.kernels.device_array import Array
+from scratchnet.kernels.elementwise import elementwise
+from scratchnet.kernels.memory import device_of, empty, to_device, zeros
+from scratchnet.kernels.strides import Shape, empty_in_order, flat, inverse, is_dense, order_of
+
+__all__ = [
+    "arrange",
+    "contiguous",
+    "copy",
+    "empty_like",
+    "fill",
+    "flat",
+    "like",
+    "may_overlap",
+    "move",
+    "padded",
+    "reshaped",
+    "zeros_like",
+]
+
+
+@elementwise
+def copy(x: Any) -> Any:
+    return x
+
+
+def empty_like(model: Array) -> Array:
+    if model.flags.c_contiguous:
+        return empty(model.shape, model.dtype, device_of(model))
+    return empty_in_order(model.shape, order_of(model.strides), model.dtype, device_of(model))
+
+
+def zeros_like(model: Array) -> Array:
+    order = order_of(model.strides)
+    return zeros(model.transpose(order).shape, model.dtype, device_of(model)).transpose(inverse(order))
+
+
+def contiguous(x: Array) -> Array:
+    """x in C order, copied only if it is not."""
+    return x if x.flags.c_contiguous else copy(x, out=empty(x.shape, x.dtype, device_of(x)))
+
+
+def arrange(x: Array, order: Shape) -> Array:
+    """x, dense, with its axes in memory in `order`. Copied only if it is not."""
+    return contiguous(x.transpose(order)).transpose(inverse(order))
+
+
+def like(x: Array, model: Array) -> Array:
+    """x, dense, in the memory order of `model`. Copied only if it is not."""
+    if x.strides == model.strides and x.flags.c_contiguous:
+        return x
+    return arrange(x, order_of(model.strides))
+
+
+def may_overlap(a: Array, b: Array) -> bool:
+    """Whether two arrays' spans of memory meet. No element is read."""
+    return type(a) is type(b) and np.may_share_memory(getattr(a, "layout", a), getattr(b, "layout", b))
+
+
+def reshaped(x: Array, shape: Shape) -> Array:
+    """x with another shape: a view if its strides allow one, else a copy."""
+    try:
+        return x.reshape(shape, copy=False)
+    except ValueError:
+        return contiguous(x).reshape(shape)
+
+
+def move(x: Array, device: str) -> Array:
+    """x on `device`, in the same memory order."""
+    if device == device_of(x):
+        return x
+    order = order_of(x.strides) if is_dense(x) else tuple(range(x.ndim))
+    return to_device(x.transpose(order), device).transpose(inverse(order))
+
+
+def padded(x: Array, widths: tuple[tuple[int, int], ...], value: float = 0) -> Array:
+    """x with `value` before and after it on each axis, as in `np.pad`, in x's memory order."""
+    if not any(map(any, widths)):
+        return x
+    shape = tuple([before + size + after for size, (before, after) in zip(x.shape, widths, strict=True)])
+    result = rest = empty_in_order(shape, order_of(x.strides), x.dtype, device_of(x))
+    for axis, (before, after) in enumerate(widths):
+        whole, end = (slice(None),) * axis, before + x.shape[axis]
+        if before:
+            fill(rest[*whole, :before], value)
+        if after:
+            fill(rest[*whole, end:], value)
+        rest = rest[*whole, before:end]
+    copy(x, out=rest)
+    return result
+
+
+def fill(target: Array, value: float) -> Array:
+    if isinstance(target, np.ndarray):
+        target.fill(value)
+        return target
+    return copy(value, out=target)

@@ -1,0 +1,102 @@
+"""Matrix products of strided views, on either device.
+
+A *matrix* here is any view whose axes fall into three groups: batch, rows and columns. One table for each
+group gives its offsets in memory, so element [g, i, j] is x[batch[g] + rows[i] + columns[j]]. A transposed
+matrix is then two tables swapped, and the sliding windows of a convolution are a matrix without being copied.
+"""
+
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from scratchnet.kernels import product_cpu, product_cuda
+from scratchnet.kernels.arithmetic import add
+from scratchnet.kernels.device_array import Array
+from scratchnet.kernels.layout import copy, fill
+from scratchnet.kernels.memory import device_of, empty
+from scratchnet.kernels.reduce import total
+from scratchnet.kernels.strides import Shape, broadcast_to, flat
+from scratchnet.kernels.tables import Matrix
+
+SMALL = 1 << 15  # multiply-adds; NumPy does fewer than this at once, and without waking its threads
+
+
+def _suits_numpy(a: Array, b: Array, depth: int) -> bool:
+    """Float64 on the CPU is the reference, and goes to BLAS. So does a product too small to plan."""
+    return type(a) is np.ndarray and (a.itemsize == 8 or a.size * b.size < SMALL * depth)
+
+
+def matmul(a: Array, b: Array) -> Array:
+    """a @ b for arrays of two or more axes, whose leading axes are broadcast."""
+    if _suits_numpy(a, b, a.shape[-1]):
+        return a @ b
+    if b.ndim == 2:
+        return contract(a, b)
+    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    a, b = (x if x.shape[:-2] == batch else broadcast_to(x, batch + x.shape[-2:]) for x in (a, b))
+    return contract(a, b, batch=len(batch))
+
+
+def contract(
+    a: Array, b: Array, depth: int = 1, batch: int = 0, bias: Array = None, out: Array = None
+) -> Array:
+    """out[g, i, j] = Σₖ a[g, i, k] b[g, k, j] + bias[j], where g is `batch` axes and k is `depth` axes.
+
+    The other axes of `a` are i, and those of `b` are j. `bias` is dense. `out` may be any view.
+    """
+    device = device_of(a)
+    if out is None:
+        out = empty(a.shape[: a.ndim - depth] + b.shape[batch + depth :], a.dtype, device)
+    if a.size == 0 or b.size == 0:
+        return fill(out, 0) if bias is None else copy(bias, out=out)
+    k = math.prod(b.shape[batch : batch + depth])
+    if _suits_numpy(a, b, k):
+        g = math.prod(a.shape[:batch])
+        result = (a.reshape(g, -1, k) @ b.reshape(g, k, -1)).reshape(out.shape)
+        out[...] = result if bias is None else result + bias
+        return out
+    plan = _plan(a.shape, a.strides, b.shape, b.strides, out.strides, a.itemsize, depth, batch, device)
+    if plan.parts == 1 and not (plan.transposed and bias is not None):
+        return _run(plan, a, b, bias, out)
+    # A long sum with a small result is cut into parts, so that every thread has work.
+    result = out
+    if plan.parts > 1:
+        result = total(_run(plan, a, b, None, empty((plan.parts, *out.shape), a.dtype, device)), (0,))
+    else:
+        _run(plan, a, b, None, out)
+    return copy(result, out=out) if bias is None else add(result, bias, out=out)
+
+
+class Plan(NamedTuple):
+    transposed: bool  # whether Cᵀ = Bᵀ Aᵀ is computed in place of C = A B
+    parts: int
+    multiply: product_cpu.Product | product_cuda.Product
+
+
+def _run(plan: Plan, a: Array, b: Array, bias: Array, out: Array) -> Array:
+    left, right = (b, a) if plan.transposed else (a, b)
+    plan.multiply(flat(left), flat(right), None if bias is None else flat(bias), flat(out))
+    return out
+
+
+@functools.lru_cache(256)
+def _plan(
+    a_shape: Shape, a_strides: Shape, b_shape: Shape, b_strides: Shape, out_strides: Shape,
+    itemsize: int, depth: int, batch: int, device: str,
+) -> Plan:  # fmt: skip
+    rows = len(a_shape) - depth - batch
+    shape = a_shape[: batch + rows] + b_shape[batch + depth :]
+    a = Matrix.of(a_shape, a_strides, itemsize, batch, rows)
+    b = Matrix.of(b_shape, b_strides, itemsize, batch, depth)
+    c = Matrix.of(shape, out_strides, itemsize, batch, rows)
+    module = product_cuda if device == "cuda" else product_cpu
+    transposed = module.prefers_transpose(a, b, c)
+    parts = module.count_parts(a, b)
+    if parts > 1:
+        dense = tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+        c = Matrix.of(shape, dense, 1, batch, rows)
+    if transposed:
+        a, b, c = b.transposed(), a.transposed(), c.transposed()
+    return Plan(transposed, parts, module.Product(a, b, c, parts, itemsize))

@@ -1,0 +1,165 @@
+"""The float32 matrix product on the CPU.
+
+Each thread copies a block of B into panels that fit its cache, then runs the register tile over the rows of
+A, which are read where they lie. It runs on Numba's threads: BLAS has its own, which would fight them for
+the cores between one layer and the next.
+"""
+
+import itertools
+from typing import Any
+
+import numba
+import numpy as np
+
+from scratchnet.kernels.compile import jit, kernel
+from scratchnet.kernels.device_array import Array
+from scratchnet.kernels.instructions import LANES
+from scratchnet.kernels.loops import prange
+from scratchnet.kernels.memory import empty
+from scratchnet.kernels.tables import Matrix
+from scratchnet.kernels.tile import PANEL, ROWS, copy_row, tile_product
+
+BLOCK_WIDTH = 256  # columns of B in a block
+BLOCK_SIZE = 1 << 16  # elements: a part of the second-level cache
+SPILL_ROWS = PANEL * np.arange(ROWS)
+NO_BIAS = np.empty(0, np.float32)
+wide_tile, narrow_tile = tile_product(PANEL), tile_product(LANES)
+
+
+def prefers_transpose(a: Matrix, b: Matrix, c: Matrix) -> bool:
+    """Whether Cᵀ = Bᵀ Aᵀ is quicker, by a rough count of cycles."""
+
+    def cycles(a: Matrix, b: Matrix, c: Matrix) -> float:
+        m, k, n = a.rows.size, a.columns.size, b.columns.size
+        arithmetic = -(-m // ROWS) * ROWS * k * -(-n // LANES) / 2
+        return (
+            arithmetic + k * n * (0.2 if b.columns.is_dense else 1) + m * n * (0 if c.columns.is_dense else 2)
+        )
+
+    return cycles(b.transposed(), a.transposed(), c.transposed()) < cycles(a, b, c)
+
+
+def count_parts(a: Matrix, b: Matrix) -> int:
+    results, k = a.batch.size * a.rows.size * b.columns.size, a.columns.size
+    return numba.get_num_threads() if k >= 4096 and results <= 16 * k and a.batch.size == 1 else 1
+
+
+def _cut(size: int, pieces: int, unit: int) -> list[tuple[int, int]]:
+    """`range(size)` in about equal pieces that start at multiples of `unit`."""
+    step = -(-size // (pieces * unit)) * unit
+    return [(start, min(start + step, size)) for start in range(0, size, step)]
+
+
+class Product:
+    def __init__(self, a: Matrix, b: Matrix, c: Matrix, parts: int, itemsize: int) -> None:
+        g, m, k, n = a.batch.size, a.rows.size, a.columns.size, b.columns.size
+        self.threads = numba.get_num_threads() if g * m * k * max(n, LANES) > 1 << 19 else 1
+        pieces = -(-self.threads // (g * parts))
+        # Threads that share out the rows each copy all of B; those that share out the columns each read all of A.
+        by_rows = 4 * m >= n or n < pieces * PANEL
+        rows, columns = _cut(m, pieces if by_rows else 1, ROWS), _cut(n, 1 if by_rows else pieces, PANEL)
+        sums = [(part * g * m * n, k * part // parts, k * (part + 1) // parts) for part in range(parts)]
+        self.jobs = np.array(
+            [(i, *s, *r, *j) for i, s, r, j in itertools.product(range(g), sums, rows, columns)]
+        )
+        self.tables = (*a.tables("cpu"), *b.tables("cpu"), *c.tables("cpu"), SPILL_ROWS)
+        self.dense = b.columns.is_dense, c.columns.is_dense
+        self.width = min(BLOCK_WIDTH, -(-n // PANEL) * PANEL)
+        # Where each k is in another cache line of A, the lines of a block must fit the first-level cache.
+        self.depth = min(k, BLOCK_SIZE // self.width if a.columns.step == 1 else 128)
+
+    def __call__(self, a: Array, b: Array, bias: Array, c: Array) -> None:
+        scratch = empty((self.threads, (self.depth + ROWS) * self.width), np.float32)
+        bias = NO_BIAS if bias is None else bias
+        _multiply(scratch, self.jobs, a, b, bias, c, self.tables, self.dense, self.depth, self.width)
+
+
+@kernel
+def _multiply(
+    scratch: Array, jobs: Array, a: Array, b: Array, bias: Array, c: Array,
+    tables: Any, dense: tuple[bool, bool], depth: int, width: int,
+) -> None:  # fmt: skip
+    threads = len(scratch)
+    for thread in prange(threads):
+        for job in range(len(jobs) * thread // threads, len(jobs) * (thread + 1) // threads):
+            _run_job(jobs[job], scratch[thread], a, b, bias, c, tables, dense, depth, width)
+
+
+@jit(_nrt=False)
+def _run_job(
+    job: Array, scratch: Array, a: Array, b: Array, bias: Array, c: Array,
+    tables: Any, dense: tuple[bool, bool], depth: int, width: int,
+) -> None:  # fmt: skip
+    g, c_part, k_start, k_end, i_start, i_end, j_start, j_end = job
+    a_batch, a_rows, a_depth, b_batch, b_depth, b_columns, c_batch, c_rows, c_columns, spill_rows = tables
+    a_at, c_at, spill, panels = (
+        a_batch[g],
+        c_batch[g] + c_part,
+        scratch[: ROWS * PANEL],
+        scratch[ROWS * PANEL :],
+    )
+    for block in range(j_start, j_end, width):
+        block_end = min(block + width, j_end)
+        for k in range(k_start, k_end, depth):
+            ks = a_depth[k : min(k + depth, k_end)]
+            _pack(b[b_batch[g] :], b_depth[k : k + len(ks)], b_columns[block:block_end], dense[0], panels)
+            for i in range(i_start, i_end, ROWS):
+                for j in range(block, block_end, PANEL):
+                    at, count, add = (j - block) * len(ks), min(PANEL, block_end - j), k > k_start
+                    whole = dense[1] and count % LANES == 0
+                    if whole:
+                        _tile(count, a, a_at, a_rows, i, ks, panels, at, c, c_at + j, c_rows, i, add)
+                    else:
+                        _tile(count, a, a_at, a_rows, i, ks, panels, at, spill, 0, spill_rows, 0, False)
+                        _scatter(
+                            spill, c[c_at:], c_rows[i : min(i + ROWS, i_end)], c_columns[j : j + count], add
+                        )
+                if len(bias) and k + depth >= k_end:
+                    _add_bias(
+                        bias[block:block_end],
+                        c[c_at:],
+                        c_rows[i : min(i + ROWS, i_end)],
+                        c_columns[block:],
+                        dense[1],
+                    )
+
+
+@jit(_nrt=False, forceinline=True)
+def _tile(count: int, *operands: Any) -> None:
+    if count > LANES:
+        wide_tile(*operands)
+    else:
+        narrow_tile(*operands)
+
+
+@jit(_nrt=False)
+def _pack(b: Array, rows: Array, columns: Array, dense: bool, panels: Array) -> None:
+    """Copy B[rows, columns] into panels one tile wide, each in the order in which the tile reads it."""
+    depth, whole = len(rows), len(columns) // PANEL * PANEL if dense else 0
+    for k in range(depth):
+        for j in range(0, whole, PANEL):
+            copy_row(b, rows[k] + columns[0] + j, panels, j * depth + k * PANEL)
+    for j in range(whole, len(columns), PANEL):
+        count = min(PANEL, len(columns) - j)
+        width = PANEL if count > LANES else LANES
+        for k in range(depth):
+            source, target = b[rows[k] :], panels[j * depth + k * width :]
+            for lane in range(width):
+                target[lane] = source[np.uint64(columns[np.uint64(j + min(lane, count - 1))])]
+
+
+@jit(_nrt=False)
+def _scatter(spill: Array, c: Array, rows: Array, columns: Array, add: bool) -> None:
+    """Write out a tile that is not whole vectors of C."""
+    for j in range(len(columns)):
+        for i in range(len(rows)):
+            at = np.uint64(rows[i] + columns[j])
+            c[at] = c[at] + spill[i * PANEL + j] if add else spill[i * PANEL + j]
+
+
+@jit(_nrt=False)
+def _add_bias(bias: Array, c: Array, rows: Array, columns: Array, dense: bool) -> None:
+    for row in rows:
+        target = c[row + columns[0] :] if dense else c[row:]
+        for j in range(len(bias)):
+            target[np.uint64(j if dense else columns[j])] += bias[j]

@@ -1,0 +1,105 @@
+"""Sums and maxima over any axes, on either device.
+
+Neighbouring reduced axes are one axis in memory, so every reduction is (outer, n, inner) -> (outer, inner).
+A pass shortens n by a fixed factor and passes repeat, like a tree: that gives every thread work, keeps
+rounding errors small, and adds in the same order every time.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from scratchnet.kernels.compile import kernel, specialised
+from scratchnet.kernels.device_array import Array
+from scratchnet.kernels.layout import contiguous
+from scratchnet.kernels.loops import lane_max, lane_sum, lanes, prange
+from scratchnet.kernels.memory import device_of, empty, zeros
+from scratchnet.kernels.scalar import INFINITY, ZERO, accumulate, maximum
+from scratchnet.kernels.strides import Shape, inverse, order_of
+
+RUN = 2048  # neighbours in memory that one job folds into one value
+ROWS = {"cpu": 128, "cuda": 16}  # rows that one job folds into one row
+COLUMNS = {"cpu": 1024, "cuda": 64}
+
+
+class Reduction:
+    def __init__(self, combine: Callable[..., Any], across_lanes: Callable[..., Any], start: Any) -> None:
+        @kernel(serial_below=1 << 15)
+        @specialised(combine)
+        def fold_runs(x: Array, out: Array) -> None:
+            runs = out.shape[1]
+            for job in prange(out.size):
+                a, run = divmod(np.int64(job), runs)
+                values = x[a, run * RUN : (run + 1) * RUN]
+                folded = x.dtype.type(start)
+                for i in lanes(len(values)):
+                    folded = combine(folded, values[i])
+                out[a, run] = across_lanes(folded)
+
+        @kernel(serial_below=1 << 15)
+        @specialised(combine)
+        def fold_rows(x: Array, out: Array, height: int, width: int) -> None:
+            down, across = out.shape[1], -(-x.shape[2] // width)
+            for job in prange(len(x) * down * across):
+                band, strip = divmod(np.int64(job), across)
+                a, i = divmod(band, down)
+                folded = out[a, i, strip * width : (strip + 1) * width]
+                for c in lanes(len(folded)):
+                    folded[c] = start
+                for row in range(i * height, min((i + 1) * height, x.shape[1])):
+                    values = x[a, row, strip * width :]
+                    for c in lanes(len(folded)):
+                        folded[c] = combine(folded[c], values[c])
+
+        self.fold_runs, self.fold_rows = fold_runs, fold_rows
+
+    def __call__(self, x: Array, axes: Shape | None = None, keepdims: bool = False) -> Array:
+        """Reduce over `axes` (each from 0; all by default). The axes that remain keep their memory order."""
+        order, passes, kept, shape = _plan(x.shape, x.strides, axes, keepdims)
+        if x.size == 0:
+            return zeros(shape, x.dtype, device_of(x))
+        x = contiguous(x.transpose(order))
+        for outer, n, inner in passes:
+            x = self._fold(x, outer, n, inner)
+        return x.reshape(kept).transpose(inverse(order)).reshape(shape)
+
+    def _fold(self, x: Array, outer: int, n: int, inner: int) -> Array:
+        device = device_of(x)
+        while n > 1:
+            if inner == 1:
+                out = empty((outer, -(-n // RUN)), x.dtype, device)
+                self.fold_runs(x.reshape(outer, n), out)
+            else:
+                out = empty((outer, -(-n // ROWS[device]), inner), x.dtype, device)
+                self.fold_rows(x.reshape(outer, n, inner), out, ROWS[device], COLUMNS[device])
+            x, n = out, out.shape[1]
+        return x
+
+
+@functools.lru_cache(2048)
+def _plan(
+    shape: Shape, strides: Shape, axes: Shape | None, keepdims: bool
+) -> tuple[Shape, list[Shape], Shape, Shape]:
+    """The memory order, each (outer, n, inner), and the result's shape in memory and as returned."""
+    reduced = range(len(shape)) if axes is None else axes
+    order = order_of(strides)
+    passes: list[Shape] = []
+    outer, inner = 1, math.prod(shape)
+    for is_reduced, group in itertools.groupby([a for a in order if shape[a] > 1], lambda a: a in reduced):
+        n = math.prod(shape[axis] for axis in group)
+        inner //= n
+        if is_reduced:
+            passes.append((outer, n, inner))
+        else:
+            outer *= n
+    kept = [1 if axis in reduced else size for axis, size in enumerate(shape)]
+    returned = [size for axis, size in enumerate(kept) if keepdims or axis not in reduced]
+    return order, passes, tuple(kept[axis] for axis in order), tuple(returned)
+
+
+total = Reduction(accumulate, lane_sum, ZERO)
+largest = Reduction(maximum, lane_max, -INFINITY)

@@ -1,0 +1,69 @@
+"""Where the elements of a batch of matrices lie in memory."""
+
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from scratchnet.kernels.device_array import Array
+from scratchnet.kernels.memory import to_device
+from scratchnet.kernels.strides import Shape, offsets, reach_back
+from scratchnet.kernels.tile import ROWS
+
+
+class Axes(NamedTuple):
+    """Several axes of an array that are counted through as one."""
+
+    shape: Shape
+    steps: Shape  # in elements
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def step(self) -> float:
+        """The distance in memory from the first element to the second."""
+        return next(
+            (abs(step) for n, step in zip(self.shape[::-1], self.steps[::-1], strict=True) if n > 1), math.inf
+        )
+
+    @property
+    def is_dense(self) -> bool:
+        return all(
+            n == 1 or self.steps[i] == math.prod(self.shape[i + 1 :]) for i, n in enumerate(self.shape)
+        )
+
+
+class Matrix(NamedTuple):
+    batch: Axes
+    rows: Axes
+    columns: Axes
+
+    @classmethod
+    def of(cls, shape: Shape, strides: Shape, itemsize: int, batch: int, rows: int) -> "Matrix":
+        """The first `batch` axes, the next `rows` axes, and the rest."""
+        steps = tuple(stride // itemsize for stride in strides)
+        groups = slice(batch), slice(batch, batch + rows), slice(batch + rows, None)
+        return cls(*[Axes(shape[group], steps[group]) for group in groups])
+
+    def transposed(self) -> "Matrix":
+        return Matrix(self.batch, self.columns, self.rows)
+
+    def tables(self, device: str) -> tuple[Array, ...]:
+        return tuple(table(axes, device) for axes in self)
+
+
+@functools.lru_cache(256)
+def table(axes: Axes, device: str) -> Array:
+    """The offset of each element from the lowest.
+
+    The last is repeated ROWS times, so that a register tile that hangs over the edge redoes its last row.
+    """
+    entries = np.pad(offsets(*axes) + reach_back(*axes), (0, ROWS), mode="edge")
+    if device == "cpu":
+        return entries
+    if entries.max() >= 2**31:
+        raise ValueError("on CUDA, the operands of a product must have fewer than 2³¹ elements")
+    return to_device(entries.astype(np.int32), device)

@@ -1,0 +1,140 @@
+"""The innermost loop of every fast product on the CPU: a small tile of C = A B, held in registers.
+
+For each k the loop loads one row of B (two vectors) and ROWS numbers of A, and does 2·ROWS multiply-adds.
+That is more arithmetic than loads, and the sums are independent, so the processor never waits
+(Goto and van de Geijn's micro-kernel).
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import models, register_model
+
+from scratchnet.kernels import instructions as llvm
+from scratchnet.kernels.compile import jit, primitive, specialised
+from scratchnet.kernels.instructions import INDEX, LANES, REGISTERS
+
+ROWS = 8 if REGISTERS == 32 else 6  # 2·ROWS registers hold the tile; the others hold its operands
+PANEL = 2 * LANES  # the columns of a full tile
+
+
+class Vector(types.Type):
+    """`width` float32 values that live in registers."""
+
+    def __init__(self, width: int) -> None:
+        self.width = width
+        super().__init__(f"Vector{width}")
+
+
+@register_model(Vector)
+class VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Vector) -> None:
+        super().__init__(manager, kind, llvm.vector_type(kind.width))
+
+
+def _row_addresses(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
+    """The address of x[rows[first + r] + at] for each r, from the first four arguments."""
+    x, at, rows, first = arguments[:4]
+    table = [llvm.address(context, builder, signature.args[2], rows, first, INDEX(r)) for r in range(ROWS)]
+    return [llvm.address(context, builder, signature.args[0], x, builder.load(row), at) for row in table]
+
+
+def _emit_add_outer(_: Any, a: Any, at: Any, rows: Any, first: Any, b: Any, b_at: Any, tile: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        width = tile.dtype.width
+        b_row = llvm.load(builder, llvm.address(context, builder, b, *arguments[4:6]), width)
+        sums = llvm.unpack(builder, arguments[6])
+        for r, pointer in enumerate(_row_addresses(context, builder, signature, arguments)):
+            sums[r] = llvm.multiply_add(
+                builder, llvm.repeat(builder, builder.load(pointer), width), b_row, sums[r]
+            )
+        return context.make_tuple(builder, tile, sums)
+
+    return tile(a, types.int64, rows, types.int64, b, types.int64, tile), emit
+
+
+@primitive(_emit_add_outer)
+def add_outer(a: Any, at: int, rows: Any, first: int, b: Any, b_at: int, tile: Any) -> Any:
+    """The tile plus the outer product of a column of A and a row of B."""
+    return tile + np.outer(a[at + rows[first : first + ROWS]], b[b_at : b_at + tile.shape[1]])
+
+
+def _emit_store_tile(_: Any, c: Any, at: Any, rows: Any, first: Any, tile: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointers = _row_addresses(context, builder, signature, arguments)
+        for pointer, row in zip(pointers, llvm.unpack(builder, arguments[4]), strict=True):
+            llvm.store(builder, pointer, row)
+
+    return types.void(c, types.int64, rows, types.int64, tile), emit
+
+
+@primitive(_emit_store_tile)
+def store_tile(c: Any, at: int, rows: Any, first: int, tile: Any) -> None:
+    c[at + rows[first : first + ROWS, None] + np.arange(tile.shape[1])] = tile
+
+
+def _emit_copy_row(_: Any, source: Any, at: Any, target: Any, to: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        row = llvm.load(builder, llvm.address(context, builder, source, *arguments[:2]), PANEL)
+        llvm.store(builder, llvm.address(context, builder, target, *arguments[2:]), row)
+
+    return types.void(source, types.int64, target, types.int64), emit
+
+
+@primitive(_emit_copy_row)
+def copy_row(source: Any, at: int, target: Any, to: int) -> None:
+    target[to : to + PANEL] = source[at : at + PANEL]
+
+
+def _tile_loader(width: int) -> Callable[..., Any]:
+    tile = types.UniTuple(Vector(width), ROWS)
+
+    def emit_load_tile(_: Any, c: Any, at: Any, rows: Any, first: Any, wanted: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            zeros, before = context.get_constant_null(tile), builder.block
+            with builder.if_then(arguments[4]):
+                pointers = _row_addresses(context, builder, signature, arguments)
+                loaded = context.make_tuple(builder, tile, [llvm.load(builder, p, width) for p in pointers])
+                inside = builder.block
+            result = builder.phi(zeros.type)
+            result.add_incoming(zeros, before)
+            result.add_incoming(loaded, inside)
+            return result
+
+        return tile(c, types.int64, rows, types.int64, types.boolean), emit
+
+    @primitive(emit_load_tile)
+    def load_tile(c: Any, at: int, rows: Any, first: int, wanted: bool) -> Any:
+        """A tile of C if it is wanted, else zeros."""
+        if wanted:
+            return c[at + rows[first : first + ROWS, None] + np.arange(width)]
+        return np.zeros((ROWS, width), np.float32)
+
+    return load_tile
+
+
+@functools.cache
+def tile_product(width: int) -> Callable[..., None]:
+    """The loop for tiles `width` columns wide. All arrays are flat; tables say where the matrices lie:
+
+    A[i, k] = a[a_at + a_rows[i] + a_depth[k]]     B[k, j] = b[b_at + k·width + j]
+    C[i, j] = c[c_at + c_rows[i] + j]              for the ROWS rows i from `a_first` and from `c_first`
+    """
+    load_tile = _tile_loader(width)
+
+    @jit(_nrt=False, forceinline=True)
+    @specialised(width)
+    def multiply_tile(
+        a: Any, a_at: int, a_rows: Any, a_first: int, a_depth: Any,
+        b: Any, b_at: int,
+        c: Any, c_at: int, c_rows: Any, c_first: int, accumulate: bool,
+    ) -> None:  # fmt: skip
+        tile = load_tile(c, c_at, c_rows, c_first, accumulate)
+        for k in range(len(a_depth)):
+            tile = add_outer(a, a_at + a_depth[k], a_rows, a_first, b, b_at + k * width, tile)
+        store_tile(c, c_at, c_rows, c_first, tile)
+
+    return multiply_tile

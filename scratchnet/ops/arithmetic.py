@@ -1,0 +1,145 @@
+"""Arithmetic with NumPy's broadcasting. Either operand may also be a number or a NumPy array."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from scratchnet.kernels import Array, arithmetic, scalar
+from scratchnet.kernels.elementwise import elementwise
+from scratchnet.kernels.reduce import total
+from scratchnet.kernels.scalar import HALF, ONE, ZERO
+from scratchnet.ops.checks import alike, refuse
+from scratchnet.tape import Gradient
+from scratchnet.tensor import Tensor
+
+
+def unbroadcast(dy: Array, shape: tuple[int, ...]) -> Array:
+    """The gradient of broadcasting: an element that was used many times gets the sum of their gradients."""
+    if dy.shape == shape:
+        return dy
+    added = dy.ndim - len(shape)
+    repeated = [axis for axis in range(dy.ndim) if axis < added or shape[axis - added] == 1]
+    return total(dy, tuple(repeated), keepdims=True).reshape(shape)
+
+
+class Operands:
+    """Two checked operands: `a` and `b` are their arrays, or plain numbers."""
+
+    def __init__(self, op: str, left: Any, right: Any) -> None:
+        model = left if isinstance(left, Tensor) else right
+        alike(op, model)
+        self.op = op
+        self.left, self.a = _operand(left, model)
+        self.right, self.b = _operand(right, model)
+        if self.left is not None and self.right is not None:
+            alike(op, self.left, self.right)
+            if self.a.shape != self.b.shape and not can_broadcast(self.a.shape, self.b.shape):
+                refuse(op, "the shapes do not broadcast", self.left, self.right)
+
+    def result(self, y: Array, da: Gradient, db: Gradient) -> Tensor:
+        return Tensor.from_op(
+            self.op, y, (self.left, _summed(da, self.a, y)), (self.right, _summed(db, self.b, y))
+        )
+
+
+def _operand(x: Any, model: Tensor) -> tuple[Tensor | None, Any]:
+    if isinstance(x, int | float | np.integer | np.floating):
+        return None, model.data.dtype.type(x)
+    x = model.constant(x)
+    return x, x.data
+
+
+def _summed(gradient: Gradient, x: Array, y: Array) -> Callable[[Array], Array]:
+    shape = x.shape
+    return gradient if shape == y.shape else lambda dy: unbroadcast(gradient(dy), shape)
+
+
+def can_broadcast(a: tuple[int, ...], b: tuple[int, ...]) -> bool:
+    return all(m == n or m == 1 or n == 1 for m, n in zip(a[::-1], b[::-1], strict=False))
+
+
+def add(left: Any, right: Any) -> Tensor:
+    both = Operands("add", left, right)
+    return both.result(arithmetic.add(both.a, both.b), lambda dy: dy, lambda dy: dy)
+
+
+def subtract(left: Any, right: Any) -> Tensor:
+    both = Operands("subtract", left, right)
+    return both.result(
+        arithmetic.subtract(both.a, both.b), lambda dy: dy, lambda dy: arithmetic.multiply(dy, -1)
+    )
+
+
+def multiply(left: Any, right: Any) -> Tensor:
+    both = Operands("multiply", left, right)
+    a, b = both.a, both.b
+    return both.result(
+        arithmetic.multiply(a, b),
+        lambda dy: arithmetic.multiply(dy, b),
+        lambda dy: arithmetic.multiply(dy, a),
+    )
+
+
+def negative(x: Tensor) -> Tensor:
+    alike("negative", x)
+    return Tensor.from_op(
+        "negative", arithmetic.multiply(x.data, -1), (x, lambda dy: arithmetic.multiply(dy, -1))
+    )
+
+
+def divide(left: Any, right: Any) -> Tensor:
+    """y = a / b, so da = dy / b and db = -dy y / b."""
+    both = Operands("divide", left, right)
+    b = both.b
+    y = arithmetic.divide(both.a, b)
+    return both.result(y, lambda dy: arithmetic.divide(dy, b), lambda dy: _divisor_gradient(dy, y, b))
+
+
+@elementwise
+def _divisor_gradient(dy: float, y: float, b: float) -> Any:
+    return -dy * y / b
+
+
+def power(base: Any, exponent: Any) -> Tensor:
+    """y = aᵇ, so da = dy b aᵇ⁻¹ and db = dy y ln a. As in PyTorch, both are 0 where they would be 0·∞."""
+    both = Operands("power", base, exponent)
+    a, b = both.a, both.b
+    if both.right is None and b == 2:
+        return multiply(base, base)
+    y = _power(a, b)
+    return both.result(y, lambda dy: _base_gradient(dy, a, b), lambda dy: _exponent_gradient(dy, a, b, y))
+
+
+@elementwise
+def _power(a: float, b: float) -> Any:
+    return scalar.power(a, b)
+
+
+@elementwise
+def _base_gradient(dy: float, a: float, b: float) -> Any:
+    return ZERO if b == ZERO else dy * b * scalar.power(a, b - ONE)
+
+
+@elementwise
+def _exponent_gradient(dy: float, a: float, b: float, y: float) -> Any:
+    return ZERO if a == ZERO and b >= ZERO else dy * y * scalar.log(a)
+
+
+def maximum(left: Any, right: Any) -> Tensor:
+    """The larger of each pair, which gets the gradient. Equal values share it."""
+    both = Operands("maximum", left, right)
+    a, b = both.a, both.b
+    return both.result(
+        _maximum(a, b), lambda dy: _winner_gradient(dy, a, b), lambda dy: _winner_gradient(dy, b, a)
+    )
+
+
+@elementwise
+def _maximum(a: float, b: float) -> Any:
+    return scalar.maximum(a, b)
+
+
+@elementwise
+def _winner_gradient(dy: float, own: float, other: float) -> Any:
+    return ZERO if own < other else dy * (HALF if own == other else ONE)

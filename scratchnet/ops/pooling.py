@@ -1,0 +1,136 @@
+"""Pooling: the maximum or the mean of each window of an image (N, C, H, W)."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from scratchnet.kernels import Array, device_of, empty, kernel, lanes, prange
+from scratchnet.kernels.scalar import INFINITY, ZERO
+from scratchnet.ops import reductions
+from scratchnet.ops.checks import check_images, pair, refuse
+from scratchnet.ops.resampling import STRIP, both_ways, resample
+from scratchnet.ops.rows import blank, channels_first, channels_last
+from scratchnet.tensor import Tensor
+
+
+def _windows(op: str, x: Tensor, kernel_size: Any, stride: Any, padding: Any, ceil_mode: bool) -> Any:
+    """For the rows and for the columns: the window's size, stride and padding, and how many windows there are."""
+    check_images(op, x)
+    sizes = pair(op, "kernel_size", kernel_size)
+    strides = sizes if stride is None else pair(op, "stride", stride)
+    axes = []
+    for n, k, s, p in zip(x.data.shape[2:], sizes, strides, pair(op, "padding", padding, 0), strict=True):
+        count = (n + 2 * p - k + (s - 1 if ceil_mode else 0)) // s + 1
+        if (count - 1) * s >= n + p:  # a window must start before the far padding
+            count -= 1
+        if count < 1 or 2 * p > k:
+            refuse(
+                op, f"the window {sizes} must fit the image and be at least twice the padding {padding}", x
+            )
+        axes.append((k, s, p, count))
+    return axes
+
+
+def max_pool2d(
+    x: Tensor, kernel_size: Any, stride: Any = None, padding: Any = 0, ceil_mode: bool = False
+) -> Tensor:
+    """The largest value of each window, which gets its gradient.
+
+    As in PyTorch, the first of equal values wins, NaN beats all, and padding never wins. `stride` is
+    `kernel_size` by default. `ceil_mode` keeps the windows that hang over the far edge.
+    """
+    rows, columns = _windows("max_pool2d", x, kernel_size, stride, padding, ceil_mode)
+    N, C, H, W = x.data.shape
+    y = blank(x.data, N, rows[3], columns[3], C)
+    winners = empty(y.shape, np.int32, device_of(y))
+    _max_pool(channels_last(x.data), y, winners, rows, columns)
+
+    def gradient(dy: Array) -> Array:
+        dx = blank(dy, N, H, W, C)
+        _max_pool_gradient(dx, channels_last(dy), winners, rows, columns)
+        return channels_first(dx)
+
+    return Tensor.from_op("max_pool2d", channels_first(y), (x, gradient))
+
+
+@kernel(serial_below=1 << 13)
+def _max_pool(x: Array, y: Array, winners: Array, rows: Any, columns: Any) -> None:
+    N, H, W, C = x.shape
+    (kh, sh, ph, down), (kw, sw, pw, across) = rows, columns
+    strips = -(-across // STRIP)
+    for job in prange(N * down * strips):
+        line, strip = divmod(np.int64(job), strips)
+        n, i = divmod(line, down)
+        top, bottom = max(i * sh - ph, 0), min(i * sh - ph + kh, H)
+        for j in range(strip * STRIP, min((strip + 1) * STRIP, across)):
+            left, right = max(j * sw - pw, 0), min(j * sw - pw + kw, W)
+            for c in lanes(C):
+                y[n, i, j, c], winners[n, i, j, c] = -INFINITY, top * W + left
+            for h in range(top, bottom):
+                for w in range(left, right):
+                    here = np.int32(h * W + w)
+                    for c in lanes(C):
+                        value, best, winner = x[n, h, w, c], y[n, i, j, c], winners[n, i, j, c]
+                        wins = (value > best) | (value != value)
+                        y[n, i, j, c], winners[n, i, j, c] = value if wins else best, here if wins else winner
+
+
+@kernel(serial_below=1 << 13)
+def _max_pool_gradient(dx: Array, dy: Array, winners: Array, rows: Any, columns: Any) -> None:
+    """Each pixel collects from the windows that cover it, so that no two threads write one pixel."""
+    N, H, W, C = dx.shape
+    (kh, sh, ph, down), (kw, sw, pw, across) = rows, columns
+    strips = -(-W // STRIP)
+    for job in prange(N * H * strips):
+        line, strip = divmod(np.int64(job), strips)
+        n, h = divmod(line, H)
+        first, end = strip * STRIP, min((strip + 1) * STRIP, W)
+        for w in range(first, end):
+            for c in lanes(C):
+                dx[n, h, w, c] = ZERO
+        for i in range(max(h + ph - kh + sh, 0) // sh, min((h + ph) // sh + 1, down)):
+            for j in range(max(first + pw - kw + sw, 0) // sw, min((end - 1 + pw) // sw + 1, across)):
+                for w in range(max(j * sw - pw, first), min(j * sw - pw + kw, end)):
+                    here = np.int32(h * W + w)
+                    for c in lanes(C):
+                        share = dy[n, i, j, c]
+                        dx[n, h, w, c] += share if winners[n, i, j, c] == here else ZERO
+
+
+def avg_pool2d(
+    x: Tensor,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+) -> Tensor:
+    """The mean of each window. Padding counts as zeros, unless `count_include_pad` is off."""
+    rows, columns = _windows("avg_pool2d", x, kernel_size, stride, padding, ceil_mode)
+    H, W = x.data.shape[2:]
+    rest = count_include_pad, x.dtype, x.device
+    return resample("avg_pool2d", x, _mean_taps(H, *rows, *rest), _mean_taps(W, *columns, *rest))
+
+
+@functools.lru_cache(256)
+def _mean_taps(
+    n: int, k: int, s: int, p: int, count: int, with_padding: bool, dtype: Any, device: str
+) -> Any:
+    targets, places = np.indices((count, k))
+    sources = targets * s - p + places
+    inside = (sources >= 0) & (sources < n)
+    counted = (sources < n + p if with_padding else inside).sum(axis=1, keepdims=True)
+    return both_ways(targets, sources, inside / counted, (count, n), dtype, device)
+
+
+def global_avg_pool2d(x: Tensor) -> Tensor:
+    """The mean of each channel of each image: (N, C)."""
+    check_images("global_avg_pool2d", x)
+    return reductions.mean(x, (2, 3))
+
+
+def global_max_pool2d(x: Tensor) -> Tensor:
+    """The maximum of each channel of each image: (N, C). The first of equal values gets the gradient."""
+    check_images("global_max_pool2d", x)
+    return max_pool2d(x, x.shape[2:]).reshape(x.shape[:2])

@@ -1,0 +1,66 @@
+"""Sum, mean and maximum over some axes, or over all."""
+
+from typing import Any, TypeAlias
+
+from scratchnet.kernels import Array
+from scratchnet.kernels.arithmetic import divide
+from scratchnet.kernels.elementwise import elementwise
+from scratchnet.kernels.reduce import largest, total
+from scratchnet.kernels.scalar import ONE, ZERO
+from scratchnet.kernels.strides import broadcast_to
+from scratchnet.ops.checks import alike, check_axis, refuse
+from scratchnet.tensor import Tensor
+
+Axis: TypeAlias = int | tuple[int, ...] | None
+
+
+def _axes(op: str, x: Tensor, axis: Axis) -> tuple[int, ...]:
+    alike(op, x)
+    if axis is None:
+        return tuple(range(x.data.ndim))
+    if not isinstance(axis, tuple | list):
+        return (check_axis(op, x, axis),)
+    axes = tuple([check_axis(op, x, one) for one in axis])
+    if len(set(axes)) < len(axes):
+        refuse(op, f"axis {axis} names an axis twice", x)
+    return axes
+
+
+def _spread(y: Array, axes: tuple[int, ...], shape: tuple[int, ...]) -> Array:
+    """A reduced array, repeated along `axes` up to `shape`. Nothing is copied."""
+    return broadcast_to(y.reshape([1 if axis in axes else n for axis, n in enumerate(shape)]), shape)
+
+
+def sum(x: Tensor, axis: Axis = None, keepdims: bool = False) -> Tensor:
+    """Every term of a sum gets the sum's gradient."""
+    axes, shape = _axes("sum", x, axis), x.shape
+    return Tensor.from_op("sum", total(x.data, axes, keepdims), (x, lambda dy: _spread(dy, axes, shape)))
+
+
+def mean(x: Tensor, axis: Axis = None, keepdims: bool = False) -> Tensor:
+    axes, shape = _axes("mean", x, axis), x.shape
+    sums = total(x.data, axes, keepdims)
+    count = x.data.size // (sums.size or 1)
+    return Tensor.from_op(
+        "mean", divide(sums, count), (x, lambda dy: _spread(divide(dy, count), axes, shape))
+    )
+
+
+def max(x: Tensor, axis: Axis = None, keepdims: bool = False) -> Tensor:
+    """The gradient goes to the largest element. Equal ones share it, as in PyTorch's `amax`."""
+    axes, values = _axes("max", x, axis), x.data
+    if 0 in [values.shape[axis] for axis in axes]:
+        refuse("max", "an empty axis has no maximum", x)
+    y = largest(values, axes, keepdims)
+
+    def gradient(dy: Array) -> Array:
+        winners = _if_equal(values, _spread(y, axes, values.shape), ONE)
+        share = divide(dy, total(winners, axes, keepdims))
+        return _if_equal(winners, ONE, _spread(share, axes, values.shape), out=winners)
+
+    return Tensor.from_op("max", y, (x, gradient))
+
+
+@elementwise
+def _if_equal(a: float, b: float, value: float) -> Any:
+    return value * (ONE if a == b else ZERO)

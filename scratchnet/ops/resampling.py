@@ -1,0 +1,124 @@
+"""Resizing, and whatever else mixes rows with rows and columns with columns:
+
+    y[i, j] = Σₐ Σᵦ R[i, a] C[j, b] x[a, b]        that is, y = R x Cᵀ        so dx = Rᵀ dy C
+
+R and C hold a few weights in each row. One kernel applies them, and with their transposes it is the gradient.
+"""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from scratchnet.kernels import Array, kernel, lanes, prange, to_device
+from scratchnet.kernels.scalar import ZERO
+from scratchnet.ops.checks import check_images, pair, refuse
+from scratchnet.ops.rows import blank, channels_first, channels_last
+from scratchnet.tensor import Tensor
+
+STRIP = 8  # pixels of a row in one job
+
+
+class Taps(NamedTuple):
+    """A sparse matrix: row i has `weights[t]` in column `sources[t]`, for t from starts[i] to starts[i + 1]."""
+
+    starts: Array
+    sources: Array
+    weights: Array
+
+
+def both_ways(
+    targets: Any, sources: Any, weights: Any, shape: tuple[int, int], dtype: Any, device: str
+) -> Any:
+    """The matrix with these entries, and its transpose."""
+    targets, sources, weights = (part[weights != 0] for part in (targets, sources, weights))
+
+    def taps(rows: np.ndarray, columns: np.ndarray, count: int) -> Taps:
+        order = np.argsort(rows, kind="stable")
+        parts = (
+            np.searchsorted(rows[order], np.arange(count + 1)),
+            columns[order],
+            weights[order].astype(dtype),
+        )
+        return Taps(*[to_device(part, device) for part in parts])
+
+    return taps(targets, sources, shape[0]), taps(sources, targets, shape[1])
+
+
+def resample(op: str, x: Tensor, rows: tuple[Taps, Taps], columns: tuple[Taps, Taps]) -> Tensor:
+    y = _apply(x.data, rows[0], columns[0])
+    return Tensor.from_op(op, y, (x, lambda dy: _apply(dy, rows[1], columns[1])))
+
+
+def _apply(x: Array, rows: Taps, columns: Taps) -> Array:
+    y = blank(x, len(x), len(rows.starts) - 1, len(columns.starts) - 1, x.shape[1])
+    _mix(y, channels_last(x), *rows, *columns)
+    return channels_first(y)
+
+
+@kernel(fuse=True, serial_below=1 << 12)
+def _mix(
+    y: Array,
+    x: Array,
+    row_starts: Array,
+    rows: Array,
+    R: Array,
+    column_starts: Array,
+    columns: Array,
+    C: Array,
+) -> None:
+    N, H, W, channels = y.shape
+    strips = -(-W // STRIP)
+    for job in prange(N * H * strips):
+        line, strip = divmod(np.int64(job), strips)
+        n, i = divmod(line, H)
+        for j in range(strip * STRIP, min((strip + 1) * STRIP, W)):
+            for c in lanes(channels):
+                y[n, i, j, c] = ZERO
+            for s in range(row_starts[i], row_starts[i + 1]):
+                for t in range(column_starts[j], column_starts[j + 1]):
+                    a, b, weight = rows[s], columns[t], R[s] * C[t]
+                    for c in lanes(channels):
+                        y[n, i, j, c] += weight * x[n, a, b, c]
+
+
+def resize(
+    x: Tensor, size: Any = None, scale_factor: Any = None, mode: str = "nearest", align_corners: bool = False
+) -> Tensor:
+    """Resize images (N, C, H, W) to `size` or by `scale_factor`, like PyTorch's `interpolate`.
+
+    With `step` input pixels to each output pixel, output i reads the input at:
+    "nearest": floor(i · step).  "bilinear": (i + ½) step - ½, between pixel centres; or, with `align_corners`,
+    the point that makes the first and last pixels of both images meet.
+    """
+    check_images("resize", x)
+    if (size is None) == (scale_factor is None):
+        refuse("resize", "give either size or scale_factor", x)
+    if mode not in ("nearest", "bilinear") or (align_corners and mode == "nearest"):
+        refuse("resize", f"mode must be 'bilinear', or 'nearest' without align_corners, not {mode!r}", x)
+    H, W = x.data.shape[2:]
+    if size is None:
+        down, across = scale_factor if isinstance(scale_factor, tuple | list) else (scale_factor,) * 2
+        height, width = pair("resize", "the scaled size", (math.floor(H * down), math.floor(W * across)))
+        steps = 1 / down, 1 / across
+    else:
+        height, width = pair("resize", "size", size)
+        steps = H / height, W / width
+    rest = mode, align_corners, x.dtype, x.device
+    return resample("resize", x, _taps(H, height, steps[0], *rest), _taps(W, width, steps[1], *rest))
+
+
+@functools.lru_cache(256)
+def _taps(old: int, new: int, step: float, mode: str, align_corners: bool, dtype: Any, device: str) -> Any:
+    i = np.arange(new)
+    if mode == "nearest":
+        # PyTorch rounds this product to float32, which decides the pixel where it is all but whole.
+        nearest = np.minimum(i.astype(np.float32) * np.float32(step), old - 1).astype(np.int64)
+        return both_ways(i, nearest, np.ones(new), (new, old), dtype, device)
+    position = (
+        i * (old - 1) / max(new - 1, 1) if align_corners else np.clip((i + 0.5) * step - 0.5, 0, old - 1)
+    )
+    below = position.astype(np.int64)
+    sources, fraction = np.r_[below, np.minimum(below + 1, old - 1)], position - below
+    return both_ways(np.r_[i, i], sources, np.r_[1 - fraction, fraction], (new, old), dtype, device)

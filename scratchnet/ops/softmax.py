@@ -1,0 +1,67 @@
+"""Softmax and its logarithm. Each row's maximum m is taken out first, so that no exponential overflows."""
+
+from scratchnet.kernels import Array, kernel, lane_max, lane_sum, lanes, prange
+from scratchnet.kernels.scalar import INFINITY, ONE, ZERO, accumulate, exp, log, maximum
+from scratchnet.ops.checks import alike, check_axis
+from scratchnet.ops.rows import blank, rows_along
+from scratchnet.tensor import Tensor
+
+
+def softmax(x: Tensor, axis: int = -1) -> Tensor:
+    """yᵢ = exp(xᵢ) / Σⱼ exp(xⱼ), so dxᵢ = yᵢ (dyᵢ - Σⱼ dyⱼ yⱼ)."""
+    return _along_axis("softmax", x, axis, logarithm=False)
+
+
+def log_softmax(x: Tensor, axis: int = -1) -> Tensor:
+    """yᵢ = xᵢ - ln Σⱼ exp(xⱼ), so dxᵢ = dyᵢ - exp(yᵢ) Σⱼ dyⱼ."""
+    return _along_axis("log_softmax", x, axis, logarithm=True)
+
+
+def _along_axis(op: str, x: Tensor, axis: int, logarithm: bool) -> Tensor:
+    alike(op, x)
+    rows = rows_along(x.data, check_axis(op, x, axis))
+    y = blank(x.data, *rows.matrix)
+    _softmax(y, rows.of(x.data), logarithm)
+
+    def gradient(dy: Array) -> Array:
+        dx = blank(y)
+        _softmax_gradient(dx, rows.of(dy), y, logarithm)
+        return rows.restore(dx)
+
+    return Tensor.from_op(op, rows.restore(y), (x, gradient))
+
+
+@kernel(serial_below=1 << 12)
+def _softmax(y: Array, x: Array, logarithm: bool) -> None:
+    for row in prange(len(x)):
+        m, total = -INFINITY, ZERO
+        for j in lanes(x.shape[1]):
+            m = maximum(m, x[row, j])
+        m = lane_max(m)
+        for j in lanes(x.shape[1]):
+            y[row, j] = exp(x[row, j] - m)
+            total = accumulate(total, y[row, j])
+        total = lane_sum(total)
+        if logarithm:
+            log_total = log(total)
+            for j in lanes(x.shape[1]):
+                y[row, j] = x[row, j] - m - log_total
+        else:
+            scale = ONE / total
+            for j in lanes(x.shape[1]):
+                y[row, j] *= scale
+
+
+@kernel(serial_below=1 << 12)
+def _softmax_gradient(dx: Array, dy: Array, y: Array, logarithm: bool) -> None:
+    for row in prange(len(y)):
+        total = ZERO
+        for j in lanes(y.shape[1]):
+            total = accumulate(total, dy[row, j] if logarithm else dy[row, j] * y[row, j])
+        total = lane_sum(total)
+        if logarithm:
+            for j in lanes(y.shape[1]):
+                dx[row, j] = dy[row, j] - exp(y[row, j]) * total
+        else:
+            for j in lanes(y.shape[1]):
+                dx[row, j] = y[row, j] * (dy[row, j] - total)

@@ -1,0 +1,223 @@
+"""An array that remembers how it was computed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+import scratchnet  # its `ops` need Tensor, so they are looked up only when an operator is used
+from scratchnet import tape
+from scratchnet.kernels import Array, DeviceArray, device_of, require_device, to_host
+from scratchnet.kernels.arithmetic import add
+from scratchnet.kernels.layout import like, move
+from scratchnet.modes import recording
+from scratchnet.tape import Gradient, Node
+
+
+class Tensor:
+    """A float32 or float64 array on the CPU or on CUDA, with a gradient if `requires_grad`.
+
+    >>> x = Tensor([1.0, 2.0], requires_grad=True)
+    >>> (x * x).sum().backward()
+    >>> x.grad.numpy()
+    array([2., 4.])
+
+    It shares the memory of a float array that it is given. Other numbers are converted to the smaller of the
+    two types that holds them: pixels to float32, Python's integers to float64.
+    """
+
+    __array_ufunc__ = None  # so that `array * tensor` comes to __rmul__
+    grad: Tensor | None = None
+    node: Node | None = None  # the op that made it, if that was recorded
+    requires_grad = False
+
+    def __init__(self, data: Any, requires_grad: bool = False) -> None:
+        self.data: Array = _as_floats(data.data if isinstance(data, Tensor) else data)
+        self.requires_grad = requires_grad
+
+    @staticmethod
+    def from_op(name: str, data: Array, *inputs: tuple[Tensor | None, Gradient]) -> Tensor:
+        """An op's result. Each input comes with the function that maps dy to its gradient."""
+        result = object.__new__(Tensor)
+        result.data = data
+        if recording.get():
+            parents, gradients = [], []
+            for x, gradient in inputs:
+                if x is not None and x.requires_grad:
+                    parents.append(x.node or Node("leaf", x.data.shape, [], [], x))
+                    gradients.append(gradient)
+            if parents:
+                result.node, result.requires_grad = Node(name, data.shape, parents, gradients), True
+        return result
+
+    def backward(self, upstream: Any = None, retain_graph: bool = False) -> None:
+        """Add ∂L/∂x to `x.grad` for each leaf x behind this tensor y, given `upstream` = ∂L/∂y.
+
+        For a single number, L is y itself. The graph is freed on the way, unless `retain_graph`.
+        """
+        if not self.requires_grad:
+            raise RuntimeError(
+                "backward: nothing behind this tensor has requires_grad=True, or no_grad was on"
+            )
+        if upstream is None and self.data.size != 1:
+            raise ValueError(
+                f"backward: a tensor of shape {self.shape} needs an upstream gradient of that shape"
+            )
+        dy = self.constant(np.ones(self.shape) if upstream is None else upstream)
+        if (dy.shape, dy.dtype, dy.device) != (self.shape, self.dtype, self.device):
+            raise ValueError(
+                f"backward: the upstream gradient is {dy.describe()}, but the tensor is {self.describe()}"
+            )
+        root = self.node or Node("leaf", self.shape, [], [], self)
+        for leaf, dx in tape.backward(root, dy.data, retain_graph):
+            total = like(dx, leaf.data) if leaf.grad is None else add(leaf.grad.data, dx)
+            leaf.grad = Tensor.from_op("gradient", total)
+
+    def constant(self, value: Any) -> Tensor:
+        """`value` as a tensor of this one's dtype and device. A tensor is returned as it is."""
+        if isinstance(value, Tensor):
+            return value
+        return Tensor.from_op("constant", move(_as_floats(value, self.data.dtype), self.device))
+
+    def to(self, device: str) -> Tensor:
+        """This tensor on "cpu" or "cuda". Gradients flow back across the copy."""
+        require_device(device)
+        home = self.device
+        if device == home:
+            return self
+        return Tensor.from_op("to", move(self.data, device), (self, lambda dy: move(dy, home)))
+
+    def detach(self) -> Tensor:
+        """The same memory, with no history."""
+        return Tensor.from_op("detach", self.data)
+
+    def numpy(self) -> np.ndarray:
+        """The values: this tensor's own memory on the CPU, and a copy from CUDA."""
+        return to_host(self.data)
+
+    def item(self) -> float:
+        if self.data.size != 1:
+            raise ValueError(f"item: a tensor of shape {self.shape} is not one number")
+        return self.numpy().item()
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.data.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.data.shape)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.data.dtype
+
+    @property
+    def device(self) -> str:
+        return device_of(self.data)
+
+    def describe(self) -> str:
+        return f"{self.shape} {self.dtype} on {self.device}"
+
+    def __repr__(self) -> str:
+        device = "" if self.device == "cpu" else f", device={self.device!r}"
+        wanted = ", requires_grad=True" if self.requires_grad else ""
+        return f"Tensor({np.array2string(self.numpy(), separator=', ', prefix='Tensor(')}, {self.dtype}{device}{wanted})"
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.data, dtype, copy=copy)
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (self[i] for i in range(len(self)))
+
+    def __float__(self) -> float:
+        return self.item()
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    # Operators and methods are other spellings of the functions in `ops`.
+
+    def __add__(self, other: Any) -> Tensor:
+        return scratchnet.ops.add(self, other)
+
+    def __radd__(self, other: Any) -> Tensor:
+        return scratchnet.ops.add(other, self)
+
+    def __sub__(self, other: Any) -> Tensor:
+        return scratchnet.ops.subtract(self, other)
+
+    def __rsub__(self, other: Any) -> Tensor:
+        return scratchnet.ops.subtract(other, self)
+
+    def __mul__(self, other: Any) -> Tensor:
+        return scratchnet.ops.multiply(self, other)
+
+    def __rmul__(self, other: Any) -> Tensor:
+        return scratchnet.ops.multiply(other, self)
+
+    def __truediv__(self, other: Any) -> Tensor:
+        return scratchnet.ops.divide(self, other)
+
+    def __rtruediv__(self, other: Any) -> Tensor:
+        return scratchnet.ops.divide(other, self)
+
+    def __pow__(self, other: Any) -> Tensor:
+        return scratchnet.ops.power(self, other)
+
+    def __rpow__(self, other: Any) -> Tensor:
+        return scratchnet.ops.power(other, self)
+
+    def __matmul__(self, other: Any) -> Tensor:
+        return scratchnet.ops.matmul(self, other)
+
+    def __rmatmul__(self, other: Any) -> Tensor:
+        return scratchnet.ops.matmul(other, self)
+
+    def __neg__(self) -> Tensor:
+        return scratchnet.ops.negative(self)
+
+    def __abs__(self) -> Tensor:
+        return scratchnet.ops.abs(self)
+
+    def __getitem__(self, index: Any) -> Tensor:
+        return scratchnet.ops.index(self, index)
+
+    def sum(self, axis: int | tuple[int, ...] | None = None, keepdims: bool = False) -> Tensor:
+        return scratchnet.ops.sum(self, axis, keepdims)
+
+    def mean(self, axis: int | tuple[int, ...] | None = None, keepdims: bool = False) -> Tensor:
+        return scratchnet.ops.mean(self, axis, keepdims)
+
+    def max(self, axis: int | tuple[int, ...] | None = None, keepdims: bool = False) -> Tensor:
+        return scratchnet.ops.max(self, axis, keepdims)
+
+    def reshape(self, *shape: Any) -> Tensor:
+        return scratchnet.ops.reshape(self, shape[0] if len(shape) == 1 else shape)
+
+    def flatten(self, start: int = 0) -> Tensor:
+        return scratchnet.ops.flatten(self, start)
+
+    def transpose(self, *axes: Any) -> Tensor:
+        return scratchnet.ops.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+
+    @property
+    def T(self) -> Tensor:
+        return self.transpose()
+
+
+def _as_floats(data: Any, dtype: np.dtype | None = None) -> Array:
+    array = data if isinstance(data, DeviceArray) else np.asarray(data)
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"a Tensor holds real numbers, not {array.dtype}")
+    dtype = dtype or np.dtype(np.float32 if np.can_cast(array.dtype, np.float32) else np.float64)
+    if isinstance(array, DeviceArray):
+        if array.dtype != dtype:
+            raise TypeError(f"an array on CUDA must already be {dtype}, not {array.dtype}")
+        return array
+    return array if array.dtype == dtype and array.flags.aligned else array.astype(dtype)
