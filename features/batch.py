@@ -24,15 +24,20 @@ from scratchnet.kernels import (
 
 MOST_PIXELS = 1 << 30  # in one image, so that a count of pixel pairs fits in 32 bits
 # A part of a batch is small enough for the CPU's caches, or large enough to keep a GPU busy.
-PART_PIXELS = {"cpu": numba.config.NUMBA_NUM_THREADS << 19, "cuda": 1 << 29}
+PART_BYTES = {"cpu": numba.config.NUMBA_NUM_THREADS << 22, "cuda": 1 << 31}
 
 
 def for_each_image(
-    compute: Callable[[Array, Array | None], np.ndarray], image: Array, mask: Array | None, device: str | None
+    compute: Callable[[Array, Array | None], np.ndarray],
+    image: Array,
+    mask: Array | None,
+    device: str | None,
+    scratch: Callable[[int, int], int] = lambda height, width: 4 * height * width,
 ) -> np.ndarray:
     """The results of `compute(images, masks)`, which is given batches in C order on the device.
 
     `device=None` means where `image` is. One image (H, W) gives one result, without a batch axis.
+    `scratch(H, W)` is roughly how many bytes `compute` needs for each image.
     """
     device = device_of(image) if device is None else device
     require_device(device)
@@ -40,7 +45,7 @@ def for_each_image(
     images = image[None] if image.ndim == 2 else image
     images = images.view(np.uint8) if images.dtype.kind == "b" else images
     masks = None if mask is None else _checked_mask(mask, images.shape)
-    step = max(1, PART_PIXELS[device] // math.prod(images.shape[1:]))
+    step = max(1, PART_BYTES[device] // (image.itemsize * images[0].size + scratch(*images.shape[1:])))
 
     def part(start: int) -> np.ndarray:
         some = _for_kernels(images[start : start + step], device)
@@ -52,7 +57,7 @@ def for_each_image(
     first = part(0)
     if len(images) <= step:
         return first[0] if image.ndim == 2 else first
-    results = np.empty((len(images), *first.shape[1:]), first.dtype)
+    results = empty((len(images), *first.shape[1:]), first.dtype)
     results[:step] = first
     for start in range(step, len(images), step):
         results[start : start + step] = part(start)

@@ -2,17 +2,16 @@
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from features.batch import for_each_image, intensity_range, require_pixels, unravel
-from features.tally import close_tally, open_tally, slot, strip_count, strip_of
+from features.tally import add_strips, close_tally, end_row, open_tally, strip_count, vote
 from scratchnet.classic.checks import one_of, whole_number
 from scratchnet.kernels import (
     Array,
-    atomic_add,
     device_of,
     empty,
     jit,
@@ -21,7 +20,6 @@ from scratchnet.kernels import (
     prange,
     to_device,
     to_host,
-    zeros,
 )
 
 Offsets = Sequence[tuple[int, int]]
@@ -57,7 +55,7 @@ def glcm_matrix(
     def compute(images: Array, masks: Array | None) -> np.ndarray:
         return cooccurrences(images, masks, offsets, levels, symmetric, value_range, binned)
 
-    return for_each_image(compute, image, mask, device)
+    return for_each_image(compute, image, mask, device, matrix_bytes(offsets, levels))
 
 
 def glcm_offsets(
@@ -81,6 +79,12 @@ def glcm_offsets(
     return offsets
 
 
+def matrix_bytes(offsets: Offsets, levels: int) -> Callable[[int, int], int]:
+    """The memory that counting takes for one image."""
+    each = 4 * whole_number("levels", levels, 2, MOST_LEVELS) ** 2
+    return lambda height, width: 4 * height * width + len(offsets) * each
+
+
 def default_range(image: Array, value_range: tuple[float, float] | None) -> tuple[float, float] | None:
     """Booleans reach the kernels as uint8, but span 0 to 1."""
     return (0, 1) if value_range is None and getattr(image, "dtype", None) == np.bool_ else value_range
@@ -98,19 +102,21 @@ def cooccurrences(
     """`glcm_matrix` of a checked batch."""
     (count, height, width), device = images.shape, device_of(images)
     steps = _checked_offsets(offsets, height, width)
-    levels = whole_number("levels", levels, 2, MOST_LEVELS)
+    levels = int(levels)
     if not binned:
         value_range = _range_of_levels(images, masks, levels, value_range)
     level = quantize(images, masks, levels, value_range)
+    matrices = len(steps)
+    if symmetric and height * width < 4 * levels**2:  # counting back is quicker than transposing
+        steps, symmetric = np.hstack([steps, -steps]).reshape(-1, 2), False
     strips = strip_count(count * len(steps), min(height, 16 * height * width // levels**2), device)
-    partial = zeros((count, len(steps), strips, levels * levels), np.int32, device)
+    partial = empty((count, len(steps), strips, levels * levels), np.int32, device)
     _count_pairs(level, masks, to_device(steps, device), levels, partial)
-    partial = to_host(partial)
-    counts = partial.sum(axis=2, dtype=np.int32) if strips > 1 else partial
-    counts = counts.reshape(count, len(steps), levels, levels)
+    counts = add_strips(to_host(partial).reshape(count * matrices, -1, levels * levels))
+    counts = counts.reshape(count, matrices, levels, levels)
     if masks is not None:
         require_pixels(counts.any(axis=(2, 3)), "pair of pixels at one of the offsets")
-    if binned and level is not images:
+    if binned and level is not images and (images.dtype == np.uint8 or value_range is not None):
         _warn_if_flattened(images, masks, counts[:, 0])
     return counts + counts.swapaxes(2, 3) if symmetric else counts
 
@@ -129,15 +135,16 @@ def _count_pairs(level: Array, masks: Any, offsets: Array, levels: int, counts: 
 def _count_strip(
     level: Array, masks: Any, n: int, dr: int, dc: int, strip: int, strips: int, levels: int, P: Array
 ) -> None:
-    height, width = level.shape[1:]
-    here, there = max(0, -dc), max(0, dc)  # the columns of the first pair in a row
-    slots, copies = open_tally(P)
-    for r in strip_of(max(0, -dr), height - max(0, dr), strip, strips):
-        i, j = level[n, r, here:], level[n, r + dr, there:]
-        for c in lanes(width - abs(dc)):
-            if masks is None or (masks[n, r, here + c] and masks[n, r + dr, there + c]):
-                atomic_add(slots, slot(np.int64(i[c]) * levels + j[c], c, copies), 1)
-    close_tally(slots, copies, P)
+    rows, width = level.shape[1] - abs(dr), level.shape[2] - abs(dc)  # of the pixels that have a partner
+    top, left = max(0, -dr), max(0, -dc)
+    tally = open_tally(P, rows // strips, width)
+    for r in range(top + rows * strip // strips, top + rows * (strip + 1) // strips):
+        i, j = level[n, r, left:], level[n, r + dr, left + dc :]
+        for c in lanes(width):
+            inside = True if masks is None else masks[n, r, left + c] & masks[n, r + dr, left + dc + c]
+            vote(tally, c, np.int64(i[c]) * levels + j[c], inside)
+        end_row(tally)
+    close_tally(tally, P)
 
 
 def quantize(images: Array, masks: Array | None, levels: int, value_range: Any) -> Array:
@@ -170,7 +177,7 @@ def _quantize(images: Array, bounds: Array, levels: int, level: Array) -> None:
 
 
 def _warn_if_flattened(images: Array, masks: Array | None, counts: np.ndarray) -> None:
-    for n in np.flatnonzero(counts.diagonal(0, 1, 2).max(axis=1) == counts.sum(axis=(1, 2))):
+    for n in (counts.diagonal(0, 1, 2).max(axis=1) == counts.sum(axis=(1, 2))).nonzero()[0]:
         low, high = intensity_range(images[n : n + 1], None if masks is None else masks[n : n + 1])[0]
         if low < high:
             warnings.warn("all pixels of an image fall into one level: check value_range", stacklevel=2)

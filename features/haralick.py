@@ -13,24 +13,25 @@ import numpy as np
 
 from features import statistics
 from features.batch import for_each_image
-from features.glcm import Offsets, cooccurrences, default_range
+from features.glcm import Offsets, cooccurrences, default_range, matrix_bytes
 from scratchnet.classic.checks import one_of
 from scratchnet.kernels import Array, jit
 
-SMALL_COUNTS = 256
-N_LOG_N = np.arange(SMALL_COUNTS) * np.log(np.arange(SMALL_COUNTS).clip(1))
+N_LOG_N = np.arange(1024) * np.log(np.arange(1024).clip(1))  # most counts are small, and a log is slow
 
 
 class Distributions:
     """What the formulas need of M matrices (M, L, L). Levels count from `first`, and logs have this `base`."""
 
     def __init__(self, counts: np.ndarray, first: int, base: float) -> None:
-        self.counts, self.L, self.log_base = counts, counts.shape[1], math.log(base)
-        parts, whole = np.zeros((4, len(counts), 2 * self.L), np.int64), np.empty((4, len(counts)))
+        L = counts.shape[1]
+        self.counts, self.L, self.log_base = counts, L, math.log(base)
+        parts, whole = np.zeros((4, len(counts), 2 * L), np.int32), np.empty((4, len(counts)))
         _marginalise(counts, parts, whole)
         self.total, self.sum_of_squares, self.largest, entropy = whole
-        px, py, self.p_sum, p_diff = parts / self.total[:, None]
-        self.px, self.py, self.p_diff = px[:, : self.L], py[:, : self.L], p_diff[:, : self.L]
+        px, py, self.p_sum, signed = parts / self.total[:, None]
+        self.px, self.py, self.p_diff = px[:, :L], py[:, :L], signed[:, L:]
+        self.p_diff[:, 1:] += signed[:, L - 1 : 0 : -1]
         self.diff = np.arange(self.L, dtype=float)  # the values of |i - j|, of i, and of i + j
         self.i, self.sum = self.diff + first, np.arange(2.0 * self.L) + 2 * first
         self.hxy = entropy / self.log_base
@@ -47,29 +48,29 @@ class Distributions:
     covariance = cached_property(lambda self: (self.var_sum - self.var_x - self.var_y) / 2)
 
 
-@jit
+@jit(reorder=True)
 def _marginalise(counts: np.ndarray, parts: np.ndarray, whole: np.ndarray) -> None:
-    """One pass over each matrix for the four distributions, unnormalised, and what needs every entry."""
-    levels = counts.shape[1]
+    """One pass over each matrix, for the counts of i, j, i + j and j - i + L, and what needs every entry."""
+    L = counts.shape[1]
     for m in range(len(counts)):
-        of_j, squares, largest, n_log_n = parts[1, m], 0, 0, 0.0
-        signed = np.zeros(2 * levels, np.int64)  # of j - i + levels
-        for i in range(levels):
-            row, of_sum, of_diff, in_row = counts[m, i], parts[2, m, i:], signed[levels - i :], 0
-            for j in range(levels):
+        total, squares, largest, n_log_n = 0, 0, 0, 0.0
+        for i in range(L):
+            row, in_row, most = counts[m, i], 0, 0
+            for j in range(L):
                 n = np.int64(row[j])
-                of_j[j] += n
-                of_sum[j] += n
-                of_diff[j] += n
-                in_row, squares, largest = in_row + n, squares + n * n, max(largest, n)
-            parts[0, m, i] = in_row
-            for n in row:
-                if n > 1:
-                    n_log_n += N_LOG_N[n] if n < SMALL_COUNTS else n * math.log(n)
-        total = 0
-        for k in range(levels):
-            parts[3, m, k] = signed[levels + k] + (signed[levels - k] if k else 0)
-            total += of_j[k]
+                in_row, squares, most = in_row + n, squares + n * n, max(most, n)
+            if most > 0:
+                of_j, of_sum, of_diff = parts[1, m], parts[2, m, i:], parts[3, m, L - i :]
+                for j in range(L):
+                    of_j[j] += row[j]
+                    of_sum[j] += row[j]
+                    of_diff[j] += row[j]
+            for j in range(L if most > 1 else 0):
+                n_log_n += N_LOG_N[np.uint32(row[j] if row[j] < len(N_LOG_N) else 0)]
+            for j in range(L if most >= len(N_LOG_N) else 0):
+                if row[j] >= len(N_LOG_N):
+                    n_log_n += row[j] * math.log(row[j])
+            parts[0, m, i], total, largest = in_row, total + in_row, max(largest, most)
         whole[0, m], whole[1, m], whole[2, m] = total, squares, largest
         whole[3, m] = math.log(total) - n_log_n / total if largest < total else 0.0  # -Σ p log p
 
@@ -202,4 +203,4 @@ def glcm_features(
             values = np.concatenate([values, of_pixels[:, None].repeat(counts.shape[1], axis=1)], axis=2)
         return values.mean(axis=1) if average else values
 
-    return for_each_image(compute, image, mask, device)
+    return for_each_image(compute, image, mask, device, matrix_bytes(offsets, levels))

@@ -10,12 +10,12 @@ steps: down each column of pixels, and then across the columns.
 """
 
 import functools
-import math
 from typing import Any
 
 import numpy as np
 
 from features.batch import for_each_image, pad, unravel
+from features.gradient import half_turns, magnitude_and_tangent, split_vote
 from scratchnet.classic.checks import one_of, whole_number
 from scratchnet.kernels import (
     Array,
@@ -32,9 +32,8 @@ from scratchnet.kernels import (
 )
 
 NORMS = ("L1", "L1-sqrt", "L2", "L2-Hys", None)
-BAND = 128  # columns in one `prange` iteration
+BAND = 64  # columns in one `prange` iteration
 SHARED_SLOTS, SHARED_THREADS = 20, 128
-ARCTAN_SERIES = tuple((-1) ** k / (2 * k + 1) for k in reversed(range(16)))
 
 
 def hog_descriptor(
@@ -94,7 +93,11 @@ def hog_descriptor(
         _sum_blocks(columns, to_device(wx, device), step[1], matlab, blocks)
         return _normalise(to_host(blocks), norm, matlab).reshape(count, -1)
 
-    return for_each_image(compute, image, None, device)
+    def scratch(height: int, width: int) -> int:
+        rows_of_blocks = max(height - size[0], 0) // step[0] + 1
+        return height * width + 8 * rows_of_blocks * block[0] * bins * (width + width // step[1] * block[1])
+
+    return for_each_image(compute, image, None, device, scratch)
 
 
 def _pair(name: str, value: Any) -> tuple[int, int]:
@@ -113,39 +116,6 @@ def _cell_weights(cell: int, cells: int, sigma: float, interpolate: bool) -> np.
     return np.maximum(1 - distance, 0) * gaussian / gaussian.sum()
 
 
-@jit(reorder=True, forceinline=True)
-def _gradient(gx: float, gy: float, rule: Any) -> tuple[float, float]:
-    """The magnitude, and the direction in bins: 2.25 gives 3/4 of the vote to bin 2 and 1/4 to bin 3."""
-    bins, signed, interpolate, matlab = rule
-    gy = -gy if matlab else gy
-    magnitude = math.sqrt(gx * gx + gy * gy)
-    # math.atan2 cannot be vectorised. Within 45° of an axis, t = tan(angle / 2) ≤ 0.42, and a series is quick.
-    t = min(abs(gx), abs(gy)) / (max(abs(gx), abs(gy)) + magnitude + 1e-300)
-    series = 0.0
-    for coefficient in ARCTAN_SERIES:
-        series = series * (t * t) + coefficient
-    angle = 2 / math.pi * t * series  # in half turns
-    angle = 0.5 - angle if abs(gy) > abs(gx) else angle
-    angle = 1 - angle if gx < 0 else angle
-    angle = 2 - angle if gy < 0 else angle
-    position = angle * (bins / 2 if signed else bins)
-    # Bin b is centred on b + ½. A direction on the edge between two bins, such as 45°, belongs to the upper.
-    position = position - 0.5 if interpolate else np.float64(np.int32(position + 1e-10))
-    position = position + bins if position < 0 else position
-    position = position - bins if position >= bins else position
-    return magnitude, position - bins if position >= bins else position
-
-
-@jit(forceinline=True)
-def _add_vote(histograms: Array, c: int, position: float, vote: float) -> None:
-    """Share a vote between two bins of column c. Bins wrap around."""
-    lower = np.uint32(position)
-    upper = np.uint32(lower + 1 if lower + 1 < len(histograms) else 0)
-    share = (position - lower) * vote
-    histograms[lower, c] += vote - share
-    histograms[upper, c] += share
-
-
 @kernel
 def _vote(padded: Array, wy: Array, step: int, rule: Any, columns: Array) -> None:
     """For each row of blocks, each cell in a block's height and each column of pixels: a histogram."""
@@ -157,26 +127,37 @@ def _vote(padded: Array, wy: Array, step: int, rule: Any, columns: Array) -> Non
         _vote_band(padded[n, b * step :], wy, rule, columns[n, b], left, min(BAND, width - left))
 
 
-@jit
+@jit(fuse=True)
 def _vote_band(padded: Array, wy: Array, rule: Any, columns: Array, left: int, width: int) -> None:
-    """Row by row, so that the gradients of a row are computed in vectors."""
+    """Row by row, and each step in a loop of its own: short loops keep the vector units busiest."""
     cells, bins = columns.shape[:2]
-    magnitude, position, histograms = np.empty(BAND), np.empty(BAND), np.zeros((cells, bins, BAND))
+    slot, work = np.empty(BAND, np.uint32), np.empty((6, BAND))
+    gx, gy, magnitude, angle, here, there = work[0], work[1], work[2], work[3], work[4], work[5]
+    histograms = np.empty((cells, BAND * (bins + 1)))  # a spare last bin stands for the first
+    histograms[:] = 0
     for y in range(wy.shape[1]):
         above, row, below = padded[y, left:], padded[y + 1, left:], padded[y + 2, left:]
         for c in range(width):
-            gx, gy = np.float64(row[c + 2]) - row[c], np.float64(below[c + 1]) - above[c + 1]
-            magnitude[c], position[c] = _gradient(gx, gy, rule)
+            gx[c], gy[c] = np.float64(row[c + 2]) - row[c], np.float64(below[c + 1]) - above[c + 1]
+        for c in range(width):
+            magnitude[c], angle[c] = magnitude_and_tangent(gx[c], gy[c])
+        for c in range(width):
+            angle[c] = half_turns(angle[c])
+        for c in range(width):
+            lower, here[c], there[c] = split_vote(gx[c], gy[c], magnitude[c], angle[c], rule)
+            slot[c] = c * (bins + 1) + lower
         for i in range(cells):
-            weight, of_cell = wy[i, y], histograms[i]
-            if weight > 0:
-                for c in range(width):
-                    _add_vote(of_cell, c, position[c], weight * magnitude[c])
+            weight = wy[i, y]
+            for c in range(width if weight > 0 else 0):
+                at = slot[c]
+                histograms[i, at] += weight * here[c]
+                histograms[i, np.uint32(at + 1)] += weight * there[c]
     for i in range(cells):
-        for k in range(bins):
-            out = columns[i, k, left:]
-            for c in range(width):
-                out[c] = histograms[i, k, c]
+        for c in range(width):
+            start = np.uint32(c * (bins + 1))
+            histograms[i, start] += histograms[i, start + bins]
+            for k in range(bins):
+                columns[i, k, np.uint32(left + c)] = histograms[i, np.uint32(start + k)]
 
 
 @on_cuda(_vote_band)
@@ -195,10 +176,12 @@ def _vote_band_on_cuda(padded: Array, wy: Array, rule: Any, columns: Array, left
         for y in range(wy.shape[1]):
             gx = np.float64(padded[y + 1, x + 2]) - padded[y + 1, x]
             gy = np.float64(padded[y + 2, x + 1]) - padded[y, x + 1]
-            magnitude, position = _gradient(gx, gy, rule)
+            magnitude, t = magnitude_and_tangent(gx, gy)
+            lower, here, there = split_vote(gx, gy, magnitude, half_turns(t), rule)
             for i in range(cells):
-                if wy[i, y]:
-                    _add_vote(histograms[i * bins : (i + 1) * bins], mine, position, wy[i, y] * magnitude)
+                if wy[i, y] > 0:
+                    histograms[i * bins + lower, mine] += wy[i, y] * here
+                    histograms[i * bins + (lower + 1 if lower + 1 < bins else 0), mine] += wy[i, y] * there
         for k in range(cells * bins):
             out[k, x] = histograms[k, mine]
 

@@ -13,12 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from features.batch import for_each_image, pad, require_pixels
-from features.tally import close_tally, open_tally, slot, strip_count, strip_of
+from features.batch import for_each_image, pad, require_pixels, unravel
+from features.tally import add_strips, close_tally, end_row, open_tally, strip_count, vote
 from scratchnet.classic.checks import one_of, positive_number, whole_number
 from scratchnet.kernels import (
     Array,
-    atomic_add,
     device_of,
     empty,
     jit,
@@ -27,8 +26,8 @@ from scratchnet.kernels import (
     prange,
     to_device,
     to_host,
-    zeros,
 )
+from scratchnet.kernels.warp import count_ones
 
 WHOLE = 1 << 22  # bilinear weights are integers out of this, so that ties between integer pixels are exact
 SPAN = 2048  # pixels in one `prange` iteration
@@ -94,9 +93,9 @@ def lbp_histogram(
         _require_room(images, radius, 2 * frame + 1 if matlab else frame)
         source = images if matlab else pad(images, frame, "constant")
         labels = _labels(source, P, radius, uniform, rotation_invariant, matlab)
-        partial = zeros((count, strip_count(count, height, device), bins), np.float64, device)
+        partial = empty((count, strip_count(count, height, device), bins), np.float64, device)
         _count_labels(labels, masks, frame, matlab, partial)
-        histograms = to_host(partial).sum(axis=1) / (4 * height * width if matlab else 1)
+        histograms = add_strips(to_host(partial)) / (4 * height * width if matlab else 1)
         if rotation_invariant and not uniform:
             histograms = histograms[:, _smallest_rotations(P)]
         size = np.sqrt((histograms**2).sum(axis=1)) if matlab else histograms.sum(axis=1)
@@ -104,25 +103,33 @@ def lbp_histogram(
             require_pixels(size, "pixel whose neighbours lie in the image")
         return histograms / size[:, None] if normalize else histograms
 
-    return for_each_image(compute, image, mask, device)
+    return for_each_image(compute, image, mask, device, lambda height, width: 4 * height * width + 8 * bins)
 
 
 @kernel
 def _count_labels(labels: Array, masks: Any, frame: int, weighted: bool, histograms: Array) -> None:
-    """Weights are scaled by 4 H W. That makes them whole numbers, whose sum is the same in any order."""
-    height, width = labels.shape[1:]
-    shift = 0 if weighted else frame  # unweighted labels are those of a padded image
     strips = histograms.shape[1]
     for task in prange(len(labels) * strips):
-        n, strip = divmod(np.int64(task), strips)
-        slots, copies = open_tally(histograms[n, strip])
-        for r in strip_of(frame, height - frame, strip, strips):
-            row, row_weight = labels[n, r, frame:], 2 * height - abs(2 * r + 1 - height)
-            for c in lanes(width - 2 * frame):
-                if masks is None or masks[n, r - shift, c + frame - shift]:
-                    weight = row_weight * (2 * width - abs(2 * (c + frame) + 1 - width)) if weighted else 1
-                    atomic_add(slots, slot(row[c], c, copies), np.float64(weight))
-        close_tally(slots, copies, histograms[n, strip])
+        n, strip, _ = unravel(task, strips, 1)
+        _count_strip(labels[n], masks, n, strip, strips, frame, weighted, histograms[n, strip])
+
+
+@jit
+def _count_strip(
+    labels: Array, masks: Any, n: int, strip: int, strips: int, frame: int, weighted: bool, histogram: Array
+) -> None:
+    """Weights are scaled by 4 H W. That makes them whole numbers, whose sum is the same in any order."""
+    H, W = labels.shape
+    rows, width = H - 2 * frame, W - 2 * frame
+    corner = frame if weighted else 0  # in the mask; unweighted labels are those of a padded image
+    tally = open_tally(histogram, rows // strips, width)
+    for r in range(rows * strip // strips, rows * (strip + 1) // strips):
+        row, row_weight = labels[frame + r, frame:], 2 * H - abs(2 * (frame + r) + 1 - H)
+        for c in lanes(width):
+            weight = row_weight * (2 * W - abs(2 * (frame + c) + 1 - W)) if weighted else 1
+            vote(tally, c, row[c], weight if masks is None else weight * masks[n, corner + r, corner + c])
+        end_row(tally)
+    close_tally(tally, histogram)
 
 
 def _require_room(images: Array, radius: float, side: int) -> None:
@@ -211,23 +218,13 @@ def _rotate(code: Any, P: int) -> Any:
 
 
 @jit
-def _count_ones(bits: int) -> int:
-    """Add the bits in pairs, in fours, then in bytes. LLVM knows the idiom, and uses one instruction."""
-    bits -= (bits >> 1) & 0x55555555
-    bits = (bits & 0x33333333) + ((bits >> 2) & 0x33333333)
-    return (((bits + (bits >> 4)) & 0x0F0F0F0F) * 0x01010101 >> 24) & 0xFF
-
-
-@jit
 def _uniform_label(code: Any, P: int, invariant: bool, matlab: bool) -> int:
-    ones = _count_ones(np.int64(code))
+    ones = count_ones(np.int64(code))
     starts = np.int64(code) & ~_rotate(code, P)  # the bits at which a run of ones begins
-    several_runs = starts & (starts - 1) != 0
-    if invariant:
-        return P + 1 if several_runs else ones
-    first = _count_ones(starts - 1) if starts else 0
-    rotation = first if matlab or first == 0 else P - first
-    return P * (P - 1) + 2 if several_runs else 1 + P * (ones - 1) + rotation if ones else 0
+    first = count_ones((starts if starts else 1) - 1)
+    rotation = first if matlab | (first == 0) else P - first
+    label = ones if invariant | (ones == 0) else 1 + np.int32(P * (ones - 1)) + rotation
+    return label if count_ones(starts) <= 1 else P + 1 if invariant else P * (P - 1) + 2
 
 
 @jit

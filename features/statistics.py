@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from features.glcm import quantize
-from features.tally import close_tally, open_tally, slot
+from features.tally import close_tally, end_row, open_tally, vote
 from scratchnet.kernels import (
     Array,
-    atomic_add,
     device_of,
     jit,
     kernel,
@@ -63,12 +62,13 @@ def pixel_statistics(images: Array, masks: Array | None, value_range: Any) -> np
 def _sum_pixels(
     images: Array, masks: Any, level: Array, histograms: Array, columns: Array, sums: Array
 ) -> None:
-    for n in prange(len(images)):
+    for task in prange(len(images)):
+        n = np.int64(task)
         count, total, rms = _sum_columns(images[n], masks, n, columns[n])
         s2, s3, s4, variance, idm = _sum_deviations(images[n], masks, n, total / count, columns[n])
         entropy = _entropy(level[n], masks, n, count, histograms[n])
-        for k, value in enumerate((count, total, s2, s3, s4, entropy, rms, variance, idm)):
-            sums[n, k] = value
+        sums[n, 0], sums[n, 1], sums[n, 2], sums[n, 3], sums[n, 4] = count, total, s2, s3, s4
+        sums[n, 5], sums[n, 6], sums[n, 7], sums[n, 8] = entropy, rms, variance, idm
 
 
 @jit(reorder=True)
@@ -115,12 +115,13 @@ def _sum_deviations(image: Array, masks: Any, n: int, mean: float, columns: Arra
 
 @jit
 def _entropy(level: Array, masks: Any, n: int, count: float, histogram: Array) -> float:
-    slots, copies = open_tally(histogram)
-    for r in range(len(level)):
-        for c in lanes(level.shape[1]):
-            if masks is None or masks[n, r, c]:
-                atomic_add(slots, slot(level[r, c], c, copies), 1)
-    close_tally(slots, copies, histogram)
+    height, width = level.shape
+    tally = open_tally(histogram, height, width)
+    for r in range(height):
+        for c in lanes(width):
+            vote(tally, c, level[r, c], True if masks is None else masks[n, r, c])
+        end_row(tally)
+    close_tally(tally, histogram)
     entropy = 0.0
     for k in lanes(len(histogram)):
         if histogram[k]:

@@ -88,7 +88,4 @@ class KNN(Classifier):
 def _unit(rows: np.ndarray, spare_axis: int) -> np.ndarray:
     """The rows at length 1. A row of zeros points along one of two added axes, at right angles to the rest."""
     length = np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
-    unit = np.zeros((len(rows), rows.shape[1] + 2))
-    np.divide(rows, length, out=unit[:, 2:], where=length > 0)
-    unit[:, spare_axis] = length[:, 0] == 0
-    return unit
+    return np.hstack([rows / np.where(length > 0, length, 1), (length == 0) * np.eye(2)[spare_axis]])

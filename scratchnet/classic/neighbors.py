@@ -25,9 +25,10 @@ from scratchnet.kernels import (
     to_host,
 )
 from scratchnet.kernels.product import matmul
+from scratchnet.kernels.warp import wait_for_lanes
 
 TIE = 1 + 1e-12  # distances within this ratio differ only by rounding, and count as equal
-SCORES_AT_ONCE = {"cpu": 1 << 21, "cuda": 1 << 28}
+TILE = {"cpu": (1024, 2560), "cuda": (8192, 32768)}  # the most queries and rows that are scored at once
 
 
 def nearest(
@@ -35,7 +36,8 @@ def nearest(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The Minkowski distances and indices of the k nearest rows, (queries, k) each. Earlier rows win ties."""
     x, q = to_device(rows, device), to_device(queries, device)
-    powers, indices = empty((len(q), k), np.float64, device), empty((len(q), k), np.int64, device)
+    powers = to_device(np.full((len(q), k), np.inf), device)  # for each query, a sorted list of distances^p
+    indices = to_device(np.full((len(q), k), -1), device)
     if p == 2:
         _search_euclidean(x, q, rows.mean(axis=0), powers, indices, device)
     else:
@@ -46,7 +48,7 @@ def nearest(
     return distances, to_host(indices)
 
 
-@jit(reorder=True)
+@jit(reorder=True, _nrt=False)
 def _powered_distance(a: Array, b: Array, p: float) -> float:
     """Σ |a - b|^p. The usual powers have loops of their own, which the compiler can vectorise."""
     total = 0.0
@@ -67,18 +69,11 @@ def _powered_distance(a: Array, b: Array, p: float) -> float:
     return lane_sum(total)
 
 
-@jit
-def _start(powers: Array, indices: Array) -> None:
-    for _ in lanes(1):  # on CUDA, only a warp's first thread touches its list
-        for place in range(len(powers)):
-            powers[place], indices[place] = math.inf, -1
-
-
-@jit
+@jit(_nrt=False)
 def _offer(power: float, index: int, powers: Array, indices: Array) -> float:
     """Insert a row into the sorted list of the nearest, if it belongs there. Return the list's last distance."""
     last = 0.0
-    for _ in lanes(1):
+    for _ in lanes(1):  # on CUDA, only a warp's first thread touches the list
         place = len(powers)
         while place > 0 and _comes_before(power, index, powers[place - 1], indices[place - 1]):
             if place < len(powers):
@@ -98,7 +93,6 @@ def _comes_before(power: float, index: int, other_power: float, other_index: int
 @kernel
 def _measure_all(rows: Array, queries: Array, p: float, powers: Array, indices: Array) -> None:
     for i in prange(len(queries)):
-        _start(powers[i], indices[i])
         last = math.inf
         for j in range(len(rows)):
             power = _powered_distance(queries[i], rows[j], p)
@@ -110,17 +104,18 @@ def _search_euclidean(
     x: Array, q: Array, centre: np.ndarray, powers: Array, indices: Array, device: str
 ) -> None:
     count, features = x.shape
-    groups = min(count, 64 * math.ceil(powers.shape[1] / 32))
+    groups = 64 * math.ceil(powers.shape[1] / 16)
     left, right = (empty((len(points), features + 1), np.float32, device) for points in (q, x))
-    centre, lengths = to_device(centre, device), empty((max(len(q), count),), np.float64, device)
-    _factor(x, centre, 1.0, right, lengths)
+    centre, lengths = to_device(centre, device), empty((len(q),), np.float64, device)
+    _factor(x, centre, 1.0, right, empty((count,), np.float64, device))
     _factor(q, centre, -2.0, left, lengths)
-    step = max(64, SCORES_AT_ONCE[device] // count)
-    for start in range(0, len(q), step):
-        part = slice(start, start + step)
-        scores = matmul(left[part], right.T)
-        least = empty((len(scores), groups), np.float32, device)
-        _measure_likely(x, q[part], scores, lengths[part], least, powers[part], indices[part])
+    many_queries, many_rows = TILE[device]
+    for i in range(0, len(q), many_queries):
+        part = slice(i, i + many_queries)
+        for first in range(0, count, many_rows):
+            scores = matmul(left[part], right[first : first + many_rows].T)
+            least = empty((len(scores), min(groups, scores.shape[1])), np.float32, device)
+            _measure_likely(x, first, q[part], scores, lengths[part], least, powers[part], indices[part])
 
 
 @kernel(reorder=True)
@@ -144,26 +139,23 @@ def _factor(points: Array, centre: Array, scale: float, factors: Array, lengths:
 
 @kernel
 def _measure_likely(
-    rows: Array, queries: Array, scores: Array, lengths: Array, least: Array, powers: Array, indices: Array
+    rows: Array,
+    first: int,
+    queries: Array,
+    scores: Array,
+    lengths: Array,
+    least: Array,
+    powers: Array,
+    indices: Array,
 ) -> None:
-    """Measure k or more rows of low score. Then measure those whose bound does not exceed the kth distance."""
     for i in prange(len(queries)):
-        _start(powers[i], indices[i])
-        low, high = -math.inf, _score_of_k_rows(scores[i], least[i], powers.shape[1])
-        last = math.inf
-        for _ in range(2):
-            for group in range(least.shape[1]):
-                if least[i, group] <= high:
-                    for j in range(group, len(rows), least.shape[1]):
-                        if low < scores[i, j] <= high:
-                            power = _powered_distance(queries[i], rows[j], 2.0)
-                            last = _offer(power, j, powers[i], indices[i])
-            low, high = high, last * TIE - lengths[i]
+        _group_minima(scores[i], least[i])
+        _update(rows, first, queries[i], scores[i], lengths[i], least[i], powers[i], indices[i])
 
 
-@jit
-def _score_of_k_rows(scores: Array, least: Array, k: int) -> float:
-    """Deal the rows into groups and note each group's least score. At least k rows reach the kth of those."""
+@jit(_nrt=False)
+def _group_minima(scores: Array, least: Array) -> None:
+    """Deal the rows into groups like cards, and note each group's least score: one look rules a group out."""
     groups = len(least)
     for g in lanes(groups):
         least[g] = scores[g]
@@ -171,12 +163,47 @@ def _score_of_k_rows(scores: Array, least: Array, k: int) -> float:
         dealt = scores[start : start + groups]
         for g in lanes(len(dealt)):
             least[g] = min(least[g], dealt[g])
-    kth = -math.inf
-    for _ in range(k):
-        above = math.inf
-        for g in lanes(groups):
-            if kth < least[g] < above:
-                above = np.float64(least[g])
-        above = -lane_max(-above)
-        kth = above if above < math.inf else kth
-    return kth
+    wait_for_lanes()
+
+
+@jit(_nrt=False)
+def _update(
+    rows: Array,
+    first: int,
+    query: Array,
+    scores: Array,
+    length: float,
+    least: Array,
+    powers: Array,
+    indices: Array,
+) -> None:
+    """Measure about k rows of the lowest scores, and then any that might still beat the kth distance."""
+    last = powers[-1]
+    low, high = -math.inf, _threshold(least, len(powers), last * TIE - length)
+    while low < high:
+        for group in range(len(least)):
+            if least[group] <= high:
+                for j in range(group, len(scores), len(least)):
+                    if low < scores[j] <= high:
+                        last = _offer(
+                            _powered_distance(query, rows[first + j], 2.0), first + j, powers, indices
+                        )
+        low, high = high, last * TIE - length
+
+
+@jit(_nrt=False)
+def _threshold(least: Array, k: int, limit: float) -> float:
+    """A score that about k groups reach, by bisection; at most `limit`. A poor one costs only time."""
+    low, high = math.inf, -math.inf
+    for g in lanes(len(least)):
+        low, high = min(low, np.float64(least[g])), max(high, np.float64(least[g]))
+    low, high = -lane_max(-low), min(lane_max(high), limit)
+    for _ in range(20):
+        middle, reached = np.float32((low + high) / 2), 0
+        for g in lanes(len(least)):
+            reached += least[g] <= middle
+        reached = lane_sum(reached)
+        low, high = (np.float64(middle), high) if reached < k else (low, np.float64(middle))
+        if k <= reached <= k + k // 8 or low >= high:
+            break
+    return high

@@ -20,7 +20,7 @@ HARD_FOR_FLOAT32 = {
 @pytest.mark.parametrize("kind", HARD_FOR_FLOAT32)
 @pytest.mark.parametrize(("count", "features", "k"), [(1, 1, 1), (40, 3, 40), (700, 20, 1), (333, 7, 70)])
 def test_euclidean_search_is_exact(kind, count, features, k, monkeypatch):
-    monkeypatch.setitem(neighbors.SCORES_AT_ONCE, "cpu", 1)
+    monkeypatch.setitem(neighbors.TILE, "cpu", (100, 320))
     points = HARD_FOR_FLOAT32[kind](np.random.default_rng(k).standard_normal((count + 150, features)))
     rows, queries = points[:count], points[count:]
     distances, indices = neighbors.nearest(rows, queries, k, 2.0, "cpu")

@@ -10,7 +10,7 @@ IMAGES = np.random.default_rng(0).integers(0, 256, (5, 40, 24), np.uint8)
 
 @pytest.mark.parametrize("function", FUNCTIONS)
 def test_a_batch_in_parts_equals_its_images_and_is_not_changed(function, monkeypatch):
-    monkeypatch.setitem(batch.PART_PIXELS, "cpu", 2 * IMAGES[0].size)
+    monkeypatch.setitem(batch.PART_BYTES, "cpu", 11 * IMAGES[0].size)
     images = IMAGES.copy()
     assert_allclose(function(images), [function(image) for image in images], rtol=1e-13)
     assert_array_equal(images, IMAGES)
