@@ -106,7 +106,7 @@ def segment_phantoms(out: Path, device: str, size: int, epochs: int, seed: int) 
 
 
 def segmentation_loss(logits: Tensor, masks: np.ndarray) -> Tensor:
-    """Cross-entropy alone would be content to find no tumour, as 99% of the pixels have none. Dice is not."""
+    """Cross-entropy alone would be content to find no tumour, as few pixels show one. Dice is not."""
     overlap_loss = nn.dice_loss(ops.sigmoid(logits), masks, pooled=True)
     return nn.binary_cross_entropy_with_logits(logits, masks) + overlap_loss
 
@@ -134,7 +134,7 @@ def draw_outlines(test: nn.Examples, logits: np.ndarray, path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu", help="for stops 4 and 5")
-    parser.add_argument("--epochs", type=int, default=12, help="of the UNet (default: %(default)s)")
+    parser.add_argument("--epochs", type=int, default=8, help="of the UNet (default: %(default)s)")
     parser.add_argument("--size", type=int, default=64, help="of the phantoms (default: %(default)s)")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--out", type=Path, help="a new or empty folder (default: a new one in runs/)")

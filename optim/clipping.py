@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
-from scratchnet.tensor import Tensor
 
 from scratchnet.kernels import Array, empty, kernel, lane_sum, lanes, prange
+from scratchnet.kernels.arithmetic import multiply
 from scratchnet.kernels.elementwise import elementwise
 from scratchnet.kernels.layout import flat, like
 from scratchnet.kernels.reduce import total
 from scratchnet.kernels.scalar import ONE, ZERO
+from scratchnet.tensor import Tensor
 
 CHUNK = 4096  # gradients that one thread, or one warp, adds up
 TINY = np.float32(1e-6)
@@ -37,7 +39,7 @@ def clip_grad_norm(parameters: Iterable[Tensor], max_norm: float) -> Tensor:
     norm = _root(total(sums))
     factor = _factor(norm, max_norm)
     for (parameter, _), g in zip(pairs, gradients, strict=True):
-        parameter.grad = Tensor(_scaled(g, factor))
+        parameter.grad = Tensor(multiply(g, factor))
     return Tensor(norm)
 
 
@@ -57,10 +59,5 @@ def _root(squares: float) -> float:
 
 
 @elementwise
-def _factor(norm: float, max_norm: float) -> float:
+def _factor(norm: float, max_norm: float) -> Any:
     return min(max_norm / (norm + TINY), ONE)
-
-
-@elementwise
-def _scaled(g: float, factor: float) -> float:
-    return g * factor

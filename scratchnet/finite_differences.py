@@ -38,7 +38,8 @@ def gradcheck(
     checked = {index: x for index, x in enumerate(arguments) if isinstance(x, Tensor) and x.requires_grad}
     if not checked:
         raise ValueError("gradcheck: no input is a float array, or a tensor that requires a gradient")
-    generator, dropout_state = np.random.default_rng(0), random.generator().bit_generator.state
+    generator = np.random.default_rng(0).spawn(1)[0]  # not the stream that the inputs may have come from
+    dropout_state = random.generator().bit_generator.state
 
     def evaluate() -> Tensor:
         random.generator().bit_generator.state = dropout_state  # so that every call drops the same units

@@ -103,9 +103,10 @@ def _results(
     value = np.array(value)
     if pullback is None or shape not in (None, value.shape):
         return {"value": value}
-    # Rounded to float16, so that every dtype gets the very same numbers.
-    upstream = np.random.default_rng(seed).standard_normal(value.shape).astype(np.float16).astype(value.dtype)
-    gradients = pullback(upstream)
+    # A stream of its own, since an upstream equal to the input can hide a fault. Rounding it to float16 gives
+    # every dtype the very same numbers.
+    upstream = np.random.default_rng(seed).spawn(1)[0].standard_normal(value.shape).astype(np.float16)
+    gradients = pullback(upstream.astype(value.dtype))
     if not isinstance(gradients, Mapping):
         gradients = {f"input {index}": gradient for index, gradient in enumerate(gradients)}
     return {"value": value} | {f"gradient of {name}": np.asarray(g) for name, g in gradients.items()}

@@ -58,7 +58,7 @@ class Augment:
             if array.shape[-2:] != size or (len(array) if array.ndim > 2 else 1) != count:
                 raise ValueError(f"Augment: {array.shape} cannot move together with images of {first.shape}")
             dtype = np.float64 if array.dtype == np.float64 else np.float32
-            source = np.require(array.reshape(count, -1, *size), dtype, "CW")
+            source = np.require(array.reshape(count, -1, *size), dtype, ["C", "W"])
             moved = np.empty_like(source)
             _warp(source, maps, is_mask, moved)
             changed = moved.astype(array.dtype) if is_mask else self._relight(moved, generator)

@@ -16,7 +16,7 @@ HIDDEN = 4096
 GRID = 7  # the classifier reads a 7 x 7 map, which is what a 224 x 224 image leaves
 
 # timm's copy of torchvision's weights, at a fixed revision
-HUB_FILE = {
+HUB_FILE: dict[str, Any] = {
     "repo_id": "timm/vgg16.tv_in1k",
     "filename": "model.safetensors",
     "revision": "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f",

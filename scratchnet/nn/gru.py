@@ -60,9 +60,9 @@ class GRU(Module):
         for layer in range(self.num_layers):
             outputs = []
             for direction in self.directions:
-                weights = [getattr(self, f"{name}_l{layer}{direction}") for name in WEIGHTS]
+                weights = {name: getattr(self, f"{name}_l{layer}{direction}") for name in WEIGHTS}
                 sequence = x[::-1] if direction else x
-                states = ops.gru(sequence, h0[len(last_states)], *weights, reset_after=self.reset_after)
+                states = ops.gru(sequence, h0[len(last_states)], **weights, reset_after=self.reset_after)
                 last_states.append(states[-1])
                 outputs.append(states[::-1] if direction else states)
             x = ops.concatenate(outputs, axis=2) if len(outputs) > 1 else outputs[0]

@@ -102,12 +102,12 @@ def binary_cross_entropy(probabilities: Tensor, target: Any) -> Tensor:
 
 
 @elementwise
-def _probability_loss(p: float, t: float) -> float:
+def _probability_loss(p: float, t: float) -> Any:
     return -t * max(log(p), LOG_FLOOR) - (ONE - t) * max(log(ONE - p), LOG_FLOOR)
 
 
 @elementwise
-def _probability_gradient(p: float, t: float, upstream: float) -> float:
+def _probability_gradient(p: float, t: float, upstream: float) -> Any:
     return upstream * (p - t) / max(p * (ONE - p), VARIANCE_FLOOR)
 
 

@@ -87,7 +87,7 @@ def fit(
                 history.loss.append(total / len(train))
                 if validation is not None:
                     _validate(model, loss, score, validation, batch_size, history)
-                bar.set_postfix(history.latest())
+                bar.set_postfix(history.latest(), refresh=False)
             history.seconds.append(time.perf_counter() - start)
 
             weights = model.state_dict()

@@ -64,5 +64,11 @@ def test_a_gradient_that_cancels_is_judged_by_the_others():
     assert not check.compare(with_residue(1e-2), with_residue(-1e-17), inputs)
 
 
+def test_the_upstream_gradient_is_not_the_seeded_input():
+    x, seen = np.random.default_rng(0).standard_normal(100), []
+    check.compare(lambda x: (x, lambda upstream: seen.append(upstream) or [upstream]), lambda x: x, [x])
+    assert abs(np.corrcoef(x, seen[0])[0, 1]) < 0.5
+
+
 def test_our_own_functions_are_adapted():
     assert check.compare(check.with_gradients(lambda x: x * x), square, [np.float32([1, 2, 3])])

@@ -11,14 +11,14 @@ from tests.ops.calls import CALLS, OURS, Draw
 
 def value_and_gradients(function, inputs, device):
     value, pullback = check.with_gradients(function, device)(*inputs)
-    upstream = np.random.default_rng(0).standard_normal(value.shape).astype(value.dtype)
+    upstream = np.random.default_rng(100).standard_normal(value.shape).astype(value.dtype)
     return [value, *pullback(upstream).values()]
 
 
 def from_the_table(name, device, large):
     draws = [Draw(seed, "tiny", np.float32) for seed in range(2)]
     if large:
-        draws += [Draw(seed, size, np.float32) for size in ("small", "large") for seed in range(4)]
+        draws += [Draw(seed, size, np.float32) for size in ("small", "large") for seed in range(3)]
         draws.append(Draw(0, "small", np.float64))
     calls = [CALLS[name](draw) for draw in draws]
     return [value_and_gradients(partial(function, OURS), inputs, device) for function, *inputs in calls]

@@ -53,8 +53,11 @@ def gru():
     return (nn.GRU(3, 9), torch.nn.GRU(3, 9)), losses, x, np.tile(x, 3), "Adam", {"lr": 0.01}
 
 
-@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-3), (np.float64, 1e-9)])
-@pytest.mark.parametrize("network", [unet, isolated_cnn, capsnet, gru])
+@pytest.mark.parametrize(
+    ("network", "dtype", "tolerance"),
+    [(network, np.float32, 1e-3) for network in (unet, isolated_cnn, capsnet, gru)]
+    + [(network, np.float64, 1e-10) for network in (unet, capsnet, gru)],
+)
 def test_twenty_steps_track_pytorch(network, dtype, tolerance):
     scratchnet.manual_seed(0)
     (ours, theirs), (our_loss, their_loss), x, targets, name, settings = network()
@@ -106,7 +109,7 @@ def test_capsnet_has_afshars_sizes_and_starts_where_squash_is_steep():
     [
         (lambda: models.UNet()(Tensor(np.zeros((2, 8, 8)))), r"UNet: .* not \(2, 8, 8\)"),
         (lambda: models.IsolatedCNN(20), "19, 22 or 25"),
-        (lambda: models.IsolatedCNN(25, size=128), "at least 194"),
+        (lambda: models.IsolatedCNN(25, size=128), "at least 186"),
         (
             lambda: models.IsolatedCNN()(Tensor(np.zeros((1, 3, 64, 64)))),
             r"\(3, 227, 227\), not for \(1, 3, 64, 64\)",

@@ -12,6 +12,7 @@ from scratchnet import nn, ops
 
 OURS = SimpleNamespace(**{**vars(nn), **vars(ops)}, constant=lambda x: x.detach() * 1)
 CALLS = {}
+LAYOUTS = ("plain", "strided", "channels last", "transposed")
 # The batch, the channels and the side of an image are each drawn from a list.
 SIZES = {
     "tiny": ([1, 2], [1, 2, 3], [3, 4, 5]),
@@ -21,7 +22,10 @@ SIZES = {
 
 
 class Draw:
-    def __init__(self, seed, size, dtype):
+    """Each mix of memory layouts is a compilation. So all arrays share one, unless `thorough`."""
+
+    def __init__(self, seed, size, dtype, thorough=False):
+        self.thorough, self.layout = thorough, None if thorough else LAYOUTS[seed % 3]
         self.rng, self.size, self.dtype = np.random.default_rng(seed), size, dtype
         self.batches, self.widths, self.sides = SIZES[size]
 
@@ -31,8 +35,16 @@ class Draw:
     def channels(self):
         return self.pick(*self.widths)
 
+    def outputs(self, kernel, stride):
+        """From 8 channels on, each kernel size compiles a Winograd method, which tests/convolution covers."""
+        channels = self.channels()
+        return channels if self.thorough or (kernel == (3, 3) and stride in (1, (1, 1))) else min(channels, 7)
+
     def side(self):
         return self.pick(*self.sides)
+
+    def rows(self):
+        return 600 if self.size == "large" else self.pick(1, self.side())
 
     def pair(self, *options):
         return self.pick(*options), self.pick(*options)
@@ -43,12 +55,12 @@ class Draw:
     def lay_out(self, values):
         """The same values in C order, channels last, transposed, or as every other element read backwards."""
         values = np.asarray(values, self.dtype)
-        layout = self.pick("plain", "channels last", "transposed", "strided") if values.ndim > 1 else "plain"
-        if layout == "channels last":
+        layout = self.layout or self.pick(*LAYOUTS)
+        if layout == "channels last" and values.ndim > 1:
             return np.moveaxis(np.moveaxis(values, 1, -1).copy(), -1, 1)
-        if layout == "strided":
+        if layout == "strided" and values.ndim:
             return np.repeat(values[..., ::-1], 2, axis=-1)[..., ::-2]
-        return np.asfortranarray(values) if layout == "transposed" else values
+        return values.copy("F") if layout == "transposed" else values
 
     def normal(self, *shape, scale=1):
         return self.lay_out(scale * self.rng.standard_normal(shape))
@@ -135,7 +147,7 @@ def clip(d):
 
 @call
 def matmul(d):
-    n, k, m, batch = d.side() * d.pick(1, 2), d.channels() * d.pick(1, 3), d.side(), d.pick(*d.batches)
+    n, k, m, batch = d.rows(), d.channels() * d.pick(1, 3), d.side(), d.pick(*d.batches)
     left = d.pick((n, k), (n, k), (k,), (batch, n, k), (2, 1, n, k))
     right = d.pick((k, m), (k, m), (k,), (batch, k, m), (1, k, m))
     return lambda ops, a, b: ops.matmul(a, b), d.normal(*left), d.normal(*right)
@@ -144,7 +156,7 @@ def matmul(d):
 @call
 def linear(d):
     before, after = d.channels() * d.pick(1, 3), d.side()
-    x = d.normal(*d.pick((), (1,), (d.side(),), (2, d.side())), before)
+    x = d.normal(*d.pick((), (d.rows(),), (d.rows(),), (2, d.rows())), before)
     return lambda ops, *inputs: ops.linear(*inputs), *[x, d.normal(after, before), d.normal(after)][
         : d.pick(2, 3, 3)
     ]
@@ -198,7 +210,7 @@ def pad(d):
 def convolution(d, kernel, stride, dilation, padding):
     batch, before, height, width = d.shape()
     height, width = np.maximum((height, width), np.multiply(dilation, np.subtract(kernel, 1)) + 1)
-    weight = d.normal(d.channels(), before, *kernel)
+    weight = d.normal(d.outputs(kernel, stride), before, *kernel)
     inputs = [d.normal(batch, before, height, width), weight, d.normal(len(weight))][: d.pick(2, 3, 3)]
     return lambda ops, *inputs: ops.conv2d(
         *inputs, stride=stride, padding=padding, dilation=dilation
@@ -232,7 +244,7 @@ def conv_transpose2d(d):
     kernel, stride = d.pick(((2, 2), (2, 2)), ((3, 3), (1, 1)), (d.pair(1, 2, 3, 4), d.pair(1, 2, 3)))
     options = {"stride": stride, "padding": d.pick(0, d.pair(0, 1)), "dilation": d.pick(1, 1, d.pair(1, 2))}
     options["output_padding"] = tuple(d.pick(0, step - 1) for step in stride)
-    weight = d.normal(x.shape[1], d.channels(), *kernel)
+    weight = d.normal(x.shape[1], d.outputs(kernel, stride), *kernel)
     inputs = [x, weight, d.normal(weight.shape[1])][: d.pick(2, 3, 3)]
     return lambda ops, *inputs: ops.conv_transpose2d(*inputs, **options), *inputs
 
@@ -316,7 +328,7 @@ def dynamic_routing(d):
 
 
 def recurrence(d, reset_after):
-    steps, n, features, hidden = d.pick(1, 3, d.side()), d.pick(1, d.side()), d.channels(), d.channels()
+    steps, n, features, hidden = d.pick(1, 3, 6), d.rows(), d.channels(), d.channels()
     shapes = (3 * hidden, features), (3 * hidden, hidden), (3 * hidden,), (3 * hidden,)
     inputs = (
         d.normal(steps, n, features),
