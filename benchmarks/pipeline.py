@@ -86,9 +86,9 @@ def run():
             make_data = functools.partial(write_phantoms, Path(scratch, f"{side}"), scans, side)
             race(f"{scans} phantoms of {side} px, preset {preset}", make_data, preset)
         for scans in (3000, 30000):
-            label = f"growth: {scans} phantoms of 256 px"
+            label = f"growth: {scans} phantoms of 128 px"
             if _timing.wanted(label) and hasattr(os, "wait4"):
-                data = write_phantoms(Path(scratch, "growth"), scans, 256)
+                data = write_phantoms(Path(scratch, "growth"), scans, 128)
                 growth(f"{label}, with ids", data)
                 (data / "index.csv").unlink()
                 growth(f"{label}, without ids", data)

@@ -20,7 +20,6 @@ COLUMNS = {
     "mask": r"masks?(file)?(name|path)?",
     "fold": r"folds?|split",
 }
-NO_VALUE = {"", "-", "?", "na", "n/a", "#n/a", "nan", "null"}
 
 Row = dict[str, str]
 

@@ -2,15 +2,14 @@
 
 import os
 import posixpath
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from scratchnet.data.dataset import Dataset, Scan
 from scratchnet.data.errors import InputError
-from scratchnet.data.index import NO_VALUE, Row, read_index
-from scratchnet.data.names import PARTS, one_spelling, plain
+from scratchnet.data.index import Row, read_index
+from scratchnet.data.names import PARTS, is_missing, meaning, one_spelling, plain
 from scratchnet.data.phantoms import make_phantoms
 from scratchnet.data.pictures import SUFFIXES
 
@@ -104,7 +103,7 @@ def _from_index(index: Path, files: list[str]) -> list[Scan]:
         raise InputError(f"{index}: lists no scans")
     if "label" not in next(iter(rows.values())):
         raise InputError(f"{index}: has no 'label' column")
-    has_ids = any(plain(row.get("patient", "")) not in NO_VALUE for row in rows.values())
+    has_ids = not all(is_missing(row.get("patient", "")) for row in rows.values())
     root, exact, by_plain_name = index.parent, set(files), {plain(file): file for file in files}
 
     def find(cell: str) -> str:
@@ -119,7 +118,7 @@ def _from_index(index: Path, files: list[str]) -> list[Scan]:
         if file not in exact and not os.path.isfile(source):
             raise InputError(f"{index}, line {line}: found no image file '{row['image']}'")
         for column in ("label", "patient") if has_ids else ("label",):
-            if plain(row[column]) in NO_VALUE:
+            if is_missing(row[column]):
                 raise InputError(f"{index}, line {line}: the {column} is missing ('{row[column]}')")
         scan = Scan(file, source, row["label"], row["patient"] if has_ids else "", _fold(row), mask)
         first_line, first = scans.setdefault(file, (line, scan))  # a repeated row counts once
@@ -129,12 +128,15 @@ def _from_index(index: Path, files: list[str]) -> list[Scan]:
 
 
 def _facts(scan: Scan) -> tuple[str, ...]:
-    return plain(scan.label), plain(scan.patient), scan.fold
+    return meaning(scan.label), meaning(scan.patient), scan.fold
 
 
 def _fold(row: Row) -> str:
     fold = plain(row.get("fold", ""))
-    return "" if fold in NO_VALUE else PARTS.get(fold, re.sub(r"[.,]0+$", "", fold))
+    try:
+        return "" if is_missing(fold) else f"{float(fold.replace(',', '.')):g}"
+    except ValueError:
+        return PARTS.get(fold, fold)
 
 
 def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[str]:

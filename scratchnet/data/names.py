@@ -1,5 +1,6 @@
 """Names as people type them: of classes, patients, files and the parts of a split."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
@@ -12,13 +13,23 @@ PARTS = {
 
 
 def plain(name: str) -> str:
-    """What is left of a name without letter case, extra spaces, and the system's way of storing accents."""
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+    """What is left of a name without letter case, extra spaces, and the system's way of storing letters."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def meaning(cell: str) -> str:
+    """The same for `No tumour.` and `no_tumour`, or for `12.0` and `12`. `007` and `7` stay apart."""
+    return re.sub(r"\.0*$", "", plain(cell.replace("_", " ")))
+
+
+def is_missing(cell: str) -> bool:
+    """Empty, a word for that, or a spreadsheet's error."""
+    return bool(re.fullmatch(r"[-?]?|n/?a|nan|null|#n/a|#.+[!?]", plain(cell)))
 
 
 def one_spelling(names: Sequence[str]) -> list[str]:
-    """Give names that are plainly the same, such as `Glioma` and `glioma`, their commonest spelling."""
+    """Give names of one meaning, such as `Glioma` and `glioma`, their commonest spelling."""
     counts = Counter(names)
-    commonest = {plain(name): name for name, _ in reversed(counts.most_common())}
-    spelling = {name: commonest[plain(name)] for name in counts}
+    commonest = {meaning(name): name for name, _ in reversed(counts.most_common())}
+    spelling = {name: commonest[meaning(name)] for name in counts}
     return [spelling[name] for name in names]

@@ -84,6 +84,7 @@ CLEAN = "image,label,patient,fold\nimg/a.png,glioma,007,1\nimg/b.png,glioma,007,
         CLEAN.replace("é", "e\u0301"),
         CLEAN.replace("b.png,glioma", "b.png,Glioma"),
         CLEAN.replace(",1\n", ",1.0\n"),
+        CLEAN.replace("b.png,glioma,007,1", "b.png,ｇlioma.,007,1e0"),
         CLEAN + CLEAN,
     ],
 )
