@@ -41,6 +41,7 @@ def contests(side: int) -> dict[str, tuple[Callable[..., Any], ...]]:
     """By name: our function, the peer's, and what their results must have in common."""
     fine, one_block = partial(hog, cells_per_block=(2, 2)), (side // 2, side // 2)
     our_hog = partial(hog_descriptor, block=2, convention="skimage")
+    four_offsets = partial(glcm_matrix, offsets=OFFSETS)
     return {
         "LBP codes": (
             partial(lbp_codes, convention="skimage"),
@@ -49,12 +50,16 @@ def contests(side: int) -> dict[str, tuple[Callable[..., Any], ...]]:
         ),
         "LBP histogram": (partial(lbp_histogram, convention="skimage"), skimage_lbp_histogram, close(0.05)),
         "HOG, 8×8 cells": (our_hog, fine, close(1e-5)),
-        "HOG, one block": (partial(our_hog, cell=one_block), partial(fine, pixels_per_cell=one_block), close(1e-3)),
+        "HOG, one block": (
+            partial(our_hog, cell=one_block),
+            partial(fine, pixels_per_cell=one_block),
+            close(1e-3),  # scikit-image adds up a cell in float32
+        ),
         "HOG, interpolated against hard votes": (hog_descriptor, fine, same_size),
         "GLCM, 8 levels, 1 offset": (glcm_matrix, partial(skimage_glcm, levels=8, angles=[0]), close(0)),
-        "GLCM, 8 levels, 4 offsets": (partial(glcm_matrix, offsets=OFFSETS), partial(skimage_glcm, levels=8), close(0)),
+        "GLCM, 8 levels, 4 offsets": (four_offsets, partial(skimage_glcm, levels=8), close(0)),
         "GLCM, 256 levels, 4 offsets": (
-            partial(glcm_matrix, offsets=OFFSETS, levels=256),
+            partial(four_offsets, levels=256),
             partial(skimage_glcm, levels=256),
             close(0),
         ),
@@ -63,7 +68,7 @@ def contests(side: int) -> dict[str, tuple[Callable[..., Any], ...]]:
             partial(haralick, use_x_minus_y_variance=True),
             close(1e-9),
         ),
-    }  # fmt: skip
+    }
 
 
 def run() -> None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numba
@@ -23,8 +24,12 @@ from scratchnet.kernels import (
 )
 
 MOST_PIXELS = 1 << 30  # in one image, so that a count of pixel pairs fits in 32 bits
+LARGEST = 1e60  # pixel, so that sums of fourth powers stay finite
 # A part of a batch is small enough for the CPU's caches, or large enough to keep a GPU busy.
-PART_BYTES = {"cpu": numba.config.NUMBA_NUM_THREADS << 22, "cuda": 1 << 31}
+PART_BYTES = {"cpu": 1 << 22, "cuda": 1 << 31}
+# On the CPU each thread takes whole parts, so a kernel starts threads only for an image this large.
+# That also shortens a first run: a kernel without threads compiles in about half the time.
+LARGE = 1 << 21
 
 
 def for_each_image(
@@ -45,22 +50,24 @@ def for_each_image(
     images = image[None] if image.ndim == 2 else image
     images = images.view(np.uint8) if images.dtype.kind == "b" else images
     masks = None if mask is None else _checked_mask(mask, images.shape)
-    step = max(1, PART_BYTES[device] // (image.itemsize * images[0].size + scratch(*images.shape[1:])))
+    threads = numba.get_num_threads() if device == "cpu" and len(images) > 1 else 1
+    size = len(images) * (image.itemsize * math.prod(images.shape[1:]) + scratch(*images.shape[1:]))
+    step = math.ceil(len(images) / (threads * math.ceil(size / PART_BYTES[device] / threads)))
 
     def part(start: int) -> np.ndarray:
         some = _for_kernels(images[start : start + step], device)
-        if some.dtype.kind == "f" and not np.isfinite(bounds := intensity_range(some)).all():
-            which = start + np.isfinite(bounds).all(axis=1).argmin()
-            raise ValueError(f"image{f' {which}' if image.ndim == 3 else ''} holds NaN or infinite pixels")
+        if some.dtype.kind == "f" and not (sound := abs(intensity_range(some)).max(axis=1) < LARGEST).all():
+            which = f"image {start + sound.argmin()}" if image.ndim == 3 else "image"
+            raise ValueError(f"{which} holds NaN or infinite pixels, or some beyond ±{LARGEST:g}")
         return compute(some, None if masks is None else _for_kernels(masks[start : start + step], device))
 
-    first = part(0)
-    if len(images) <= step:
-        return first[0] if image.ndim == 2 else first
-    results = empty((len(images), *first.shape[1:]), first.dtype)
-    results[:step] = first
-    for start in range(step, len(images), step):
-        results[start : start + step] = part(start)
+    if step == len(images):
+        return part(0)[0] if image.ndim == 2 else part(0)
+    starts, results = range(0, len(images), step), None
+    with ThreadPoolExecutor(threads) as pool:
+        for start, values in zip(starts, pool.map(part, starts), strict=True):
+            results = empty((len(images), *values.shape[1:]), values.dtype) if results is None else results
+            results[start : start + step] = values
     return results
 
 
@@ -138,7 +145,7 @@ def pad(images: Array, width: int, border: str) -> Array:
     return padded
 
 
-@kernel
+@kernel(serial_below=LARGE)
 def _pad(images: Array, width: int, zero: bool, reflect: bool, padded: Array) -> None:
     for task in prange(len(padded) * padded.shape[1]):
         n, r, _ = unravel(task, padded.shape[1], 1)

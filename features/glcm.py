@@ -2,14 +2,15 @@
 
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from typing import Any
 
 import numpy as np
 
 from features.batch import for_each_image, intensity_range, require_pixels, unravel
+from features.levels import default_range, quantize, range_of_levels
 from features.tally import add_strips, close_tally, end_row, open_tally, strip_count, vote
-from scratchnet.classic.checks import one_of, whole_number
+from scratchnet.arguments import one_of, whole_number
 from scratchnet.kernels import (
     Array,
     device_of,
@@ -24,7 +25,6 @@ from scratchnet.kernels import (
 
 Offsets = Sequence[tuple[int, int]]
 MOST_LEVELS = 4096
-SPAN = 4096  # pixels in one `prange` iteration of the quantiser
 
 
 def glcm_matrix(
@@ -45,8 +45,8 @@ def glcm_matrix(
     Rows count downward, so (-1, 1) is up and to the right. A pair counts if both of its pixels lie in the
     image and in the `mask`. `symmetric` counts it in both directions, which gives P + Pᵀ.
 
-    convention="matlab" bins the pixels: level = floor(levels (I - low) / (high - low)), clipped to the levels.
-    `value_range` is (low, high). By default that is (0, 255) for uint8, and for any other dtype the image's own
+    convention="matlab" bins the pixels: level = floor(levels (I - low) / (high - low)), clipped to a level.
+    `value_range` is (low, high). By default that is (0, 255) for uint8, and for other dtypes the image's own
     lowest and highest pixel inside the mask. convention="skimage" takes the pixels as levels already.
     """
     binned = one_of("convention", convention, ("matlab", "skimage")) == "matlab"
@@ -82,12 +82,8 @@ def glcm_offsets(
 def matrix_bytes(offsets: Offsets, levels: int) -> Callable[[int, int], int]:
     """The memory that counting takes for one image."""
     each = 4 * whole_number("levels", levels, 2, MOST_LEVELS) ** 2
-    return lambda height, width: 4 * height * width + len(offsets) * each
-
-
-def default_range(image: Array, value_range: tuple[float, float] | None) -> tuple[float, float] | None:
-    """Booleans reach the kernels as uint8, but span 0 to 1."""
-    return (0, 1) if value_range is None and getattr(image, "dtype", None) == np.bool_ else value_range
+    count = len(offsets) if isinstance(offsets, Sized) else 1
+    return lambda height, width: 4 * height * width + count * each
 
 
 def cooccurrences(
@@ -104,14 +100,14 @@ def cooccurrences(
     steps = _checked_offsets(offsets, height, width)
     levels = int(levels)
     if not binned:
-        value_range = _range_of_levels(images, masks, levels, value_range)
+        value_range = range_of_levels(images, masks, levels, value_range)
     level = quantize(images, masks, levels, value_range)
     matrices = len(steps)
     if symmetric and height * width < 4 * levels**2:  # counting back is quicker than transposing
         steps, symmetric = np.hstack([steps, -steps]).reshape(-1, 2), False
     strips = strip_count(count * len(steps), min(height, 16 * height * width // levels**2), device)
     partial = empty((count, len(steps), strips, levels * levels), np.int32, device)
-    _count_pairs(level, masks, to_device(steps, device), levels, partial)
+    _count_pairs(partial, level, masks, to_device(steps, device), levels)
     counts = add_strips(to_host(partial).reshape(count * matrices, -1, levels * levels))
     counts = counts.reshape(count, matrices, levels, levels)
     if masks is not None:
@@ -121,8 +117,8 @@ def cooccurrences(
     return counts + counts.swapaxes(2, 3) if symmetric else counts
 
 
-@kernel
-def _count_pairs(level: Array, masks: Any, offsets: Array, levels: int, counts: Array) -> None:
+@kernel(serial_below=1 << 16)  # with few levels, one thread is quick enough
+def _count_pairs(counts: Array, level: Array, masks: Any, offsets: Array, levels: int) -> None:
     strips = counts.shape[2]
     for task in prange(len(level) * len(offsets) * strips):
         n, k, strip = unravel(task, len(offsets), strips)
@@ -147,35 +143,6 @@ def _count_strip(
     close_tally(tally, P)
 
 
-def quantize(images: Array, masks: Array | None, levels: int, value_range: Any) -> Array:
-    """The level of every pixel, from 0 to levels - 1, as `glcm_matrix` defines it."""
-    count, device = len(images), device_of(images)
-    if value_range is None and images.dtype != np.uint8:
-        bounds = intensity_range(images, masks)
-    else:
-        low, high = (0, 255) if value_range is None else _checked_range(value_range)
-        if images.dtype == np.uint8 and (low, high) in ((0, levels - 1), (0, levels)) and levels == 256:
-            return images
-        bounds = np.empty((count, 2))
-        bounds[:] = low, high
-    level = empty(images.shape, np.uint8 if levels <= 256 else np.uint16, device)
-    _quantize(images.reshape(count, -1), to_device(bounds, device), levels, level.reshape(count, -1))
-    return level
-
-
-@kernel
-def _quantize(images: Array, bounds: Array, levels: int, level: Array) -> None:
-    spans = -(-images.shape[1] // SPAN)
-    for task in prange(len(images) * spans):
-        n, span, _ = unravel(task, spans, 1)
-        low, high = bounds[n, 0], bounds[n, 1]
-        extent = high - low if high > low else 1.0
-        pixels = images[n, span * SPAN : (span + 1) * SPAN]
-        out = level[n, span * SPAN :]
-        for c in lanes(len(pixels)):
-            out[c] = np.int32(min(max(levels * (pixels[c] - low) / extent, 0.0), levels - 1.0))
-
-
 def _warn_if_flattened(images: Array, masks: Array | None, counts: np.ndarray) -> None:
     for n in (counts.diagonal(0, 1, 2).max(axis=1) == counts.sum(axis=(1, 2))).nonzero()[0]:
         low, high = intensity_range(images[n : n + 1], None if masks is None else masks[n : n + 1])[0]
@@ -197,23 +164,3 @@ def _checked_offsets(offsets: Offsets, height: int, width: int) -> np.ndarray:
         if abs(dr) >= height or abs(dc) >= width:
             raise ValueError(f"an image of {height}×{width} pixels has no pair at the offset {dr, dc}")
     return steps.astype(np.int64, order="C", copy=False)
-
-
-def _checked_range(value_range: Any) -> tuple[float, float]:
-    if np.shape(value_range) != (2,) or not -math.inf < value_range[0] < value_range[1] < math.inf:
-        raise ValueError(f"value_range must be two finite numbers, low then high, not {value_range!r}")
-    return value_range
-
-
-def _range_of_levels(images: Array, masks: Array | None, levels: int, value_range: Any) -> tuple[int, int]:
-    """The range over which binning changes nothing, after checking that the pixels are levels."""
-    if value_range is not None:
-        raise ValueError("convention='skimage' takes the pixels as levels, so it has no value_range")
-    if images.dtype != np.uint8 or levels < 256:
-        bounds = intensity_range(images, masks)
-        if images.dtype.kind == "f" or bounds.min() < 0 or bounds.max() >= levels:
-            raise ValueError(
-                f"convention='skimage' needs integer pixels from 0 to levels - 1 = {levels - 1}, but these are"
-                f" {images.dtype} from {bounds.min():g} to {bounds.max():g}; convention='matlab' bins them"
-            )
-    return 0, levels

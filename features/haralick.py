@@ -1,6 +1,6 @@
 """Features of a co-occurrence matrix, and the sets of them that libraries and papers use.
 
-p[i, j] is the matrix divided by its sum. Nearly every feature needs only four distributions that come from it:
+p[i, j] is the matrix divided by its sum. Nearly every feature needs only four of its distributions:
 px of i, py of j, p_sum of i + j and p_diff of |i - j|. E is an expectation and H an entropy.
 """
 
@@ -13,15 +13,16 @@ import numpy as np
 
 from features import statistics
 from features.batch import for_each_image
-from features.glcm import Offsets, cooccurrences, default_range, matrix_bytes
-from scratchnet.classic.checks import one_of
+from features.glcm import Offsets, cooccurrences, matrix_bytes
+from features.levels import default_range
+from scratchnet.arguments import one_of
 from scratchnet.kernels import Array, jit
 
-N_LOG_N = np.arange(1024) * np.log(np.arange(1024).clip(1))  # most counts are small, and a log is slow
+N_LOG_N = np.arange(1024) * np.log(np.arange(1024).clip(1))  # a table, since log is slow
 
 
 class Distributions:
-    """What the formulas need of M matrices (M, L, L). Levels count from `first`, and logs have this `base`."""
+    """What the formulas need of matrices (M, L, L). Levels count from `first`; `base` is that of logs."""
 
     def __init__(self, counts: np.ndarray, first: int, base: float) -> None:
         L = counts.shape[1]

@@ -1,7 +1,7 @@
 """Histograms of oriented gradients (HOG), after Dalal and Triggs (2005).
 
-Each pixel votes for its gradient's direction, with the gradient's magnitude. Votes are summed in cells. Cells are
-grouped into overlapping blocks, and each block is normalised. For the cell (i, j) of a block:
+Each pixel votes for its gradient's direction, with the gradient's magnitude. Votes are summed in cells. Cells
+are grouped into overlapping blocks, and each block is normalised. For the cell (i, j) of a block:
 
     h[i, j, bin] = Σ_y Σ_x  wy[i, y]  wx[j, x]  magnitude[y, x]  share[y, x, bin]
 
@@ -14,26 +14,21 @@ from typing import Any
 
 import numpy as np
 
-from features.batch import for_each_image, pad, unravel
-from features.gradient import half_turns, magnitude_and_tangent, split_vote
-from scratchnet.classic.checks import one_of, whole_number
+from features.batch import for_each_image, pad
+from features.gradient import (
+    vote_table,
+)
+from features.hog_sums import sum_across, sum_down
+from scratchnet.arguments import one_of, whole_number
 from scratchnet.kernels import (
     Array,
-    cuda,
     device_of,
     empty,
-    jit,
-    kernel,
-    lanes,
-    on_cuda,
-    prange,
     to_device,
     to_host,
 )
 
 NORMS = ("L1", "L1-sqrt", "L2", "L2-Hys", None)
-BAND = 64  # columns in one `prange` iteration
-SHARED_SLOTS, SHARED_THREADS = 20, 128
 
 
 def hog_descriptor(
@@ -51,10 +46,10 @@ def hog_descriptor(
 ) -> np.ndarray:
     """The normalised histograms of all blocks, as one flat vector.
 
-    `cell` is in pixels; `block`, and the `stride` from one block to the next, are in cells. Each is a number or
-    (rows, columns). Pixels beyond the last whole block are left out. The bins cover 180°, or 360° if `signed`.
-    With `interpolate`, a vote is shared between the two nearest bins and the four nearest cells, and weighted by
-    a Gaussian over the block. Without, it goes whole to its own bin and cell.
+    `cell` is in pixels; `block`, and the `stride` from one block to the next, are in cells. Each is a number
+    or (rows, columns). Pixels beyond the last whole block are left out. The bins cover 180°, or 360° if
+    `signed`. With `interpolate`, a vote is shared between the two nearest bins and the four nearest cells,
+    and weighted by a Gaussian over the block. Without, it goes whole to its own bin and cell.
 
                       "matlab"                                  "skimage"
         block         2                                         3
@@ -79,18 +74,19 @@ def hog_descriptor(
         (count, height, width), device = images.shape, device_of(images)
         if height < max(size[0], 2) or width < max(size[1], 2):
             raise ValueError(
-                f"an image of {height}×{width} pixels is smaller than 2×2 or than one block of {size[0]}×{size[1]}:"
-                " choose a smaller cell or block"
+                f"an image of {height}×{width} pixels is smaller than 2×2, or than one block of"
+                f" {size[0]}×{size[1]}: choose a smaller cell or block"
             )
-        down, across = (height - size[0]) // step[0] + 1, (width - size[1]) // step[1] + 1
+        tops, lefts = np.arange(0, height - size[0] + 1, step[0]), np.arange(0, width - size[1] + 1, step[1])
         wy, wx = (_cell_weights(cell[k], block[k], size[0] / 2, interpolate) for k in (0, 1))
         # Repeating the edge makes a central difference one-sided. Reflecting it makes it zero.
         padded = pad(images, 1, "edge" if matlab else "reflect")
-        columns = empty((count, down, block[0], bins, width), np.float64, device)
+        columns = empty((count, len(tops), block[0], bins, width), np.float64, device)
         rule = bins, bool(signed), interpolate, matlab
-        _vote(padded, to_device(wy, device), step[0], rule, columns)
-        blocks = empty((count, down * across, block[0] * block[1] * bins), np.float64, device)
-        _sum_blocks(columns, to_device(wx, device), step[1], matlab, blocks)
+        table = vote_table(rule) if images.dtype == np.uint8 and device == "cpu" else None
+        sum_down(to_device(tops, device), padded, to_device(wy, device), rule, table, columns)
+        blocks = empty((count, len(tops) * len(lefts), block[0] * block[1] * bins), np.float64, device)
+        sum_across(to_device(lefts, device), columns, to_device(wx, device), matlab, blocks)
         return _normalise(to_host(blocks), norm, matlab).reshape(count, -1)
 
     def scratch(height: int, width: int) -> int:
@@ -114,99 +110,6 @@ def _cell_weights(cell: int, cells: int, sigma: float, interpolate: bool) -> np.
         return (distance < 0.5) / cell  # a cell holds the mean of its votes
     gaussian = np.exp(-((pixel - cells * cell / 2) ** 2) / (2 * sigma**2))
     return np.maximum(1 - distance, 0) * gaussian / gaussian.sum()
-
-
-@kernel
-def _vote(padded: Array, wy: Array, step: int, rule: Any, columns: Array) -> None:
-    """For each row of blocks, each cell in a block's height and each column of pixels: a histogram."""
-    down, width = columns.shape[1], columns.shape[4]
-    bands = -(-width // BAND)
-    for task in prange(len(columns) * down * bands):
-        n, b, band = unravel(task, down, bands)
-        left = band * BAND
-        _vote_band(padded[n, b * step :], wy, rule, columns[n, b], left, min(BAND, width - left))
-
-
-@jit(fuse=True)
-def _vote_band(padded: Array, wy: Array, rule: Any, columns: Array, left: int, width: int) -> None:
-    """Row by row, and each step in a loop of its own: short loops keep the vector units busiest."""
-    cells, bins = columns.shape[:2]
-    slot, work = np.empty(BAND, np.uint32), np.empty((6, BAND))
-    gx, gy, magnitude, angle, here, there = work[0], work[1], work[2], work[3], work[4], work[5]
-    histograms = np.empty((cells, BAND * (bins + 1)))  # a spare last bin stands for the first
-    histograms[:] = 0
-    for y in range(wy.shape[1]):
-        above, row, below = padded[y, left:], padded[y + 1, left:], padded[y + 2, left:]
-        for c in range(width):
-            gx[c], gy[c] = np.float64(row[c + 2]) - row[c], np.float64(below[c + 1]) - above[c + 1]
-        for c in range(width):
-            magnitude[c], angle[c] = magnitude_and_tangent(gx[c], gy[c])
-        for c in range(width):
-            angle[c] = half_turns(angle[c])
-        for c in range(width):
-            lower, here[c], there[c] = split_vote(gx[c], gy[c], magnitude[c], angle[c], rule)
-            slot[c] = c * (bins + 1) + lower
-        for i in range(cells):
-            weight = wy[i, y]
-            for c in range(width if weight > 0 else 0):
-                at = slot[c]
-                histograms[i, at] += weight * here[c]
-                histograms[i, np.uint32(at + 1)] += weight * there[c]
-    for i in range(cells):
-        for c in range(width):
-            start = np.uint32(c * (bins + 1))
-            histograms[i, start] += histograms[i, start + bins]
-            for k in range(bins):
-                columns[i, k, np.uint32(left + c)] = histograms[i, np.uint32(start + k)]
-
-
-@on_cuda(_vote_band)
-def _vote_band_on_cuda(padded: Array, wy: Array, rule: Any, columns: Array, left: int, width: int) -> None:
-    """Each thread walks down a column, and keeps its histograms in shared memory if they fit."""
-    shared = cuda.shared.array((SHARED_SLOTS, SHARED_THREADS), np.float64)
-    cells, bins = columns.shape[:2]
-    thread = cuda.threadIdx.y * cuda.blockDim.x + cuda.threadIdx.x
-    out = columns.reshape(cells * bins, columns.shape[2])
-    fits = cells * bins <= SHARED_SLOTS and thread < SHARED_THREADS
-    for c in lanes(width):
-        x = left + c
-        histograms, mine = (shared, thread) if fits else (out, x)
-        for k in range(cells * bins):
-            histograms[k, mine] = 0
-        for y in range(wy.shape[1]):
-            gx = np.float64(padded[y + 1, x + 2]) - padded[y + 1, x]
-            gy = np.float64(padded[y + 2, x + 1]) - padded[y, x + 1]
-            magnitude, t = magnitude_and_tangent(gx, gy)
-            lower, here, there = split_vote(gx, gy, magnitude, half_turns(t), rule)
-            for i in range(cells):
-                if wy[i, y] > 0:
-                    histograms[i * bins + lower, mine] += wy[i, y] * here
-                    histograms[i * bins + (lower + 1 if lower + 1 < bins else 0), mine] += wy[i, y] * there
-        for k in range(cells * bins):
-            out[k, x] = histograms[k, mine]
-
-
-@kernel
-def _sum_blocks(columns: Array, wx: Array, step: int, matlab: bool, blocks: Array) -> None:
-    down = columns.shape[1]
-    across = blocks.shape[1] // down
-    for task in prange(len(blocks) * down * across):
-        n, b, a = unravel(task, down, across)
-        _sum_across(
-            columns[n, b], wx, a * step, matlab, blocks[n, a * down + b if matlab else b * across + a]
-        )
-
-
-@jit
-def _sum_across(columns: Array, wx: Array, left: int, matlab: bool, h: Array) -> None:
-    rows, bins = columns.shape[:2]
-    for cell in range(rows * len(wx)):
-        i, j = (cell % rows, cell // rows) if matlab else (cell // len(wx), cell % len(wx))
-        for k in range(bins):
-            total = 0.0
-            for x in range(wx.shape[1]):
-                total += wx[j, x] * columns[i, k, np.uint64(left + x)]
-            h[cell * bins + k] = total
 
 
 def _normalise(h: np.ndarray, norm: str | None, matlab: bool) -> np.ndarray:

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from features.glcm import quantize
+from features.batch import LARGE
+from features.levels import quantize
 from features.tally import close_tally, end_row, open_tally, vote
 from scratchnet.kernels import (
     Array,
@@ -58,7 +59,7 @@ def pixel_statistics(images: Array, masks: Array | None, value_range: Any) -> np
     return np.array([mean, deviation, entropy, rms, variance, smoothness, kurtosis, skewness, idm]).T
 
 
-@kernel
+@kernel(serial_below=LARGE)
 def _sum_pixels(
     images: Array, masks: Any, level: Array, histograms: Array, columns: Array, sums: Array
 ) -> None:
@@ -73,7 +74,7 @@ def _sum_pixels(
 
 @jit(reorder=True)
 def _sum_columns(image: Array, masks: Any, n: int, columns: Array) -> tuple[float, float, float]:
-    """The number of pixels, their sum and the columns' RMS. Leaves what `_sum_deviations` needs per column."""
+    """The count and sum of the pixels, and the columns' RMS. Leaves each column's mean and weight."""
     sizes, means, squares, weights = columns[0], columns[1], columns[2], columns[3]
     for r in range(len(image)):
         for c in lanes(image.shape[1]):

@@ -1,7 +1,7 @@
 """What all estimators share: their settings, and the checks of their input.
 
-They follow scikit-learn's protocol, so its `Pipeline`, `clone` and `cross_val_score` accept them. A constructor
-only stores its arguments, `fit` checks them, and what `fit` learns has a name that ends in an underscore.
+They follow scikit-learn's protocol, so its `Pipeline`, `clone` and `cross_val_score` accept them. A
+constructor only stores its arguments, `fit` checks them, and the names of what `fit` learns end in `_`.
 """
 
 import inspect

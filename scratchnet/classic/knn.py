@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scratchnet.classic.checks import one_of, positive_number, whole_number
+from scratchnet.arguments import one_of, positive_number, whole_number
 from scratchnet.classic.estimator import Classifier
 from scratchnet.classic.neighbors import TIE, nearest
 from scratchnet.kernels import require_device
@@ -18,7 +18,7 @@ class KNN(Classifier):
     """A row gets the class for which its k nearest training rows vote.
 
         metric    "euclidean"   sqrt(Σ (a - b)²)
-                  "minkowski"   (Σ |a - b|^p)^(1/p); p = 1 is the city-block distance, and p = inf is max |a - b|
+                  "minkowski"   (Σ |a - b|^p)^(1/p); p = inf gives max |a - b|
                   "cosine"      1 - a·b / (|a| |b|); a row of zeros is at distance 1 from all
         weights   "uniform", "distance" (a vote counts 1/d) or "squared_distance" (1/d²).
                   With the last two, neighbours at distance 0 take all the votes.
@@ -38,7 +38,7 @@ class KNN(Classifier):
         self.k, self.metric, self.p, self.weights, self.device = k, metric, p, weights, device
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Keep a copy of the rows, sorted by class: the search prefers the earlier of two equally near rows."""
+        """Keep a copy of the rows, sorted by class: of two equally near rows, the earlier one wins."""
         rows, classes = self._training_set(X, y)
         self.order_ = np.argsort(classes, kind="stable")
         self.rows_, self.row_classes_ = rows[self.order_], classes[self.order_]
@@ -86,6 +86,6 @@ class KNN(Classifier):
 
 
 def _unit(rows: np.ndarray, spare_axis: int) -> np.ndarray:
-    """The rows at length 1. A row of zeros points along one of two added axes, at right angles to the rest."""
+    """The rows at length 1. A row of zeros points along one of two added axes, away from all others."""
     length = np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
     return np.hstack([rows / np.where(length > 0, length, 1), (length == 0) * np.eye(2)[spare_axis]])

@@ -1,11 +1,11 @@
 """The exact k nearest rows to each query.
 
-The definition is `_measure_all`: take every distance, and keep the k smallest. Euclidean distance has a short cut,
+The definition is `_measure_all`: take every distance, and keep the k smallest. For Euclidean distance,
 
     |q - x|² = |q|² + (|x|² - 2 q·x),
 
-where the bracket, a row's score, is one matrix product for all pairs. That is fast in float32 but inexact, so
-scores serve only as lower bounds that rule rows out. The few rows left are measured by the definition, in float64.
+and the bracket, a row's score, is one matrix product for all pairs. That is fast in float32 but inexact, so
+scores serve only as lower bounds that rule rows out. The few rows left are measured in float64, as defined.
 """
 
 import math
@@ -71,7 +71,7 @@ def _powered_distance(a: Array, b: Array, p: float) -> float:
 
 @jit(_nrt=False)
 def _offer(power: float, index: int, powers: Array, indices: Array) -> float:
-    """Insert a row into the sorted list of the nearest, if it belongs there. Return the list's last distance."""
+    """Insert a row into the sorted list of the nearest, if it belongs there. Return the list's last power."""
     last = 0.0
     for _ in lanes(1):  # on CUDA, only a warp's first thread touches the list
         place = len(powers)
@@ -109,16 +109,20 @@ def _search_euclidean(
     centre, lengths = to_device(centre, device), empty((len(q),), np.float64, device)
     _factor(x, centre, 1.0, right, empty((count,), np.float64, device))
     _factor(q, centre, -2.0, left, lengths)
+    multiply, measure = matmul, _measure_likely
+    if device == "cpu" and len(q) * (count + 600 * powers.shape[1]) * max(features, 128) < 1 << 29:
+        # A search of a few milliseconds is not worth the seconds that the threaded kernels take to compile.
+        multiply, measure = np.matmul, _measure_likely.on_one_thread
     many_queries, many_rows = TILE[device]
     for i in range(0, len(q), many_queries):
         part = slice(i, i + many_queries)
         for first in range(0, count, many_rows):
-            scores = matmul(left[part], right[first : first + many_rows].T)
+            scores = multiply(left[part], right[first : first + many_rows].T)
             least = empty((len(scores), min(groups, scores.shape[1])), np.float32, device)
-            _measure_likely(x, first, q[part], scores, lengths[part], least, powers[part], indices[part])
+            measure(x, first, q[part], scores, lengths[part], least, powers[part], indices[part])
 
 
-@kernel(reorder=True)
+@kernel(reorder=True, serial_below=1 << 20)
 def _factor(points: Array, centre: Array, scale: float, factors: Array, lengths: Array) -> None:
     """Rows [x, |x|²] if `scale` is 1, and [-2 q, 1] if it is -2. Their products are the scores.
 
@@ -137,7 +141,7 @@ def _factor(points: Array, centre: Array, scale: float, factors: Array, lengths:
         factors[i, features] = lengths[i] if scale == 1 else 1.0
 
 
-@kernel
+@kernel(serial_below=1)
 def _measure_likely(
     rows: Array,
     first: int,

@@ -37,6 +37,14 @@ def test_dtype_does_not_matter(dtype):
     assert_array_equal(lbp_codes(image.astype(dtype)), lbp_codes(image))
 
 
+def test_an_image_large_enough_for_threads():
+    image = np.tile(IMAGES[0], (batch.LARGE // IMAGES[0].size + 1, 1))
+    level = image // 32
+    expected = np.bincount((8 * level[:, :-1] + level[:, 1:]).ravel())
+    assert_array_equal(glcm_matrix(image).ravel(), expected)
+    assert_array_equal(lbp_codes(image)[-79:-41], lbp_codes(IMAGES[0])[1:-1])
+
+
 @pytest.mark.parametrize("border", ["constant", "edge", "reflect"])
 def test_pad_equals_numpy(border):
     assert_array_equal(batch.pad(IMAGES, 3, border), np.pad(IMAGES, [(0, 0), (3, 3), (3, 3)], border))
@@ -54,6 +62,7 @@ def test_pad_equals_numpy(border):
         ([np.zeros((30, 30)), np.zeros((20, 20))], "one size"),
         (np.where(np.eye(30), np.nan, 1), "image holds NaN"),
         (np.stack([np.eye(30), np.full((30, 30), -np.inf)]), "image 1 holds NaN or infinite"),
+        (np.full((30, 30), 1e200), "beyond"),
         (np.broadcast_to(np.uint8(0), (1 << 15, 1 << 15)), "fewer than"),
     ],
 )

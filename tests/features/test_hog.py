@@ -56,6 +56,12 @@ def test_one_block_gives_the_papers_36_values():
     assert hog_descriptor(noise(33, 50), cell=(16, 25)).shape == (36,)
 
 
+def test_8_bit_pixels_which_use_a_table_equal_floats():
+    image = noise(40, 40)
+    image[:20] = np.where(image[:20] < 128, 0, 255)  # the table's corners
+    assert_allclose(hog_descriptor(image, signed=True), hog_descriptor(image * 1.0, signed=True), atol=1e-14)
+
+
 def test_brightness_and_contrast_do_not_matter():
     image = noise(32, 32)
     assert_allclose(hog_descriptor(3.0 * image - 1000), hog_descriptor(image), atol=1e-6)
