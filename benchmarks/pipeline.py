@@ -7,6 +7,7 @@ import functools
 import json
 import os
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -25,29 +26,36 @@ PEER = Path(__file__).with_name("_pipeline_peer.py")
 PRESETS = shipped_pipeline("figshare_knn").presets
 
 
-def accuracy_of(*command, cold=False):
-    """Run a script whose last argument is its output folder."""
+def run_script(*command, cold=False):
+    """The seconds and the accuracy of a script whose last argument is its output folder."""
     with tempfile.TemporaryDirectory() as scratch:
         environment = os.environ | ({"NUMBA_CACHE_DIR": scratch} if cold else {})
-        out = Path(scratch, "out")
+        out, start = Path(scratch, "out"), time.perf_counter()
         subprocess.run(
             [sys.executable, *map(str, command), out], env=environment, check=True, capture_output=True
         )
-        return json.loads((out / "metrics.json").read_text())["accuracy"]
+        return time.perf_counter() - start, json.loads((out / "metrics.json").read_text())["accuracy"]
 
 
 def race(label, make_data, preset="full", cold=False):
+    """As `_timing.race`, but the peer takes half a minute, so it runs once, between runs of ours."""
     if not _timing.wanted(label):
         return
     data, processes = make_data(), numba.get_num_threads()
-    peer = functools.partial(accuracy_of, PEER, data, PRESETS[preset]["size"], processes)
-    _timing.race(
-        label,
-        functools.partial(accuracy_of, EXAMPLE, "--data", data, "--preset", preset, "--out", cold=cold),
-        {f"scikit-image and -learn, {processes} processes": peer},
-        lambda ours, theirs: abs(ours - theirs) < 0.1,  # their conventions and their folds differ
-        rounds=1,  # the peer takes half a minute
-    )
+    ours = functools.partial(run_script, EXAMPLE, "--data", data, "--preset", preset, "--out")
+    _, accuracy = ours()
+    before, _ = ours()
+    theirs, their_accuracy = run_script(PEER, data, PRESETS[preset]["size"], processes)
+    assert abs(accuracy - their_accuracy) < 0.1, (accuracy, their_accuracy)  # conventions and folds differ
+    times = {"warm": statistics.median([before, ours()[0], ours()[0]])}
+    if cold:
+        times["cold JIT cache"] = ours(cold=True)[0]
+    for kind, mine in times.items():
+        print(
+            f"  {f'{label}, {kind}':<52}{theirs / mine:8.2f}x  {mine:8.2f} s  {theirs:8.2f} s"
+            f" scikit-image and scikit-learn on {processes} processes",
+            flush=True,
+        )
 
 
 def write_phantoms(folder, scans, side):
@@ -79,10 +87,9 @@ def growth(label, data):
 def run():
     if real := os.environ.get("SCRATCHNET_DATA"):
         for name in ("figshare-256", "kaggle-4class/Training"):
-            race(f"{name}, warm", functools.partial(Path, real, name))
-            race(f"{name}, cold JIT cache", functools.partial(Path, real, name), cold=True)
+            race(name, functools.partial(Path, real, name), cold=True)
     with tempfile.TemporaryDirectory() as scratch:
-        for scans, side, preset in [(3000, 128, "quick"), (1000, 512, "paper"), (400, 2048, "paper")]:
+        for scans, side, preset in [(3000, 128, "quick"), (600, 512, "paper"), (200, 2048, "paper")]:
             make_data = functools.partial(write_phantoms, Path(scratch, f"{side}"), scans, side)
             race(f"{scans} phantoms of {side} px, preset {preset}", make_data, preset)
         for scans in (3000, 30000):

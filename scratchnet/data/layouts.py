@@ -37,7 +37,10 @@ def load_dataset(data: str | os.PathLike[str]) -> Dataset:
     ]
     used = {*(scan.source for scan in scans), *(scan.mask_source for scan in scans), _join(root, path.name)}
     skipped = [file for file in files if _join(root, file) not in used and file.lower() != "index.csv"]
-    return Dataset(root.resolve().name, scans, skipped)
+    root = root.resolve()
+    return Dataset(
+        f"{root.parent.name}/{root.name}" if plain(root.name) in PARTS else root.name, scans, skipped
+    )
 
 
 def find_scans(paths: Iterable[str | os.PathLike[str]]) -> Dataset:

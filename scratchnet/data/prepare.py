@@ -66,9 +66,9 @@ def resize(image: np.ndarray, size: int) -> np.ndarray:
 
 
 def thumbnail(image: np.ndarray) -> np.ndarray:
-    """The means of 32 x 32 blocks of a uint8 image. Scans are compared and recognised by these."""
+    """The means of 32 x 32 equal blocks of a uint8 image. Scans are compared and recognised by these."""
     means = np.empty((THUMBNAIL, THUMBNAIL), np.uint8)
-    _block_means(image, np.empty(image.shape[1], np.int32), means)
+    _block_means(image, np.empty(image.shape[1], np.float32), means)
     return means
 
 
@@ -76,21 +76,21 @@ def thumbnail(image: np.ndarray) -> np.ndarray:
 def _block_means(image: np.ndarray, column_sums: np.ndarray, means: np.ndarray) -> None:
     height, width = image.shape
     for i in range(THUMBNAIL):
-        top, bottom = _block(i, height)
         for c in range(width):
             column_sums[c] = 0
-        for r in range(top, bottom):
+        for r in range(i * height // THUMBNAIL, ((i + 1) * height - 1) // THUMBNAIL + 1):
+            weight = _overlap(r, i, height)
             for c in range(width):
-                column_sums[c] += image[r, c]
+                column_sums[c] += weight * np.float32(image[r, c])
         for j in range(THUMBNAIL):
-            left, right = _block(j, width)
             total = 0.0
-            for c in range(left, right):
-                total += column_sums[c]
-            means[i, j] = np.int32(total / ((bottom - top) * (right - left)) + 0.5)
+            for c in range(j * width // THUMBNAIL, ((j + 1) * width - 1) // THUMBNAIL + 1):
+                total += np.float64(_overlap(c, j, width)) * column_sums[c]
+            means[i, j] = np.int32(total / (height * width) + 0.5)
 
 
 @jit
-def _block(i: int, length: int) -> tuple[int, int]:
-    """Where the ith block starts and ends. Neighbours share a pixel that their border cuts."""
-    return i * length // THUMBNAIL, ((i + 1) * length + THUMBNAIL - 1) // THUMBNAIL
+def _overlap(pixel: int, block: int, length: int) -> np.float32:
+    """How much of a pixel lies in a block, in 32nds of a pixel. In those, a block is `length` long."""
+    start, end = max(pixel * THUMBNAIL, block * length), min((pixel + 1) * THUMBNAIL, (block + 1) * length)
+    return np.float32(end - start)

@@ -1,6 +1,7 @@
 """An example's whole run, from its command line to its output files."""
 
 import functools
+import gc
 import hashlib
 import sys
 import time
@@ -26,6 +27,7 @@ NOTICE = "For study, not diagnosis."
 def main(pipeline: type[Pipeline], arguments: Sequence[str] | None = None) -> int:
     """Run `pipeline` as the command line says. Returns the exit status: 2 for bad input, after one line."""
     console.prepare()
+    gc.freeze()  # the collector need not search the imported libraries again, now or at exit
     try:
         options = parse_options(pipeline, arguments)
         require_device(options.device)

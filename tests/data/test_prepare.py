@@ -49,8 +49,7 @@ def test_resize_averages_blocks_and_stretches():
 
 
 @pytest.mark.parametrize("shape", [(64, 96), (45, 201), (1, 7)])
-def test_a_thumbnail_averages_the_pixels_that_each_block_touches(shape):
+def test_a_thumbnail_averages_equal_areas(shape):
     image = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
-    rows, columns = ([slice(i * n // 32, -(-(i + 1) * n // 32)) for i in range(32)] for n in shape)
-    expected = [[image[r, c].mean() for c in columns] for r in rows]
-    assert np.abs(thumbnail(image) - np.array(expected)).max() <= 0.5
+    expected = image.repeat(32, 0).repeat(32, 1).reshape(32, shape[0], 32, shape[1]).mean(axis=(1, 3))
+    assert np.abs(thumbnail(image) - expected).max() <= 0.5
