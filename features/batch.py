@@ -50,9 +50,7 @@ def for_each_image(
     images = image[None] if image.ndim == 2 else image
     images = images.view(np.uint8) if images.dtype.kind == "b" else images
     masks = None if mask is None else _checked_mask(mask, images.shape)
-    threads = numba.get_num_threads() if device == "cpu" and len(images) > 1 else 1
-    size = len(images) * (image.itemsize * math.prod(images.shape[1:]) + scratch(*images.shape[1:]))
-    step = math.ceil(len(images) / (threads * math.ceil(size / PART_BYTES[device] / threads)))
+    step, threads = _plan(images, scratch(*images.shape[1:]), device)
 
     def part(start: int) -> np.ndarray:
         some = _for_kernels(images[start : start + step], device)
@@ -63,12 +61,27 @@ def for_each_image(
 
     if step == len(images):
         return part(0)[0] if image.ndim == 2 else part(0)
-    starts, results = range(0, len(images), step), None
+    starts = range(0, len(images), step)
     with ThreadPoolExecutor(threads) as pool:
-        for start, values in zip(starts, pool.map(part, starts), strict=True):
-            results = empty((len(images), *values.shape[1:]), values.dtype) if results is None else results
+        for start, values in zip(starts, (pool.map if threads > 1 else map)(part, starts), strict=True):
+            if start == 0:
+                results = empty((len(images), *values.shape[1:]), values.dtype)
             results[start : start + step] = values
     return results
+
+
+def _plan(images: Array, scratch: int, device: str) -> tuple[int, int]:
+    """How many images go into a part, and how many parts run at once.
+
+    Where an image or its scratch memory is large, the kernels share out the work, and the parts take turns.
+    """
+    count, pixels = len(images), math.prod(images.shape[1:])
+    if count == 1:
+        return 1, 1
+    threads = numba.get_num_threads() if device == "cpu" else 1
+    rounds = math.ceil(count * (images.itemsize * pixels + scratch) / (threads * PART_BYTES[device]))
+    at_once = threads if pixels < LARGE and scratch < 6 * pixels else 1
+    return math.ceil(count / (rounds * at_once)), at_once
 
 
 def _checked_image(image: Array) -> Array:
@@ -109,7 +122,7 @@ def _for_kernels(array: Array, device: str) -> Array:
     return to_device(array, device)
 
 
-def require_pixels(found: np.ndarray, what: str) -> None:
+def require_pixels(found: Array, what: str) -> None:
     """Raise unless every image had something to count."""
     if not found.all():
         raise ValueError(f"the mask leaves no {what}")
@@ -165,7 +178,7 @@ def _pad_row(image: Array, r: int, width: int, zero: bool, reflect: bool, row: A
 
 
 @jit
-def unravel(task: int, middle: int, inner: int) -> tuple[int, int, int]:
+def unravel(task: int, middle: int, inner: int) -> tuple[Any, Any, Any]:
     """The indices of three nested loops that were merged into one `prange`, given the inner two lengths."""
     index = np.int64(task)
     return index // (middle * inner), index // inner % middle, index % inner

@@ -32,7 +32,7 @@ def half_turns(t: float) -> float:
 
 
 @jit(fuse=True, forceinline=True)
-def split_vote(gx: float, gy: float, magnitude: float, angle: float, rule: Any) -> tuple[int, float, float]:
+def split_vote(gx: float, gy: float, magnitude: float, angle: float, rule: Any) -> tuple[Any, float, float]:
     """A bin, the part of the magnitude that goes there, and the part that goes to the next bin."""
     bins, signed, interpolate, anticlockwise = rule
     angle = 0.5 - angle if abs(gy) > abs(gx) else angle

@@ -7,7 +7,7 @@ px of i, py of j, p_sum of i + j and p_diff of |i - j|. E is an expectation and 
 import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,8 @@ class Distributions:
     def __init__(self, counts: np.ndarray, first: int, base: float) -> None:
         L = counts.shape[1]
         self.counts, self.L, self.log_base = counts, L, math.log(base)
-        parts, whole = np.zeros((4, len(counts), 2 * L), np.int32), np.empty((4, len(counts)))
+        parts: Array = np.zeros((4, len(counts), 2 * L), np.int32)
+        whole: Array = np.empty((4, len(counts)))
         _marginalise(counts, parts, whole)
         self.total, self.sum_of_squares, self.largest, entropy = whole
         px, py, self.p_sum, signed = parts / self.total[:, None]
@@ -58,7 +59,7 @@ def _marginalise(counts: np.ndarray, parts: np.ndarray, whole: np.ndarray) -> No
         for i in range(L):
             row, in_row, most = counts[m, i], 0, 0
             for j in range(L):
-                n = np.int64(row[j])
+                n: Any = np.int64(row[j])
                 in_row, squares, most = in_row + n, squares + n * n, max(most, n)
             if most > 0:
                 of_j, of_sum, of_diff = parts[1, m], parts[2, m, i:], parts[3, m, L - i :]
@@ -95,7 +96,8 @@ def maximal_correlation(g: Distributions) -> np.ndarray:
     return np.linalg.svd(ratio(g.counts, expected, 0), compute_uv=False)[:, 1]
 
 
-FORMULAS: dict[str, Callable[[Distributions], np.ndarray]] = {
+Formula = Callable[[Any], np.ndarray]  # of Distributions
+FORMULAS: dict[str, Formula] = {
     "autocorrelation": lambda g: g.covariance + expect(g.px, g.i) * expect(g.py, g.i),  # E[i j]
     "contrast": lambda g: expect(g.p_diff, g.diff**2),
     "correlation": lambda g: ratio(g.covariance, np.sqrt(g.var_x * g.var_y), if_flat=1),
@@ -127,7 +129,7 @@ FORMULAS: dict[str, Callable[[Distributions], np.ndarray]] = {
 class Convention(NamedTuple):
     """A set of formulas, and the settings that go with it."""
 
-    formulas: dict[str, Callable[[Distributions], np.ndarray]]
+    formulas: dict[str, Formula]
     offsets: Offsets = ((0, 1),)
     levels: int = 8
     symmetric: bool = False
@@ -135,7 +137,7 @@ class Convention(NamedTuple):
     log_base: float = math.e
 
 
-def _pick(names: str) -> dict[str, Callable[[Distributions], np.ndarray]]:
+def _pick(names: str) -> dict[str, Formula]:
     return {name: FORMULAS[name] for name in names.split()}
 
 

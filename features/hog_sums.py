@@ -109,8 +109,13 @@ def _sum_block(columns: Array, wx: Array, left: int, matlab: bool, h: Array) -> 
     rows, bins = columns.shape[:2]
     for cell in range(rows * len(wx)):
         i, j = (cell % rows, cell // rows) if matlab else (cell // len(wx), cell % len(wx))
+        start, stop = 0, wx.shape[1]  # narrowed to the columns that the cell reaches
+        while wx[j, start] == 0 and start < stop - 1:
+            start += 1
+        while wx[j, stop - 1] == 0 and start < stop - 1:
+            stop -= 1
         for k in range(bins):
             total = 0.0
-            for x in range(wx.shape[1]):
-                total += wx[j, x] * columns[i, k, np.uint64(left + x)]
+            for x in range(start, stop):
+                total += wx[j, np.uint64(x)] * columns[i, k, np.uint64(left + x)]
             h[cell * bins + k] = total

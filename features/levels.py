@@ -26,8 +26,11 @@ def quantize(images: Array, masks: Array | None, levels: int, value_range: Any) 
         bounds = intensity_range(images, masks)
     else:
         low, high = (0, 255) if value_range is None else _checked_range(value_range)
-        if images.dtype == np.uint8 and levels == 256 and (low, high) in ((0, 255), (0, 256)):
-            return images
+        if images.dtype == np.uint8 and (low, high) in ((0, 255), (0, 256)) and 256 % levels == 0:
+            if levels == 256:
+                return images
+            if device == "cpu":  # the formula then comes to keeping a pixel's leading bits
+                return images >> (9 - levels.bit_length())
         bounds = np.empty((count, 2))
         bounds[:] = low, high
     level = empty(images.shape, np.uint8 if levels <= 256 else np.uint16, device)

@@ -70,7 +70,7 @@ def _label_pixels(
 
 
 @jit(_nrt=False)
-def _set_bit(pixels: Array, start: int, at: Array, w: Array, slack: Any, bit: int, codes: Array) -> None:
+def _set_bit(pixels: Array, start: Any, at: Array, w: Array, slack: Any, bit: int, codes: Array) -> None:
     """Compare one neighbour, interpolated between the pixels a, b, d and e, with each centre."""
     real = w.dtype.type
     centre, a, b = pixels[start:], pixels[start + at[0] :], pixels[start + at[1] :]
@@ -96,7 +96,7 @@ def _rotate(code: Any, P: int) -> Any:
 
 
 @jit
-def _uniform_label(code: Any, P: int, invariant: bool, matlab: bool) -> int:
+def _uniform_label(code: Any, P: int, invariant: bool, matlab: bool) -> Any:
     ones = count_ones(np.int64(code))
     starts = np.int64(code) & ~_rotate(code, P)  # the bits at which a run of ones begins
     first = count_ones((starts if starts else 1) - 1)
@@ -106,7 +106,7 @@ def _uniform_label(code: Any, P: int, invariant: bool, matlab: bool) -> int:
 
 
 @jit
-def _smallest_rotation(code: Any, P: int) -> int:
+def _smallest_rotation(code: Any, P: int) -> Any:
     smallest = turned = np.int64(code)
     for _ in range(P - 1):
         turned = _rotate(turned, P)

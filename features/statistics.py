@@ -73,7 +73,7 @@ def _sum_pixels(
 
 
 @jit(reorder=True)
-def _sum_columns(image: Array, masks: Any, n: int, columns: Array) -> tuple[float, float, float]:
+def _sum_columns(image: Array, masks: Any, n: Any, columns: Array) -> tuple[float, float, float]:
     """The count and sum of the pixels, and the columns' RMS. Leaves each column's mean and weight."""
     sizes, means, squares, weights = columns[0], columns[1], columns[2], columns[3]
     for r in range(len(image)):
@@ -99,7 +99,7 @@ def _sum_columns(image: Array, masks: Any, n: int, columns: Array) -> tuple[floa
 
 
 @jit(reorder=True)
-def _sum_deviations(image: Array, masks: Any, n: int, mean: float, columns: Array) -> tuple[float, ...]:
+def _sum_deviations(image: Array, masks: Any, n: Any, mean: float, columns: Array) -> tuple[float, ...]:
     """Σ d², Σ d³ and Σ d⁴ with d = I - mean, the columns' variance, and idm."""
     means, weights = columns[1], columns[3]
     s2 = s3 = s4 = variance = idm = 0.0
@@ -115,7 +115,7 @@ def _sum_deviations(image: Array, masks: Any, n: int, mean: float, columns: Arra
 
 
 @jit
-def _entropy(level: Array, masks: Any, n: int, count: float, histogram: Array) -> float:
+def _entropy(level: Array, masks: Any, n: Any, count: float, histogram: Array) -> float:
     height, width = level.shape
     tally = open_tally(histogram, height, width)
     for r in range(height):

@@ -9,6 +9,7 @@ scores serve only as lower bounds that rule rows out. The few rows left are meas
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -109,7 +110,8 @@ def _search_euclidean(
     centre, lengths = to_device(centre, device), empty((len(q),), np.float64, device)
     _factor(x, centre, 1.0, right, empty((count,), np.float64, device))
     _factor(q, centre, -2.0, left, lengths)
-    multiply, measure = matmul, _measure_likely
+    multiply: Callable[..., Array] = matmul
+    measure: Callable[..., None] = _measure_likely
     if device == "cpu" and len(q) * (count + 600 * powers.shape[1]) * max(features, 128) < 1 << 29:
         # A search of a few milliseconds is not worth the seconds that the threaded kernels take to compile.
         multiply, measure = np.matmul, _measure_likely.on_one_thread

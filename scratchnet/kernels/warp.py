@@ -24,7 +24,7 @@ def _population_count(_context: Any, bits: Any) -> Any:
 
 
 @primitive(_population_count)
-def count_ones(bits: int) -> int:
+def count_ones(bits: Any) -> int:
     """How many bits of a non-negative integer are set."""
     return int(bits).bit_count()
 
