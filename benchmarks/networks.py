@@ -4,6 +4,7 @@ Each pair starts from the same weights. A training step is forward, loss, backwa
 """
 
 import functools
+import itertools
 import multiprocessing
 import sys
 import warnings
@@ -189,6 +190,12 @@ def losses():
                 race(label, ours, {"PyTorch": theirs}, close(1e-4))
 
 
+def ever_tighter(clip, parameters):
+    """The limit falls a little at each call, so that every call has gradients to scale."""
+    calls = itertools.count()
+    return lambda: clip(parameters, 0.9999 ** next(calls)).item()
+
+
 def optimisers():
     import torch
 
@@ -198,13 +205,13 @@ def optimisers():
             if not wanted(label := f"{name} on {network}"):
                 continue
             ours = build().parameters()
-            theirs = [torch.tensor(parameter.numpy(), requires_grad=True) for parameter in ours]
+            theirs = [torch.tensor(parameter.numpy().copy(), requires_grad=True) for parameter in ours]
             for mine, other in zip(ours, theirs, strict=True):
                 mine.grad, other.grad = mine.detach() + 1, other.detach() + 1
             if name == "clip_grad_norm":
-                step = lambda ours=ours: optim.clip_grad_norm(ours, 1.0).item()  # noqa: E731
-                peer = lambda theirs=theirs: torch.nn.utils.clip_grad_norm_(theirs, 1.0, foreach=True).item()  # noqa: E731
-                race(label, step, {"PyTorch": peer}, close(1e-3))
+                clip = functools.partial(torch.nn.utils.clip_grad_norm_, foreach=True)
+                peers = {"PyTorch": ever_tighter(clip, theirs)}
+                race(label, ever_tighter(optim.clip_grad_norm, ours), peers, close(1e-3))
                 continue
             settings = {"momentum": 0.9} if name == "SGD" else {}
             step = getattr(optim, name)(ours, **settings).step

@@ -1,17 +1,17 @@
 """Gradient clipping, which keeps one steep batch from throwing the weights far off."""
 
+import itertools
 import math
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
 from scratchnet.kernels import Array, empty, kernel, lane_sum, lanes, prange
-from scratchnet.kernels.arithmetic import multiply
 from scratchnet.kernels.elementwise import elementwise
-from scratchnet.kernels.layout import flat, like
+from scratchnet.kernels.layout import copy, flat
 from scratchnet.kernels.reduce import total
-from scratchnet.kernels.scalar import ONE, ZERO
+from scratchnet.kernels.scalar import ZERO
+from scratchnet.kernels.strides import is_dense
 from scratchnet.tensor import Tensor
 
 CHUNK = 4096  # gradients that one thread, or one warp, adds up
@@ -19,27 +19,31 @@ TINY = np.float32(1e-6)
 
 
 def clip_grad_norm(parameters: Iterable[Tensor], max_norm: float) -> Tensor:
-    """Scale all gradients by min(1, max_norm / norm), which keeps their direction. Returns the norm before.
+    """Scale all gradients in place by min(1, max_norm / norm), which keeps their direction.
 
-    The norm is that of all gradients joined into one vector. It stays on their device.
+    Returns the norm that they had, joined into one vector, as a tensor on their device.
     """
-    if not max_norm > 0:
+    if not max_norm > 0:  # infinity is allowed, to measure alone
         raise ValueError(f"clip_grad_norm: max_norm must be above 0, not {max_norm}")
-    pairs = [(parameter, parameter.grad) for parameter in parameters if parameter.grad is not None]
-    if not pairs:
+    grads = [parameter.grad for parameter in parameters if parameter.grad is not None]
+    if not grads:
         return Tensor(np.zeros((), np.float32))
-    if len(kinds := {f"{grad.dtype} on {grad.device}" for _, grad in pairs}) > 1:
+    if len({(grad.data.dtype, type(grad.data)) for grad in grads}) > 1:
+        kinds = {f"{grad.dtype} on {grad.device}" for grad in grads}
         raise ValueError(f"clip_grad_norm: the gradients are {' and '.join(sorted(kinds))}")
 
-    gradients = [like(grad.data, parameter.data) for parameter, grad in pairs]
-    ends = np.cumsum([-(-g.size // CHUNK) for g in gradients]).tolist()
-    sums = empty((ends[-1],), pairs[0][1].dtype, pairs[0][1].device)
+    for grad in grads:
+        if not is_dense(grad.data):  # a view that someone assigned
+            grad.data = copy(grad.data)
+    gradients = [flat(grad.data) for grad in grads]
+    ends = [*itertools.accumulate(-(-len(g) // CHUNK) for g in gradients)]
+    sums = empty((ends[-1],), grads[0].dtype, grads[0].device)
     for g, start, end in zip(gradients, [0, *ends], ends, strict=False):
-        _sum_squares(flat(g), sums[start:end])
+        _sum_squares(g, sums[start:end])
     norm = _root(total(sums))
-    factor = _factor(norm, max_norm)
-    for (parameter, _), g in zip(pairs, gradients, strict=True):
-        parameter.grad = Tensor(multiply(g, factor))
+    limit, norms = norm.dtype.type(max_norm), flat(norm)
+    for g in gradients:
+        _shrink(g, norms, limit)
     return Tensor(norm)
 
 
@@ -58,6 +62,10 @@ def _root(squares: float) -> float:
     return math.sqrt(squares)
 
 
-@elementwise
-def _factor(norm: float, max_norm: float) -> Any:
-    return min(max_norm / (norm + TINY), ONE)
+@kernel(serial_below=1 << 15)
+def _shrink(g: Array, norm: Array, max_norm: float) -> None:
+    for chunk in prange(-(-len(g) // CHUNK)):
+        factor, part = max_norm / (norm[0] + TINY), g[chunk * CHUNK : (chunk + 1) * CHUNK]
+        if not factor >= 1:  # so a NaN spreads, and is noticed
+            for i in lanes(len(part)):
+                part[i] *= factor

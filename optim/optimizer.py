@@ -5,13 +5,13 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
-from scratchnet.tensor import Tensor
 
 from optim.clipping import clip_grad_norm
 from scratchnet.kernels import Array, device_of, to_host
 from scratchnet.kernels.layout import copy, flat, like, zeros_like
 from scratchnet.kernels.strides import is_dense
 from scratchnet.nn.module import copy_like
+from scratchnet.tensor import Tensor
 
 
 class Optimizer:
@@ -104,8 +104,9 @@ class Optimizer:
 
 def _follow(array: Array, w: Array) -> Array:
     """State goes where its parameter has gone, after `model.to` or `model.astype`."""
-    same = (array.strides, array.dtype, type(array)) == (w.strides, w.dtype, type(w))
-    return array if same else copy_like(to_host(array), w)
+    if array.dtype != w.dtype or type(array) is not type(w):
+        return copy_like(to_host(array), w)
+    return array if array.strides == w.strides else like(array, w)
 
 
 def _describe(array: Array) -> str:

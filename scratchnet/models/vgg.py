@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from scratchnet import nn, ops
+from scratchnet.arguments import one_of
 from scratchnet.nn.init import Initialiser, he_uniform
 from scratchnet.tensor import Tensor
 
@@ -34,8 +35,7 @@ class VGG16(nn.Module):
     """
 
     def __init__(self, classes: int | None = 1000, pool: str = "max", init: Initialiser = he_uniform) -> None:
-        if pool not in ("max", "average"):
-            raise ValueError(f"VGG16: pool must be 'max' or 'average', not {pool!r}")
+        one_of("VGG16: pool", pool, ("max", "average"))
         layers: list[nn.Module] = []
         channels = 3
         for block in BLOCKS:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from scratchnet.arguments import whole_number
 from scratchnet.kernels import to_device
 from scratchnet.modes import no_grad
 from scratchnet.nn.module import Module
@@ -19,14 +20,15 @@ def predict(model: Module, inputs: Arrays, batch_size: int = 32) -> Any:
 
     A tuple of inputs is passed as several arguments, and a model that returns a tuple gives a tuple.
     """
-    inputs = as_tuple(inputs)
+    inputs, batch_size = as_tuple(inputs), whole_number("predict: batch_size", batch_size, least=1)
     with evaluating(model):
         starts = range(0, count_rows("predict", inputs), batch_size)
         return join([run(model, tuple(x[start : start + batch_size] for x in inputs)) for start in starts])
 
 
 def run(model: Module, inputs: tuple[np.ndarray, ...]) -> Any:
-    first = next(iter(model.parameters()), None)
+    """The model's output for arrays, which are given the dtype and device of its weights."""
+    _, first = next(model.named_parameters(), ("", None))
     dtype, device = (np.float32, "cpu") if first is None else (first.dtype, first.device)
     return model(*[Tensor(to_device(np.asarray(x, dtype), device)) for x in inputs])
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from scratchnet import ops
+from scratchnet.arguments import whole_number
 from scratchnet.kernels.layout import arrange
 from scratchnet.nn.init import Initialiser, glorot_uniform, he_uniform
 from scratchnet.nn.module import Buffer, Counter, Module, Parameter
@@ -118,8 +119,7 @@ class BatchNorm(Module):
 
 def require_sizes(layer: str, **sizes: int) -> None:
     for name, size in sizes.items():
-        if not isinstance(size, int | np.integer) or size < 1:
-            raise ValueError(f"{layer}: {name} must be a whole number of at least 1, not {size!r}")
+        whole_number(f"{layer}: {name}", size, least=1)
 
 
 def _bias(size: int) -> Parameter:

@@ -1,20 +1,46 @@
-"""Losses. Each takes a tensor and the truth, which may be a NumPy array, and returns a number to minimise."""
+"""Losses. Each takes a tensor and the truth, which may be a NumPy array, and returns a number to minimise.
+
+Each has a formula for one term of its sum, and beside it that term's gradient. `share` is one over the number
+of terms, and dL is the gradient that arrives at the loss.
+"""
 
 from typing import Any
 
 import numpy as np
 
-from scratchnet import ops
-from scratchnet.kernels import Array, empty, jit, kernel, prange, to_device
-from scratchnet.kernels.arithmetic import multiply
+from scratchnet.kernels import Array, empty, jit, kernel, lane_max, lane_sum, lanes, prange, to_device
+from scratchnet.kernels.arithmetic import add, multiply
 from scratchnet.kernels.elementwise import elementwise
+from scratchnet.kernels.layout import contiguous
 from scratchnet.kernels.reduce import total
-from scratchnet.kernels.scalar import ONE, ZERO, exp, log, sigmoid
-from scratchnet.ops.checks import alike, refuse
+from scratchnet.kernels.scalar import INFINITY, ONE, TWO, ZERO, accumulate, exp, log, maximum, sigmoid
+from scratchnet.nn.truth import as_binary_target, as_labels, as_target, on_host
 from scratchnet.tensor import Tensor
 
 LOG_FLOOR = np.float32(-100)  # PyTorch's: a sure and wrong answer costs much, but not infinitely much
 VARIANCE_FLOOR = np.float32(1e-12)
+
+
+def mse_loss(prediction: Tensor, target: Any) -> Tensor:
+    """The mean of (prediction - target)²."""
+    target = as_target("mse_loss", prediction, target)
+    x, t, share = prediction.data, target.data, 1 / target.data.size
+    return Tensor.from_op(
+        "mse_loss",
+        total(_squared_error(x, t, share)),
+        (prediction, lambda dL: _squared_error_gradient(x, t, share, dL)),
+        (target, lambda dL: _squared_error_gradient(t, x, share, dL)),
+    )
+
+
+@elementwise
+def _squared_error(x: float, t: float, share: float) -> Any:
+    return share * (x - t) * (x - t)
+
+
+@elementwise
+def _squared_error_gradient(x: float, t: float, share: float, dL: float) -> Any:
+    return dL * share * TWO * (x - t)
 
 
 def cross_entropy(logits: Tensor, labels: Any, weight: Any = None) -> Tensor:
@@ -22,35 +48,55 @@ def cross_entropy(logits: Tensor, labels: Any, weight: Any = None) -> Tensor:
 
     Logits are (N, C) with labels (N,), or (N, C, H, W) with labels (N, H, W). Labels run from 0 to C - 1.
     """
-    labels = _class_numbers("cross_entropy", logits, labels).ravel()
-    classes = logits.shape[1]
-    weight = np.ones(classes) if weight is None else _on_host(weight)
-    if weight.shape != (classes,):
+    labels = as_labels("cross_entropy", logits, labels)
+    classes, dtype, device = logits.shape[1], logits.dtype, logits.device
+    if weight is None:
+        share = np.full(classes, 1 / len(labels), dtype)
+    elif (weight := on_host(weight)).shape == (classes,):
+        share = (weight / (np.bincount(labels, minlength=classes) * weight).sum()).astype(dtype)
+    else:
         raise ValueError(f"cross_entropy: weight {weight.shape} does not fit logits {logits.shape}")
-    share = weight / (np.bincount(labels, minlength=classes) * weight).sum()
-    truth = to_device(labels, logits.device), to_device(share.astype(logits.dtype), logits.device)
 
     z = logits if logits.ndim == 2 else logits.transpose(0, *range(2, logits.ndim), 1).reshape(-1, classes)
-    losses, dz = empty(labels.shape, z.dtype, z.device), empty(z.shape, z.dtype, z.device)
-    _cross_entropy(z.data, *truth, losses, dz)
-    return Tensor.from_op("cross_entropy", total(losses), (z, lambda upstream: multiply(dz, upstream)))
+    terms, dz = empty(labels.shape, dtype, device), empty(z.shape, dtype, device)
+    y = to_device(labels, device)
+    _subtract_maximum(contiguous(z.data), y, dz, terms)
+    _cross_entropy(_exp(dz, out=dz), y, to_device(share, device), terms)
+    return Tensor.from_op("cross_entropy", total(terms), (z, lambda dL: multiply(dz, dL)))
 
 
-@kernel(serial_below=1 << 12)
-def _cross_entropy(z: Array, labels: Array, share: Array, losses: Array, dz: Array) -> None:
-    """loss = log Σ_c exp(z_c) - z_y, and its gradient softmax(z) - onehot(y), for each row z with label y."""
+@kernel(serial_below=1 << 13)
+def _subtract_maximum(z: Array, y: Array, shifted: Array, shifted_y: Array) -> None:
+    """Softmax does not change, and exp cannot overflow."""
     for n in prange(len(z)):
-        y = labels[n]
-        top = z[n, 0]  # subtracted, so that exp cannot overflow
-        for c in range(z.shape[1]):
-            top = max(top, z[n, c])
-        normaliser = ZERO
-        for c in range(z.shape[1]):
-            dz[n, c] = exp(z[n, c] - top)
-            normaliser += dz[n, c]
-        for c in range(z.shape[1]):
-            dz[n, c] = share[y] * (dz[n, c] / normaliser - (ONE if c == y else ZERO))
-        losses[n] = share[y] * (log(normaliser) - (z[n, y] - top))
+        top = -INFINITY
+        for c in lanes(z.shape[1]):
+            top = maximum(top, z[n, c])
+        top = lane_max(top)
+        for c in lanes(z.shape[1]):
+            shifted[n, c] = z[n, c] - top
+        shifted_y[n] = z[n, y[n]] - top
+
+
+@elementwise
+def _exp(z: float) -> Any:
+    """A pass of its own, which is vectorised however few the classes are."""
+    return exp(z)
+
+
+@kernel(serial_below=1 << 13)
+def _cross_entropy(e: Array, y: Array, share: Array, z_y: Array) -> None:
+    """In place: z_y becomes the term log Σ_c e_c - z_y, and e its gradient softmax(z) - onehot(y)."""
+    for n in prange(len(e)):
+        normaliser, label = ZERO, y[n]
+        for c in lanes(e.shape[1]):
+            normaliser = accumulate(normaliser, e[n, c])
+        normaliser, weight = lane_sum(normaliser), share[label]
+        scale = weight / normaliser
+        for c in lanes(e.shape[1]):
+            e[n, c] = scale * e[n, c] - (weight if c == label else ZERO)
+        for _ in lanes(1):
+            z_y[n] = weight * (log(normaliser) - z_y[n])
 
 
 def binary_cross_entropy_with_logits(logits: Tensor, target: Any, pos_weight: float = 1.0) -> Tensor:
@@ -58,62 +104,62 @@ def binary_cross_entropy_with_logits(logits: Tensor, target: Any, pos_weight: fl
 
     Prefer it to a sigmoid followed by `binary_cross_entropy`, whose gradient vanishes where that is sure.
     """
-    t = _binary_target("binary_cross_entropy_with_logits", logits, target)
-    z, w, size = logits.data, pos_weight, logits.data.size
+    target = as_binary_target("binary_cross_entropy_with_logits", logits, target)
+    z, t, w, share = logits.data, target.data, float(pos_weight), 1 / target.data.size
     return Tensor.from_op(
         "binary_cross_entropy_with_logits",
-        multiply(total(_logit_loss(z, t.data, w)), 1 / size),
-        (logits, lambda upstream: _logit_gradient(z, t.data, w, multiply(upstream, 1 / size))),
-        (t, lambda upstream: _logit_target_gradient(z, w, multiply(upstream, 1 / size))),
+        total(_logit_term(z, t, w, share)),
+        (logits, lambda dL: _logit_gradient(z, t, w, share, dL)),
+        (target, lambda dL: _logit_target_gradient(z, w, share, dL)),
     )
 
 
 @jit
-def _softplus(z: float) -> float:
+def _softplus(z: float) -> Any:
     """log(1 + exp(z)) = -log(1 - sigmoid(z)), in a form that cannot overflow."""
     return max(z, ZERO) + log(ONE + exp(-abs(z)))
 
 
 @elementwise
-def _logit_loss(z: float, t: float, w: float) -> float:
-    return (ONE - t) * z + (ONE - t + w * t) * _softplus(-z)
+def _logit_term(z: float, t: float, w: float, share: float) -> Any:
+    return share * ((ONE - t) * z + (ONE - t + w * t) * _softplus(-z))
 
 
 @elementwise
-def _logit_gradient(z: float, t: float, w: float, upstream: float) -> float:
-    return upstream * ((ONE - t + w * t) * sigmoid(z) - w * t)
+def _logit_gradient(z: float, t: float, w: float, share: float, dL: float) -> Any:
+    return dL * share * ((ONE - t + w * t) * sigmoid(z) - w * t)
 
 
 @elementwise
-def _logit_target_gradient(z: float, w: float, upstream: float) -> float:
-    return upstream * ((w - ONE) * _softplus(-z) - z)
+def _logit_target_gradient(z: float, w: float, share: float, dL: float) -> Any:
+    return dL * share * ((w - ONE) * _softplus(-z) - z)
 
 
 def binary_cross_entropy(probabilities: Tensor, target: Any) -> Tensor:
     """The mean of -t log p - (1 - t) log(1 - p). It is NaN if a probability is outside [0, 1]."""
-    t = _binary_target("binary_cross_entropy", probabilities, target)
-    p, size = probabilities.data, probabilities.data.size
+    target = as_binary_target("binary_cross_entropy", probabilities, target)
+    p, t, share = probabilities.data, target.data, 1 / target.data.size
     return Tensor.from_op(
         "binary_cross_entropy",
-        multiply(total(_probability_loss(p, t.data)), 1 / size),
-        (probabilities, lambda upstream: _probability_gradient(p, t.data, multiply(upstream, 1 / size))),
-        (t, lambda upstream: _probability_target_gradient(p, multiply(upstream, 1 / size))),
+        total(_probability_term(p, t, share)),
+        (probabilities, lambda dL: _probability_gradient(p, t, share, dL)),
+        (target, lambda dL: _probability_target_gradient(p, share, dL)),
     )
 
 
 @elementwise
-def _probability_loss(p: float, t: float) -> Any:
-    return -t * max(log(p), LOG_FLOOR) - (ONE - t) * max(log(ONE - p), LOG_FLOOR)
+def _probability_term(p: float, t: float, share: float) -> Any:
+    return -share * (t * max(log(p), LOG_FLOOR) + (ONE - t) * max(log(ONE - p), LOG_FLOOR))
 
 
 @elementwise
-def _probability_gradient(p: float, t: float, upstream: float) -> Any:
-    return upstream * (p - t) / max(p * (ONE - p), VARIANCE_FLOOR)
+def _probability_gradient(p: float, t: float, share: float, dL: float) -> Any:
+    return dL * share * (p - t) / max(p * (ONE - p), VARIANCE_FLOOR)
 
 
 @elementwise
-def _probability_target_gradient(p: float, upstream: float) -> float:
-    return upstream * (log(ONE - p) - log(p))
+def _probability_target_gradient(p: float, share: float, dL: float) -> Any:
+    return dL * share * (log(ONE - p) - log(p))
 
 
 def dice_loss(probabilities: Tensor, target: Any, smooth: float = 1.0, pooled: bool = False) -> Tensor:
@@ -122,23 +168,31 @@ def dice_loss(probabilities: Tensor, target: Any, smooth: float = 1.0, pooled: b
     Both are (N, C, H, W); one channel's target may be (N, H, W). With `pooled` the sums run over the whole
     batch, which is steadier when many masks are empty. `smooth` gives two empty masks a loss of 0.
     """
-    t = _binary_target("dice_loss", probabilities, target)
-    if probabilities.ndim < 3 or not smooth > 0:
-        raise ValueError(f"dice_loss: needs (N, C, H, W) and smooth > 0, not {t.shape} and {smooth}")
-    pixels = (1, 2) if t.ndim == 3 else tuple(range(2, t.ndim))
-    axes = (0, *pixels) if pooled else pixels
-    overlap, sizes = (probabilities * t).sum(axes), probabilities.sum(axes) + t.sum(axes)
-    return 1 - ((2 * overlap + smooth) / (sizes + smooth)).mean()
-
-
-def mse_loss(prediction: Tensor, target: Any) -> Tensor:
-    """The mean of (prediction - target)²."""
-    error = prediction - _target("mse_loss", prediction, target)
-    e, size = error.data, error.data.size
-    value = multiply(total(multiply(e, e)), 1 / size)
+    target = as_binary_target("dice_loss", probabilities, target)
+    if target.ndim < 3 or not smooth > 0:
+        raise ValueError(f"dice_loss: needs (N, C, H, W) and smooth > 0, not {target.shape} and {smooth}")
+    pixels = (1, 2) if target.ndim == 3 else tuple(range(2, target.ndim))
+    p, t, axes = probabilities.data, target.data, (0, *pixels) if pooled else pixels
+    overlap, sizes = total(multiply(p, t), axes, True), total(add(p, t), axes, True)
+    sums = overlap, sizes, float(smooth), 1 / overlap.size
     return Tensor.from_op(
-        "mse_loss", value, (error, lambda upstream: multiply(e, multiply(upstream, 2 / size)))
+        "dice_loss",
+        total(_dice_term(*sums)),
+        (probabilities, lambda dL: _dice_gradient(t, *sums, dL)),
+        (target, lambda dL: _dice_gradient(p, *sums, dL)),
     )
+
+
+@elementwise
+def _dice_term(overlap: float, sizes: float, smooth: float, share: float) -> Any:
+    return share * (ONE - (TWO * overlap + smooth) / (sizes + smooth))
+
+
+@elementwise
+def _dice_gradient(t: float, overlap: float, sizes: float, smooth: float, share: float, dL: float) -> Any:
+    """The quotient rule: p adds t to the overlap, and 1 to the sizes."""
+    dice = (TWO * overlap + smooth) / (sizes + smooth)
+    return dL * share / (sizes + smooth) * (dice - TWO * t)
 
 
 def margin_loss(
@@ -149,54 +203,21 @@ def margin_loss(
     Σ_j T_j max(0, high - |v_j|)² + absent (1 - T_j) max(0, |v_j| - low)², where T_j is 1 for the label.
     """
     if lengths.ndim != 2:
-        raise ValueError(
-            f"margin_loss: takes ops.length(capsules), of shape (N, classes), not {lengths.shape}"
-        )
-    T = np.eye(lengths.shape[1], dtype=lengths.dtype)[_class_numbers("margin_loss", lengths, labels)]
-    too_short, too_long = ops.relu(high - lengths), ops.relu(lengths - low)
-    return (too_short * too_short * T + too_long * too_long * (absent * (1 - T))).sum() / len(T)
+        raise ValueError(f"margin_loss: takes ops.length(capsules), (N, classes), not {lengths.shape}")
+    T = lengths.constant(as_labels("margin_loss", lengths, labels)[:, None] == np.arange(lengths.shape[1]))
+    operands = lengths.data, T.data, float(high), float(low), float(absent), 1 / len(T)
+    gradient = lengths, lambda dL: _margin_gradient(*operands, dL)
+    return Tensor.from_op("margin_loss", total(_margin_term(*operands)), gradient)
 
 
-def _on_host(values: Any) -> np.ndarray:
-    return values.numpy() if isinstance(values, Tensor) else np.asarray(values)
+@elementwise
+def _margin_term(v: float, T: float, high: float, low: float, absent: float, share: float) -> Any:
+    short, long = max(high - v, ZERO), max(v - low, ZERO)
+    return share * (T * short * short + absent * (ONE - T) * long * long)
 
 
-def _target(loss: str, prediction: Tensor, target: Any) -> Tensor:
-    """The target as a tensor like the prediction. It is never broadcast: (N, 1) - (N,) would be (N, N)."""
-    alike(loss, prediction)
-    target = prediction.constant(target)
-    if prediction.shape[1:2] == (1,) and target.shape == (prediction.shape[0], *prediction.shape[2:]):
-        target = target.reshape(prediction.shape)
-    alike(loss, prediction, target)
-    if target.shape != prediction.shape or 0 in target.shape:
-        refuse(
-            loss, "the prediction and the target must have one shape, and not be empty", prediction, target
-        )
-    return target
-
-
-def _binary_target(loss: str, prediction: Tensor, target: Any) -> Tensor:
-    """A mask of 0 and 255 would train without complaint, to no sense. A GPU tensor is not fetched to look."""
-    tensor = _target(loss, prediction, target)
-    values = np.asarray(target) if not isinstance(target, Tensor) else target.data
-    if isinstance(values, np.ndarray) and values.dtype != bool and not 0 <= values.min() <= values.max() <= 1:
-        raise ValueError(
-            f"{loss}: the target must lie on [0, 1], but runs from {values.min()} to {values.max()}"
-        )
-    return tensor
-
-
-def _class_numbers(loss: str, scores: Tensor, labels: Any) -> np.ndarray:
-    alike(loss, scores)
-    labels = _on_host(labels)
-    if scores.ndim < 2 or labels.shape != (scores.shape[0], *scores.shape[2:]) or 0 in scores.shape:
-        raise ValueError(
-            f"{loss}: scores {scores.shape} must be (N, C, ...), and labels {labels.shape} (N, ...)"
-        )
-    if labels.dtype.kind not in "biu":
-        raise TypeError(f"{loss}: labels must be class numbers of an integer dtype, not {labels.dtype}")
-    if labels.min() < 0 or labels.max() >= scores.shape[1]:
-        raise ValueError(
-            f"{loss}: labels run from {labels.min()} to {labels.max()}, but scores are {scores.shape}"
-        )
-    return labels.astype(np.int64)
+@elementwise
+def _margin_gradient(
+    v: float, T: float, high: float, low: float, absent: float, share: float, dL: float
+) -> Any:
+    return dL * share * TWO * (absent * (ONE - T) * max(v - low, ZERO) - T * max(high - v, ZERO))

@@ -191,7 +191,8 @@ def _find(value: Any, kind: type[Kind], name: str = "") -> Iterator[tuple[str, K
 
 def _once_each(named: Iterator[tuple[str, Kind]]) -> Iterator[tuple[str, Kind]]:
     """A shared layer or weight is listed under its first name only."""
-    first: dict[int, tuple[str, Kind]] = {}
+    seen = set()
     for name, item in named:
-        first.setdefault(id(item), (name, item))
-    return iter(first.values())
+        if id(item) not in seen:
+            seen.add(id(item))
+            yield name, item

@@ -1,6 +1,7 @@
 """Concurrent spatial and channel squeeze-and-excitation (scSE), after ai-med/squeeze_and_excitation."""
 
 from scratchnet import ops
+from scratchnet.arguments import one_of
 from scratchnet.nn.init import glorot_uniform
 from scratchnet.nn.layers import Conv2d, Linear, require_sizes
 from scratchnet.nn.module import Module
@@ -19,12 +20,10 @@ class SCSE(Module):
 
     def __init__(self, channels: int, reduction: int = 2, combine: str = "max") -> None:
         require_sizes("SCSE", channels=channels, reduction=reduction)
-        if combine not in ("max", "sum"):
-            raise ValueError(f"SCSE: combine must be 'max' or 'sum', not {combine!r}")
         hidden = max(channels // reduction, 1)
         self.squeeze, self.excite = Linear(channels, hidden), Linear(hidden, channels)
         self.spatial = Conv2d(channels, 1, 1, init=glorot_uniform)
-        self.combine = combine
+        self.combine = one_of("SCSE: combine", combine, ("max", "sum"))
 
     def forward(self, x: Tensor) -> Tensor:
         spatial_gate = ops.sigmoid(self.spatial(x))

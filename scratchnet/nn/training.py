@@ -71,20 +71,23 @@ def fit(
         history, best = saved.resume()
 
     steps = train.count_batches(batch_size)  # in one epoch
+
+    def train_one_epoch(advance: Callable[[], Any]) -> float:
+        model.train()
+        total, batches = 0.0, train.batches(batch_size, random.generator().permutation(len(train)))
+        for step, batch in enumerate(batches, start=history.epochs * steps):
+            if augment:
+                batch = Examples(*augment(batch.inputs, batch.targets, random.generator()))
+            lr_factor = schedule(step, epochs * steps) if schedule else 1.0
+            total += len(batch) * train_step(model, optimizer, loss, batch, lr_factor)
+            advance()
+        return total / len(train)
+
     try:
         while history.epochs < epochs and history.epochs - history.best_epoch < (patience or math.inf):
-            start, first = time.perf_counter(), history.epochs * steps
-            factors = [schedule(first + step, epochs * steps) if schedule else 1.0 for step in range(steps)]
+            start = time.perf_counter()
             with _bar(f"epoch {history.epochs + 1}/{epochs}", steps, progress) as bar:
-                batches = train.batches(batch_size, random.generator().permutation(len(train)))
-                total = 0.0
-                model.train()
-                for batch, factor in zip(batches, factors, strict=True):
-                    if augment:
-                        batch = Examples(*augment(batch.inputs, batch.targets, random.generator()))
-                    total += len(batch) * train_step(model, optimizer, loss, batch, factor)
-                    bar.update()
-                history.loss.append(total / len(train))
+                history.loss.append(train_one_epoch(bar.update))
                 if validation is not None:
                     _validate(model, loss, score, validation, batch_size, history)
                 bar.set_postfix(history.latest(), refresh=False)
@@ -97,6 +100,9 @@ def fit(
             if checkpoint:
                 saved.save(history, weights, best)
     except (DivergedError, MemoryError, KeyboardInterrupt) as error:
+        if isinstance(error, DivergedError) and best:
+            model.load_state_dict(best)
+            error.add_note("The model is back at its best epoch.")
         if checkpoint and Path(checkpoint).exists():
             error.add_note(f"The last good epoch is kept in {checkpoint}.")
         raise

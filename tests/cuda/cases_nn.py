@@ -1,10 +1,13 @@
 """Optimisers, layers and training, on the device."""
 
+from unittest import mock
+
 import numpy as np
 
 import optim
 import scratchnet
 from scratchnet import Tensor, models, nn, ops
+from scratchnet.kernels import gpu
 
 
 def case_optimisers(device, large):
@@ -36,9 +39,12 @@ def case_unet_training(device, large):
     def loss(logits, masks):
         return nn.binary_cross_entropy_with_logits(logits, masks) + nn.dice_loss(ops.sigmoid(logits), masks)
 
-    optimizer = optim.SGD(model.parameters(), 0.05, momentum=0.9)
-    history = nn.fit(model, optimizer, loss, examples, epochs=3, progress=False)
-    return [np.float32(history.loss), nn.predict(model, images) if large else np.float32(history.epochs)]
+    optimizer = optim.SGD(model.parameters(), 0.05, momentum=0.9, max_grad_norm=1)
+    losses = nn.fit(model, optimizer, loss, examples, epochs=2, progress=False).loss
+    with mock.patch.object(gpu.backend(), "download", wraps=gpu.backend().download) as download:
+        losses.append(nn.train_step(model.train(), optimizer, loss, examples))
+    assert [call.args[0].size for call in download.mock_calls] in ([], [1]), "only the loss may come back"
+    return [np.float32(losses), *([nn.predict(model, images)] if large else [])]
 
 
 def case_layers(device, large):

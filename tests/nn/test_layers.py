@@ -54,7 +54,7 @@ def test_a_layer_agrees_in_training_and_then_in_eval(name, arguments, shape, dty
         pair = check.with_gradients(ours.train(training)), torch_ops.with_gradients(theirs.train(training))
         assert check.compare(*pair, [Draw(seed, "small", dtype).normal(*shape)])
     for key, array in ours.state_dict().items():
-        np.testing.assert_allclose(array, theirs.state_dict()[key], rtol=1e-5)
+        assert check.relative_error(array, theirs.state_dict()[key]) < check.TOLERANCES[dtype.__name__]
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

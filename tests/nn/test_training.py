@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -142,6 +143,31 @@ def test_a_file_that_is_no_checkpoint_is_named_and_kept(tmp_path):
     nn.save_checkpoint(tmp_path / "run.npz", {"checkpoint_format": 99}, {})
     with pytest.raises(ValueError, match="newer scratchnet"):
         train(checkpoint=tmp_path / "run.npz")
+
+
+def test_after_a_nan_the_model_is_back_at_its_best():
+    model, factors = nn.Linear(1, 1, bias=False, init=nn.init.zeros), [1, np.nan, 1]
+    setup = model, optim.SGD(model.parameters(), 0.25), nn.mse_loss, nn.Examples([[1]], [[2]])
+    with pytest.raises(nn.DivergedError, match="lower the learning rate"):
+        nn.fit(*setup, epochs=3, schedule=lambda step, _: factors[step], progress=False)
+    assert model.weight.item() == 1
+
+
+def test_a_checkpoint_of_format_1_resumes(tmp_path):
+    """Written out here, so that no change to the code can change it."""
+    settings = {"lr": 0.25, "momentum": 0.5, "weight_decay": 0.0, "nesterov": False, "max_grad_norm": None}
+    header = {
+        "checkpoint_format": 1,
+        "run": {"data": [775923062], "score": False, "optimizer": "SGD", **settings},
+        "history": {"loss": [4.0], "validation_loss": [], "validation_score": [], "seconds": [0.1]},
+        "random": {"bit_generator": "PCG64", "state": {"state": 1, "inc": 3}, "has_uint32": 0, "uinteger": 0},
+    }
+    arrays = {"model/weight": [[1.0]], "optimizer/steps": [1], "optimizer/0.velocity": [[-4.0]]}
+    np.savez(tmp_path / "run.npz", header=json.dumps(header), **arrays)
+    model, rows = nn.Linear(1, 1, bias=False), nn.Examples(np.float32([[1]]), np.float32([[2]]))
+    optimizer = optim.SGD(model.parameters(), **settings)
+    history = nn.fit(model, optimizer, nn.mse_loss, rows, epochs=2, checkpoint=tmp_path / "run.npz")
+    assert (history.loss, model.weight.item()) == ([4, 1], 2)
 
 
 def test_patience_stops_and_the_best_epoch_is_kept():

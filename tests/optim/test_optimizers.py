@@ -60,12 +60,18 @@ def test_worked_steps():
     )  # the first step is lr, whatever the slope
 
 
-def test_clipping_keeps_the_direction_and_leaves_the_old_gradient_alone():
+def test_clipping_keeps_the_direction():
     a, b = leaf([0], [3]), leaf([0], [4])
-    old = a.grad
     assert optim.clip_grad_norm([a, b], 10).item() == 5
     assert optim.clip_grad_norm(iter([a, b]), 1).item() == 5
-    assert (a.grad.item(), b.grad.item(), old.item()) == pytest.approx((0.6, 0.8, 3))
+    assert (a.grad.item(), b.grad.item()) == pytest.approx((0.6, 0.8))
+
+
+def test_gradients_that_arrive_as_one_array_are_each_clipped_once():
+    a, b, upstream = nn.Parameter(np.zeros(2)), nn.Parameter(np.zeros(2)), np.ones(2)
+    (a + b).backward(upstream)
+    optim.clip_grad_norm([a, b], 1)
+    np.testing.assert_allclose([a.grad.numpy(), b.grad.numpy(), upstream / 2], 0.5, rtol=1e-5)
 
 
 def test_state_is_saved_checked_and_follows_a_cast():

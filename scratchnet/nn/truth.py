@@ -1,0 +1,47 @@
+"""What a loss checks of its labels or its target before any kernel runs."""
+
+from typing import Any
+
+import numpy as np
+
+from scratchnet.ops.checks import alike, refuse
+from scratchnet.tensor import Tensor
+
+
+def on_host(values: Any) -> np.ndarray:
+    return values.numpy() if isinstance(values, Tensor) else np.asarray(values)
+
+
+def as_target(loss: str, prediction: Tensor, target: Any) -> Tensor:
+    """The target as a tensor like the prediction. It is never broadcast: (N, 1) - (N,) would be (N, N)."""
+    alike(loss, prediction)
+    target, shape = prediction.constant(target), prediction.shape
+    if shape[1:2] == (1,) and target.shape == (shape[0], *shape[2:]):
+        target = target.reshape(shape)
+    alike(loss, prediction, target)
+    if target.shape != shape or 0 in shape:
+        refuse(loss, "prediction and target must have one shape, and not be empty", prediction, target)
+    return target
+
+
+def as_binary_target(loss: str, prediction: Tensor, target: Any) -> Tensor:
+    """A mask of 0 and 255 would train without complaint, to no sense. A GPU tensor is not fetched to look."""
+    tensor = as_target(loss, prediction, target)
+    t = target.data if isinstance(target, Tensor) else np.asarray(target)
+    if isinstance(t, np.ndarray) and t.dtype != bool and not 0 <= t.min() <= t.max() <= 1:
+        raise ValueError(f"{loss}: the target must lie on [0, 1], but runs from {t.min()} to {t.max()}")
+    return tensor
+
+
+def as_labels(loss: str, scores: Tensor, labels: Any) -> np.ndarray:
+    """Class numbers as a flat int64 array on the host."""
+    alike(loss, scores)
+    labels, shape = on_host(labels), scores.shape
+    if len(shape) < 2 or labels.shape != (shape[0], *shape[2:]) or 0 in shape:
+        raise ValueError(f"{loss}: scores {shape} must be (N, C, ...), and labels {labels.shape} (N, ...)")
+    if labels.dtype.kind not in "biu":
+        raise TypeError(f"{loss}: labels must be class numbers of an integer dtype, not {labels.dtype}")
+    numbers = labels.astype(np.int64, order="C").ravel()
+    if numbers.view(np.uint64).max() >= shape[1]:  # unsigned, a negative number is huge
+        raise ValueError(f"{loss}: labels run from {labels.min()} to {labels.max()}, but scores are {shape}")
+    return numbers
