@@ -63,10 +63,10 @@ def learn_a_filter(device: str) -> None:
         guess = Tensor(guess.data, requires_grad=True)
         loss = nn.mse_loss(ops.conv2d(images, guess), edges)
         loss.backward()
-        guess = guess.detach() - guess.grad * 0.2  # a small step against the gradient
         if step % 10 == 0:
             rounded = guess.numpy()[0, 0].astype(float).round(2) + 0  # adding 0 turns -0.0 into 0.0
             print(f"   step {step:2}: loss {loss.item():9.6f}, filter {rounded.tolist()}")
+        guess = guess.detach() - guess.grad * 0.2  # a small step against the gradient
 
 
 def segment_phantoms(out: Path, device: str, size: int, epochs: int, seed: int) -> None:
@@ -75,17 +75,12 @@ def segment_phantoms(out: Path, device: str, size: int, epochs: int, seed: int) 
     images = phantoms.images[:, None] / np.float32(255)
     scans = nn.Examples(images, phantoms.masks[:, None], groups=phantoms.patients)
     patient = np.arange(len(scans)) // 4  # a patient's slices look alike, so they stay on one side
-    train, validation, test = (
-        scans[patient < 56],
-        scans[(patient >= 56) & (patient < 68)],
-        scans[patient >= 68],
-    )
+    train, test = scans[patient < 56], scans[patient >= 68]
+    validation = scans[(patient >= 56) & (patient < 68)]
 
     model = models.UNet(widths=(16, 32, 64)).to(device)
-    print(
-        f"   {sum(weight.data.size for weight in model.parameters()):,} weights; layers.txt lists the layers",
-        flush=True,
-    )
+    print(f"   {sum(w.data.size for w in model.parameters()):,} weights; layers.txt lists the layers")
+    print("   The very first run now spends about a minute compiling the fast convolution.", flush=True)
     (out / "layers.txt").write_text(nn.summary(model, (1, 1, size, size)) + "\n", encoding="utf-8")
     history = nn.fit(
         model,

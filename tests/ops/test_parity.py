@@ -99,3 +99,47 @@ def test_what_pytorch_refuses_is_refused_with_its_shape(name):
                 named = re.escape(str(wrong.shape if wrong.dtype == x.dtype else wrong.dtype))
                 with pytest.raises((ValueError, TypeError, IndexError), match=rf"^\w+: .*{named}"):
                     check.with_gradients(partial(function, OURS))(*arrays)
+
+
+def noise(*shape):
+    return np.random.default_rng(1).standard_normal(shape)
+
+
+EXTREMES = [0, -0.0, 1e-20, -1, 80, -80, np.inf, -np.inf, np.nan]
+EDGES = {
+    "a ceil-mode window starts inside": (
+        lambda o, x: o.max_pool2d(x, 1, 2, ceil_mode=True),
+        noise(1, 1, 6, 7),
+    ),
+    "the first of a tie wins": (lambda o, x: o.max_pool2d(x, 2), np.ones((1, 1, 4, 4))),
+    "padding never wins": (lambda o, x: o.max_pool2d(x, 2, 2, 1), np.full((1, 1, 3, 3), -np.inf)),
+    "same with a stride": (
+        lambda o, x, w: o.conv2d(x, w, None, 2, "same"),
+        noise(1, 1, 4, 4),
+        noise(1, 1, 3, 3),
+    ),
+    "one row": (lambda o, x, w: o.conv2d(x, w, padding=1), noise(1, 16, 1, 200), noise(16, 16, 3, 3)),
+    "one pixel": (lambda o, x, w: o.conv2d(x, w, padding=1), noise(70, 16, 1, 1), noise(16, 16, 3, 3)),
+    "mostly padding": (lambda o, x, w: o.conv2d(x, w, padding=9), noise(2, 16, 2, 3), noise(16, 16, 3, 3)),
+    "a bright image": (lambda o, x, w: o.conv2d(x, w), noise(1, 16, 20, 20) + 1000, noise(16, 16, 3, 3)),
+    "an empty batch": (lambda o, x, w: o.conv2d(x, w), noise(0, 2, 4, 4), noise(3, 2, 3, 3)),
+    "an empty product": (lambda _, a, b: a @ b, noise(2, 0), noise(0, 3)),
+    "a far mean": (lambda o, x: o.batch_norm(x, None, None, None, None, True), noise(8, 3, 9, 9) + 300),
+    "a long sum": (lambda o, x: o.sum(x), np.full(3_000_000, 0.1)),
+    "a zero capsule": (lambda o, x: o.squash(x) + o.length(x), np.zeros((1, 2))),
+    "huge and masked scores": (lambda o, x: o.softmax(x, 1) + o.log_softmax(x, 1), [[1e4, 0], [-np.inf, 1]]),
+    "powers of 0 and below": (lambda o, a, b: o.power(a, b), [0, 0, -2, -2, 0], [0, 2, 3, 0.5, -1]),
+    "a tensor used twice": (lambda _, a: (b := a + a) + b, [1]),
+}
+
+
+@pytest.mark.parametrize("name", EDGES)
+def test_an_edge_case_agrees(name):
+    function, *inputs = EDGES[name]
+    assert compare(function, *[np.array(x, np.float32) for x in inputs])
+
+
+@pytest.mark.parametrize("name", ["exp", "log", "sqrt", "abs", "relu", "leaky_relu", "sigmoid", "tanh"])
+def test_extreme_values_agree(name):
+    for value in EXTREMES:
+        assert compare(lambda o, x: getattr(o, name)(x), np.float32([value, 1])), value
