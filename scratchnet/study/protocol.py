@@ -79,13 +79,13 @@ class Protocol:
                 for kind in (groups.index, groups.original)
             )
             sentences += [
-                f"This split leaks {count(len(leaked), 'group')}: its score is not one for new patients.",
+                f"This split leaks {count(len(leaked), 'group')}: expect a lower score on new patients.",
                 f"Training holds the group of {exposed} tested scans, and a copy of {copied}.",
             ]
         else:
             sentences += ["No group is both trained and tested on."]
         if not all(dataset.patients):
-            sentences += ["Look-alikes only stand in for patient ids: expect less on new patients."]
+            sentences += ["Look-alikes only stand in for patient ids, so one patient may span groups."]
         return sentences
 
 
