@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from optim.clipping import clip_grad_norm
+from scratchnet.arguments import positive_number
 from scratchnet.kernels import Array, device_of, to_host
 from scratchnet.kernels.layout import copy, flat, like, zeros_like
 from scratchnet.kernels.strides import is_dense
@@ -26,7 +27,9 @@ class Optimizer:
         if not given or not all(isinstance(parameter, Tensor) for parameter in given):
             raise TypeError(f"{type(self).__name__}: needs one or more tensors, such as model.parameters()")
         self.parameters = [*{id(parameter): parameter for parameter in given}.values()]
-        self.require_below(math.inf, lr=lr, weight_decay=weight_decay, max_grad_norm=max_grad_norm or 0)
+        self.require_below(math.inf, lr=lr, weight_decay=weight_decay)
+        if max_grad_norm is not None:
+            positive_number(f"{type(self).__name__}: max_grad_norm", max_grad_norm)
         self.lr, self.weight_decay, self.max_grad_norm = lr, weight_decay, max_grad_norm
         self.steps = [0] * len(self.parameters)
         self.state: list[list[Array]] = [[] for _ in self.parameters]  # filled at a parameter's first step
@@ -43,6 +46,7 @@ class Optimizer:
         """Move every parameter that has a gradient. A schedule gives the `lr_factor`."""
         if self.max_grad_norm is not None:
             clip_grad_norm(self.parameters, self.max_grad_norm)
+        lr = self.lr * lr_factor
         for index, parameter in enumerate(self.parameters):
             if parameter.grad is None:
                 continue
@@ -56,20 +60,13 @@ class Optimizer:
             state = [_follow(array, w) for array in self.state[index]] or [zeros_like(w) for _ in self.slots]
             self.state[index] = state
             self.steps[index] += 1
-            self.update(
-                flat(w), flat(like(g, w)), [*map(flat, state)], self.lr * lr_factor, self.steps[index]
-            )
+            self.update(flat(w), flat(like(g, w)), [*map(flat, state)], lr, self.steps[index])
 
     def settings(self) -> dict[str, Any]:
         """The optimiser's name and its numbers, as plain Python values."""
-        numbers = {
-            name: value
-            for name, value in vars(self).items()
-            if name not in ("parameters", "steps", "state", "slots")
-        }
-        return {"optimizer": type(self).__name__} | {
-            name: np.asarray(value).tolist() for name, value in numbers.items()
-        }
+        names = [name for name in vars(self) if name not in ("parameters", "steps", "state", "slots")]
+        numbers = {name: np.asarray(getattr(self, name)).tolist() for name in names}
+        return {"optimizer": type(self).__name__, **numbers}
 
     def state_dict(self) -> dict[str, np.ndarray]:
         """NumPy copies of the state, under "steps" and names such as "0.velocity"."""

@@ -12,6 +12,7 @@ import numpy as np
 
 TOLERANCES = {"float64": 1e-10, "float32": 1e-4, "float16": 1e-2}
 ROUNDING = 1e-10  # a gradient this much smaller than the others is one that cancels to 0
+Results = dict[str, np.ndarray]
 
 
 @dataclass
@@ -63,29 +64,9 @@ def compare(
     try:
         results = _results(function, inputs, seed, expected["value"].shape)
     except Exception as error:
-        results = {}
         report.faults.append(f"it raised {type(error).__name__}: {error}")
-
-    largest_gradient = max(
-        (_largest(array) for name, array in expected.items() if name != "value"), default=0
-    )
-    if len(results) > 1 and len(expected) > 1 and results.keys() != expected.keys():
-        report.faults.append(f"only one side gives the {', '.join(sorted(results.keys() ^ expected.keys()))}")
-    for name in [name for name in results if name in expected]:
-        result, wanted = results[name], expected[name]
-        if result.shape != wanted.shape:
-            report.faults.append(f"the {name} has shape {result.shape}, not {wanted.shape}")
-            continue
-        if floats and wanted.dtype.kind == "f" and result.dtype != dtype:
-            report.faults.append(f"the {name} is {result.dtype}, not {dtype}")
-        cancels = name != "value" and _largest(wanted) < ROUNDING * largest_gradient
-        report.errors[name] = relative_error(result, wanted, largest_gradient if cancels else None)
-        if report.errors[name] == np.inf:
-            report.faults.append(f"the {name} differs in where it is NaN or infinite")
-        elif report.errors[name] > report.tolerance:
-            report.faults.append(
-                f"the {name} is off by {report.errors[name]:.1e}, over {report.tolerance:.0e}"
-            )
+    else:
+        _judge(results, expected, dtype if floats else None, report)
 
     for index, (x, original) in enumerate(zip(inputs, originals, strict=True)):
         if x.tobytes() != original.tobytes():
@@ -94,9 +75,26 @@ def compare(
     return report
 
 
-def _results(
-    function: Any, inputs: Sequence[np.ndarray], seed: int, shape: Any = None
-) -> dict[str, np.ndarray]:
+def _judge(results: Results, expected: Results, dtype: np.dtype | None, report: Report) -> None:
+    largest_gradient = max([0, *[_largest(array) for name, array in expected.items() if name != "value"]])
+    if len(results) > 1 and len(expected) > 1 and results.keys() != expected.keys():
+        report.faults.append(f"only one side gives the {', '.join(sorted(results.keys() ^ expected.keys()))}")
+    for name in [name for name in results if name in expected]:
+        result, wanted = results[name], expected[name]
+        if result.shape != wanted.shape:
+            report.faults.append(f"the {name} has shape {result.shape}, not {wanted.shape}")
+            continue
+        if dtype is not None and wanted.dtype.kind == "f" and result.dtype != dtype:
+            report.faults.append(f"the {name} is {result.dtype}, not {dtype}")
+        cancels = name != "value" and _largest(wanted) < ROUNDING * largest_gradient
+        error = report.errors[name] = relative_error(result, wanted, largest_gradient if cancels else None)
+        if error == np.inf:
+            report.faults.append(f"the {name} differs in where it is NaN or infinite")
+        elif error > report.tolerance:
+            report.faults.append(f"the {name} is off by {error:.1e}, over {report.tolerance:.0e}")
+
+
+def _results(function: Any, inputs: Sequence[np.ndarray], seed: int, shape: Any = None) -> Results:
     """The value and the gradients, by name. A value that is not of the expected `shape` gets no gradients."""
     output = function(*inputs)
     value, pullback = output if isinstance(output, tuple) and callable(output[-1]) else (output, None)

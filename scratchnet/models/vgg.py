@@ -70,7 +70,7 @@ class VGG16(nn.Module):
         (553 MB) are fetched from Hugging Face once, and kept in its cache.
         """
         model = cls(1000 if classifier else None, pool, init=nn.init.zeros)
-        path = Path(path) if path else _download()
+        path = Path(path).expanduser() if path else _download()
         state = {}
         for key, array in _read(path, prefix="" if classifier else "features.").items():
             layer, _, kind = key.rpartition(".")
@@ -100,7 +100,9 @@ def imagenet_input(images: np.ndarray) -> np.ndarray:
 
 def _average_onto_grid(x: Tensor) -> Tensor:
     """Adaptive average pooling: cell i of an axis of n averages floor(i n / 7) up to ceil((i + 1) n / 7)."""
-    for _ in range(2 * (x.shape[2:] != (GRID, GRID))):  # columns, then rows
+    if x.shape[2:] == (GRID, GRID):
+        return x
+    for _ in range(2):  # columns, then rows
         n, cell = x.shape[3], np.arange(GRID)[:, None]
         inside = (cell * n // GRID <= np.arange(n)) & (np.arange(n) * GRID < (cell + 1) * n)
         means = inside / inside.sum(axis=1, keepdims=True)  # (7, n)

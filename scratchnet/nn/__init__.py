@@ -4,19 +4,13 @@ from scratchnet.nn import init
 from scratchnet.nn.capsules import ClassCapsules, PrimaryCapsules
 from scratchnet.nn.checkpoint import load_checkpoint, save_checkpoint
 from scratchnet.nn.drawing import draw_graph
+from scratchnet.nn.entropies import binary_cross_entropy, binary_cross_entropy_with_logits, cross_entropy
 from scratchnet.nn.examples import Examples
 from scratchnet.nn.gru import GRU
 from scratchnet.nn.history import History
 from scratchnet.nn.inference import predict
 from scratchnet.nn.layers import BatchNorm, Conv2d, ConvTranspose2d, Linear
-from scratchnet.nn.losses import (
-    binary_cross_entropy,
-    binary_cross_entropy_with_logits,
-    cross_entropy,
-    dice_loss,
-    margin_loss,
-    mse_loss,
-)
+from scratchnet.nn.losses import dice_loss, margin_loss, mse_loss
 from scratchnet.nn.module import Buffer, Module, Parameter, Sequential
 from scratchnet.nn.scse import SCSE
 from scratchnet.nn.stateless import (

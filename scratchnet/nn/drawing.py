@@ -21,10 +21,8 @@ def draw_graph(output: Tensor, **names: Tensor) -> Any:
     rows: Counter[int] = Counter()
     places = {}
     for node, depth in depths.items():
-        places[node] = (
-            -depth,
-            -rows[depth] - depth % 2 / 2,
-        )  # staggered, so that long arrows pass between boxes
+        stagger = depth % 2 / 2  # so that long arrows pass between boxes
+        places[node] = (-depth, -rows[depth] - stagger)
         rows[depth] += 1
 
     labels = {tensor.node or tensor: name for name, tensor in names.items()}

@@ -89,9 +89,8 @@ def test_unet_takes_any_size(size):
 @pytest.mark.parametrize(("layers", "features", "side"), [(19, 6144, 7), (22, 216, 2), (25, 24, 2)])
 def test_isolated_cnns_have_the_papers_layer_counts_and_feature_lengths(layers, features, side):
     model, x = models.IsolatedCNN(layers).eval(), rng.standard_normal((1, 3, 227, 227), np.float32)
-    assert (
-        len(model.features) + len(model.head) - 1 + 3 == layers
-    )  # less Flatten; plus input, softmax, output
+    # The count leaves out Flatten, and takes in the input, softmax and output.
+    assert len(model.features) + len(model.head) - 1 + 3 == layers
     assert nn.predict(model.features, x).size == features
     theirs = torch_models.twin_of(model, torch_models.IsolatedCNN(layers, side=side))
     assert check.relative_error(nn.predict(model, x), theirs(torch.tensor(x)).detach()) < 1e-4

@@ -49,10 +49,8 @@ def compare(function, *inputs):
 
 @pytest.mark.parametrize(("name", "dtype", "size"), MATRIX)
 def test_agrees_with_pytorch(name, dtype, size):
-    rich = (
-        name.startswith(("conv", "max_pool", "avg_pool", "resize", "pad")) and size == "small"
-    )  # in options
-    for seed in range(SEEDS[dtype, size] * (4 if THOROUGH else 1) * (5 if rich else 1)):
+    many_options = name.startswith(("conv", "max_pool", "avg_pool", "resize", "pad")) and size == "small"
+    for seed in range(SEEDS[dtype, size] * (4 if THOROUGH else 1) * (5 if many_options else 1)):
         function, *inputs = CALLS[name](Draw(seed, size, dtype, THOROUGH))
         assert compare(function, *inputs), f"seed {seed}, shapes {[x.shape for x in inputs]}"
 

@@ -54,10 +54,8 @@ def test_worked_steps():
     assert w.item() == pytest.approx(1 - 0.1 * 2 - 0.05 * 3)
 
     w = leaf([1, 1, 1], [1e-3, -50, 0])
-    optim.Adam([w], lr=0.1).step()
-    np.testing.assert_allclose(
-        w.numpy(), [0.9, 1.1, 1], rtol=1e-5
-    )  # the first step is lr, whatever the slope
+    optim.Adam([w], lr=0.1).step()  # the first step is lr, whatever the slope
+    np.testing.assert_allclose(w.numpy(), [0.9, 1.1, 1], rtol=1e-5)
 
 
 def test_clipping_keeps_the_direction():
