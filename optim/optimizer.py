@@ -8,9 +8,9 @@ import numpy as np
 
 from optim.clipping import clip_grad_norm
 from scratchnet.arguments import positive_number
-from scratchnet.kernels import Array, device_of, to_host
-from scratchnet.kernels.layout import copy, flat, like, zeros_like
-from scratchnet.kernels.strides import is_dense
+from scratchnet.kernels import Array, to_host
+from scratchnet.kernels.layout import contiguous, copy, flat, like, zeros_like
+from scratchnet.kernels.strides import is_dense, order_of
 from scratchnet.nn.module import copy_like
 from scratchnet.tensor import Tensor
 
@@ -33,6 +33,7 @@ class Optimizer:
         self.lr, self.weight_decay, self.max_grad_norm = lr, weight_decay, max_grad_norm
         self.steps = [0] * len(self.parameters)
         self.state: list[list[Array]] = [[] for _ in self.parameters]  # filled at a parameter's first step
+        self._views: dict[int, tuple[Any, ...]] = {}
 
     def update(self, w: Array, g: Array, state: list[Array], lr: float, t: int) -> None:
         """Take step t, counted from 1, in place. Weights, gradient and state are flat arrays."""
@@ -50,21 +51,38 @@ class Optimizer:
         for index, parameter in enumerate(self.parameters):
             if parameter.grad is None:
                 continue
-            if not is_dense(parameter.data):  # a slice of some larger array
-                parameter.data = copy(parameter.data)
             w, g = parameter.data, parameter.grad.data
-            if (w.shape, w.dtype, device_of(w)) != (g.shape, g.dtype, device_of(g)):
+            if w.shape != g.shape or w.dtype != g.dtype or type(w) is not type(g):
                 raise ValueError(
-                    f"{type(self).__name__}: parameter {_describe(w)} has gradient {_describe(g)}"
+                    f"step: parameter {parameter.describe()} has gradient {parameter.grad.describe()}"
                 )
-            state = [_follow(array, w) for array in self.state[index]] or [zeros_like(w) for _ in self.slots]
-            self.state[index] = state
+            if index not in self._views or self._views[index][0] is not w:
+                self._views[index] = self._lay_out(index)
+            w, order, weights, state = self._views[index]
             self.steps[index] += 1
-            self.update(flat(w), flat(like(g, w)), [*map(flat, state)], lr, self.steps[index])
+            self.update(weights, contiguous(g.transpose(order)).ravel(), state, lr, self.steps[index])
+
+    def _lay_out(self, index: int) -> tuple[Any, ...]:
+        """A parameter's array, its memory order, and flat views of it and of its state in that order.
+
+        They are kept until the parameter gets another array, as from `model.to`. The state then follows.
+        """
+        parameter = self.parameters[index]
+        if not is_dense(parameter.data):  # a slice of some larger array
+            parameter.data = copy(parameter.data)
+        w = parameter.data
+        state = [_follow(array, w) for array in self.state[index]] or [zeros_like(w) for _ in self.slots]
+        self.state[index] = state
+        return w, order_of(w.strides), flat(w), [*map(flat, state)]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_views": {}}  # a copy of a view would no longer be a view
 
     def settings(self) -> dict[str, Any]:
         """The optimiser's name and its numbers, as plain Python values."""
-        names = [name for name in vars(self) if name not in ("parameters", "steps", "state", "slots")]
+        names = [
+            name for name in vars(self) if name not in ("parameters", "steps", "state", "slots", "_views")
+        ]
         numbers = {name: np.asarray(getattr(self, name)).tolist() for name in names}
         return {"optimizer": type(self).__name__, **numbers}
 
@@ -87,7 +105,7 @@ class Optimizer:
         found = {name: np.shape(array) for name, array in state.items()}
         if faults := sorted({name for name, _ in shapes.items() ^ found.items()}):
             raise ValueError(f"the state dict does not fit this {type(self).__name__} at {', '.join(faults)}")
-        self.steps = steps
+        self.steps, self._views = steps, {}
         self.state = [
             [copy_like(state[f"{index}.{slot}"], parameter.data) for slot in self.slots if steps[index]]
             for index, parameter in enumerate(self.parameters)
@@ -100,11 +118,7 @@ class Optimizer:
 
 
 def _follow(array: Array, w: Array) -> Array:
-    """State goes where its parameter has gone, after `model.to` or `model.astype`."""
+    """`array` with the dtype, device and memory order of `w`."""
     if array.dtype != w.dtype or type(array) is not type(w):
         return copy_like(to_host(array), w)
-    return array if array.strides == w.strides else like(array, w)
-
-
-def _describe(array: Array) -> str:
-    return f"{array.shape} {array.dtype} on {device_of(array)}"
+    return like(array, w)

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 
@@ -56,6 +58,17 @@ def test_worked_steps():
     w = leaf([1, 1, 1], [1e-3, -50, 0])
     optim.Adam([w], lr=0.1).step()  # the first step is lr, whatever the slope
     np.testing.assert_allclose(w.numpy(), [0.9, 1.1, 1], rtol=1e-5)
+
+
+def test_steps_reach_the_weights_after_loading_and_copying():
+    model = nn.Linear(1, 1, bias=False)
+    model.weight.grad, sgd = Tensor(np.ones((1, 1), np.float32)), optim.SGD(model.parameters(), lr=1)
+    sgd.step()
+    model.load_state_dict({"weight": [[5]]})
+    sgd.step()
+    other, its_sgd = copy.deepcopy((model, sgd))
+    its_sgd.step()
+    assert (model.weight.item(), other.weight.item()) == (4, 3)
 
 
 def test_clipping_keeps_the_direction():
