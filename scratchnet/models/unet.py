@@ -48,8 +48,10 @@ class UNet(nn.Module):
 def double_conv(before: int, after: int) -> nn.Sequential:
     """No biases: batch norm would subtract them again."""
     return nn.Sequential(
-        *(nn.Conv2d(before, after, 3, padding=1, bias=False), nn.BatchNorm(after), nn.ReLU()),
-        *(nn.Conv2d(after, after, 3, padding=1, bias=False), nn.BatchNorm(after), nn.ReLU()),
+        nn.Conv2d(before, after, 3, padding=1, bias=False),
+        nn.BatchNorm(after, relu=True),
+        nn.Conv2d(after, after, 3, padding=1, bias=False),
+        nn.BatchNorm(after, relu=True),
     )
 
 

@@ -99,20 +99,23 @@ class BatchNorm(Module):
     """`ops.batch_norm` over every axis but the channels, axis 1: PyTorch's BatchNorm1d and BatchNorm2d.
 
     In training it uses the batch's mean and variance, and keeps running averages of them for `eval()`.
+    With `relu`, a ReLU follows in the same pass over memory.
     """
 
-    def __init__(self, num_features: int, eps: float = 1e-5, momentum: float = 0.1) -> None:
+    def __init__(
+        self, num_features: int, eps: float = 1e-5, momentum: float = 0.1, *, relu: bool = False
+    ) -> None:
         require_sizes("BatchNorm", num_features=num_features)
         self.weight = Parameter(np.ones(num_features, np.float32))
         self.bias = _bias(num_features)
         self.running_mean = Buffer(np.zeros(num_features, np.float32))
         self.running_var = Buffer(np.ones(num_features, np.float32))
         self.num_batches_tracked = Counter()
-        self.eps, self.momentum = eps, momentum
+        self.eps, self.momentum, self.relu = eps, momentum, relu
 
     def forward(self, x: Tensor) -> Tensor:
-        statistics = self.running_mean, self.running_var
-        y = ops.batch_norm(x, *statistics, self.weight, self.bias, self.training, self.momentum, self.eps)
+        tensors = self.running_mean, self.running_var, self.weight, self.bias
+        y = ops.batch_norm(x, *tensors, self.training, self.momentum, self.eps, relu=self.relu)
         self.num_batches_tracked.data += self.training
         return y
 

@@ -31,3 +31,14 @@ def case_op_dropout(device, large):
     scratchnet.manual_seed(0)
     x = Draw(0, "large" if large else "tiny", np.float32).image()
     return value_and_gradients(lambda x: ops.dropout(x, 0.3, True), [x], device)
+
+
+def case_three_routing_rounds(device, large):
+    u_hat = Draw(0, "tiny", np.float32).normal(*((4, 2000, 3, 16) if large else (1, 3, 2, 2)), scale=0.02)
+    return value_and_gradients(partial(ops.dynamic_routing, rounds=3), [u_hat], device)
+
+
+def case_few_channel_convolution(device, large):
+    draw, (batch, side, outputs) = Draw(0, "tiny", np.float32), (4, 61, 32) if large else (1, 3, 2)
+    inputs = draw.normal(batch, 3, side, side + 1), draw.normal(outputs, 3, 3, 3)
+    return value_and_gradients(partial(ops.conv2d, padding=1), inputs, device)

@@ -283,14 +283,14 @@ CALLS["resize_nearest"] = resizing
 CALLS["resize_bilinear"] = lambda d: resizing(d, mode="bilinear", align_corners=d.pick(False, True))
 
 
-def normalising(d, training):
+def normalising(d, training, relu=False):
     shape = d.shape()
     x = d.normal(*d.pick(shape, shape, (d.side(), shape[1]), shape[:3])) + d.dtype(d.pick(0, 10))
     numbers = [d.uniform(shape[1]) for _ in range(d.pick(2, 4, 4))]
 
     def function(ops, x, mean, variance, weight=None, bias=None):
         mean, variance = ops.constant(mean), ops.constant(variance)
-        y = ops.batch_norm(x, mean, variance, weight, bias, training, 0.3, 1e-3)
+        y = ops.batch_norm(x, mean, variance, weight, bias, training, 0.3, 1e-3, relu=relu)
         return ops.concatenate([y.flatten(), mean, variance])
 
     return function, x, *numbers
@@ -298,6 +298,8 @@ def normalising(d, training):
 
 CALLS["batch_norm_training"] = lambda d: normalising(d, True)
 CALLS["batch_norm_eval"] = lambda d: normalising(d, False)
+CALLS["batch_norm_relu_training"] = lambda d: normalising(d, True, relu=True)
+CALLS["batch_norm_relu_eval"] = lambda d: normalising(d, False, relu=True)
 
 
 @call

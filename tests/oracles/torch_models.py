@@ -17,10 +17,17 @@ def twin_of(ours, theirs):
     return theirs.train(ours.training)
 
 
+class BatchNormReLU(nn.BatchNorm2d):
+    def forward(self, x):
+        return super().forward(x).relu_()
+
+
 def double_conv(before, after):
     return nn.Sequential(
-        *(nn.Conv2d(before, after, 3, padding=1, bias=False), nn.BatchNorm2d(after), nn.ReLU(inplace=True)),
-        *(nn.Conv2d(after, after, 3, padding=1, bias=False), nn.BatchNorm2d(after), nn.ReLU(inplace=True)),
+        nn.Conv2d(before, after, 3, padding=1, bias=False),
+        BatchNormReLU(after),
+        nn.Conv2d(after, after, 3, padding=1, bias=False),
+        BatchNormReLU(after),
     )
 
 

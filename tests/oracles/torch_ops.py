@@ -9,7 +9,7 @@ power, negative, maximum, matmul = torch.pow, torch.negative, torch.maximum, tor
 exp, log, sqrt, abs, clip = torch.exp, torch.log, torch.sqrt, torch.abs, torch.clip
 relu, leaky_relu, sigmoid, tanh, linear = F.relu, F.leaky_relu, torch.sigmoid, torch.tanh, F.linear
 reshape, conv_transpose2d, local_response_norm = torch.reshape, F.conv_transpose2d, F.local_response_norm
-max_pool2d, avg_pool2d, batch_norm = F.max_pool2d, F.avg_pool2d, F.batch_norm
+max_pool2d, avg_pool2d = F.max_pool2d, F.avg_pool2d
 mse_loss, binary_cross_entropy = F.mse_loss, F.binary_cross_entropy
 
 
@@ -88,6 +88,11 @@ def conv2d(x, weight, bias=None, stride=1, padding=0, dilation=1):
     if np.ndim(padding) == 2:
         x, padding = pad(x, padding), 0
     return F.conv2d(x, weight, bias, stride, padding, dilation)
+
+
+def batch_norm(*arguments, relu=False):
+    y = F.batch_norm(*arguments)
+    return y.relu_() if relu else y
 
 
 def global_avg_pool2d(x):
