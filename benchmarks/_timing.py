@@ -9,7 +9,7 @@ import numba
 import numpy as np
 from llvmlite import binding
 
-PAUSE = 0.05  # seconds between contenders: an idle thread pool spins for a while and would slow the other
+PAUSE = 0.15  # seconds between contenders: an idle thread pool spins for a while and would slow the other
 only = ""
 
 
@@ -68,6 +68,9 @@ def race(
     for _ in range(rounds):
         for name, call in calls.items():
             time.sleep(PAUSE)
+            seconds(
+                call
+            )  # untimed: threads that have just woken may share a core until the scheduler parts them
             times[name].append(seconds(call))
     medians = {name: statistics.median(values) for name, values in times.items()}
     mine = medians.pop("ours")

@@ -12,7 +12,7 @@ from features.gradient import TABLE_ROW, half_turns, magnitude_and_tangent, spli
 from scratchnet.kernels import Array, cuda, jit, kernel, lanes, on_cuda, prange
 
 BAND = 64  # columns in one `prange` iteration
-SHARED_SLOTS, SHARED_THREADS = 20, 128
+SHARED_CELLS, SHARED_BINS, SHARED_THREADS = 3, 9, 128
 
 
 @kernel(serial_below=4)
@@ -72,16 +72,16 @@ def _vote_band_on_cuda(
     padded: Array, wy: Array, rule: Any, table: Any, columns: Array, left: int, width: int
 ) -> None:
     """Each thread walks down a column, and keeps its histograms in shared memory if they fit."""
-    shared = cuda.shared.array((SHARED_SLOTS, SHARED_THREADS), np.float64)
+    shared = cuda.shared.array((SHARED_CELLS, SHARED_BINS, SHARED_THREADS), np.float64)
     cells, bins = columns.shape[:2]
     thread = cuda.threadIdx.y * cuda.blockDim.x + cuda.threadIdx.x
-    out = columns.reshape(cells * bins, columns.shape[2])
-    fits = cells * bins <= SHARED_SLOTS and thread < SHARED_THREADS
+    fits = cells <= SHARED_CELLS and bins <= SHARED_BINS and thread < SHARED_THREADS
     for c in lanes(width):
         x = left + c
-        histograms, mine = (shared, thread) if fits else (out, x)
-        for k in range(cells * bins):
-            histograms[k, mine] = 0
+        histograms, mine = (shared, thread) if fits else (columns, x)
+        for i in range(cells):
+            for k in range(bins):
+                histograms[i, k, mine] = 0
         for y in range(wy.shape[1]):
             gx = np.float64(padded[y + 1, x + 2]) - padded[y + 1, x]
             gy = np.float64(padded[y + 2, x + 1]) - padded[y, x + 1]
@@ -89,10 +89,11 @@ def _vote_band_on_cuda(
             lower, here, there = split_vote(gx, gy, magnitude, half_turns(t), rule)
             for i in range(cells):
                 if wy[i, y] > 0:
-                    histograms[i * bins + lower, mine] += wy[i, y] * here
-                    histograms[i * bins + (lower + 1 if lower + 1 < bins else 0), mine] += wy[i, y] * there
-        for k in range(cells * bins):
-            out[k, x] = histograms[k, mine]
+                    histograms[i, lower, mine] += wy[i, y] * here
+                    histograms[i, lower + 1 if lower + 1 < bins else 0, mine] += wy[i, y] * there
+        for i in range(cells):
+            for k in range(bins):
+                columns[i, k, x] = histograms[i, k, mine]
 
 
 @kernel(serial_below=4)

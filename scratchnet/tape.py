@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 
 from scratchnet.kernels import Array
 from scratchnet.kernels.arithmetic import add
-from scratchnet.kernels.layout import copy, may_overlap
+from scratchnet.kernels.layout import copy, empty_like, may_overlap
 
 Gradient: TypeAlias = Callable[[Array], Array]
 _clock = itertools.count()
@@ -64,7 +64,9 @@ def backward(root: Node, upstream: Array, retain_graph: bool) -> Iterator[tuple[
             else:
                 heapq.heappush(waiting, (-parent.time, parent))
                 if parent.leaf is not None and may_overlap(dx, dy):
-                    dx = copy(dx)  # a `.grad` shares its memory with nothing
+                    dx = copy(
+                        dx, out=empty_like(parent.leaf.data)
+                    )  # a `.grad` shares its memory with nothing
             arrived[parent] = dx
         if node.parents and not retain_graph:
             node.gradients, node.parents = None, []

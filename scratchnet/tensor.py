@@ -29,7 +29,7 @@ class Tensor:
     """
 
     __array_ufunc__ = None  # so that `array * tensor` comes to __rmul__
-    grad: Tensor | None = None
+    grad: Any = None  # a Tensor, once `backward` has reached it
     node: Node | None = None  # the op that made it, if that was recorded
     requires_grad = False
 
@@ -124,7 +124,8 @@ class Tensor:
     def __repr__(self) -> str:
         device = "" if self.device == "cpu" else f", device={self.device!r}"
         wanted = ", requires_grad=True" if self.requires_grad else ""
-        return f"Tensor({np.array2string(self.numpy(), separator=', ', prefix='Tensor(')}, {self.dtype}{device}{wanted})"
+        values = np.array2string(self.numpy(), separator=", ", prefix="Tensor(")
+        return f"Tensor({values}, {self.dtype}{device}{wanted})"
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.data, dtype, copy=copy)

@@ -5,8 +5,11 @@ windows.py    the same sums as one matrix product. Any kernel, stride and dilati
 winograd.py   fewer multiplications, for kernels of 3×3 to 6×6 at stride 1.
 phases.py     a large strided kernel as a small one at stride 1, for winograd.py.
 
-Each has the same three functions, on dense images (N, H, W, C) and weights (kh, kw, C, O):
-`forward(x, w, bias, geometry)`, `input_gradient(dy, w, bias, geometry)` and `weight_gradient(x, dy, geometry)`.
+Each has the same three functions, on images (N, H, W, C) and weights (kh, kw, C, O):
+
+    forward(x, w, bias, geometry)
+    input_gradient(dy, w, bias, geometry)      the bias is that of a transposed convolution
+    weight_gradient(x, dy, geometry)
 """
 
 from types import ModuleType
@@ -22,7 +25,7 @@ TINY = 1 << 13  # multiply-adds that take less time than planning a faster metho
 
 
 def choose_method(batch: int, w: Array, geometry: Geometry) -> ModuleType:
-    pixels = batch * geometry.output[0] * geometry.output[1]
+    pixels, (C, O) = batch * geometry.output[0] * geometry.output[1], w.shape[2:]
     if (
         w.itemsize == 8
         or not fast_methods.get()
@@ -30,6 +33,6 @@ def choose_method(batch: int, w: Array, geometry: Geometry) -> ModuleType:
         or (pixels * w.size < TINY and device_of(w) == "cpu")
     ):
         return direct
-    if winograd.suits(pixels, *w.shape[2:], geometry):
+    if winograd.suits(pixels, C, O, geometry):
         return winograd
-    return phases if phases.suits(pixels, *w.shape[2:], geometry) else windows
+    return phases if phases.suits(pixels, C, O, geometry) else windows

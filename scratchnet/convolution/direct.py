@@ -23,7 +23,7 @@ SMALL = 1 << 10
 
 def forward(x: Array, k: Array, bias: Array, geometry: Geometry) -> Array:
     y = zeros((len(x), *geometry.output, k.shape[3]), x.dtype, device_of(x))
-    _forward(y, x, contiguous(k), geometry.stride, geometry.dilation, geometry.padding)
+    _forward(y, contiguous(x), contiguous(k), geometry.stride, geometry.dilation, geometry.padding)
     return y if bias is None else add(y, bias, out=y)
 
 
@@ -46,7 +46,7 @@ def _forward(y: Array, x: Array, k: Array, stride: Any, dilation: Any, padding: 
 def input_gradient(dy: Array, k: Array, bias: Array, geometry: Geometry) -> Array:
     dx = zeros((len(dy), *geometry.image, k.shape[2]), dy.dtype, device_of(dy))
     _input_gradient(
-        dx, dy, contiguous(k.swapaxes(2, 3)), geometry.stride, geometry.dilation, geometry.padding
+        dx, contiguous(dy), contiguous(k.swapaxes(2, 3)), geometry.stride, geometry.dilation, geometry.padding
     )
     return dx if bias is None else add(dx, bias, out=dx)
 
@@ -69,7 +69,7 @@ def _input_gradient(dx: Array, dy: Array, k_T: Array, stride: Any, dilation: Any
 
 def weight_gradient(x: Array, dy: Array, geometry: Geometry) -> Array:
     dk = zeros((*geometry.kernel, x.shape[3], dy.shape[3]), x.dtype, device_of(x))
-    _weight_gradient(x, dy, dk, geometry.stride, geometry.dilation, geometry.padding)
+    _weight_gradient(contiguous(x), contiguous(dy), dk, geometry.stride, geometry.dilation, geometry.padding)
     return dk
 
 

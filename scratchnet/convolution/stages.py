@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from scratchnet.convolution.geometry import Geometry
-from scratchnet.convolution.transforms import corners, in_image, in_planes, transforms
-from scratchnet.kernels import Array, device_of, empty, kernel, prange
+from scratchnet.convolution.transforms import LARGEST_PATCH, corners, in_image, in_planes, transforms
+from scratchnet.kernels import Array, cuda, device_of, empty, kernel, prange
 from scratchnet.kernels.compile import Kernel, specialised
 from scratchnet.kernels.product import contract
 
@@ -53,10 +53,11 @@ def _to_planes(transform: Any, n: int) -> Kernel:
     @kernel
     @specialised(transform)
     def to_planes(x: Array, planes: Array, shape: Any, tiles: Array, padding: Any, dilation: int) -> None:
-        C = shape[3]
-        for tile in prange(len(tiles)):
-            target = in_planes(tile * C, n, len(tiles) * C)
-            transform(x, in_image(shape, tiles, tile, padding, dilation, 0), planes, target, None, target, C)
+        half, plane = cuda.local.array(LARGEST_PATCH, np.float32), len(tiles) * shape[3]
+        for at in prange(plane):
+            tile, c = divmod(at, shape[3])
+            source, target = in_image(shape, tiles, tile, padding, dilation, c), in_planes(at, n, plane)
+            transform(x, source, planes, target, None, target, WIDTH, half)
 
     return to_planes
 
@@ -66,13 +67,11 @@ def _to_images(transform: Any, n: int) -> Kernel:
     @kernel
     @specialised(transform)
     def to_images(planes: Array, y: Array, bias: Array, shape: Any, tiles: Array, dilation: int) -> None:
-        O = shape[3]
-        for tile in prange(len(tiles)):
-            source, target = (
-                in_planes(tile * O, n, len(tiles) * O),
-                in_image(shape, tiles, tile, (0, 0), dilation, 0),
-            )
-            transform(planes, source, y, target, bias, in_planes(0, 0, 0), O)
+        half, plane = cuda.local.array(LARGEST_PATCH, np.float32), len(tiles) * shape[3]
+        for at in prange(plane):
+            tile, o = divmod(at, shape[3])
+            source, target = in_planes(at, n, plane), in_image(shape, tiles, tile, (0, 0), dilation, o)
+            transform(planes, source, y, target, bias, in_planes(o, 0, 0), WIDTH, half)
 
     return to_images
 
@@ -82,9 +81,9 @@ def _between_planes(transform: Any, side_before: int, side_after: int) -> Kernel
     @kernel
     @specialised(transform)
     def between_planes(before: Array, after: Array, plane: int) -> None:
-        for warp in prange(-(-plane // 32)):
-            at = 32 * np.int64(warp)
+        half = cuda.local.array(LARGEST_PATCH, np.float32)
+        for at in prange(plane):
             source, target = in_planes(at, side_before, plane), in_planes(at, side_after, plane)
-            transform(before, source, after, target, None, target, min(32, plane - at))
+            transform(before, source, after, target, None, target, WIDTH, half)
 
     return between_planes

@@ -17,14 +17,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.polynomial.polynomial import polyfromroots, polyvander
 
-from scratchnet.kernels import Array, jit, lanes, to_device
+from scratchnet.kernels import Array, jit, to_device
 from scratchnet.kernels.compile import specialised
-from scratchnet.kernels.patches import EVERYWHERE, Patch, sandwich
+from scratchnet.kernels.lines import Line, line_product
 
 # The last point is infinity. Rounding errors grow with the points' powers, so these stay close to 1.
 SIX_POINTS = (0, 5 / 8, -5 / 8, 3 / 2, -3 / 2)
 EIGHT_POINTS = (0, 1, -1, 1 / 2, -1 / 2, 2, -2)
 POINTS = {3: SIX_POINTS, 4: EIGHT_POINTS, 5: EIGHT_POINTS, 6: EIGHT_POINTS}  # by r
+LARGEST_PATCH = 8 * 8
 
 
 def matrices(r: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -42,9 +43,54 @@ def matrices(r: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return evaluation(n - r + 1), evaluation(r) / np.append(at_own_point, 1)[:, None], B_T
 
 
-class Transforms(NamedTuple):
-    """Each is `transform(x, source, y, target, z, addend, channels)`: see `patches.sandwich`."""
+class Patch(NamedTuple):
+    """Pixel (i, j) of a patch lies at `at + i·down + j·across` in a flat array.
 
+    It is pixel (top + i·step, left + j·step) of an image, and exists only if that is within height × width.
+    """
+
+    at: int
+    down: int
+    across: int
+    top: int
+    left: int
+    step: int
+    height: int
+    width: int
+
+
+@jit(_nrt=False, forceinline=True)
+def _row(patch: Patch, i: int, channel: int) -> Line:
+    limit = patch.width if 0 <= patch.top + i * patch.step < patch.height else 0
+    return Line(patch.at + i * patch.down + channel, patch.across, patch.left, patch.step, limit)
+
+
+@jit(_nrt=False, forceinline=True)
+def _column(patch: Patch, j: int, channel: int) -> Line:
+    limit = patch.height if 0 <= patch.left + j * patch.step < patch.width else 0
+    return Line(patch.at + j * patch.across + channel, patch.down, patch.top, patch.step, limit)
+
+
+def _sandwich(name: str, M: np.ndarray, r: int, width: int) -> Callable[..., None]:
+    (rows, columns), times_M = M.shape, line_product(M, width)
+
+    @jit(inline="always")
+    @specialised(name, r, width)
+    def transform(
+        x: Array, source: Patch, y: Array, target: Patch, z: Array, addend: Patch, channels: int, half: Array
+    ) -> None:
+        """y's patch = M (x's patch) Mᵀ + z's patch, in every channel. `half` holds (x's patch) Mᵀ."""
+        between = Patch(0, rows * width, width, 0, 0, 0, 1, 1)
+        for c in range(0, channels, width):
+            for i in range(columns):
+                times_M(x, _row(source, i, c), half, _row(between, i, 0), None, None)
+            for j in range(rows):
+                times_M(half, _column(between, j, 0), y, _column(target, j, c), z, _column(addend, j, c))
+
+    return transform
+
+
+class Transforms(NamedTuple):
     m: int  # the side of an output tile
     n: int  # the side of an input tile
     inputs: Callable[..., None]  # Bᵀ d B
@@ -58,23 +104,8 @@ class Transforms(NamedTuple):
 def transforms(r: int, width: int) -> Transforms:
     """For r×r kernels, `width` channels at a time."""
     A, G, B_T = matrices(r)
-
-    def of_all_channels(name: str, M: np.ndarray) -> Callable[..., None]:
-        of_some_channels = sandwich(M, width)
-
-        @jit(_nrt=False, forceinline=True)
-        @specialised(name, r, width)
-        def transform(
-            x: Array, source: Patch, y: Array, target: Patch, z: Array, addend: Patch, channels: int
-        ) -> None:
-            for vector in lanes(channels // width):
-                of_some_channels(x, source, y, target, z, addend, vector * width)
-
-        return transform
-
-    return Transforms(
-        A.shape[1], len(A), *map(of_all_channels, Transforms._fields[2:], (B_T, G, A.T, A, G.T))
-    )
+    named = zip(Transforms._fields[2:], (B_T, G, A.T, A, G.T), strict=True)
+    return Transforms(A.shape[1], len(A), *[_sandwich(name, M, r, width) for name, M in named])
 
 
 @functools.lru_cache(256)
@@ -101,4 +132,4 @@ def in_image(shape: Any, corners: Array, tile: int, padding: Any, dilation: int,
 @jit(_nrt=False, forceinline=True)
 def in_planes(at: int, side: int, plane: int) -> Patch:
     """A side×side patch that has one element in each of side² planes, `plane` apart."""
-    return Patch(at, side * plane, plane, 0, 0, 0, EVERYWHERE, EVERYWHERE)
+    return Patch(at, side * plane, plane, 0, 0, 0, 1, 1)

@@ -7,9 +7,13 @@ whose rows overlap, and the product reads the image where it lies.
 
 import itertools
 import math
+from typing import Any
+
+import numpy as np
 
 from scratchnet.convolution.geometry import Geometry, Pair
-from scratchnet.kernels import Array, device_of, empty
+from scratchnet.kernels import Array, device_of, empty, kernel, prange, zeros
+from scratchnet.kernels.arithmetic import add
 from scratchnet.kernels.layout import padded
 from scratchnet.kernels.product import contract
 from scratchnet.kernels.strides import view
@@ -43,8 +47,14 @@ def input_gradient(dy: Array, w: Array, bias: Array, geometry: Geometry) -> Arra
     At stride s, input pixels s apart are reached by the same taps. So each of the s×s *phases* of dx is a
     convolution at stride 1 with its own few taps, and no multiplication is spent on the gaps.
     """
-    dx = empty((len(dy), *geometry.image, w.shape[2]), dy.dtype, device_of(dy))
-    sh, sw = geometry.stride
+    shape = (len(dy), *geometry.image, w.shape[2])
+    if w.shape[2] < 8 and w.shape[0] * w.shape[1] > 1:  # so few channels would leave most of a vector idle
+        dx = zeros(shape, dy.dtype, device_of(dy))
+        _collect(
+            dx, contract(dy, w.transpose(3, 0, 1, 2)), geometry.stride, geometry.dilation, geometry.padding
+        )
+        return dx if bias is None else add(dx, bias, out=dx)
+    dx, (sh, sw) = empty(shape, dy.dtype, device_of(dy)), geometry.stride
     for row, column in itertools.product(range(min(sh, dx.shape[1])), range(min(sw, dx.shape[2]))):
         (row_taps, row_step, top), (column_taps, column_step, left) = (
             _taps(row, 0, geometry),
@@ -54,6 +64,22 @@ def input_gradient(dy: Array, w: Array, bias: Array, geometry: Geometry) -> Arra
         windows = _windows(dy, phase.shape[1:3], taps.shape[:2], (1, 1), (row_step, column_step), (top, left))
         contract(windows, taps, depth=3, bias=bias, out=phase)
     return dx
+
+
+@kernel(serial_below=1 << 12)
+def _collect(dx: Array, dwindows: Array, stride: Any, dilation: Any, padding: Any) -> None:
+    """The other way: dwindows = dy · wᵀ, and each pixel adds up its places in the windows (col2im)."""
+    (N, H, W, C), (_, rows, columns, kh, kw, _) = dx.shape, dwindows.shape
+    for line in prange(N * H):
+        n, h = divmod(np.int64(line), H)
+        for a in range(kh):
+            i, skipped = divmod(h + padding[0] - a * dilation[0], stride[0])
+            for b in range(kw if 0 <= i < rows and not skipped else 0):
+                for c in range(C):
+                    for j in range(columns):
+                        w = j * stride[1] + b * dilation[1] - padding[1]
+                        if 0 <= w < W:
+                            dx[n, h, w, c] += dwindows[n, i, j, a, b, c]
 
 
 def _taps(phase: int, axis: int, geometry: Geometry) -> tuple[slice, int, int]:

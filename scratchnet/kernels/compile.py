@@ -81,8 +81,8 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
     """`jit` for a loop that runs in parallel, on CPU threads or on CUDA.
 
     The iterations of its `prange` must own their outputs. It allocates nothing and returns nothing: the
-    caller passes in the arrays to fill. If the first argument has fewer than `serial_below` elements, one thread
-    does the work: waking the others would take longer.
+    caller passes in the arrays to fill. If the first argument has fewer than `serial_below` elements, one
+    thread does the work: waking the others would take longer.
     """
     return functools.partial(Kernel, **options) if function is None else Kernel(function, **options)
 
@@ -91,8 +91,7 @@ class CudaKernel:
     """A kernel written for CUDA alone, in `cuda`'s terms. Launch it as `kernel[grid, block](...)`."""
 
     def __init__(self, function: Callable[..., None], launch_bounds: tuple[int, int] | None = None) -> None:
-        functools.update_wrapper(self, function)
-        self.function = function
+        self.function, self.__doc__ = function, function.__doc__
         vars(function)["launch_bounds"] = launch_bounds  # (threads a block, blocks a multiprocessor)
 
     def __getitem__(self, shape: tuple[gpu.Extent, gpu.Extent]) -> Callable[..., None]:
@@ -114,7 +113,7 @@ def on_cuda(helper: Callable[..., Any]) -> Callable[[Function], Function]:
 
 
 def primitive(generator: Callable[..., Any]) -> Callable[[Function], Function]:
-    """Give a plain Python function a compiled form that is written in LLVM's own instructions.
+    """A helper for compiled code that is written in LLVM's own instructions.
 
     The Python body says what it means, and is what runs with NUMBA_DISABLE_JIT=1. `generator` is a Numba
     intrinsic with the same parameters: it maps their types to a signature and an emitter.
@@ -122,10 +121,10 @@ def primitive(generator: Callable[..., Any]) -> Callable[[Function], Function]:
 
     def register(body: Function) -> Function:
         vars(body)["generator"] = generator
+        if numba.config.DISABLE_JIT:
+            return body
         instructions = numba.extending.intrinsic(generator)
-        numba.extending.overload(body, strict=False, jit_options={"forceinline": True, "_nrt": False})(
-            lambda *types: lambda *arguments: instructions(*arguments)
-        )
-        return cast(Function, body)
+        instructions.py_func = body
+        return cast(Function, instructions)
 
     return register

@@ -12,11 +12,12 @@ class DeviceArray:
     start of each view from it. Its elements must never be read on the host, not even to print them.
     """
 
-    __slots__ = ("dtype", "layout", "shape", "strides")
+    __slots__ = ("address", "dtype", "layout", "packed", "shape", "strides")
     __array_ufunc__ = None
 
-    def __init__(self, layout: np.ndarray) -> None:
-        self.layout = layout
+    def __init__(self, layout: np.ndarray, address: int | None = None) -> None:
+        self.layout, self.address = layout, layout.ctypes.data if address is None else address
+        self.packed: Any = None  # as a kernel's argument, once it has been one
         self.shape, self.strides, self.dtype = layout.shape, layout.strides, layout.dtype
 
     ndim = property(lambda self: self.layout.ndim)
@@ -28,16 +29,22 @@ class DeviceArray:
 
     def reshape(self, *shape: Any, copy: Literal[False] = False) -> "DeviceArray":
         """A view with another shape. Raises ValueError where that would take a copy."""
-        return DeviceArray(self.layout.reshape(*shape, copy=False))
+        return DeviceArray(self.layout.reshape(*shape, copy=False), self.address)
 
-    def ravel(self) -> "DeviceArray":
-        return self if len(self.shape) == 1 else self.reshape(-1)
+    def ravel(self, order: Literal["C", "K"] = "C") -> "DeviceArray":
+        """A 1-D view, in C order or ("K") in memory order. Raises ValueError where that would take a copy."""
+        layout = self.layout
+        if layout.ndim == 1:
+            return self
+        if order == "K" and not layout.flags.c_contiguous:
+            layout = layout.transpose(sorted(range(layout.ndim), key=self.strides.__getitem__, reverse=True))
+        return DeviceArray(layout.reshape(-1, copy=False), self.address)
 
     def transpose(self, *axes: Any) -> "DeviceArray":
-        return DeviceArray(self.layout.transpose(*axes))
+        return DeviceArray(self.layout.transpose(*axes), self.address)
 
     def swapaxes(self, first: int, second: int) -> "DeviceArray":
-        return DeviceArray(self.layout.swapaxes(first, second))
+        return DeviceArray(self.layout.swapaxes(first, second), self.address)
 
     def view(self, dtype: Any) -> "DeviceArray":
         return DeviceArray(self.layout.view(dtype))

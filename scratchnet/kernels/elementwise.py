@@ -12,7 +12,7 @@ from scratchnet.kernels.loops import lanes, prange
 from scratchnet.kernels.memory import empty
 from scratchnet.kernels.operands import fetch, row_starts, settle
 from scratchnet.kernels.strides import Shape, flat
-from scratchnet.kernels.walk import plan_walk
+from scratchnet.kernels.walk import Layout, plan_walk
 
 ARRAYS = (np.ndarray, DeviceArray)
 
@@ -26,35 +26,34 @@ class Elementwise:
 
     def __init__(self, formula: Callable[..., Any]) -> None:
         functools.update_wrapper(self, formula)
-        self.formula = jit(formula, fuse=True)
+        self.formula = jit(formula, fuse=True, forceinline=True)
 
     def __call__(self, *operands: Any, out: Array = None) -> Array:
         model = out
-        layouts: list[tuple[Shape, Shape, int] | None] = []
+        layouts: list[Layout | None] = []
+        values = []
         for x in operands:
-            is_array = isinstance(x, ARRAYS)
-            layouts.append((x.shape, x.strides, x.itemsize) if is_array else None)
-            if model is None and is_array:
-                model = x
+            if isinstance(x, ARRAYS):
+                model = x if model is None else model
+                layouts.append((x.shape, x.strides, x.itemsize))
+                values.append(flat(x))
+            else:
+                layouts.append(None)
+                values.append(x)
         dtype, device = model.dtype, "cuda" if type(model) is DeviceArray else "cpu"
+        if None in layouts:
+            values = [dtype.type(x) if isinstance(x, (int, float)) else x for x in values]
         walk = plan_walk(None if out is None else (out.shape, out.strides, out.itemsize), device, *layouts)
         if out is None:
             out = empty(walk.stored_shape, dtype, device)
             memory, out = out.ravel(), out if walk.axes is None else out.transpose(walk.axes)
         else:
             memory = flat(out)
-        values = tuple(
-            [
-                flat(x) if isinstance(x, ARRAYS) else dtype.type(x) if type(x) in (int, float) else x
-                for x in operands
-            ]
-        )
         if walk.tiles is None:
-            _flat_loop(self.formula, len(values))(memory, values)
+            _flat_loop(self.formula, len(values))(memory, tuple(values))
         else:
-            _tiled_loop(self.formula, walk.kinds)(
-                memory, values, walk.tiles, walk.row_steps, walk.column_steps
-            )
+            loop = _tiled_loop(self.formula, walk.kinds)
+            loop(memory, tuple(values), walk.tiles, walk.row_steps, walk.column_steps)
         return out
 
 
@@ -66,7 +65,7 @@ def _flat_loop(formula: Callable[..., Any], count: int) -> Kernel:
     """For arrays that all lie alike in memory: element i of one goes with element i of the others."""
     starts, steps = (0,) * count, (1,) * count
 
-    @kernel(serial_below=1 << 15)
+    @kernel(serial_below=1 << 16)
     @specialised(formula)
     def flat_loop(out: Array, operands: tuple[Any, ...]) -> None:
         for i in prange(len(out)):
@@ -79,7 +78,7 @@ def _flat_loop(formula: Callable[..., Any], count: int) -> Kernel:
 def _tiled_loop(formula: Callable[..., Any], kinds: Shape) -> Kernel:
     """For any others. The result comes last in `tiles` and the steps; walk.py explains them."""
 
-    @kernel(serial_below=1 << 15)
+    @kernel(serial_below=1 << 16)
     @specialised(formula, kinds)
     def tiled_loop(
         out: Array, operands: tuple[Any, ...], tiles: Array, row_steps: Shape, steps: Shape

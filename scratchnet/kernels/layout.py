@@ -14,7 +14,6 @@ __all__ = [
     "contiguous",
     "copy",
     "empty_like",
-    "fill",
     "flat",
     "like",
     "may_overlap",
@@ -26,8 +25,16 @@ __all__ = [
 
 
 @elementwise
-def copy(x: Any) -> Any:
+def _same(x: Any) -> Any:
     return x
+
+
+def copy(x: Array, out: Array = None) -> Array:
+    """x in new memory, in its own order; or x, an array or a number, written to `out`."""
+    if type(out) is np.ndarray and out.size < 1 << 16:  # done before a kernel could be launched
+        out[...] = x
+        return out
+    return _same(x, out=out)
 
 
 def empty_like(model: Array) -> Array:
@@ -53,7 +60,7 @@ def arrange(x: Array, order: Shape) -> Array:
 
 def like(x: Array, model: Array) -> Array:
     """x, dense, in the memory order of `model`. Copied only if it is not."""
-    if x.strides == model.strides and x.flags.c_contiguous:
+    if x.strides == model.strides and is_dense(x):
         return x
     return arrange(x, order_of(model.strides))
 
@@ -88,16 +95,9 @@ def padded(x: Array, widths: tuple[tuple[int, int], ...], value: float = 0) -> A
     for axis, (before, after) in enumerate(widths):
         whole, end = (slice(None),) * axis, before + x.shape[axis]
         if before:
-            fill(rest[*whole, :before], value)
+            copy(value, out=rest[*whole, :before])
         if after:
-            fill(rest[*whole, end:], value)
+            copy(value, out=rest[*whole, end:])
         rest = rest[*whole, before:end]
     copy(x, out=rest)
     return result
-
-
-def fill(target: Array, value: float) -> Array:
-    if isinstance(target, np.ndarray):
-        target.fill(value)
-        return target
-    return copy(value, out=target)

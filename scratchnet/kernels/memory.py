@@ -30,8 +30,10 @@ def empty(shape: tuple[int, ...], dtype: Any, device: str = "cpu") -> Array:
     if device == "cpu":
         small = math.prod(shape) < POOLED_FROM
         return np.empty(shape, dtype) if small else host_pool.empty(shape, np.dtype(dtype))
-    require_device(device)
-    return DeviceArray(gpu.backend().pool.empty(shape, np.dtype(dtype)))
+    if device != "cuda":
+        require_device(device)
+    layout = gpu.backend().pool.empty(shape, np.dtype(dtype))
+    return DeviceArray(layout, layout.base.span[0])
 
 
 def zeros(shape: tuple[int, ...], dtype: Any, device: str = "cpu") -> Array:
@@ -62,7 +64,7 @@ def to_host(array: Array) -> np.ndarray:
     low, high = np.lib.array_utils.byte_bounds(array.layout)
     span = empty(((high - low) // array.itemsize,), array.dtype)
     gpu.backend().download(span, low)
-    return np.ndarray(array.shape, array.dtype, span, array.layout.ctypes.data - low, array.strides)
+    return np.ndarray(array.shape, array.dtype, span, array.address - low, array.strides)
 
 
 def synchronize(device: str) -> None:
@@ -74,5 +76,4 @@ def synchronize(device: str) -> None:
 def release_memory() -> None:
     """Hand back to the system the memory that is kept for reuse, on both devices."""
     for pool in [host_pool, gpu.backend().pool] if gpu.started() else [host_pool]:
-        pool.shrink_to(0)
-        pool.peak = pool.held
+        pool.release()

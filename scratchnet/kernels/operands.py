@@ -1,6 +1,6 @@
 """Three operations on tuples, with which one loop serves a formula of any number of operands.
 
-Numba cannot build a tuple in a loop, so each is unrolled in LLVM's instructions. The Python bodies say the same.
+Numba cannot build a tuple in a loop, so each is unrolled in LLVM's instructions.
 """
 
 from typing import Any
@@ -62,5 +62,5 @@ def _emit_settle(_: Any, steps: Any, kinds: Any) -> Any:
 
 @primitive(_emit_settle)
 def settle(steps: tuple[int, ...], kinds: tuple[int, ...]) -> Any:
-    """The same steps, but taken from the constant `kinds` where it has them, so that the compiler knows them."""
+    """The same steps, taken from the constant `kinds` where it has them, so that the compiler knows them."""
     return tuple(step if kind < 0 else kind for step, kind in zip(steps, kinds, strict=True))

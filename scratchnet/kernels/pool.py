@@ -1,77 +1,104 @@
-"""Reuse of memory blocks.
+"""Reuse of memory.
 
-A training step asks for the same sizes every time. Fresh memory is slow on both devices: the CPU takes a page
-fault for every few kilobytes, and CUDA waits for the GPU to finish. So a block that no array uses any more is
-kept for the next request of its size.
+Fresh memory is slow on both devices: the CPU takes a page fault for every few kilobytes, and CUDA waits for
+the GPU to finish. So arrays are cut from a few large segments, each from the first gap that fits, and a gap
+merges with its neighbours when its array is dropped.
 """
 
+import bisect
 import math
 import threading
-from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-HEADROOM = 1.5  # the pool holds at most this many times the most that was ever in use at once
+LEAST_SEGMENT = 1 << 25  # bytes
+GRAIN = 512  # every array starts at a multiple of this, and at least one grain separates two segments' gaps
 
 
-class Block(NamedTuple):
+class Segment(NamedTuple):
     address: int
     size: int
     owner: Any  # frees the memory when it is dropped
 
 
 class Lease:
-    """The base object of a pooled array. NumPy drops it with the last view, and the block goes back."""
+    """The base object of a pooled array. NumPy drops it with the last view, and the memory goes back."""
 
-    __slots__ = ("__array_interface__", "block", "spare")
+    __slots__ = ("__array_interface__", "pool", "span")
 
-    def __init__(self, block: Block, spare: list[Block], shape: tuple[int, ...], dtype: np.dtype) -> None:
-        self.block, self.spare = block, spare
-        self.__array_interface__ = {"shape": shape, "typestr": dtype.str, "data": (block.address, False)}
+    def __init__(self, span: list[int], pool: "Pool", shape: tuple[int, ...], dtype: np.dtype) -> None:
+        self.span, self.pool = span, pool
+        self.__array_interface__ = {"shape": shape, "typestr": dtype.str, "data": (span[0], False)}
 
     def __del__(self) -> None:
-        self.spare.append(self.block)
+        self.pool.returned.append(self.span)  # this can run at any moment, so the gaps are left for later
 
 
 class Pool:
-    def __init__(self, allocate: Callable[[int], Block]) -> None:
+    def __init__(self, allocate: Callable[[int], Segment]) -> None:
         self.allocate = allocate
-        self.spare: dict[int, list[Block]] = defaultdict(list)  # by size
-        self.held = 0  # bytes, in use or spare
-        self.peak = 0  # bytes in use
+        self.segments: list[Segment] = []
+        self.gaps: list[list[int]] = []  # [start, end], in order of address
+        self.returned: list[list[int]] = []
         self.lock = threading.RLock()
 
+    @property
+    def held(self) -> int:
+        """Bytes, in use or not."""
+        return sum(segment.size for segment in self.segments)
+
     def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-        size = math.prod(shape) * dtype.itemsize // 512 * 512 + 512
+        size = (math.prod(shape) * dtype.itemsize // GRAIN + 1) * GRAIN
         with self.lock:
-            spare = self.spare[size]
-            block = spare.pop() if spare else self._grow(size)
-        return np.asarray(Lease(block, spare, shape, dtype))
+            self._merge_returned()
+            for gap in self.gaps:
+                if gap[1] - gap[0] >= size:
+                    break
+            else:
+                gap = self._grow(size)
+            span = [gap[0], gap[0] + size]
+            gap[0] += size
+            if gap[0] == gap[1]:
+                self.gaps.remove(gap)
+        return np.asarray(Lease(span, self, shape, dtype))
 
-    def _grow(self, size: int) -> Block:
-        in_use = size + self.held - sum(size * len(blocks) for size, blocks in self.spare.items())
-        self.shrink_to(HEADROOM * max(self.peak, in_use) - size)
+    def _merge_returned(self) -> None:
+        gaps = self.gaps
+        while self.returned:
+            span = self.returned.pop()
+            i = bisect.bisect(gaps, span)
+            if i < len(gaps) and gaps[i][0] == span[1]:
+                span[1] = gaps.pop(i)[1]
+            if i and gaps[i - 1][1] == span[0]:
+                gaps[i - 1][1] = span[1]
+            else:
+                gaps.insert(i, span)
+
+    def _grow(self, size: int) -> list[int]:
+        """A new segment, as large as all before it if there is room. Untouched pages cost nothing."""
+        generous = max(size, self.held, LEAST_SEGMENT)
+        self.release()
         try:
-            block = self.allocate(size)
+            segment = self.allocate(generous + GRAIN)
         except MemoryError:
-            self.shrink_to(0)
-            block = self.allocate(size)
-        self.held += size
-        self.peak = max(self.peak, in_use)
-        return block
+            segment = self.allocate(size + GRAIN)
+        self.segments.append(segment := segment._replace(size=segment.size - GRAIN))
+        bisect.insort(self.gaps, gap := [segment.address, segment.address + segment.size])
+        return gap
 
-    def shrink_to(self, limit: float) -> None:
-        """Free spare blocks, of the oldest sizes first, until no more than `limit` bytes are held."""
+    def release(self) -> None:
+        """Free the segments that no array uses."""
         with self.lock:
-            for size, blocks in self.spare.items():
-                while blocks and self.held > limit:
-                    blocks.pop()
-                    self.held -= size
+            self._merge_returned()
+            for i, segment in reversed([*enumerate(self.segments)]):
+                if (whole := [segment.address, segment.address + segment.size]) in self.gaps:
+                    self.gaps.remove(whole)
+                    del self.segments[i]
 
 
-def allocate_on_host(size: int) -> Block:
+def allocate_on_host(size: int) -> Segment:
     """Memory that starts on a cache line, so that no vector load straddles two."""
     owner = np.empty(size + 64, np.uint8)
-    return Block(-(-owner.ctypes.data // 64) * 64, size, owner)
+    return Segment(-(-owner.ctypes.data // 64) * 64, size, owner)

@@ -14,7 +14,7 @@ import numpy as np
 from scratchnet.kernels import product_cpu, product_cuda
 from scratchnet.kernels.arithmetic import add
 from scratchnet.kernels.device_array import Array
-from scratchnet.kernels.layout import copy, fill
+from scratchnet.kernels.layout import copy
 from scratchnet.kernels.memory import device_of, empty
 from scratchnet.kernels.reduce import total
 from scratchnet.kernels.strides import Shape, broadcast_to, flat
@@ -46,27 +46,28 @@ def contract(
 
     The other axes of `a` are i, and those of `b` are j. `bias` is dense. `out` may be any view.
     """
-    device = device_of(a)
+    if a.ndim == b.ndim == 2 and depth == 1 and not batch and _suits_numpy(a, b, len(b)):
+        out = np.matmul(a, b, out=out)
+        return out if bias is None else np.add(out, bias, out=out)
+    device, given = device_of(a), out
     if out is None:
         out = empty(a.shape[: a.ndim - depth] + b.shape[batch + depth :], a.dtype, device)
     if a.size == 0 or b.size == 0:
-        return fill(out, 0) if bias is None else copy(bias, out=out)
+        return copy(0 if bias is None else bias, out=out)
     k = math.prod(b.shape[batch : batch + depth])
     if _suits_numpy(a, b, k):
         g = math.prod(a.shape[:batch])
         result = (a.reshape(g, -1, k) @ b.reshape(g, k, -1)).reshape(out.shape)
-        out[...] = result if bias is None else result + bias
-        return out
+        return copy(result if bias is None else result + bias, out=out)
     plan = _plan(a.shape, a.strides, b.shape, b.strides, out.strides, a.itemsize, depth, batch, device)
-    if plan.parts == 1 and not (plan.transposed and bias is not None):
-        return _run(plan, a, b, bias, out)
-    # A long sum with a small result is cut into parts, so that every thread has work.
-    result = out
-    if plan.parts > 1:
+    if plan.parts > 1:  # a long sum with a small result is cut into parts, so that every thread has work
         result = total(_run(plan, a, b, None, empty((plan.parts, *out.shape), a.dtype, device)), (0,))
-    else:
+        out = result if given is None else copy(result, out=out)
+    elif plan.transposed:
         _run(plan, a, b, None, out)
-    return copy(result, out=out) if bias is None else add(result, bias, out=out)
+    else:
+        return _run(plan, a, b, bias, out)
+    return out if bias is None else add(out, bias, out=out)
 
 
 class Plan(NamedTuple):

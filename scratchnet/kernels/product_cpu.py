@@ -55,7 +55,7 @@ class Product:
         g, m, k, n = a.batch.size, a.rows.size, a.columns.size, b.columns.size
         self.threads = numba.get_num_threads() if g * m * k * max(n, LANES) > 1 << 19 else 1
         pieces = -(-self.threads // (g * parts))
-        # Threads that share out the rows each copy all of B; those that share out the columns each read all of A.
+        # Threads that share out the rows each copy all of B; with the columns, each reads all of A.
         by_rows = 4 * m >= n or n < pieces * PANEL
         rows, columns = _cut(m, pieces if by_rows else 1, ROWS), _cut(n, 1 if by_rows else pieces, PANEL)
         sums = [(part * g * m * n, k * part // parts, k * (part + 1) // parts) for part in range(parts)]
@@ -107,10 +107,16 @@ def _run_job(
                 for j in range(block, block_end, PANEL):
                     at, count, add = (j - block) * len(ks), min(PANEL, block_end - j), k > k_start
                     whole = dense[1] and count % LANES == 0
-                    if whole:
-                        _tile(count, a, a_at, a_rows, i, ks, panels, at, c, c_at + j, c_rows, i, add)
+                    to, to_at, to_rows, to_i = (
+                        (c, c_at + j, c_rows, i) if whole else (spill, 0, spill_rows, 0)
+                    )
+                    if count > LANES:
+                        wide_tile(a, a_at, a_rows, i, ks, panels, at, to, to_at, to_rows, to_i, add and whole)
                     else:
-                        _tile(count, a, a_at, a_rows, i, ks, panels, at, spill, 0, spill_rows, 0, False)
+                        narrow_tile(
+                            a, a_at, a_rows, i, ks, panels, at, to, to_at, to_rows, to_i, add and whole
+                        )
+                    if not whole:
                         _scatter(
                             spill, c[c_at:], c_rows[i : min(i + ROWS, i_end)], c_columns[j : j + count], add
                         )
@@ -122,14 +128,6 @@ def _run_job(
                         c_columns[block:],
                         dense[1],
                     )
-
-
-@jit(_nrt=False, forceinline=True)
-def _tile(count: int, *operands: Any) -> None:
-    if count > LANES:
-        wide_tile(*operands)
-    else:
-        narrow_tile(*operands)
 
 
 @jit(_nrt=False)

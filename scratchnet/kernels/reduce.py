@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from scratchnet.kernels.compile import kernel, specialised
+from scratchnet.kernels.compile import jit, kernel, on_cuda, specialised
 from scratchnet.kernels.device_array import Array
 from scratchnet.kernels.layout import contiguous
 from scratchnet.kernels.loops import lane_max, lane_sum, lanes, prange
@@ -22,13 +22,18 @@ from scratchnet.kernels.scalar import INFINITY, ZERO, accumulate, maximum
 from scratchnet.kernels.strides import Shape, inverse, order_of
 
 RUN = 2048  # neighbours in memory that one job folds into one value
-ROWS = {"cpu": 128, "cuda": 16}  # rows that one job folds into one row
-COLUMNS = {"cpu": 1024, "cuda": 64}
+ROWS = {"cpu": 128, "cuda": 64}  # rows that one job folds into one row
+COLUMNS = {"cpu": 1024, "cuda": 32}
+
+
+def rows_side_by_side(rows: int, columns: int) -> int:
+    """How many short rows to treat as one long row, so that an inner loop is worth starting."""
+    return math.gcd(rows, 1 << (256 // max(columns, 1) | 1).bit_length() - 1)
 
 
 class Reduction:
     def __init__(self, combine: Callable[..., Any], across_lanes: Callable[..., Any], start: Any) -> None:
-        @kernel(serial_below=1 << 15)
+        @kernel(serial_below=1 << 17)
         @specialised(combine)
         def fold_runs(x: Array, out: Array) -> None:
             runs = out.shape[1]
@@ -40,20 +45,33 @@ class Reduction:
                     folded = combine(folded, values[i])
                 out[a, run] = across_lanes(folded)
 
-        @kernel(serial_below=1 << 15)
+        @jit(_nrt=False)
+        @specialised(combine)
+        def fold_band(band: Array, left: int, folded: Array) -> None:
+            for c in range(len(folded)):
+                folded[c] = start
+            for row in range(len(band)):
+                values = band[row, left:]
+                for c in range(len(folded)):
+                    folded[c] = combine(folded[c], values[c])
+
+        @on_cuda(fold_band)
+        def fold_band_in_registers(band: Array, left: int, folded: Array) -> None:
+            for c in lanes(len(folded)):
+                value = band.dtype.type(start)
+                for row in range(len(band)):
+                    value = combine(value, band[row, left + c])
+                folded[c] = value
+
+        @kernel(serial_below=1 << 17)
         @specialised(combine)
         def fold_rows(x: Array, out: Array, height: int, width: int) -> None:
             down, across = out.shape[1], -(-x.shape[2] // width)
             for job in prange(len(x) * down * across):
                 band, strip = divmod(np.int64(job), across)
                 a, i = divmod(band, down)
-                folded = out[a, i, strip * width : (strip + 1) * width]
-                for c in lanes(len(folded)):
-                    folded[c] = start
-                for row in range(i * height, min((i + 1) * height, x.shape[1])):
-                    values = x[a, row, strip * width :]
-                    for c in lanes(len(folded)):
-                        folded[c] = combine(folded[c], values[c])
+                left = strip * width
+                fold_band(x[a, i * height : (i + 1) * height], left, out[a, i, left : left + width])
 
         self.fold_runs, self.fold_rows = fold_runs, fold_rows
 
@@ -74,9 +92,10 @@ class Reduction:
                 out = empty((outer, -(-n // RUN)), x.dtype, device)
                 self.fold_runs(x.reshape(outer, n), out)
             else:
-                out = empty((outer, -(-n // ROWS[device]), inner), x.dtype, device)
-                self.fold_rows(x.reshape(outer, n, inner), out, ROWS[device], COLUMNS[device])
-            x, n = out, out.shape[1]
+                k = rows_side_by_side(n, inner) if n > 8 * ROWS[device] else 1
+                out = empty((outer, -(-n // (k * ROWS[device])), k * inner), x.dtype, device)
+                self.fold_rows(x.reshape(outer, n // k, k * inner), out, ROWS[device], COLUMNS[device])
+            x, n = out, out.size // (outer * inner)
         return x
 
 

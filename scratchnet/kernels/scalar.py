@@ -19,9 +19,10 @@ LN2_HIGH = np.float32(355 / 512)  # few bits, so that its integer multiples are 
 LN2_LOW = np.float32(math.log(2) - 355 / 512)
 EXP_SERIES = tuple(np.float32(1 / math.factorial(n)) for n in range(7, 0, -1))
 ATANH_SERIES = tuple(np.float32(1 / n) for n in (9, 7, 5, 3, 1))
+inlined = jit(fuse=True, forceinline=True)  # a loop that still makes a call is not vectorised
 
 
-@jit
+@inlined
 def is_single(x: Any) -> bool:
     return isinstance(x, np.float32)
 
@@ -32,7 +33,7 @@ def accumulate(total: Any, term: Any) -> Any:
     return total + term
 
 
-@jit(fuse=True)
+@inlined
 def polynomial(coefficients: tuple[Any, ...], x: Any) -> Any:
     """Horner's rule, from the highest power down."""
     value = coefficients[0]
@@ -41,13 +42,13 @@ def polynomial(coefficients: tuple[Any, ...], x: Any) -> Any:
     return value
 
 
-@jit
+@inlined
 def power_of_two(n: Any) -> Any:
     """2ⁿ, written straight into a float32's exponent bits."""
     return np.int32((n + 127) << 23).view(np.float32)
 
 
-@jit(fuse=True)
+@inlined
 def exp(x: Any) -> Any:
     """eˣ = 2ⁿ eʳ, with n = round(x / ln 2) and the small rest r in Taylor's series."""
     if not is_single(x):
@@ -60,7 +61,7 @@ def exp(x: Any) -> Any:
     return value if x == x else x
 
 
-@jit(fuse=True)
+@inlined
 def log(x: Any) -> Any:
     """ln x = n ln 2 + 2 atanh((m - 1) / (m + 1)), where x = 2ⁿ m with m between √½ and √2."""
     if not is_single(x):
@@ -77,7 +78,7 @@ def log(x: Any) -> Any:
     return value if x > ZERO else (-INFINITY if x == ZERO else NAN)
 
 
-@jit(fuse=True)
+@inlined
 def tanh(x: Any) -> Any:
     """tanh |x| = t / (t + 2), with t = e²ˡˣˡ - 1. Near 0, t comes from its series, where nothing cancels."""
     if not is_single(x):
@@ -87,7 +88,7 @@ def tanh(x: Any) -> Any:
     return np.copysign(t / (t + TWO), x)
 
 
-@jit
+@inlined
 def power(a: Any, b: Any) -> Any:
     """aᵇ = ±exp(b ln |a|). A negative a needs a whole b, and an odd b keeps its sign."""
     if not is_single(a):
@@ -97,12 +98,12 @@ def power(a: Any, b: Any) -> Any:
     return signed if np.rint(b) == b else (NAN if a < ZERO else size)
 
 
-@jit
+@inlined
 def sigmoid(x: Any) -> Any:
     return ONE / (ONE + exp(-x))
 
 
-@jit
+@inlined
 def sqrt(x: Any) -> Any:
     return np.sqrt(x)
 

@@ -1,11 +1,13 @@
 """Views and memory order, the same for NumPy arrays and device arrays. Nothing here reads an element.
 
-Element (i, j, ...) of an array lies i·strides[0] + j·strides[1] + ... bytes from its first. An array's *order*
-lists its axes from the longest stride to the shortest; it is *dense* if it fills its memory with no gaps.
+Element (i, j, ...) of an array lies i·strides[0] + j·strides[1] + ... bytes from its first. An array's
+*order* lists its axes from the longest stride to the shortest; it is *dense* if its memory has no gaps.
 """
 
 import functools
+import itertools
 import math
+import operator
 from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any, TypeAlias
@@ -35,16 +37,24 @@ def empty_in_order(shape: Shape, order: Shape, dtype: Any, device: str) -> Array
 
 
 def is_dense(x: Array) -> bool:
-    return x.flags.c_contiguous or x.transpose(order_of(x.strides)).flags.c_contiguous
+    return _is_dense(x.shape, x.strides, x.itemsize)
+
+
+@functools.lru_cache(4096)
+def _is_dense(shape: Shape, strides: Shape, itemsize: int) -> bool:
+    axes = sorted((stride, size) for stride, size in zip(strides, shape, strict=True) if size > 1)
+    filled = itertools.accumulate([size for _, size in axes], operator.mul, initial=itemsize)
+    return 0 in shape or all(stride == before for (stride, _), before in zip(axes, filled, strict=False))
 
 
 def view(x: Array, shape: Shape, strides: Shape, offset: int = 0) -> Array:
     """Other elements of x's memory, starting `offset` bytes from its first. No bound is checked."""
-    layout = x.layout if type(x) is DeviceArray else x
-    address = layout.ctypes.data + offset
+    layout, address = (
+        (x.layout, x.address + offset) if type(x) is DeviceArray else (x, x.ctypes.data + offset)
+    )
     interface = {"shape": shape, "strides": strides, "typestr": x.dtype.str, "data": (address, False)}
     result = np.asarray(SimpleNamespace(__array_interface__=interface, keeps_alive=layout))
-    return DeviceArray(result) if type(x) is DeviceArray else result
+    return DeviceArray(result, address) if type(x) is DeviceArray else result
 
 
 def broadcast_to(x: Array, shape: Shape) -> Array:
@@ -64,11 +74,8 @@ def reach_back(shape: Sequence[int], strides: Sequence[int]) -> int:
 
 def flat(x: Array) -> Array:
     """x's memory as a 1-D view, from its lowest element to its highest, gaps included."""
-    if x.flags.c_contiguous:
-        return x.ravel()
-    ordered = x.transpose(order_of(x.strides))
-    if ordered.flags.c_contiguous:
-        return ordered.ravel()
+    if _is_dense(x.shape, x.strides, x.itemsize):
+        return x.ravel("K")
     length, back = _span(x.shape, x.strides)
     return view(x, (length // x.itemsize + 1,), (x.itemsize,), -back)
 

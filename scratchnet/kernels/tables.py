@@ -9,7 +9,8 @@ import numpy as np
 from scratchnet.kernels.device_array import Array
 from scratchnet.kernels.memory import to_device
 from scratchnet.kernels.strides import Shape, offsets, reach_back
-from scratchnet.kernels.tile import ROWS
+
+OVERHANG = 16  # at least a CPU tile's rows, and two CUDA slices
 
 
 class Axes(NamedTuple):
@@ -59,9 +60,9 @@ class Matrix(NamedTuple):
 def table(axes: Axes, device: str) -> Array:
     """The offset of each element from the lowest.
 
-    The last is repeated ROWS times, so that a register tile that hangs over the edge redoes its last row.
+    The last is repeated, so that a tile which hangs over the edge redoes its last row and stays in bounds.
     """
-    entries = np.pad(offsets(*axes) + reach_back(*axes), (0, ROWS), mode="edge")
+    entries = np.pad(offsets(*axes) + reach_back(*axes), (0, OVERHANG), mode="edge")
     if device == "cpu":
         return entries
     if entries.max() >= 2**31:

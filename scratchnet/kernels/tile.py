@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.extending import models, register_model
 
@@ -89,6 +90,23 @@ def copy_row(source: Any, at: int, target: Any, to: int) -> None:
     target[to : to + PANEL] = source[at : at + PANEL]
 
 
+def _emit_prefetch(_: Any, address: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer = builder.inttoptr(arguments[0], llvm.FLOAT.as_pointer())
+        hints = [ir.IntType(32)(hint) for hint in (0, 2, 1)]  # to be read, second-level cache, data
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, *[hint.type for hint in hints]])
+        builder.call(
+            builder.module.declare_intrinsic("llvm.prefetch", [pointer.type], kind), [pointer, *hints]
+        )
+
+    return types.void(types.int64), emit
+
+
+@primitive(_emit_prefetch)
+def prefetch(address: int) -> None:
+    """Start fetching a cache line. It changes no value, and any address is safe."""
+
+
 def _tile_loader(width: int) -> Callable[..., Any]:
     tile = types.UniTuple(Vector(width), ROWS)
 
@@ -125,7 +143,7 @@ def tile_product(width: int) -> Callable[..., None]:
     """
     load_tile = _tile_loader(width)
 
-    @jit(_nrt=False, forceinline=True)
+    @jit(inline="always")
     @specialised(width)
     def multiply_tile(
         a: Any, a_at: int, a_rows: Any, a_first: int, a_depth: Any,

@@ -74,7 +74,7 @@ def _merge(axes: list[Axis]) -> list[Axis]:
 def _tile(walk: Walk, axes: list[Axis], firsts: list[int], device: str) -> Walk:
     *outer, columns = axes
     kinds = tuple(step if step in (0, 1) else ANY_STEP for step in columns.steps)
-    # If an array runs across the columns, as in a transpose, the rows follow it so that its cache lines are used up.
+    # If an array runs across the columns, as in a transpose, the rows follow it and use up its cache lines.
     across = [axis for axis in outer if (1, ANY_STEP) in zip(axis.steps, kinds, strict=True)]
     rows = (across or outer or [Axis(1, columns.steps)])[-1]
     outer = [axis for axis in outer if axis is not rows]

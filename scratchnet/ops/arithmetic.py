@@ -1,6 +1,6 @@
 """Arithmetic with NumPy's broadcasting. Either operand may also be a number or a NumPy array."""
 
-from collections.abc import Callable
+import functools
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ from scratchnet.kernels.scalar import HALF, ONE, ZERO
 from scratchnet.ops.checks import alike, refuse
 from scratchnet.tape import Gradient
 from scratchnet.tensor import Tensor
+
+NUMBERS = (int, float, np.integer, np.floating)
 
 
 def unbroadcast(dy: Array, shape: tuple[int, ...]) -> Array:
@@ -26,35 +28,39 @@ def unbroadcast(dy: Array, shape: tuple[int, ...]) -> Array:
 class Operands:
     """Two checked operands: `a` and `b` are their arrays, or plain numbers."""
 
+    left: Tensor | None
+    right: Tensor | None
+    a: Any
+    b: Any
+
     def __init__(self, op: str, left: Any, right: Any) -> None:
         model = left if isinstance(left, Tensor) else right
-        alike(op, model)
+        if not (isinstance(left, Tensor) and isinstance(right, Tensor)):
+            alike(op, model)
+            left, right = (x if isinstance(x, NUMBERS) else model.constant(x) for x in (left, right))
         self.op = op
-        self.left, self.a = _operand(left, model)
-        self.right, self.b = _operand(right, model)
+        self.left, self.a = (left, left.data) if isinstance(left, Tensor) else (None, float(left))
+        self.right, self.b = (right, right.data) if isinstance(right, Tensor) else (None, float(right))
         if self.left is not None and self.right is not None:
-            alike(op, self.left, self.right)
+            alike(op, left, right)
             if self.a.shape != self.b.shape and not can_broadcast(self.a.shape, self.b.shape):
-                refuse(op, "the shapes do not broadcast", self.left, self.right)
+                refuse(op, "the shapes do not broadcast", left, right)
 
     def result(self, y: Array, da: Gradient, db: Gradient) -> Tensor:
-        return Tensor.from_op(
-            self.op, y, (self.left, _summed(da, self.a, y)), (self.right, _summed(db, self.b, y))
-        )
+        """Record the op, given the gradients as they would be without broadcasting."""
+        left, right = self.left, self.right
+        if left is not None and left.requires_grad:
+            da = _summed(da, self.a.shape)
+        if right is not None and right.requires_grad:
+            db = _summed(db, self.b.shape)
+        return Tensor.from_op(self.op, y, (left, da), (right, db))
 
 
-def _operand(x: Any, model: Tensor) -> tuple[Tensor | None, Any]:
-    if isinstance(x, int | float | np.integer | np.floating):
-        return None, model.data.dtype.type(x)
-    x = model.constant(x)
-    return x, x.data
+def _summed(gradient: Gradient, shape: tuple[int, ...]) -> Gradient:
+    return lambda dy: unbroadcast(gradient(dy), shape)
 
 
-def _summed(gradient: Gradient, x: Array, y: Array) -> Callable[[Array], Array]:
-    shape = x.shape
-    return gradient if shape == y.shape else lambda dy: unbroadcast(gradient(dy), shape)
-
-
+@functools.lru_cache(1024)
 def can_broadcast(a: tuple[int, ...], b: tuple[int, ...]) -> bool:
     return all(m == n or m == 1 or n == 1 for m, n in zip(a[::-1], b[::-1], strict=False))
 

@@ -4,24 +4,34 @@
     dβ = Σ dy        dγ = Σ dy x̂        dx = γ / √(σ² + ε) · (dy - dβ / P - x̂ dγ / P)
 
 The last two terms of dx come from μ and σ², so they vanish when running statistics are used.
-The sums are taken band by band of rows, in parallel, and then added up.
+The loops are in channel_sums.py and below.
 """
 
 from typing import Any
 
 import numpy as np
 
-from scratchnet.kernels import Array, device_of, kernel, lane_sum, lanes, prange
-from scratchnet.kernels.elementwise import elementwise
-from scratchnet.kernels.layout import contiguous, fill
-from scratchnet.kernels.reduce import total
-from scratchnet.kernels.scalar import ONE, ZERO, sqrt
+from scratchnet.kernels import Array, kernel, lane_sum, lanes, prange
+from scratchnet.kernels.layout import contiguous
+from scratchnet.kernels.reduce import rows_side_by_side
+from scratchnet.kernels.scalar import ONE, ZERO, accumulate, sqrt
+from scratchnet.ops.channel_sums import (
+    BETA,
+    DY_MEAN,
+    DY_SLOPE,
+    INVERSE_STD,
+    MEAN,
+    SCALE,
+    SMALL,
+    band_sums,
+    before_relu,
+    mean_and_variance,
+    normalised,
+)
 from scratchnet.ops.checks import alike, refuse
 from scratchnet.ops.rows import blank, rows_along
 from scratchnet.tape import once
 from scratchnet.tensor import Tensor
-
-SMALL = 1 << 15
 
 
 def batch_norm(
@@ -33,47 +43,46 @@ def batch_norm(
     training: bool = False,
     momentum: float = 0.1,
     eps: float = 1e-5,
+    relu: bool = False,
 ) -> Tensor:
-    """Normalise each channel of x (N, C, ...): by the batch's statistics in training, else by the running ones.
+    """Normalise each channel of x (N, C, ...): by the batch's statistics, or else the running ones.
 
     Training also moves the running statistics toward the batch's, by `momentum`. As in PyTorch, the batch is
     normalised with the variance that divides by P, and `running_var` takes the one that divides by P - 1.
+    `relu=True` gives `relu(batch_norm(x))`, with half the trips through memory and one array less to keep.
     """
     _check(x, running_mean, running_var, weight, bias, training)
-    rows = rows_along(x.data, 1)
-    values = rows.of(x.data)
-    count, channels = values.shape
+    relu = bool(relu)
+    rows, number = rows_along(x.data, 1), x.data.dtype.type
+    count, C = rows.matrix
+    k = rows_side_by_side(count, C)  # pixels in a row of `values`; the table repeats each channel as often
+    values = rows.of(x.data).reshape(count // k, k * C)
+    gamma, beta, mean, variance = (
+        t if t is None else contiguous(t.data) for t in (weight, bias, running_mean, running_var)
+    )
     if training:
-        mean, variance = _statistics(values)
+        running = mean, variance
+        mean, variance = mean_and_variance(values, C)
         if running_mean is not None and running_var is not None:
-            running_mean.data = _blend(running_mean.data, mean, float(momentum), 1)
-            running_var.data = _blend(running_var.data, variance, float(momentum), count / (count - 1))
-    else:
-        assert running_mean is not None and running_var is not None  # noqa: PT018
-        mean, variance = contiguous(running_mean.data), contiguous(running_var.data)
-    inverse_std = _inverse_std(variance, float(eps))
-    gamma = fill(blank(mean), 1) if weight is None else contiguous(weight.data)
-    beta = fill(blank(mean), 0) if bias is None else contiguous(bias.data)
-    y = blank(values)
-    _normalise(y, values, mean, inverse_std, gamma, beta)
+            running_mean.data, running_var.data = updated = blank(mean), blank(mean)
+            _move_toward(*updated, *running, mean, variance, number(momentum), number(count / (count - 1)))
+    table, y = blank(values, 6, k * C), blank(values)
+    _fill_table(table, mean, variance, gamma, beta, number(eps))
+    _normalise(y, values, table, relu)
 
     @once
-    def sums(dy: Array) -> tuple[Array, ...]:
-        dy, height = rows.of(dy), _band_height(values)
-        bands = blank(values, -(-count // height), 2, channels)
-        _gradient_sums(dy, values, mean, inverse_std, height, bands)
-        both = total(bands, (0,))
-        return dy, both[0], both[1]
+    def sums(dy: Array) -> tuple[Array, Array, Array]:
+        dy, dgamma, dbeta = rows.of(dy).reshape(values.shape), blank(table, C), blank(table, C)
+        bands = band_sums(values, dy, table, relu).reshape(2, -1, C)
+        _join_gradients(bands, table, dgamma, dbeta, number(1 / count if training else 0))
+        return dy, dgamma, dbeta
 
-    def input_gradient(upstream: Array) -> Array:
-        dy, dbeta, dgamma = sums(upstream)
+    def input_gradient(dy: Array) -> Array:
         dx = blank(values)
-        _input_gradient(
-            dx, dy, values, mean, inverse_std, gamma, dbeta, dgamma, dx.dtype.type(training and 1 / count)
-        )
+        _input_gradient(dx, sums(dy)[0], values, table, relu)
         return rows.restore(dx)
 
-    gradients = (x, input_gradient), (weight, lambda dy: sums(dy)[2]), (bias, lambda dy: sums(dy)[1])
+    gradients = (x, input_gradient), (weight, lambda dy: sums(dy)[1]), (bias, lambda dy: sums(dy)[2])
     return Tensor.from_op("batch_norm", rows.restore(y), *gradients)
 
 
@@ -89,91 +98,53 @@ def _check(x: Tensor, mean: Any, variance: Any, weight: Any, bias: Any, training
         refuse("batch_norm", "training needs more than one value for each channel", x)
 
 
-def _band_height(x: Array) -> int:
-    """A GPU needs thousands of bands to keep busy."""
-    return max(4, -(-len(x) // 8192)) if device_of(x) == "cuda" else 256
-
-
-def _statistics(x: Array) -> tuple[Array, Array]:
-    height, channels = _band_height(x), x.shape[1]
-    bands, mean, variance = (
-        blank(x, -(-len(x) // height), 2, channels),
-        blank(x, channels),
-        blank(x, channels),
-    )
-    _band_statistics(x, height, bands)
-    _join_bands(bands, height, len(x), mean, variance)
-    return mean, variance
-
-
-@kernel(fuse=True, serial_below=SMALL)
-def _band_statistics(x: Array, height: int, bands: Array) -> None:
-    """Σ d and Σ d² in each band, with d measured from its first row: Σ x² itself would drown the variance."""
-    for band in prange(len(bands)):
-        first = np.int64(band) * height
-        for c in lanes(x.shape[1]):
-            bands[band, 0, c] = bands[band, 1, c] = ZERO
-        for row in range(first + 1, min(first + height, len(x))):
-            for c in lanes(x.shape[1]):
-                d = x[row, c] - x[first, c]
-                bands[band, 0, c] += d
-                bands[band, 1, c] += d * d
-        n = x.dtype.type(min(height, len(x) - first))
-        for c in lanes(x.shape[1]):  # now the band's mean, and its squared deviations from that
-            shift = bands[band, 0, c] / n
-            bands[band, 0, c], bands[band, 1, c] = x[first, c] + shift, bands[band, 1, c] - n * shift * shift
-
-
-@kernel(reorder=True, serial_below=SMALL)
-def _join_bands(bands: Array, height: int, count: int, mean: Array, variance: Array) -> None:
-    """The total squared deviation is that within the bands plus that of their means."""
-    for c in prange(len(mean)):
-        weighted = squares = ZERO
-        for band in lanes(len(bands)):
-            weighted += bands.dtype.type(min(height, count - band * height)) * bands[band, 0, c]
-        mu = lane_sum(weighted) / bands.dtype.type(count)
-        for band in lanes(len(bands)):
-            n, d = bands.dtype.type(min(height, count - band * height)), bands[band, 0, c] - mu
-            squares += bands[band, 1, c] + n * d * d
-        mean[c], variance[c] = mu, lane_sum(squares) / bands.dtype.type(count)
-
-
-@elementwise
-def _blend(running: float, batch: float, momentum: float, correction: float) -> Any:
-    return (ONE - momentum) * running + momentum * correction * batch
-
-
-@elementwise
-def _inverse_std(variance: float, eps: float) -> Any:
-    return ONE / sqrt(variance + eps)
-
-
-@kernel(fuse=True, serial_below=SMALL)
-def _normalise(y: Array, x: Array, mean: Array, inverse_std: Array, gamma: Array, beta: Array) -> None:
-    for row in prange(len(x)):
-        for c in lanes(x.shape[1]):
-            y[row, c] = gamma[c] * (x[row, c] - mean[c]) * inverse_std[c] + beta[c]
-
-
-@kernel(fuse=True, serial_below=SMALL)
-def _gradient_sums(dy: Array, x: Array, mean: Array, inverse_std: Array, height: int, bands: Array) -> None:
-    for band in prange(len(bands)):
-        first = np.int64(band) * height
-        for c in lanes(x.shape[1]):
-            bands[band, 0, c] = bands[band, 1, c] = ZERO
-        for row in range(first, min(first + height, len(x))):
-            for c in lanes(x.shape[1]):
-                bands[band, 0, c] += dy[row, c]
-                bands[band, 1, c] += dy[row, c] * (x[row, c] - mean[c]) * inverse_std[c]
-
-
-@kernel(fuse=True, serial_below=SMALL)
-def _input_gradient(
-    dx: Array, dy: Array, x: Array, mean: Array, inverse_std: Array, gamma: Array,
-    dbeta: Array, dgamma: Array, share: float,
+@kernel(serial_below=SMALL)
+def _move_toward(
+    new_mean: Array, new_variance: Array, old_mean: Array, old_variance: Array, mean: Array, variance: Array,
+    momentum: float, unbias: float,
 ) -> None:  # fmt: skip
+    for c in prange(len(mean)):
+        new_mean[c] = (ONE - momentum) * old_mean[c] + momentum * mean[c]
+        new_variance[c] = (ONE - momentum) * old_variance[c] + momentum * unbias * variance[c]
+
+
+@kernel(serial_below=8 * SMALL)
+def _fill_table(table: Array, mean: Array, variance: Array, gamma: Array, beta: Array, eps: float) -> None:
+    for column in prange(table.shape[1]):
+        c = np.int64(column) % len(mean)
+        inverse_std = ONE / sqrt(variance[c] + eps)
+        table[MEAN, column], table[INVERSE_STD, column] = mean[c], inverse_std
+        table[SCALE, column] = inverse_std if gamma is None else inverse_std * gamma[c]
+        table[BETA, column] = ZERO if beta is None else beta[c]
+
+
+@kernel(fuse=True, serial_below=SMALL)
+def _normalise(y: Array, x: Array, table: Array, relu: bool) -> None:
     for row in prange(len(x)):
         for c in lanes(x.shape[1]):
-            x_hat = (x[row, c] - mean[c]) * inverse_std[c]
-            through_statistics = share * (dbeta[c] + x_hat * dgamma[c]) if share else ZERO
-            dx[row, c] = gamma[c] * inverse_std[c] * (dy[row, c] - through_statistics)
+            value = normalised(x[row, c], table, c)
+            y[row, c] = ZERO if relu and value <= ZERO else value
+
+
+@kernel(serial_below=8 * SMALL)
+def _join_gradients(bands: Array, table: Array, dgamma: Array, dbeta: Array, share: float) -> None:
+    """From each band's Σ dy and Σ dy (x - μ). `share` is 1 / P, or 0 with running statistics."""
+    for c in prange(len(dbeta)):
+        plain = weighted = ZERO
+        for band in lanes(bands.shape[1]):
+            plain, weighted = accumulate(plain, bands[0, band, c]), accumulate(weighted, bands[1, band, c])
+        plain, weighted = lane_sum(plain), lane_sum(weighted) * table[INVERSE_STD, c]
+        dbeta[c], dgamma[c] = plain, weighted
+        for column in range(c, table.shape[1], len(dbeta)):
+            table[DY_MEAN, column] = share * plain if share else ZERO
+            table[DY_SLOPE, column] = share * weighted * table[INVERSE_STD, c] if share else ZERO
+
+
+@kernel(fuse=True, serial_below=SMALL)
+def _input_gradient(dx: Array, dy: Array, x: Array, table: Array, relu: bool) -> None:
+    for row in prange(len(x)):
+        for c in lanes(x.shape[1]):
+            through_statistics = table[DY_MEAN, c] + table[DY_SLOPE, c] * (x[row, c] - table[MEAN, c])
+            dx[row, c] = table[SCALE, c] * (
+                before_relu(dy[row, c], x[row, c], table, c, relu) - through_statistics
+            )

@@ -17,7 +17,8 @@ def alike(op: str, first: Tensor, *others: Tensor | None) -> None:
         raise TypeError(f"{op}: expected a Tensor, got {type(first).__name__}")
     for x in others:
         if x is not None:
-            alike(op, x)
+            if not isinstance(x, Tensor):
+                alike(op, x)
             if type(x.data) is not type(first.data):
                 refuse(op, "the tensors must be on one device (use .to)", first, x)
             if x.data.dtype != first.data.dtype:

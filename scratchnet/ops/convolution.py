@@ -40,7 +40,7 @@ def conv2d(
     if rows < 1 or columns < 1:
         refuse("conv2d", "the kernel is larger than the padded image", x, weight)
     geometry = Geometry(image, (rows, columns), kernel, stride, dilation, before)
-    images, w, upstream = channels_last(x.data), _taps_first(weight.data), once(channels_last)
+    images, w, upstream = _pixels(x.data), _taps_first(weight.data), once(_pixels)
     method = choose_method(len(images), w, geometry)
     return Tensor.from_op(
         "conv2d",
@@ -78,7 +78,7 @@ def conv_transpose2d(
     if rows < 1 or columns < 1:
         refuse(op, f"padding {padding} leaves no output", x, weight)
     geometry = Geometry((rows, columns), small, kernel, stride, dilation, padding)
-    images, w, upstream = channels_last(x.data), _taps_first(weight.data), once(channels_last)
+    images, w, upstream = _pixels(x.data), _taps_first(weight.data), once(_pixels)
     method = choose_method(len(images), w, geometry)
     return Tensor.from_op(
         op,
@@ -115,6 +115,11 @@ def _padding(padding: Any, image: Any, kernel: Any, stride: Any, dilation: Any) 
         pair("conv2d", "padding", axes[1], 0),
     )
     return (top, left), (bottom, right)
+
+
+def _pixels(x: Array) -> Array:
+    """(N, C, H, W) as (N, H, W, C), with a pixel's channels side by side. A slice stays a view."""
+    return x.transpose(0, 2, 3, 1) if x.strides[1] == x.itemsize and x.strides[3] > 0 else channels_last(x)
 
 
 def _dense(bias: Tensor | None) -> Array:

@@ -1,5 +1,6 @@
 """x[index], with NumPy's meaning. The gradient puts dy back where the elements came from."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,7 @@ def _pick(x: Tensor, parts: tuple[Any, ...]) -> Tensor:
     """NumPy indexes an array of row numbers, and a kernel copies those rows. A row is the untouched axes."""
     shape, dtype, device = x.shape, x.dtype, x.device
     touched = x.ndim if any(part is ... for part in parts) else sum(map(_axes_used, parts))
-    count, width = int(np.prod(shape[:touched])), int(np.prod(shape[touched:]))
+    count, width = math.prod(shape[:touched]), math.prod(shape[touched:])
     picked = np.asarray(np.arange(count).reshape(shape[:touched])[parts])
     sources = picked.ravel()
     y = empty((len(sources), width), dtype, device)

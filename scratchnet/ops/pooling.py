@@ -15,7 +15,7 @@ from scratchnet.tensor import Tensor
 
 
 def _windows(op: str, x: Tensor, kernel_size: Any, stride: Any, padding: Any, ceil_mode: bool) -> Any:
-    """For the rows and for the columns: the window's size, stride and padding, and how many windows there are."""
+    """For the rows and for the columns: the window's size, stride and padding, and their number."""
     check_images(op, x)
     sizes = pair(op, "kernel_size", kernel_size)
     strides = sizes if stride is None else pair(op, "stride", stride)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scratchnet.kernels import Array, kernel, lanes, prange, to_device
-from scratchnet.kernels.scalar import ZERO
+from scratchnet.kernels.scalar import HALF, ZERO
 from scratchnet.ops.checks import check_images, pair, refuse
 from scratchnet.ops.rows import blank, channels_first, channels_last
 from scratchnet.tensor import Tensor
@@ -21,7 +21,7 @@ STRIP = 8  # pixels of a row in one job
 
 
 class Taps(NamedTuple):
-    """A sparse matrix: row i has `weights[t]` in column `sources[t]`, for t from starts[i] to starts[i + 1]."""
+    """A sparse matrix: row i has weights[t] in column sources[t], for t from starts[i] to starts[i + 1]."""
 
     starts: Array
     sources: Array
@@ -77,10 +77,12 @@ def _mix(
             for c in lanes(channels):
                 y[n, i, j, c] = ZERO
             for s in range(row_starts[i], row_starts[i + 1]):
-                for t in range(column_starts[j], column_starts[j + 1]):
-                    a, b, weight = rows[s], columns[t], R[s] * C[t]
+                for t in range(column_starts[j], column_starts[j + 1], 2):  # two taps a pass
+                    u = min(t + 1, column_starts[j + 1] - 1)
+                    half = R[s] if u > t else HALF * R[s]  # an odd last tap is taken twice
+                    a, b, d, first, second = rows[s], columns[t], columns[u], half * C[t], half * C[u]
                     for c in lanes(channels):
-                        y[n, i, j, c] += weight * x[n, a, b, c]
+                        y[n, i, j, c] += first * x[n, a, b, c] + second * x[n, a, d, c]
 
 
 def resize(
@@ -89,8 +91,8 @@ def resize(
     """Resize images (N, C, H, W) to `size` or by `scale_factor`, like PyTorch's `interpolate`.
 
     With `step` input pixels to each output pixel, output i reads the input at:
-    "nearest": floor(i · step).  "bilinear": (i + ½) step - ½, between pixel centres; or, with `align_corners`,
-    the point that makes the first and last pixels of both images meet.
+    "nearest": floor(i · step).  "bilinear": (i + ½) step - ½, between pixel centres; or, with
+    `align_corners`, the point that makes the first and last pixels of both images meet.
     """
     check_images("resize", x)
     if (size is None) == (scale_factor is None):
@@ -112,6 +114,10 @@ def resize(
 @functools.lru_cache(256)
 def _taps(old: int, new: int, step: float, mode: str, align_corners: bool, dtype: Any, device: str) -> Any:
     i = np.arange(new)
+    if new == old or (
+        mode == "nearest" and new == 2 * old
+    ):  # here PyTorch disregards a fractional scale_factor
+        step = old / new
     if mode == "nearest":
         # PyTorch rounds this product to float32, which decides the pixel where it is all but whole.
         nearest = np.minimum(i.astype(np.float32) * np.float32(step), old - 1).astype(np.int64)

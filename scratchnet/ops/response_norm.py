@@ -2,21 +2,25 @@
 
     s = k + α/n Σ x²        y = x s⁻ᵝ        dx = dy s⁻ᵝ - 2αβ/n · x Σ′ dy y / s
 
-where Σ′ runs over the channels whose window holds c.
+where Σ′ runs over the channels whose window holds c. The terms of each sum are first written to a short line
+with zeros at both ends, so that the sum needs no test for channels that do not exist.
 """
 
+import functools
 import operator
 from typing import Any
 
 import numpy as np
 
-from scratchnet.kernels import Array, kernel, lanes, prange
-from scratchnet.kernels.arithmetic import multiply
-from scratchnet.kernels.elementwise import elementwise
-from scratchnet.kernels.scalar import ZERO, exp, log
+from scratchnet.kernels import Array, device_of, jit, kernel, lanes, prange, zeros
+from scratchnet.kernels.compile import Kernel, specialised
+from scratchnet.kernels.scalar import TWO, ZERO, exp, log
+from scratchnet.kernels.warp import wait_for_lanes
 from scratchnet.ops.checks import alike, refuse
 from scratchnet.ops.rows import blank, rows_along
 from scratchnet.tensor import Tensor
+
+JOBS = {"cpu": 64, "cuda": 8192}
 
 
 def local_response_norm(
@@ -27,49 +31,59 @@ def local_response_norm(
     if x.ndim < 2 or operator.index(size) < 1:
         refuse("local_response_norm", f"the input must be (N, C, ...), and size at least 1, not {size}", x)
     rows = rows_along(x.data, 1)
-    values, alpha, beta, k = rows.of(x.data), float(alpha / size), float(beta), float(k)
-    before, after = size // 2, (size - 1) // 2
-    energy = _window_sum(values, values, before, after)
-    scale = _scale(energy, k, alpha, beta)
+    values, constants = rows.of(x.data), [x.dtype.type(number) for number in (alpha / size, beta, k)]
 
-    def gradient(upstream: Array) -> Array:
-        dy = rows.of(upstream)
-        pull = _window_sum(values, _over_s(dy, scale, energy, k, alpha), after, before)
-        return rows.restore(_input_gradient(dy, scale, values, pull, 2 * alpha * beta, out=pull))
+    def run(dy: Array) -> Array:
+        out, device = blank(values), device_of(values)
+        lines = zeros((min(len(out), JOBS[device]), 2, out.shape[1] + size - 1), out.dtype, device)
+        _kernel(int(size))(out, values, dy, lines, *constants)
+        return rows.restore(out)
 
-    return Tensor.from_op("local_response_norm", rows.restore(multiply(values, scale)), (x, gradient))
+    return Tensor.from_op("local_response_norm", run(None), (x, lambda dy: run(rows.of(dy))))
 
 
-@elementwise
-def _scale(energy: float, k: float, alpha: float, beta: float) -> Any:
-    return exp(-beta * log(k + alpha * energy))
+@functools.cache
+def _kernel(n: int) -> Kernel:
+    """With n known to the compiler, a window's sum is unrolled and the loop over channels is vectorised."""
+    before, after = n // 2, (n - 1) // 2
 
+    @jit(inline="always")
+    @specialised(n)
+    def window_sum(line: Array, c: int) -> Any:
+        total = ZERO
+        for i in range(n):
+            total += line[c + i]
+        return total
 
-@elementwise
-def _over_s(dy: float, scale: float, energy: float, k: float, alpha: float) -> Any:
-    return dy * scale / (k + alpha * energy)
+    @jit(fuse=True, _nrt=False)
+    @specialised(n)
+    def one_pixel(
+        out: Array, x: Array, dy: Array, squares: Array, pulls: Array, alpha: float, beta: float, k: float
+    ) -> None:
+        for c in lanes(len(x)):
+            squares[before + c] = x[c] * x[c]
+        wait_for_lanes()
+        for c in lanes(len(x)):
+            s = k + alpha * window_sum(squares, c)
+            out[c] = (x[c] if dy is None else dy[c]) * exp(-beta * log(s))
+            if dy is not None:
+                pulls[after + c] = out[c] * x[c] / s
+        wait_for_lanes()
+        if dy is not None:
+            for c in lanes(len(x)):
+                out[c] -= TWO * alpha * beta * x[c] * window_sum(pulls, c)
 
+    @kernel(serial_below=1 << 13)
+    @specialised(n)
+    def normalise(out: Array, x: Array, dy: Array, lines: Array, alpha: float, beta: float, k: float) -> None:
+        """`out` is y, or with `dy` it is dx."""
+        for job in prange(len(lines)):
+            for row in range(
+                len(x) * np.int64(job) // len(lines), len(x) * (np.int64(job) + 1) // len(lines)
+            ):
+                if dy is None:
+                    one_pixel(out[row], x[row], None, lines[job, 0], lines[job, 1], alpha, beta, k)
+                else:
+                    one_pixel(out[row], x[row], dy[row], lines[job, 0], lines[job, 1], alpha, beta, k)
 
-@elementwise
-def _input_gradient(dy: float, scale: float, x: float, pull: float, factor: float) -> Any:
-    return dy * scale - factor * x * pull
-
-
-def _window_sum(a: Array, b: Array, before: int, after: int) -> Array:
-    sums = blank(a)
-    _sum_products(sums, a, b, before, after)
-    return sums
-
-
-@kernel(fuse=True, serial_below=1 << 13)
-def _sum_products(sums: Array, a: Array, b: Array, before: int, after: int) -> None:
-    """Σ a b over the channels from c - before to c + after that exist."""
-    channels = a.shape[1]
-    for row in prange(len(a)):
-        for c in lanes(channels):
-            sums[row, c] = ZERO
-        for shift in range(-before, after + 1):
-            for c in lanes(channels):
-                other = np.uint64(c + shift)  # one below 0 wraps round to a huge number
-                if other < np.uint64(channels):
-                    sums[row, c] += a[row, other] * b[row, other]
+    return normalise

@@ -21,7 +21,7 @@ from scratchnet.ops.rows import blank
 from scratchnet.tape import once
 from scratchnet.tensor import Tensor
 
-RUN = 256  # input capsules in one job
+RUN = 512  # input capsules in one job
 
 
 def capsule_predictions(u: Tensor, weight: Tensor) -> Tensor:
@@ -99,7 +99,7 @@ def dynamic_routing(u_hat: Tensor, rounds: int = 3) -> Tensor:
         v.append(squash_rows(s[-1]))
 
     def gradient(upstream: Array) -> Array:
-        """The weighted sum and the agreement are each other's gradient, and each adds an outer product to dû."""
+        """The weighted sum and the agreement are each other's gradient. Each adds an outer product to dû."""
         dv, db = contiguous(upstream).reshape(N * J, D), None
         outer_products = []
         for round_ in reversed(range(rounds)):

@@ -40,7 +40,7 @@ def blank(model: Array, *shape: int) -> Array:
 
 
 def channels_last(x: Array) -> Array:
-    """(N, C, H, W) as a dense (N, H, W, C). Images pass from op to op in that order, so this seldom copies."""
+    """(N, C, H, W) as a dense (N, H, W, C). Images pass between ops in that order, so this seldom copies."""
     return contiguous(x.transpose(0, 2, 3, 1))
 
 

@@ -1,16 +1,18 @@
 """Ops that move elements and change none. Each gradient moves them back."""
 
+import functools
+import itertools
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from scratchnet.kernels import Array, device_of
+from scratchnet.kernels import device_of
 from scratchnet.kernels.layout import copy, padded, reshaped
-from scratchnet.kernels.strides import empty_in_order, inverse, order_of
+from scratchnet.kernels.strides import Shape, empty_in_order, inverse, order_of
 from scratchnet.ops.checks import alike, check_axis, refuse
-from scratchnet.tape import Gradient
 from scratchnet.tensor import Tensor
 
 
@@ -47,30 +49,34 @@ def concatenate(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
     if not len(tensors):
         raise ValueError("concatenate: there are no tensors to join")
     alike("concatenate", *tensors)
-    first = tensors[0]
-    axis = check_axis("concatenate", first, axis)
-    before, after = first.shape[:axis], first.shape[axis + 1 :]
-    for x in tensors:
-        if x.ndim != first.ndim or x.shape[:axis] != before or x.shape[axis + 1 :] != after:
-            refuse("concatenate", f"the shapes may differ only along axis {axis}", first, x)
     arrays = [x.data for x in tensors]
-    shape = (*before, sum([array.shape[axis] for array in arrays]), *after)
-    widest = max(arrays, key=lambda array: array.size)  # with one channel, an array would not show its order
-    y = empty_in_order(shape, order_of(widest.strides), first.dtype, device_of(widest))
-    gradients, start = [], 0
-    for array in arrays:
-        part = (*[slice(None)] * axis, slice(start, start + array.shape[axis]))
+    layouts = tuple([(array.shape, array.strides) for array in arrays])
+    plan = _plan_join(layouts, check_axis("concatenate", tensors[0], axis))
+    if isinstance(plan, int):
+        refuse("concatenate", f"the shapes may differ only along axis {axis}", tensors[0], tensors[plan])
+    shape, order, parts, gradients = plan
+    y = empty_in_order(shape, order, arrays[0].dtype, device_of(arrays[0]))
+    for array, part in zip(arrays, parts, strict=True):
         copy(array, out=y[part])
-        gradients.append(_take(part))
-        start += array.shape[axis]
     return Tensor.from_op("concatenate", y, *zip(tensors, gradients, strict=True))
 
 
-def _take(part: tuple[Any, ...]) -> Gradient:
-    def gradient(dy: Array) -> Array:
-        return dy[part]
-
-    return gradient
+@functools.lru_cache(256)
+def _plan_join(layouts: tuple[tuple[Shape, Shape], ...], axis: int) -> Any:
+    """The result's shape and order, each array's part and its gradient; or the place of a misfit."""
+    first = layouts[0][0]
+    for place, (shape, _) in enumerate(layouts):
+        if len(shape) != len(first) or shape[:axis] + shape[axis + 1 :] != first[:axis] + first[axis + 1 :]:
+            return place
+    cuts = [0, *itertools.accumulate(shape[axis] for shape, _ in layouts)]
+    parts = [(*[slice(None)] * axis, slice(*ends)) for ends in itertools.pairwise(cuts)]
+    _, strides = max(layouts, key=lambda layout: layout[0][axis])  # with one channel, an order does not show
+    return (
+        (*first[:axis], cuts[-1], *first[axis + 1 :]),
+        order_of(strides),
+        parts,
+        [*map(operator.itemgetter, parts)],
+    )
 
 
 def stack(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
@@ -83,15 +89,26 @@ def stack(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
     for x in tensors:
         if x.shape != shape:
             refuse("stack", "the shapes must be equal", tensors[0], x)
-    return concatenate([reshape(x, (*shape[:axis], 1, *shape[axis:])) for x in tensors], axis)
+    order = (axis, *[other + (other >= axis) for other in order_of(tensors[0].data.strides)])
+    y = empty_in_order(
+        (*shape[:axis], len(tensors), *shape[axis:]), order, tensors[0].dtype, tensors[0].device
+    )
+    parts = [(*[slice(None)] * axis, i, ...) for i in range(len(tensors))]
+    for x, part in zip(tensors, parts, strict=True):
+        copy(x.data, out=y[part])
+    return Tensor.from_op("stack", y, *zip(tensors, map(operator.itemgetter, parts), strict=True))
 
 
 def pad(x: Tensor, widths: Any, value: float = 0) -> Tensor:
     """Surround x with `value`. `widths` is one (before, after) for each axis, or for all, as in `np.pad`."""
     alike("pad", x)
     table = np.asarray(widths)
-    if table.dtype.kind != "i" or table.shape not in ((), (2,), (1, 2), (x.ndim, 2)) or table.min() < 0:
+    if (
+        table.dtype.kind != "i"
+        or table.shape not in ((), (2,), (1, 2), (x.ndim, 2))
+        or min(table.flat, default=0) < 0
+    ):
         refuse("pad", f"widths must be a (before, after) of at least 0 for each axis, not {widths!r}", x)
-    pairs = (table + np.zeros((x.ndim, 2), int)).tolist()
+    pairs = (table if table.shape == (x.ndim, 2) else np.broadcast_to(table, (x.ndim, 2))).tolist()
     inside = tuple([slice(before, before + size) for (before, _), size in zip(pairs, x.shape, strict=True)])
-    return Tensor.from_op("pad", padded(x.data, pairs, float(value)), (x, _take((*inside, ...))))
+    return Tensor.from_op("pad", padded(x.data, pairs, float(value)), (x, lambda dy: dy[*inside, ...]))

@@ -42,7 +42,8 @@ def case_unet_training(device, large):
     optimizer = optim.SGD(model.parameters(), 0.05, momentum=0.9, max_grad_norm=1)
     untrained = [nn.predict(model, images)] if large else []  # later, rounding flips some ReLUs and pools
     losses = nn.fit(model, optimizer, loss, examples, epochs=2, progress=False).loss
-    with mock.patch.object(gpu.backend(), "download", wraps=gpu.backend().download) as download:
+    backend = gpu.backend() if device == "cuda" else mock.Mock()
+    with mock.patch.object(backend, "download", wraps=backend.download) as download:
         losses.append(nn.train_step(model.train(), optimizer, loss, examples))
     assert [call.args[0].size for call in download.mock_calls] in ([], [1]), "only the loss may come back"
     return [np.float32(losses), *untrained]

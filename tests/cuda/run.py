@@ -20,6 +20,8 @@ from scratchnet.kernels.pool import Pool, allocate_on_host
 from tests.cuda.cases import all_cases, assert_same
 
 ROOT = Path(__file__).parents[2]
+# The CPU's own matrix product and convolution tiles, in whose place CUDA has product_cuda.py and stages.py.
+CPU_ONLY = {"product_cpu.py", "blocks.py"}
 DECORATORS = {"kernel", "cuda_kernel", "elementwise"}
 FLOAT64_ARITHMETIC = re.compile(
     r"^\s*(?:add|sub|mul|div|fma|mad|sqrt|rcp|min|max|cvt)\.\S*f64.*", re.MULTILINE
@@ -35,6 +37,7 @@ def kernels_in_source():
     return {
         (path, decorator.lineno): node.name
         for path in paths
+        if path.name not in CPU_ONLY
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
         for decorator in getattr(node, "decorator_list", [])
         if getattr(getattr(decorator, "func", decorator), "id", None) in DECORATORS

@@ -1,6 +1,5 @@
 """A kernel's arguments as the compiler sees them (types) and as the GPU receives them (8-byte words)."""
 
-import struct
 from typing import Any
 
 import numba
@@ -15,23 +14,33 @@ def check_argument(argument: Any) -> Any:
     return argument
 
 
-def flatten(argument: Any, words: list[int]) -> Any:
-    """Append the argument to `words` in Numba's calling convention, and return a key for its type."""
-    kind = type(argument)
-    if kind is DeviceArray:
-        layout = argument.layout
-        address = layout.__array_interface__["data"][0]
-        words += (0, 0, layout.size, layout.itemsize, address, *argument.shape, *argument.strides)
-        return argument.dtype, layout.ndim, "C" if layout.flags.c_contiguous else "A"
-    if kind is tuple:
-        return (tuple, *[flatten(item, words) for item in argument])
-    if kind is int:
-        words.append(argument)
-    elif check_argument(argument) is None:
-        words.append(0)
-    else:
-        words += struct.unpack("q", np.asarray(argument).tobytes().ljust(8, b"\0"))
-    return kind
+def flatten(arguments: tuple[Any, ...], words: list[int]) -> tuple[Any, ...]:
+    """Append the arguments to `words` in Numba's calling convention, and return a key for their types."""
+    kinds = []
+    for argument in arguments:
+        kind: Any = type(argument)
+        if kind is DeviceArray:
+            kind, own = argument.packed or _pack(argument)
+            words += own
+        elif kind is int:
+            words.append(argument)
+        elif kind is tuple:
+            kind = flatten(argument, words)
+        elif check_argument(argument) is None:
+            words.append(0)
+        else:
+            words.append(
+                int.from_bytes(np.asarray(argument).tobytes().ljust(8, b"\0"), "little", signed=True)
+            )
+        kinds.append(kind)
+    return tuple(kinds)
+
+
+def _pack(array: DeviceArray) -> tuple[Any, tuple[int, ...]]:
+    layout = array.layout
+    kind = layout.dtype.char, layout.ndim, layout.flags.c_contiguous
+    array.packed = kind, (0, 0, layout.size, layout.itemsize, array.address, *array.shape, *array.strides)
+    return array.packed
 
 
 def numba_type(argument: Any) -> Any:

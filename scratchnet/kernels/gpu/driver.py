@@ -10,31 +10,32 @@ import struct
 import threading
 import weakref
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 from cuda.bindings import driver
-from cuda.core import Program, ProgramOptions
 
 from scratchnet.kernels.device_array import DeviceArray
 from scratchnet.kernels.gpu import CudaUnavailableError, DeviceMemoryError
 from scratchnet.kernels.gpu.arguments import flatten
 from scratchnet.kernels.gpu.ptx import Ptx, compile_ptx
 from scratchnet.kernels.gpu.translate import WARP
-from scratchnet.kernels.pool import Block, Pool
+from scratchnet.kernels.pool import Pool, Segment
 
 THREADS = 128  # in a block of a `prange` kernel
 BLOCKS_PER_MULTIPROCESSOR = 16
+PIECE, COURIERS = 1 << 22, 4  # a large upload goes in pieces of this many bytes, on this many threads
 
 
 def checked(result: tuple[Any, ...]) -> Any:
     """The value of a driver call, which returns its status first."""
     status = result[0]
+    if not status:
+        return result[-1]
     if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
         raise DeviceMemoryError("the GPU is out of memory: use a smaller batch or smaller images")
-    if status:
-        raise RuntimeError(f"CUDA failed with {status.name}")
-    return result[-1]
+    raise RuntimeError(f"CUDA failed with {status.name}")
 
 
 def first_gpu() -> Any:
@@ -46,7 +47,7 @@ def first_gpu() -> Any:
         ) from None
     if status:
         raise CudaUnavailableError(
-            f"NVIDIA's driver found no usable GPU ({status.name}): check `nvidia-smi` and CUDA_VISIBLE_DEVICES"
+            f"NVIDIA's driver found no GPU ({status.name}): check `nvidia-smi` and CUDA_VISIBLE_DEVICES"
         )
     return checked(driver.cuDeviceGet(0))
 
@@ -54,10 +55,8 @@ def first_gpu() -> Any:
 class LoadedKernel:
     """Machine code on the GPU, with a buffer for its arguments."""
 
-    def __init__(self, ptx: Ptx, capability: tuple[int, int], word_count: int) -> None:
-        # Assembled here, since the driver's own assembler refuses PTX from a newer toolkit.
-        options = ProgramOptions(arch="sm_{}{}".format(*capability))
-        module = checked(driver.cuModuleLoadData(Program(ptx.text, "ptx", options).compile("cubin").code))
+    def __init__(self, ptx: Ptx, word_count: int) -> None:
+        module = checked(driver.cuModuleLoadData(ptx.machine_code))
         (name,) = re.findall(r"\.entry\s+([^\s(]+)", ptx.text)
         self.handle = checked(driver.cuModuleGetFunction(module, name.encode()))
         self.block = (WARP, THREADS // WARP, 1) if ptx.uses_lanes else (1, THREADS, 1)
@@ -80,7 +79,7 @@ class Gpu:
         device = first_gpu()
 
         def attribute(name: str) -> int:
-            code = driver.CUdevice_attribute[f"CU_DEVICE_ATTRIBUTE_{name}"]
+            code = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
             return checked(driver.cuDeviceGetAttribute(code, device))
 
         self.name = checked(driver.cuDeviceGetName(100, device)).split(b"\0")[0].decode()
@@ -88,6 +87,8 @@ class Gpu:
         self.multiprocessors = attribute("MULTIPROCESSOR_COUNT")
         self.grid = (BLOCKS_PER_MULTIPROCESSOR * self.multiprocessors, 1, 1)
         self.context = checked(driver.cuDevicePrimaryCtxRetain(device))
+        self._enter()
+        self._page_locked = int(checked(driver.cuMemHostAlloc(COURIERS * PIECE, 0)))
         self.kernels: dict[Any, LoadedKernel] = {}
         self.pool = Pool(self._allocate)
         self.lock = threading.RLock()
@@ -96,20 +97,19 @@ class Gpu:
         """Each Python thread has its own current context."""
         driver.cuCtxSetCurrent(self.context)
 
-    def _allocate(self, size: int) -> Block:
+    def _allocate(self, size: int) -> Segment:
         self._enter()
         allocation = Allocation(size)
-        return Block(allocation.address, size, allocation)
+        return Segment(allocation.address, size, allocation)
 
     def launch(self, function: Callable[..., None], arguments: Any, grid: Any, block: Any) -> None:
-        self._enter()
         words: list[int] = []
         key = function, flatten(arguments, words)
         with self.lock:
-            if key not in self.kernels:
+            self._enter()
+            if (loaded := self.kernels.get(key)) is None:
                 ptx = compile_ptx(function, arguments, self.capability)
-                self.kernels[key] = LoadedKernel(ptx, self.capability, len(words))
-            loaded = self.kernels[key]
+                loaded = self.kernels[key] = LoadedKernel(ptx, len(words))
             loaded.format.pack_into(loaded.words, 0, *words)
             shape = (*(grid or self.grid), *(block or loaded.block))
             if all(shape):
@@ -117,11 +117,26 @@ class Gpu:
 
     def clear(self, array: DeviceArray) -> None:
         self._enter()
-        checked(driver.cuMemsetD8Async(array.layout.ctypes.data, 0, array.nbytes, 0))
+        checked(driver.cuMemsetD8Async(array.address, 0, array.nbytes, 0))
 
     def upload(self, target: DeviceArray, source: np.ndarray) -> None:
+        """The GPU reads only page-locked memory. The driver alone would copy there on one thread."""
+        if source.nbytes < COURIERS * PIECE:
+            return self._send(target.address, source.ctypes.data, source.nbytes)
+
+        def carry(courier: int) -> None:
+            buffer = self._page_locked + courier * PIECE
+            for start in range(courier * PIECE, source.nbytes, COURIERS * PIECE):
+                size = min(PIECE, source.nbytes - start)
+                ctypes.memmove(buffer, source.ctypes.data + start, size)
+                self._send(target.address + start, buffer, size)
+
+        with self.lock, ThreadPoolExecutor(COURIERS) as threads:
+            list(threads.map(carry, range(COURIERS)))
+
+    def _send(self, target: int, source: int, size: int) -> None:
         self._enter()
-        checked(driver.cuMemcpyHtoD(target.layout.ctypes.data, source.ctypes.data, source.nbytes))
+        checked(driver.cuMemcpyHtoD(target, source, size))
 
     def download(self, target: np.ndarray, address: int) -> None:
         self._enter()

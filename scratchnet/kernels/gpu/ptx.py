@@ -1,4 +1,4 @@
-"""Compile a kernel to PTX, the GPU's assembly language. This needs numba-cuda but no GPU."""
+"""Compile a kernel to PTX, the GPU's assembly language, and on to machine code. This needs no GPU."""
 
 import types
 from collections.abc import Callable
@@ -7,6 +7,7 @@ from unittest import mock
 
 import numba_cuda
 import numpy as np
+from cuda.core import Program, ProgramOptions
 from numba import cuda
 
 from scratchnet.kernels.cache import Entry, fingerprint
@@ -19,6 +20,7 @@ vars(np).setdefault("row_stack", lambda arrays: np.vstack(arrays))
 
 class Ptx(NamedTuple):
     text: str
+    machine_code: bytes
     uses_lanes: bool
 
 
@@ -27,15 +29,21 @@ def compile_ptx(
 ) -> Ptx:
     """The kernel's code for arguments of these types, from disk if it was compiled before."""
     signature = tuple(map(numba_type, arguments))
-    words = [fingerprint(word) for word in LOOP_WORDS.values()]
-    entry = Entry(function, str(signature), capability, numba_cuda.__version__, words)
+    words = [
+        fingerprint(word) for word in (*LOOP_WORDS.values(), Translation._rebuild, Translation._translate)
+    ]
+    entry = Entry(function, str(signature), capability, numba_cuda.__version__, Ptx._fields, words)
     if saved := entry.load():
         return Ptx(*saved)
     translation = Translation(function, {"cuda": cuda}, cuda.jit(device=True))
     # Device functions ask the driver what to compile for, whatever their kernel was told.
     target = types.SimpleNamespace(compute_capability=capability)
-    with mock.patch("numba.cuda.dispatcher.get_current_device", lambda: target):
+    with mock.patch("numba.cuda.dispatcher.get_current_device", return_value=target):
         bounds = vars(function).get("launch_bounds")
         text, _ = cuda.compile_ptx(translation.kernel, signature, cc=capability, launch_bounds=bounds)
-    entry.save((text, translation.uses_lanes))
-    return Ptx(text, translation.uses_lanes)
+    # Assembled here, since the driver's own assembler refuses PTX from a newer toolkit.
+    machine_code = (
+        Program(text, "ptx", ProgramOptions(arch="sm_{}{}".format(*capability))).compile("cubin").code
+    )
+    entry.save(saved := (text, bytes(machine_code), translation.uses_lanes))
+    return Ptx(*saved)

@@ -65,7 +65,7 @@ def _translate(function: Callable[..., None]) -> Translation:
         "lane_sum": functools.partial(_across_lanes, np.add),
         "lane_max": functools.partial(_across_lanes, np.maximum),
     }
-    return Translation(function, bindings, lambda helper: helper)
+    return Translation(function, bindings)
 
 
 def _unwrap(argument: Any) -> Any:

@@ -1,16 +1,16 @@
 """Turn a CPU kernel into a CUDA kernel: the same bytecode, with a few names bound to other things.
 
-CUDA runs a kernel once in every thread of a grid of blocks. Here a block's x axis is the `lanes` loop, and its
-y axis, continued over the grid, is the `prange` loop. Each thread starts at its own index and strides by the
-number of threads, so one grid serves any size.
+CUDA runs a kernel once in every thread of a grid of blocks. Here a block's x axis is the `lanes` loop, and
+its y axis, continued over the grid, is the `prange` loop. Each thread starts at its own index and strides by
+the number of threads, so one grid serves any size.
 """
 
+import dis
 from collections.abc import Callable
-from types import CellType, FunctionType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from scratchnet.kernels import loops
-from scratchnet.kernels.cache import names_in
 from scratchnet.kernels.loops import cuda
 
 WARP = 32  # threads that run in step and can read each other's registers
@@ -46,42 +46,66 @@ def atomic_add(array: Any, index: Any, value: Any) -> None:
 LOOP_WORDS = {word.__name__: word for word in (prange, lanes, lane_sum, lane_max, atomic_add)}
 
 
+def _is_helper(value: Any) -> bool:
+    function = getattr(value, "py_func", value)
+    return isinstance(function, FunctionType) and bool({"options", "generator"} & vars(function).keys())
+
+
 class Translation:
     """`kernel` and all its helpers, rebuilt for CUDA.
 
-    `bindings` gives `cuda` its meaning and may replace loop words. `compile_helper` makes a device function.
+    `bindings` gives `cuda` its meaning and may replace loop words. `compile_helper` makes a device function;
+    without it, all stays plain Python.
     """
 
-    def __init__(self, kernel: Any, bindings: dict[str, Any], compile_helper: Callable[[Any], Any]) -> None:
+    def __init__(
+        self, kernel: Any, bindings: dict[str, Any], compile_helper: Callable[[Any], Any] | None = None
+    ) -> None:
         self.bindings, self.compile_helper = LOOP_WORDS | bindings, compile_helper
         self.helpers: dict[FunctionType, Any] = {}
         self.uses_lanes = False
         self.kernel = self._rebuild(kernel)
 
     def _rebuild(self, function: FunctionType) -> FunctionType:
-        names = [name for name in names_in(function.__code__) if name in function.__globals__]
-        self.uses_lanes |= "lanes" in names
-        scope = function.__globals__ | {name: self._global(name, function.__globals__) for name in names}
-        cells = tuple(CellType(self._helper(cell.cell_contents)) for cell in function.__closure__ or ())
-        rebuilt = FunctionType(function.__code__, scope, function.__name__, function.__defaults__, cells)
+        scope, code = dict(function.__globals__), function.__code__
+        for name in {step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"}:
+            if name in scope:
+                scope[name] = (
+                    self._word(name) if name in self.bindings else self._translate(scope[name], code)
+                )
+        cells = tuple(
+            CellType(self._translate(cell.cell_contents, code)) for cell in function.__closure__ or ()
+        )
+        rebuilt = FunctionType(code, scope, function.__name__, function.__defaults__, cells)
         rebuilt.__qualname__ = function.__qualname__
         return rebuilt
 
-    def _global(self, name: str, scope: dict[str, Any]) -> Any:
-        if name not in self.bindings:
-            return self._helper(scope[name])
+    def _word(self, name: str) -> Any:
+        self.uses_lanes |= name == "lanes"
         word = self.bindings[name]
         return self._device_function(word) if isinstance(word, FunctionType) else word
 
-    def _helper(self, value: Any) -> Any:
+    def _translate(self, value: Any, user: CodeType) -> Any:
+        """What a value that `user` refers to becomes. Only helpers change, and modules that hold some."""
+        if isinstance(value, ModuleType):
+            helpers = [name for name in user.co_names if _is_helper(vars(value).get(name))]
+            module = ModuleType(value.__name__)
+            vars(module).update(
+                vars(value), **{name: self._translate(vars(value)[name], user) for name in helpers}
+            )
+            return module if helpers else value
+        if not _is_helper(value):
+            return value
         function = getattr(value, "py_func", value)
-        if getattr(function, "__module__", None) == loops.__name__:  # a loop word under another name
-            return self._global(function.__name__, {})
-        if isinstance(function, FunctionType) and {"options", "cuda_twin"} & vars(function).keys():
-            return self._device_function(vars(function).get("cuda_twin", function))
-        return value
+        if function.__module__ == loops.__name__:  # a loop word under another name
+            return self._word(function.__name__)
+        function = vars(function).get("cuda_twin", function)
+        if "generator" in vars(function):
+            return value if self.compile_helper else function
+        return self._device_function(function)
 
     def _device_function(self, function: FunctionType) -> Any:
         if function not in self.helpers:
-            self.helpers[function] = self.compile_helper(self._rebuild(function))
+            rebuilt = self._rebuild(function)
+            self.helpers[function] = self.compile_helper(rebuilt) if self.compile_helper else rebuilt
         return self.helpers[function]

@@ -1,0 +1,120 @@
+"""Each fast method against the definition in float64."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from scratchnet import Tensor, ops, reference_mode
+from scratchnet.convolution import Geometry, choose_method, direct, phases, windows, winograd
+from scratchnet.convolution.transforms import POINTS, matrices
+from scratchnet.kernels.instructions import LANES
+
+
+def geometry(image, kernel, stride=(1, 1), dilation=(1, 1), padding=(0, 0)):
+    sizes = zip(image, kernel, stride, dilation, padding, strict=True)
+    output = tuple((n + 2 * p - (k - 1) * d - 1) // s + 1 for n, k, s, d, p in sizes)
+    return Geometry(image, output, kernel, stride, dilation, padding)
+
+
+def assert_equals_the_definition(method, N, C, O, sizes):
+    rng = np.random.default_rng(0)
+    shapes = (N, *sizes.image, C), (*sizes.kernel, C, O), (N, *sizes.output, O), (O,), (C,)
+    arrays = [rng.standard_normal(shape, np.float32) for shape in shapes]
+
+    def results(method, x, w, dy, y_bias, x_bias):
+        y, dx = method.forward(x, w, y_bias, sizes), method.input_gradient(dy, w, x_bias, sizes)
+        return y, dx, method.weight_gradient(x, dy, sizes)
+
+    exact = results(direct, *[array.astype(float) for array in arrays])
+    for ours, expected in zip(results(method, *arrays), exact, strict=True):
+        assert ours.shape == expected.shape
+        np.testing.assert_allclose(ours, expected, rtol=0, atol=5e-5 * abs(expected).max())
+
+
+def test_worked_example():
+    x, w = Tensor(np.arange(9.0).reshape(1, 1, 3, 3), True), Tensor([[[[1.0, 2], [3, 4]]]], True)
+    y = ops.conv2d(x, w)
+    y.sum().backward()
+    assert y.numpy()[0, 0].tolist() == [[27, 37], [57, 67]]
+    assert x.grad.numpy()[0, 0].tolist() == [[1, 3, 2], [4, 10, 6], [3, 7, 4]]
+    assert w.grad.numpy()[0, 0].tolist() == [[8, 12], [20, 24]]
+
+
+@pytest.mark.parametrize("r", POINTS)
+def test_the_three_matrices_make_a_correlation(r):
+    (A, G, B_T), rng = matrices(r), np.random.default_rng(r)
+    d, g = rng.standard_normal(len(B_T)), rng.standard_normal(r)
+    np.testing.assert_allclose(A.T @ (G @ g * (B_T @ d)), np.correlate(d, g), atol=1e-12)
+
+
+def test_windows_on_seeded_geometries():
+    rng = np.random.default_rng(0)
+    for _ in range(60):
+        kernel, stride, dilation = (tuple(rng.integers(1, most, 2).tolist()) for most in (6, 5, 4))
+        sizes = geometry((13, 17), kernel, stride, dilation, tuple(rng.integers(5, size=2).tolist()))
+        assert_equals_the_definition(
+            windows, int(rng.integers(1, 4)), *rng.choice([1, 3, 9, 33], 2).tolist(), sizes
+        )
+
+
+@pytest.mark.parametrize(
+    ("N", "C", "O", "image", "dilation", "padding"),
+    [
+        (1, 8, 8, (3, 3), 1, 0),  # one tile, fewer than the threads
+        (3, 20, 41, (45, 38), 1, 1),  # channels that fill no vector; resident weights
+        (2, 150, 64, (37, 41), 1, 1),  # several chunks
+        (1, 96, 288, (9, 7), 1, 1),  # the threads share out the panels
+        (2, 272, 256, (29, 30), 1, 1),  # weights made again for each block
+        (2, 32, 32, (19, 23), 3, 3),
+        (1, 16, 16, (6, 9), 1, 4),  # more padding than the kernel reaches
+    ],
+)
+def test_winograd_3x3(N, C, O, image, dilation, padding):
+    assert_equals_the_definition(
+        winograd, N, C, O, geometry(image, (3, 3), (1, 1), (dilation,) * 2, (padding,) * 2)
+    )
+
+
+@pytest.mark.parametrize(
+    ("kernel", "stride", "padding"), [((9, 9), (2, 2), (0, 0)), ((10, 13), (2, 3), (3, 1))]
+)
+def test_phases_reach_winograd_5x5(kernel, stride, padding):
+    assert_equals_the_definition(phases, 2, 16, 32, geometry((30, 37), kernel, stride, padding=padding))
+
+
+def test_the_definition_serves_float64_and_reference_mode():
+    sizes, w = geometry((32, 32), (3, 3)), np.ones((3, 3, 16, 16), np.float32)
+    assert choose_method(1, w, sizes) is winograd
+    assert choose_method(1, w[:, :, :3], sizes) is windows
+    assert choose_method(1, w.astype(float), sizes) is direct
+    with reference_mode():
+        assert choose_method(1, w, sizes) is direct
+
+
+def test_reference_mode_keeps_a_nan_within_the_kernels_reach():
+    x = np.ones((1, 8, 12, 12), np.float32)
+    x[0, 0, 5, 5] = np.nan
+    with reference_mode():
+        y = ops.conv2d(Tensor(x), Tensor(np.ones((8, 8, 3, 3), np.float32)), padding=1).numpy()
+    assert np.argwhere(np.isnan(y[0, 0])).tolist() == [[i, j] for i in (4, 5, 6) for j in (4, 5, 6)]
+
+
+@pytest.mark.skipif(LANES == 4, reason="this host's own tests use four lanes")
+def test_with_the_other_register_tile_and_three_threads(tmp_path):
+    """A generic CPU has four lanes, and on x86 the 16 registers of AVX2."""
+    program = f"""
+from runpy import run_path
+tests = run_path({__file__!r})
+assert tests["LANES"] == 4
+tests["test_winograd_3x3"](2, 72, 40, (37, 41), 1, 1)
+tests["test_winograd_3x3"](1, 16, 104, (9, 7), 1, 1)
+tests["assert_equals_the_definition"](tests["windows"], 2, 33, 9, tests["geometry"]((13, 17), (3, 2), (2, 1)))
+"""
+    variables = {"NUMBA_CPU_NAME": "generic", "NUMBA_NUM_THREADS": "3"}
+    subprocess.run(
+        [sys.executable, "-c", program], cwd=Path(__file__).parents[2], env=os.environ | variables, check=True
+    )

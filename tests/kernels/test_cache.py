@@ -1,0 +1,72 @@
+"""The JIT cache, each time from a fresh process."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+HELPER = """
+from scratchnet.kernels import jit
+STEP = {step}
+
+@jit
+def scale(x):
+    return {factor} * x
+"""
+MAIN = """
+import helper
+from helper import STEP
+from scratchnet.kernels import announce_compiling, jit
+announce_compiling()
+
+def build(inner):
+    @jit
+    def outer(x):
+        return inner(x) + helper.scale(x) + STEP
+    return outer
+
+print(build(helper.scale)(1))
+"""
+
+
+@pytest.fixture
+def run(tmp_path):
+    (tmp_path / "main.py").write_text(MAIN)
+
+    def run(factor=2, step=1, **variables):
+        """The program's result, and whether it compiled."""
+        (tmp_path / "helper.py").write_text(HELPER.format(factor=factor, step=step))
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA")}
+        environment |= {"PYTHONPATH": str(ROOT), **variables}
+        command = [sys.executable, "-B", "main.py"]
+        done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return int(done.stdout), done.stderr.count("Compiling")
+
+    return run
+
+
+def test_the_cache_is_used_and_is_never_stale(run, tmp_path):
+    assert run() == (5, 1)
+    assert run() == (5, 0)
+    assert run(factor=3) == (7, 1)
+    assert run(factor=3, step=10) == (16, 1)
+    entries = list((tmp_path / "__pycache__").iterdir())
+    assert len(entries) == 2, "an edit replaces an entry"
+    for entry in entries:
+        entry.write_bytes(entry.read_bytes()[:500])
+    assert run(factor=3, step=10) == (16, 1)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the user's cache folder cannot be moved there")
+def test_it_works_where_nothing_can_be_written(run, tmp_path):
+    blocked = tmp_path / "__pycache__"
+    blocked.touch()  # a file in a folder's place stops even root
+    assert run(HOME=str(blocked), XDG_CACHE_HOME=str(blocked)) == (5, 1)
+
+
+def test_nothing_is_compiled_with_the_jit_off(run):
+    assert run(NUMBA_DISABLE_JIT="1") == (5, 0)

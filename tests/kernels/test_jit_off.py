@@ -1,0 +1,29 @@
+"""With NUMBA_DISABLE_JIT=1 every kernel is plain Python, and gives what the compiled one gives."""
+
+import os
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.cuda.cases import all_cases, assert_same
+
+PROGRAM = """
+import pickle, sys
+from scratchnet.kernels import product
+from tests.cuda.cases import all_cases
+product.SMALL = 0  # so that tiny products reach our own kernel
+with open(sys.argv[1], "wb") as file:
+    pickle.dump({name: case("cpu", large=False) for name, case in all_cases().items()}, file)
+"""
+
+
+def test_plain_python_equals_compiled(tmp_path):
+    command = [sys.executable, "-W", "ignore", "-c", PROGRAM, tmp_path / "results"]
+    subprocess.run(
+        command, cwd=Path(__file__).parents[2], env=os.environ | {"NUMBA_DISABLE_JIT": "1"}, check=True
+    )
+    plain = pickle.loads((tmp_path / "results").read_bytes())
+    for name, case in all_cases().items():
+        print(name)
+        assert_same(plain[name], case("cpu", large=False))

@@ -1,0 +1,40 @@
+"""Imports point one way, and the algorithms need only NumPy, Numba and SciPy."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PEERS = {"torch", "sklearn", "skimage", "cv2", "pywt", "mahotas", "skfuzzy", "mealpy", "cupy"}
+FORBIDDEN = {"scratchnet": {"features", "optim"}, "features": {"optim"}, "optim": {"features"}}
+
+
+def imported_by(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            yield node.module.partition(".")[0]
+
+
+@pytest.mark.parametrize("package", FORBIDDEN)
+def test_imports_point_one_way(package):
+    forbidden = FORBIDDEN[package] | PEERS | {"examples", "tests", "benchmarks"}
+    found = {path.name: forbidden.intersection(imported_by(path)) for path in (ROOT / package).rglob("*.py")}
+    assert len(found) > 1
+    assert not {name: wrong for name, wrong in found.items() if wrong}
+
+
+def test_the_algorithms_load_neither_readers_nor_cuda():
+    program = """
+import sys
+import features, optim, scratchnet.classic
+from scratchnet import Tensor, gradcheck, models, nn, ops
+(Tensor(2.0, requires_grad=True) * 3).backward()
+heavy = {"matplotlib", "PIL", "imageio", "jinja2", "numba.cuda", "cuda.core", "scratchnet.kernels.gpu.driver"}
+print(sorted(heavy & set(sys.modules)))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True).strip() == "[]"
