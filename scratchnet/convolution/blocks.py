@@ -100,7 +100,8 @@ def _common_stages(r: int, width: int) -> tuple[Callable[..., None], Callable[..
                 for wish in range(granted, min(granted + quota, len(wishes))):
                     prefetch(wishes[wish])
                 granted += quota
-                multiply_tile(A, A_p, A_rows, i, depth, B, B_p, C, C_p, C_rows, i, add)
+                tile = C, C_p, C_rows, i
+                multiply_tile((A, A_p, A_rows, i), depth, B, B_p, tile, add, tile)
 
     return transform_inputs, multiply_planes
 

@@ -12,11 +12,10 @@ from typing import Any
 import numpy as np
 
 from scratchnet.convolution.geometry import Geometry, Pair
-from scratchnet.kernels import Array, device_of, empty, kernel, prange, zeros
-from scratchnet.kernels.arithmetic import add
-from scratchnet.kernels.layout import padded
+from scratchnet.kernels import Array, device_of, empty, kernel, prange
+from scratchnet.kernels.layout import contiguous, copy, padded
 from scratchnet.kernels.product import contract
-from scratchnet.kernels.strides import view
+from scratchnet.kernels.strides import broadcast_to, view
 
 
 def forward(x: Array, w: Array, bias: Array, geometry: Geometry) -> Array:
@@ -42,19 +41,28 @@ def _windows(x: Array, count: Pair, kernel: Pair, stride: Pair, dilation: Pair, 
 
 
 def input_gradient(dy: Array, w: Array, bias: Array, geometry: Geometry) -> Array:
-    """A convolution of dy with the kernel turned round.
+    """dwindows = dy · wᵀ, and each pixel adds up its places in the windows (col2im)."""
+    (kh, kw, C, _), (rows, columns), w_T = w.shape, geometry.output, w.transpose(3, 0, 1, 2)
+    dx = empty((len(dy), *geometry.image, C), dy.dtype, device_of(dy))
+    if geometry == Geometry((rows * kh, columns * kw), (rows, columns), (kh, kw), (kh, kw), (1, 1), (0, 0)):
+        # The windows tile the image, as in a UNet's upsampling, so there is nothing to add up.
+        bias = None if bias is None else contiguous(broadcast_to(bias, (kh, kw, C)))
+        contract(dy, w_T, bias=bias, out=_windows(dx, *geometry[1:]))
+    elif C < 8:
+        copy(0 if bias is None else bias, out=dx)
+        _collect(dx, contract(dy, w_T), geometry.stride, geometry.dilation, geometry.padding)
+    else:
+        _convolve_back(dx, dy, w, bias, geometry)
+    return dx
+
+
+def _convolve_back(dx: Array, dy: Array, w: Array, bias: Array, geometry: Geometry) -> None:
+    """With many channels dwindows would be large. But dx is also a convolution of dy with w turned round.
 
     At stride s, input pixels s apart are reached by the same taps. So each of the s×s *phases* of dx is a
     convolution at stride 1 with its own few taps, and no multiplication is spent on the gaps.
     """
-    shape = (len(dy), *geometry.image, w.shape[2])
-    if w.shape[2] < 8 and w.shape[0] * w.shape[1] > 1:  # so few channels would leave most of a vector idle
-        dx = zeros(shape, dy.dtype, device_of(dy))
-        _collect(
-            dx, contract(dy, w.transpose(3, 0, 1, 2)), geometry.stride, geometry.dilation, geometry.padding
-        )
-        return dx if bias is None else add(dx, bias, out=dx)
-    dx, (sh, sw) = empty(shape, dy.dtype, device_of(dy)), geometry.stride
+    sh, sw = geometry.stride
     for row, column in itertools.product(range(min(sh, dx.shape[1])), range(min(sw, dx.shape[2]))):
         (row_taps, row_step, top), (column_taps, column_step, left) = (
             _taps(row, 0, geometry),
@@ -63,12 +71,10 @@ def input_gradient(dy: Array, w: Array, bias: Array, geometry: Geometry) -> Arra
         phase, taps = dx[:, row::sh, column::sw], w[row_taps, column_taps][::-1, ::-1].swapaxes(2, 3)
         windows = _windows(dy, phase.shape[1:3], taps.shape[:2], (1, 1), (row_step, column_step), (top, left))
         contract(windows, taps, depth=3, bias=bias, out=phase)
-    return dx
 
 
 @kernel(serial_below=1 << 12)
 def _collect(dx: Array, dwindows: Array, stride: Any, dilation: Any, padding: Any) -> None:
-    """The other way: dwindows = dy · wᵀ, and each pixel adds up its places in the windows (col2im)."""
     (N, H, W, C), (_, rows, columns, kh, kw, _) = dx.shape, dwindows.shape
     for line in prange(N * H):
         n, h = divmod(np.int64(line), H)

@@ -17,11 +17,11 @@ from scratchnet.kernels.instructions import LANES
 from scratchnet.kernels.loops import prange
 from scratchnet.kernels.memory import empty
 from scratchnet.kernels.tables import Matrix
-from scratchnet.kernels.tile import PANEL, ROWS, copy_row, tile_product
+from scratchnet.kernels.tile import PANEL, ROWS, copy_vector, tile_product
 
 BLOCK_WIDTH = 256  # columns of B in a block
 BLOCK_SIZE = 1 << 16  # elements: a part of the second-level cache
-SPILL_ROWS = PANEL * np.arange(ROWS)
+LOCAL_ROWS = np.r_[PANEL * np.arange(ROWS), np.zeros(ROWS, int)]  # of a tile, then of a repeated bias
 NO_BIAS = np.empty(0, np.float32)
 wide_tile, narrow_tile = tile_product(PANEL), tile_product(LANES)
 
@@ -33,7 +33,9 @@ def prefers_transpose(a: Matrix, b: Matrix, c: Matrix) -> bool:
         m, k, n = a.rows.size, a.columns.size, b.columns.size
         arithmetic = -(-m // ROWS) * ROWS * k * -(-n // LANES) / 2
         return (
-            arithmetic + k * n * (0.2 if b.columns.is_dense else 1) + m * n * (0 if c.columns.is_dense else 2)
+            arithmetic
+            + k * n * (0.2 if b.columns.comes_in_runs(PANEL) else 1)
+            + m * n * (0 if c.columns.comes_in_runs(PANEL) else 2)
         )
 
     return cycles(b.transposed(), a.transposed(), c.transposed()) < cycles(a, b, c)
@@ -62,14 +64,14 @@ class Product:
         self.jobs = np.array(
             [(i, *s, *r, *j) for i, s, r, j in itertools.product(range(g), sums, rows, columns)]
         )
-        self.tables = (*a.tables("cpu"), *b.tables("cpu"), *c.tables("cpu"), SPILL_ROWS)
-        self.dense = b.columns.is_dense, c.columns.is_dense
+        self.tables = (*a.tables("cpu"), *b.tables("cpu"), *c.tables("cpu"), LOCAL_ROWS)
+        self.dense = b.columns.comes_in_runs(PANEL), c.columns.comes_in_runs(PANEL)
         self.width = min(BLOCK_WIDTH, -(-n // PANEL) * PANEL)
         # Where each k is in another cache line of A, the lines of a block must fit the first-level cache.
         self.depth = min(k, BLOCK_SIZE // self.width if a.columns.step == 1 else 128)
 
     def __call__(self, a: Array, b: Array, bias: Array, c: Array) -> None:
-        scratch = empty((self.threads, (self.depth + ROWS) * self.width), np.float32)
+        scratch = empty((self.threads, (self.depth + ROWS + 1) * self.width), np.float32)
         bias = NO_BIAS if bias is None else bias
         _multiply(scratch, self.jobs, a, b, bias, c, self.tables, self.dense, self.depth, self.width)
 
@@ -91,73 +93,59 @@ def _run_job(
     tables: Any, dense: tuple[bool, bool], depth: int, width: int,
 ) -> None:  # fmt: skip
     g, c_part, k_start, k_end, i_start, i_end, j_start, j_end = job
-    a_batch, a_rows, a_depth, b_batch, b_depth, b_columns, c_batch, c_rows, c_columns, spill_rows = tables
-    a_at, c_at, spill, panels = (
-        a_batch[g],
-        c_batch[g] + c_part,
-        scratch[: ROWS * PANEL],
-        scratch[ROWS * PANEL :],
-    )
+    a_batch, a_rows, a_depth, b_batch, b_depth, b_columns, c_batch, c_rows, c_columns, local_rows = tables
+    a_at, b, c = a_batch[g], b[b_batch[g] :], c[c_batch[g] + c_part :]
+    panels = scratch[ROWS * PANEL + width :]  # before them lie a tile on its way to C, and the bias
     for block in range(j_start, j_end, width):
         block_end = min(block + width, j_end)
+        for j in range(block, block_end if len(bias) else 0):
+            scratch[ROWS * PANEL + j - block] = bias[j]
         for k in range(k_start, k_end, depth):
-            ks = a_depth[k : min(k + depth, k_end)]
-            _pack(b[b_batch[g] :], b_depth[k : k + len(ks)], b_columns[block:block_end], dense[0], panels)
+            ks, later = a_depth[k : min(k + depth, k_end)], k > k_start
+            _pack(b, b_depth[k : k + len(ks)], b_columns[block:block_end], dense[0], panels)
             for i in range(i_start, i_end, ROWS):
                 for j in range(block, block_end, PANEL):
-                    at, count, add = (j - block) * len(ks), min(PANEL, block_end - j), k > k_start
+                    count, at = min(PANEL, block_end - j), (j - block) * len(ks)
                     whole = dense[1] and count % LANES == 0
-                    to, to_at, to_rows, to_i = (
-                        (c, c_at + j, c_rows, i) if whole else (spill, 0, spill_rows, 0)
-                    )
+                    target = (c, c_columns[j], c_rows, i) if whole else (scratch, 0, local_rows, 0)
+                    start = target if later else (scratch, ROWS * PANEL + j - block, local_rows, ROWS)
+                    add = whole if later else len(bias) > 0
                     if count > LANES:
-                        wide_tile(a, a_at, a_rows, i, ks, panels, at, to, to_at, to_rows, to_i, add and whole)
+                        wide_tile((a, a_at, a_rows, i), ks, panels, at, start, add, target)
                     else:
-                        narrow_tile(
-                            a, a_at, a_rows, i, ks, panels, at, to, to_at, to_rows, to_i, add and whole
-                        )
+                        narrow_tile((a, a_at, a_rows, i), ks, panels, at, start, add, target)
                     if not whole:
                         _scatter(
-                            spill, c[c_at:], c_rows[i : min(i + ROWS, i_end)], c_columns[j : j + count], add
+                            scratch, c, c_rows[i : min(i + ROWS, i_end)], c_columns[j : j + count], later
                         )
-                if len(bias) and k + depth >= k_end:
-                    _add_bias(
-                        bias[block:block_end],
-                        c[c_at:],
-                        c_rows[i : min(i + ROWS, i_end)],
-                        c_columns[block:],
-                        dense[1],
-                    )
 
 
 @jit(_nrt=False)
 def _pack(b: Array, rows: Array, columns: Array, dense: bool, panels: Array) -> None:
     """Copy B[rows, columns] into panels one tile wide, each in the order in which the tile reads it."""
-    depth, whole = len(rows), len(columns) // PANEL * PANEL if dense else 0
+    depth, n = len(rows), len(columns)
+    in_vectors = n // LANES * LANES if dense else 0
     for k in range(depth):
-        for j in range(0, whole, PANEL):
-            copy_row(b, rows[k] + columns[0] + j, panels, j * depth + k * PANEL)
-    for j in range(whole, len(columns), PANEL):
-        count = min(PANEL, len(columns) - j)
-        width = PANEL if count > LANES else LANES
+        for j in range(0, in_vectors, LANES):
+            copy_vector(b, rows[k] + columns[j], panels, _place(k, j, depth, n))
+    for j in range(in_vectors, n, LANES):
         for k in range(depth):
-            source, target = b[rows[k] :], panels[j * depth + k * width :]
-            for lane in range(width):
-                target[lane] = source[np.uint64(columns[np.uint64(j + min(lane, count - 1))])]
+            source, target = b[rows[k] :], panels[_place(k, j, depth, n) :]
+            for lane in range(LANES):
+                target[lane] = source[np.uint64(columns[np.uint64(min(j + lane, n - 1))])]
+
+
+@jit(_nrt=False, forceinline=True)
+def _place(k: int, j: int, depth: int, n: int) -> int:
+    """Where B[k, j] lies among the panels. The last panel may be narrow."""
+    first = j // PANEL * PANEL
+    return first * depth + k * (PANEL if n - first > LANES else LANES) + j - first
 
 
 @jit(_nrt=False)
-def _scatter(spill: Array, c: Array, rows: Array, columns: Array, add: bool) -> None:
+def _scatter(tile: Array, c: Array, rows: Array, columns: Array, add: bool) -> None:
     """Write out a tile that is not whole vectors of C."""
     for j in range(len(columns)):
         for i in range(len(rows)):
             at = np.uint64(rows[i] + columns[j])
-            c[at] = c[at] + spill[i * PANEL + j] if add else spill[i * PANEL + j]
-
-
-@jit(_nrt=False)
-def _add_bias(bias: Array, c: Array, rows: Array, columns: Array, dense: bool) -> None:
-    for row in rows:
-        target = c[row + columns[0] :] if dense else c[row:]
-        for j in range(len(bias)):
-            target[np.uint64(j if dense else columns[j])] += bias[j]
+            c[at] = c[at] + tile[i * PANEL + j] if add else tile[i * PANEL + j]

@@ -30,11 +30,14 @@ class Axes(NamedTuple):
             (abs(step) for n, step in zip(self.shape[::-1], self.steps[::-1], strict=True) if n > 1), math.inf
         )
 
-    @property
-    def is_dense(self) -> bool:
-        return all(
-            n == 1 or self.steps[i] == math.prod(self.shape[i + 1 :]) for i, n in enumerate(self.shape)
-        )
+    def comes_in_runs(self, length: int) -> bool:
+        """Whether each `length` elements, counted from the first, are neighbours in memory."""
+        run = 1
+        for size, step in zip(self.shape[::-1], self.steps[::-1], strict=True):
+            if size > 1 and step != run:
+                return run % length == 0
+            run *= size
+        return True
 
 
 class Matrix(NamedTuple):

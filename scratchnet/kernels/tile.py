@@ -77,17 +77,17 @@ def store_tile(c: Any, at: int, rows: Any, first: int, tile: Any) -> None:
     c[at + rows[first : first + ROWS, None] + np.arange(tile.shape[1])] = tile
 
 
-def _emit_copy_row(_: Any, source: Any, at: Any, target: Any, to: Any) -> Any:
+def _emit_copy_vector(_: Any, source: Any, at: Any, target: Any, to: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        row = llvm.load(builder, llvm.address(context, builder, source, *arguments[:2]), PANEL)
+        row = llvm.load(builder, llvm.address(context, builder, source, *arguments[:2]), LANES)
         llvm.store(builder, llvm.address(context, builder, target, *arguments[2:]), row)
 
     return types.void(source, types.int64, target, types.int64), emit
 
 
-@primitive(_emit_copy_row)
-def copy_row(source: Any, at: int, target: Any, to: int) -> None:
-    target[to : to + PANEL] = source[at : at + PANEL]
+@primitive(_emit_copy_vector)
+def copy_vector(source: Any, at: int, target: Any, to: int) -> None:
+    target[to : to + LANES] = source[at : at + LANES]
 
 
 def _emit_prefetch(_: Any, address: Any) -> Any:
@@ -136,23 +136,21 @@ def _tile_loader(width: int) -> Callable[..., Any]:
 
 @functools.cache
 def tile_product(width: int) -> Callable[..., None]:
-    """The loop for tiles `width` columns wide. All arrays are flat; tables say where the matrices lie:
+    """The loop for tiles `width` columns wide, over flat arrays.
 
-    A[i, k] = a[a_at + a_rows[i] + a_depth[k]]     B[k, j] = b[b_at + k·width + j]
-    C[i, j] = c[c_at + c_rows[i] + j]              for the ROWS rows i from `a_first` and from `c_first`
+    A tile's ROWS rows in a matrix are given as (array, at, rows, first): row r starts at
+    array[at + rows[first + r]]. Along a row of A, k is at depth[k]. B[k, j] is b[b_at + k·width + j].
     """
     load_tile = _tile_loader(width)
 
     @jit(inline="always")
     @specialised(width)
-    def multiply_tile(
-        a: Any, a_at: int, a_rows: Any, a_first: int, a_depth: Any,
-        b: Any, b_at: int,
-        c: Any, c_at: int, c_rows: Any, c_first: int, accumulate: bool,
-    ) -> None:  # fmt: skip
-        tile = load_tile(c, c_at, c_rows, c_first, accumulate)
-        for k in range(len(a_depth)):
-            tile = add_outer(a, a_at + a_depth[k], a_rows, a_first, b, b_at + k * width, tile)
-        store_tile(c, c_at, c_rows, c_first, tile)
+    def multiply_tile(A: Any, depth: Any, b: Any, b_at: int, start: Any, add: bool, C: Any) -> None:
+        """C = A B, plus the tile `start` if `add`."""
+        a, a_at, a_rows, a_first = A
+        tile = load_tile(start[0], start[1], start[2], start[3], add)
+        for k in range(len(depth)):
+            tile = add_outer(a, a_at + depth[k], a_rows, a_first, b, b_at + k * width, tile)
+        store_tile(C[0], C[1], C[2], C[3], tile)
 
     return multiply_tile

@@ -61,6 +61,11 @@ def test_windows_on_seeded_geometries():
         )
 
 
+@pytest.mark.parametrize("C", [3, 16, 24])
+def test_windows_that_tile_the_image(C):
+    assert_equals_the_definition(windows, 3, C, 40, geometry((12, 14), (3, 2), (3, 2)))
+
+
 @pytest.mark.parametrize(
     ("N", "C", "O", "image", "dilation", "padding"),
     [
