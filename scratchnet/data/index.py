@@ -12,13 +12,18 @@ from scratchnet.data.names import plain
 MAX_BYTES = 100_000_000
 HEADER_WITHIN = 50  # lines
 
-# What a header may call each column, once it is stripped of case, spaces and punctuation.
+# What a header may call each column, once it is stripped of case, spaces and punctuation. Best first.
 COLUMNS = {
-    "image": r"(image|file)s?(file)?(name|path)?|path",
-    "label": r"(label|class)(s|es|name)?",
-    "patient": r"(patient|subject|case)s?(id|no|nr|number)?|pid",
-    "mask": r"masks?(file)?(name|path)?",
-    "fold": r"folds?|split",
+    "image": ["image", r"(image|file)s?(file)?(name|path)?|path"],
+    "label": ["label", r"(label|class)(s|es|name)?"],
+    "patient": [
+        "patient",
+        r"(patient|subject|case)s?(id|no|nr|number)?|pid",
+        r"(patient|pat|subject|subj|participant|case)s?(id|uid|identifier|code|key|no|nr|num|number)?",
+        r"(patient|subject|participant)s?name",
+    ],
+    "mask": ["mask", r"masks?(file)?(name|path)?"],
+    "fold": ["fold", r"folds?|split"],
 }
 
 Row = dict[str, str]
@@ -71,10 +76,11 @@ def _find_header(lines: list[str], path: Path) -> tuple[int, str]:
 
 
 def _columns(header: list[str]) -> dict[str, list[int]]:
-    """Where the header has each known column. Our own name for one beats its other names."""
+    """Where the header has each known column, under the best of its names that occurs."""
     words = [re.sub(r"[\W_]", "", plain(cell)) for cell in header]
-    places = {
-        name: [i for i, word in enumerate(words) if re.fullmatch(name if name in words else pattern, word)]
-        for name, pattern in COLUMNS.items()
-    }
-    return {name: found for name, found in places.items() if found}
+    places: dict[str, list[int]] = {}
+    for name, patterns in COLUMNS.items():
+        for pattern in patterns:
+            if found := [i for i, word in enumerate(words) if re.fullmatch(pattern, word)]:
+                places.setdefault(name, found)
+    return places

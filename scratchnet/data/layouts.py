@@ -2,16 +2,16 @@
 
 import os
 import posixpath
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from scratchnet.data.dataset import Dataset, Scan
 from scratchnet.data.errors import InputError
+from scratchnet.data.files import IMAGE_FOLDERS, among_masks, is_scan, on_unread, walk
 from scratchnet.data.index import Row, read_index
 from scratchnet.data.names import PARTS, is_missing, meaning, one_spelling, plain
 from scratchnet.data.phantoms import make_phantoms
-from scratchnet.data.pictures import SUFFIXES
 
 
 def load_dataset(data: str | os.PathLike[str]) -> Dataset:
@@ -24,7 +24,7 @@ def load_dataset(data: str | os.PathLike[str]) -> Dataset:
     if path.is_file() and path.suffix.lower() not in (".csv", ".tsv"):
         raise InputError(f"{path}: expected a folder of scans or its index.csv, not one file")
     root = path if path.is_dir() else path.parent
-    files = list(_walk(root))
+    files = list(walk(root))
     index = _index_among(root, files) if path.is_dir() else path
     scans = _from_index(index, files) if index else _from_class_folders(root, files)
     labels = one_spelling([scan.label for scan in scans])
@@ -52,12 +52,16 @@ def find_scans(paths: Iterable[str | os.PathLike[str]]) -> Dataset:
         if not path.is_dir():
             scans.append(Scan(path.name, str(path)))
             continue
-        files = list(_walk(path))
+        files = list(walk(path))
         index = _index_among(path, files)
         masks = {plain(_slashes(row.get("mask", ""))) for row in read_index(index).values()} if index else ()
-        pictures = dict.fromkeys(file for file in files if _is_scan(file) and plain(file) not in masks)
+        pictures = dict.fromkeys(
+            file
+            for file in files
+            if is_scan(file) and plain(file) not in masks and not among_masks(file.split("/")[:-1])
+        )
         if not pictures:
-            raise InputError(f"{path}: holds no JPEG, PNG, TIFF or BMP picture")
+            raise InputError(f"{path}: holds no JPEG, PNG, TIFF or BMP picture{on_unread(files)}")
         scans += [Scan(file, _join(path, file)) for file in pictures]
         skipped += [file for file in files if file not in pictures]
     if len({scan.file for scan in scans}) < len(scans):  # two inputs hold the same name: tell them apart
@@ -77,10 +81,10 @@ def _phantoms() -> Dataset:
 
 def _from_class_folders(root: Path, files: list[str]) -> list[Scan]:
     """[Training or Testing/]class/[patient/]picture"""
-    pictures = [file for file in files if _is_scan(file) and "/" in file]
+    pictures = [file for file in files if is_scan(file) and "/" in file]
     if not pictures:
-        what = "pictures, but no" if any(map(_is_scan, files)) else "no pictures in"
-        raise InputError(f"{root}: holds {what} class folders, and no index.csv")
+        what = "pictures, but no" if any(map(is_scan, files)) else "no pictures in"
+        raise InputError(f"{root}: holds {what} class folders, and no index.csv{on_unread(files)}")
     tops = sorted({file.partition("/")[0] for file in pictures})
     parts, others = ([top for top in tops if (plain(top) in PARTS) == wanted] for wanted in (True, False))
     if parts and others:
@@ -91,13 +95,33 @@ def _from_class_folders(root: Path, files: list[str]) -> list[Scan]:
         fold = PARTS[plain(folders.pop(0))] if parts else ""
         if not folders:
             raise InputError(f"{_join(root, file)}: lies in no class folder")
-        label, patient, *_ = *folders, ""
-        if plain(label) in ("mask", "masks") or plain(patient) in PARTS:
-            raise InputError(
-                f"{root}: {label}/ is no class; point at the folder of classes, or add index.csv"
-            )
-        scans.append(Scan(file, _join(root, file), label, patient, fold))
+        label, *inner = folders
+        patient = next((folder for folder in inner if plain(folder) not in IMAGE_FOLDERS), "")
+        if among_masks([label]):
+            raise _no_class(root, label, "masks")
+        if plain(patient) in PARTS:
+            raise _no_class(root, label, f"{patient}/")
+        if not among_masks(inner):
+            scans.append(Scan(file, _join(root, file), label, patient, fold))
+    if not scans:
+        raise InputError(f"{root}: holds masks, but no scans")
+    _refuse_inner_copy(root, scans)
     return scans
+
+
+def _refuse_inner_copy(root: Path, scans: list[Scan]) -> None:
+    """Some archives unpack to the classes and, beside them, one folder that holds them all again."""
+    inside: dict[str, set[str]] = {}
+    for scan in scans:
+        inside.setdefault(scan.label, set()).add(scan.patient)
+    for label, folders in inside.items():
+        if len(folders) > 1 and folders == inside.keys() - {label}:
+            raise _no_class(root, label, "the other classes again")
+
+
+def _no_class(root: Path, folder: str, content: str) -> InputError:
+    advice = "point at the folder of classes, or add index.csv"
+    return InputError(f"{root}: {folder}/ is no class, as it holds {content}; {advice}")
 
 
 def _from_index(index: Path, files: list[str]) -> list[Scan]:
@@ -140,30 +164,6 @@ def _fold(row: Row) -> str:
         return "" if is_missing(fold) else f"{float(fold.replace(',', '.')):g}"
     except ValueError:
         return PARTS.get(fold, fold)
-
-
-def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[str]:
-    """The relative path of every file at any depth, sorted. An empty folder is listed as `name/`."""
-    real = folder.resolve()
-    if real in above:  # a link back up the tree
-        return
-    with os.scandir(folder) as listing:
-        entries = sorted((entry.name, entry.is_dir()) for entry in listing)
-    for name, is_folder in entries:
-        if not is_folder:
-            yield name
-        else:
-            inside = [] if _is_hidden(name) else list(_walk(folder / name, (*above, real)))
-            yield from (f"{name}/{file}" for file in inside or [""])
-
-
-def _is_hidden(name: str) -> bool:
-    return name.startswith(".") or name in ("__MACOSX", "@eaDir")
-
-
-def _is_scan(file: str) -> bool:
-    stem, suffix = posixpath.splitext(posixpath.basename(file).lower())
-    return suffix in SUFFIXES and not _is_hidden(stem) and not stem.endswith("_mask")
 
 
 def _index_among(root: Path, files: list[str]) -> Path | None:

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 
 # Validation scans are no test scans, so under the given split they are trained on.
 PARTS = {
-    **dict.fromkeys(["train", "training", "val", "valid", "validation"], "train"),
-    **dict.fromkeys(["test", "testing"], "test"),
+    word + ending: "test" if word.startswith("test") else "train"
+    for word in ("train", "training", "val", "valid", "validation", "test", "testing")
+    for ending in ("", *(gap + noun for gap in ("", " ", "_", "-") for noun in ("set", "data", "images")))
 }
 
 

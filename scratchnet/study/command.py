@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -80,7 +81,10 @@ def _study(kind: type[Pipeline], options: Options) -> None:
 def _load(options: Options, name: str) -> Dataset:
     dataset = load_dataset(options.data)
     if len(dataset.classes) < 2:
-        raise InputError(f"{options.data}: holds one class, '{dataset.classes[0]}'; two or more are needed")
+        only, first = dataset.classes[0], dataset.scans[0]
+        nested = first.file.startswith(f"{only}/{first.patient}/")  # as when an archive unpacks to one folder
+        advice = f". If its folders are the classes, give --data {Path(options.data, only)}" if nested else ""
+        raise InputError(f"{options.data}: holds one class, '{only}'; two or more are needed{advice}")
     if options.protocol.split == "given":  # needs no pixels, so its faults can be found at once
         options.protocol.assign(dataset, np.arange(len(dataset)))
     if dataset.synthetic:

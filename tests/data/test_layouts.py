@@ -40,6 +40,30 @@ def test_a_folder_inside_a_class_is_a_patient(tmp_path):
     assert load_dataset(tmp_path).patients.tolist() == ["", "p1", "p1"]
 
 
+def test_masks_are_never_taken_for_scans(tmp_path):
+    scans = ["no/damask.png", "no/images/a.png", "yes/Images/p2/a.png", "yes/p1/masked.png"]
+    masks = ["no/masks/a.png", "yes/p1/Mask/a.png", "yes/p1/mask.png", "no/a-mask.png", "no/mask_a.png"]
+    touch(tmp_path, *scans, *masks, "no/a (1)_mask_2.png", "$RECYCLE.BIN/old.png")
+    dataset = load_dataset(tmp_path)
+    assert (
+        [scan.file for scan in dataset.scans] == [scan.file for scan in find_scans([tmp_path]).scans] == scans
+    )
+    assert dataset.patients.tolist() == ["", "", "p2", "p1"]
+
+
+def test_other_names_for_training_and_testing(tmp_path):
+    touch(tmp_path, "Test set/yes/a.png", "train_data/yes/a.png")
+    assert [(scan.label, scan.fold) for scan in load_dataset(tmp_path).scans] == [
+        ("yes", "test"),
+        ("yes", "train"),
+    ]
+
+
+def test_patients_may_be_numbered_like_the_classes(tmp_path):
+    touch(tmp_path, *(f"{label}/{patient}/a.png" for label in "123" for patient in "1234"))
+    assert load_dataset(tmp_path).classes == ["1", "2", "3"]
+
+
 @pytest.mark.skipif(os.name == "nt", reason="links need special rights")
 def test_links_are_followed_but_not_in_circles(tmp_path):
     touch(tmp_path, "data/yes/a.png", "elsewhere/b.png")
@@ -56,7 +80,10 @@ def test_links_are_followed_but_not_in_circles(tmp_path):
         (["Training/a.png"], "lies in no class folder"),
         (["Training/yes/a.png", "yes/a.png"], "holds both Training/ and yes/"),
         (["images/a.png", "masks/a.png"], "masks/ is no class"),
-        (["archive/Training/yes/a.png"], "archive/ is no class"),
+        (["archive/Training/yes/a.png"], "archive/ is no class, as it holds Training/"),
+        (["no/a.png", "yes/a.png", "all/no/a.png", "all/yes/a.png"], "all/ is no class"),
+        (["yes/masks/a.png"], "masks, but no scans"),
+        (["README.md", "yes/a.DCM"], "files like yes/a.DCM are not read"),
     ],
 )
 def test_folders_that_are_no_data_set(tmp_path, names, message):
@@ -80,6 +107,9 @@ CLEAN = "image,label,patient,fold\nimg/a.png,glioma,007,1\nimg/b.png,glioma,007,
         CLEAN.replace("\n", ",,\n,,,\n\n"),
         "Image\nScans, as of May\n\n" + CLEAN,
         CLEAN.replace("image,label,patient", "File Name,CLASS,Patient ID"),
+        CLEAN.replace("patient", "participant_id"),
+        CLEAN.replace("patient", "Patient's name"),
+        CLEAN.replace("patient,fold", "patient_code,fold,patient_name"),
         CLEAN.replace("img/", ".\\IMG\\"),
         CLEAN.replace("é", "e\u0301"),
         CLEAN.replace("b.png,glioma", "b.png,Glioma"),

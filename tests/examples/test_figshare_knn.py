@@ -207,6 +207,13 @@ def test_bad_data_gets_one_line(data, capsys, spoil, message):
     assert_refused(capsys, message, "--data", data)
 
 
+def test_the_folder_above_the_classes_gets_the_right_path(data, capsys):
+    for label in ("no", "yes"):
+        Path("download/archive", label).mkdir(parents=True)
+        shutil.copy(data / "07.png", Path("download/archive", label))
+    assert_refused(capsys, f"give --data {Path('download/archive')}", "--data", "download")
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
