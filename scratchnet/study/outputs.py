@@ -47,10 +47,11 @@ def claim_folder(out: Path | None, run: dict[str, Any]) -> Path:
 
 
 def _new_folder(name: str) -> Path:
+    Path("runs").mkdir(exist_ok=True)
     for number in itertools.count(1):
         folder = Path("runs", name if number == 1 else f"{name}-{number}")
         try:
-            folder.mkdir(parents=True)
+            folder.mkdir()
             break
         except FileExistsError:  # another run began in the same second
             continue

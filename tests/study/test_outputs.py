@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 
@@ -12,6 +13,14 @@ def test_each_run_gets_a_new_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     folders = {claim_folder(None, RUN) for _ in range(3)}
     assert [folder.parent.name for folder in folders] == ["runs"] * 3
+
+
+@pytest.mark.skipif(os.name == "nt", reason="links need special rights")
+def test_a_link_to_a_missing_disk_is_an_error_and_no_endless_search(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "runs").symlink_to(tmp_path / "unplugged")
+    with pytest.raises(OSError, match="runs"):
+        claim_folder(None, RUN)
 
 
 def test_a_folder_takes_the_same_run_and_no_other(tmp_path):
