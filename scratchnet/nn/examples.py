@@ -25,6 +25,8 @@ class Examples:
         return len(self.inputs[0])
 
     def __getitem__(self, rows: Any) -> "Examples":
+        if isinstance(rows, int | np.integer):  # it would drop the rows' axis, and make rows of the next
+            raise TypeError(f"Examples: pick rows by a list, a slice or a mask, as in examples[[{rows}]]")
         inputs, targets = (tuple(array[rows] for array in arrays) for arrays in (self.inputs, self.targets))
         return Examples(inputs, targets, None if self.groups is None else self.groups[rows])
 

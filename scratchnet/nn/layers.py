@@ -106,6 +106,9 @@ class BatchNorm(Module):
         self, num_features: int, eps: float = 1e-5, momentum: float = 0.1, *, relu: bool = False
     ) -> None:
         require_sizes("BatchNorm", num_features=num_features)
+        for name, value in {"eps": eps, "momentum": momentum}.items():
+            if value is None or not 0 <= value <= 1:
+                raise ValueError(f"BatchNorm: {name} must be a number from 0 to 1, not {value}")
         self.weight = Parameter(np.ones(num_features, np.float32))
         self.bias = _bias(num_features)
         self.running_mean = Buffer(np.zeros(num_features, np.float32))

@@ -12,7 +12,7 @@ from scratchnet.kernels.arithmetic import add, multiply
 from scratchnet.kernels.elementwise import elementwise
 from scratchnet.kernels.reduce import total
 from scratchnet.kernels.scalar import ONE, TWO, ZERO
-from scratchnet.nn.truth import as_binary_target, as_labels, as_target
+from scratchnet.nn.truth import as_binary_target, as_labels, as_target, require_probabilities
 from scratchnet.tensor import Tensor
 
 
@@ -47,6 +47,7 @@ def dice_loss(probabilities: Tensor, target: Any, smooth: float = 1.0, pooled: b
     target = as_binary_target("dice_loss", probabilities, target)
     if target.ndim < 3 or not smooth > 0:
         raise ValueError(f"dice_loss: needs (N, C, H, W) and smooth > 0, not {target.shape} and {smooth}")
+    require_probabilities("dice_loss", probabilities)
     pixels = (1, 2) if target.ndim == 3 else tuple(range(2, target.ndim))
     p, t, axes = probabilities.data, target.data, (0, *pixels) if pooled else pixels
     overlap, sizes = total(multiply(p, t), axes, True), total(add(p, t), axes, True)

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self, TypeVar
 
@@ -105,6 +106,8 @@ class Module:
 
         With `strict=False`, keys may be missing or left over, as long as some match.
         """
+        if isinstance(state, str | os.PathLike):
+            raise TypeError("load_state_dict: takes arrays by name, as from np.load(path), not a path")
         own: dict[str, Any] = dict(_find(self, STATE))
         given = {name: _as_array(state[name]) for name in own if name in state}
         faults = [

@@ -16,7 +16,7 @@ from scratchnet.nn.examples import Examples
 from scratchnet.nn.history import History
 from scratchnet.nn.inference import evaluating, join, run
 from scratchnet.nn.layers import require_sizes
-from scratchnet.nn.module import Module
+from scratchnet.nn.module import Module, Parameter
 from scratchnet.tensor import Tensor
 
 Loss = Callable[..., Tensor]
@@ -64,6 +64,7 @@ def fit(
     """
     require_sizes("fit", epochs=epochs, batch_size=batch_size, patience=1 if patience is None else patience)
     _check_validation(train, validation, needed=patience is not None or score is not None)
+    _check_optimizer(model, optimizer)
     history, best = History(), State()
     if checkpoint:
         data = [examples.checksum() for examples in (train, validation) if examples is not None]
@@ -151,6 +152,13 @@ def _check_validation(train: Examples, validation: Examples | None, needed: bool
                 f"fit: {shared.size} groups, such as {shared[0]}, are in both the training and validation "
                 "examples, so validation would reward remembering them. Split by group."
             )
+
+
+def _check_optimizer(model: Module, optimizer: Optimizer) -> None:
+    """In a notebook the model is often built again, while the optimiser still holds the old one's weights."""
+    held = {id(tensor) for tensor in getattr(optimizer, "parameters", ()) if isinstance(tensor, Parameter)}
+    if held and held.isdisjoint(map(id, model.parameters())):
+        raise ValueError("fit: the optimiser holds none of this model's weights; give it model.parameters()")
 
 
 def _require_finite(name: str, values: Any) -> None:

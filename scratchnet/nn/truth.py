@@ -33,6 +33,17 @@ def as_binary_target(loss: str, prediction: Tensor, target: Any) -> Tensor:
     return tensor
 
 
+def require_probabilities(loss: str, prediction: Tensor) -> None:
+    """Logits would train without complaint too. The first image gives them away, if it is on the CPU."""
+    if prediction.device == "cpu":
+        low, high = prediction.data[0].min(), prediction.data[0].max()
+        if low < -0.01 or high > 1.01:  # rounding may overshoot, and NaN is passed on
+            raise ValueError(
+                f"{loss}: the prediction must lie on [0, 1], but runs from {low:.3g} to {high:.3g}: "
+                "put logits through ops.sigmoid or ops.softmax first"
+            )
+
+
 def as_labels(loss: str, scores: Tensor, labels: Any) -> np.ndarray:
     """Class numbers as a flat int64 array on the host."""
     alike(loss, scores)

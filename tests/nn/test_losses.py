@@ -48,6 +48,11 @@ def test_dice_by_image_and_pooled():
     assert nn.dice_loss(p[:, 0], t).item() == nn.dice_loss(p, t).item()
 
 
+def test_dice_refuses_logits():
+    with pytest.raises(ValueError, match=r"dice_loss: .* from -2 to 0\.5: .*sigmoid"):
+        nn.dice_loss(tensor([[[-2, 0.5]]]), [[[0, 1]]])
+
+
 def test_margin_loss():
     assert nn.margin_loss(tensor([[0.5, 0.3], [0.1, 0.9]]), [0, 1]).item() == pytest.approx(
         (0.4**2 + 0.2**2 / 2) / 2

@@ -110,3 +110,14 @@ def test_bad_devices_and_dtypes_are_named():
         Tree().to("gpu")
     with pytest.raises(TypeError, match="float16"):
         Tree().astype(np.float16)
+
+
+def test_a_path_is_no_state_dict():
+    with pytest.raises(TypeError, match=r"np\.load\(path\)"):
+        Tree().load_state_dict("weights.npz")
+
+
+@pytest.mark.parametrize("setting", [{"momentum": None}, {"momentum": 90}, {"eps": None}, {"eps": -1}])
+def test_batch_norm_refuses_settings_that_would_spoil_its_statistics(setting):
+    with pytest.raises(ValueError, match=f"BatchNorm: {next(iter(setting))}"):
+        nn.BatchNorm(3, **setting)

@@ -234,3 +234,15 @@ def test_progress_and_curves(capsys):
     losses, scores = history.plot().axes
     assert [[*line.get_ydata()] for line in losses.lines[:2]] == [history.loss, history.validation_loss]
     assert [*scores.lines[0].get_ydata()] == [0.5, 0.5]
+
+
+def test_the_optimiser_of_an_earlier_model_is_refused():
+    optimizer = optim.SGD(nn.Linear(16, 2).parameters())
+    model = nn.Sequential(nn.Flatten(), nn.Linear(16, 2))
+    with pytest.raises(ValueError, match="none of this model's weights"):
+        nn.fit(model, optimizer, nn.cross_entropy, ROWS, epochs=1, progress=False)
+
+
+def test_one_number_does_not_turn_channels_into_rows():
+    with pytest.raises(TypeError, match=r"examples\[\[3\]\]"):
+        nn.Examples(IMAGES, IMAGES)[3]
