@@ -59,7 +59,9 @@ def glcm_matrix(
 
 
 def glcm_offsets(
-    distances: Sequence[int] = (1,), angles: Sequence[float] = (0, 45, 90, 135), convention: str = "matlab"
+    distances: int | Sequence[int] = (1,),
+    angles: float | Sequence[float] = (0, 45, 90, 135),
+    convention: str = "matlab",
 ) -> list[tuple[int, int]]:
     """The offset (dr, dc) for each distance and, within it, each angle in degrees.
 
@@ -67,9 +69,12 @@ def glcm_offsets(
     clockwise and rounds (d sin, d cos): there it is (1, 1), the same as at distance 1.
     """
     matlab = one_of("convention", convention, ("matlab", "skimage")) == "matlab"
+    degrees = np.atleast_1d(angles)
+    if (np.abs(degrees) < 2 * math.pi).all() and (degrees % 1).any():  # as scikit-image takes them
+        raise ValueError(f"angles are in degrees, but {degrees.tolist()} look like radians: use np.degrees")
     offsets = []
-    for distance in distances:
-        for angle in map(math.radians, angles):
+    for distance in np.atleast_1d(distances):
+        for angle in np.radians(degrees, dtype=np.float64):
             step = np.array([math.sin(angle), math.cos(angle)])
             step = distance * (step * (-1, 1) / np.abs(step).max() if matlab else step)
             dr, dc = np.trunc(step + np.copysign(0.5, step))  # halves round away from zero

@@ -86,3 +86,13 @@ def test_a_blank_image_does_not_warn():
 def test_bad_arguments(arguments, message):
     with pytest.raises(ValueError, match=message):
         glcm_matrix(HARALICKS_EXAMPLE, **arguments)
+
+
+def test_one_distance_and_one_angle_need_no_list():
+    assert glcm_offsets(2, 45) == [(-2, 2)]
+
+
+@pytest.mark.parametrize("angles", [np.pi / 2, [0, np.pi / 4]])
+def test_radians_are_refused(angles):
+    with pytest.raises(ValueError, match="radians"):
+        glcm_offsets(1, angles, "skimage")
