@@ -10,7 +10,9 @@ Scans are compared by thumbnails with mean 0 and length 1, for which |a - b|^2 =
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from scratchnet.data.errors import InputError
 from scratchnet.data.prepare import THUMBNAIL
 from scratchnet.kernels import jit
 
@@ -35,9 +37,13 @@ class Groups:
         return int(np.sum(self.original != np.arange(len(self.original))))
 
 
-def find_groups(thumbnails: np.ndarray, patients: np.ndarray, folds: int = 5, seed: int = 0) -> Groups:
+def find_groups(thumbnails: ArrayLike, patients: ArrayLike, folds: int = 5, seed: int = 0) -> Groups:
     """Group N scans, given their (N, 32, 32) uint8 thumbnails and their patient ids ("" where unknown)."""
+    thumbnails, patients = np.asarray(thumbnails), _as_ids(patients)
     n = len(thumbnails)
+    if thumbnails.shape != (n, THUMBNAIL, THUMBNAIL) or patients.shape != (n,):
+        shapes = f"{thumbnails.shape} and {patients.shape}"
+        raise InputError(f"find_groups needs a `thumbnail` and an id for each scan, not {shapes}")
     vectors, shown = _unit_vectors(thumbnails)
     original = np.arange(n)
     original[shown] = shown[find_duplicates(vectors)]
@@ -53,6 +59,12 @@ def find_groups(thumbnails: np.ndarray, patients: np.ndarray, folds: int = 5, se
     first = _components(original, first_of_name[name])
     index = np.unique(first, return_inverse=True)[1]
     return Groups(index, np.array(names)[first], original)
+
+
+def _as_ids(patients: ArrayLike) -> np.ndarray:
+    """As text, so that patient 0 is a patient. None and NaN, which tables put in empty cells, become ""."""
+    cells = np.asarray(patients, object)
+    return np.where(np.equal(cells, np.array(None)) | (cells != cells), "", cells).astype(str)
 
 
 def _unit_vectors(thumbnails: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

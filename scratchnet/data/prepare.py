@@ -66,7 +66,9 @@ def resize(image: np.ndarray, size: int) -> np.ndarray:
 
 
 def thumbnail(image: np.ndarray) -> np.ndarray:
-    """The means of 32 x 32 equal blocks of a uint8 image. Scans are compared and recognised by these."""
+    """The means of 32 x 32 equal blocks, as uint8. Scans are compared and recognised by these."""
+    if image.dtype != np.uint8 or image.ndim != 2 or image.size == 0:
+        image = scale_to_bytes(image)  # which refuses what is no scan
     means = np.empty((THUMBNAIL, THUMBNAIL), np.uint8)
     _block_means(image, np.empty(image.shape[1], np.float32), means)
     return means

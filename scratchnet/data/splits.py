@@ -4,16 +4,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from scratchnet.arguments import whole_number
 from scratchnet.data.errors import InputError
 
 
 def stratified_folds(labels: np.ndarray, groups: np.ndarray, folds: int = 5, seed: int = 0) -> np.ndarray:
     """Folds that each hold about the same share of every class, and never part a group."""
+    folds = whole_number("folds", folds, 2)
     return 1 + _deal(labels, groups, np.full(folds, 1 / folds), seed)
 
 
 def stratified_holdout(labels: np.ndarray, groups: np.ndarray, share: float, seed: int = 0) -> np.ndarray:
     """One fold with about `share` of every class, in whole groups. The rest is only trained on."""
+    if not 0 < share < 1:
+        raise InputError(f"share must lie between 0 and 1, such as 0.2, not {share}")
     return _deal(labels, groups, np.array([1 - share, share]), seed)
 
 
@@ -23,6 +27,14 @@ def _deal(labels: np.ndarray, groups: np.ndarray, shares: np.ndarray, seed: int)
     Large groups tend to go first, so that small ones can even out what they leave.
     """
     labels, groups = np.unique(labels, return_inverse=True)[1], np.unique(groups, return_inverse=True)[1]
+    if labels.ndim != 1 or labels.shape != groups.shape:
+        raise InputError(
+            f"a split needs a label and a group for each scan, not {labels.shape} and {groups.shape}"
+        )
+    if (found := groups.max(initial=-1) + 1) < len(shares):
+        raise InputError(
+            f"a split into {len(shares)} parts needs as many groups, not {found}; see find_groups"
+        )
     counts = np.zeros((groups.max() + 1, labels.max() + 1))  # (groups, classes)
     np.add.at(counts, (groups, labels), 1)
     fractions = counts / counts.sum(axis=0)

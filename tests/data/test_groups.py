@@ -65,3 +65,18 @@ def test_scans_outside_the_sample_join_their_look_alikes(monkeypatch):
 def test_known_ids_are_kept_where_others_are_missing():
     ids = np.where(np.arange(150) < 30, MADE.patients, "")
     np.testing.assert_array_equal(find_groups(THUMBNAILS, ids).names[:30], ids[:30])
+
+
+@pytest.mark.parametrize(
+    "ids", [np.array([0, 0, 1, 1]), ["0", "0", "1", "1"], [0.0, 0.0, np.nan, np.nan], [0, 0, None, None]]
+)
+def test_ids_of_any_kind_and_patient_0_is_one_patient(ids):
+    thumbnails = np.random.default_rng(0).integers(0, 256, (4, 32, 32), np.uint8)
+    known = ids[2] in (1, "1")
+    assert find_groups(thumbnails, ids).index.tolist() == [0, 0, 1, 1 if known else 2]
+
+
+@pytest.mark.parametrize(("side", "ids"), [(32, 3), (32, 5), (64, 4)])
+def test_every_scan_needs_a_thumbnail_and_an_id(side, ids):
+    with pytest.raises(ValueError, match="for each scan"):
+        find_groups(np.zeros((4, side, side), np.uint8), ["a"] * ids)

@@ -53,3 +53,12 @@ def test_a_thumbnail_averages_equal_areas(shape):
     image = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
     expected = image.repeat(32, 0).repeat(32, 1).reshape(32, shape[0], 32, shape[1]).mean(axis=(1, 3))
     assert np.abs(thumbnail(image) - expected).max() <= 0.5
+
+
+def test_thumbnails_of_deeper_copies_are_the_same():
+    image = np.random.default_rng(0).integers(0, 256, (64, 64), np.uint8)
+    for copy in (image.astype(np.uint16) * 16, image / 255):
+        np.testing.assert_array_equal(thumbnail(copy), thumbnail(image))
+    for wrong in (image[:0], image[None]):
+        with pytest.raises(ValueError, match="2-D"):
+            thumbnail(wrong)

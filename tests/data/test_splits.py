@@ -53,3 +53,18 @@ def test_given_folds():
 
 def test_leaked_groups():
     assert leaked_groups(np.array([7, 7, 3, 3, 5]), np.array([1, 1, 0, 1, 2])).tolist() == [3]
+
+
+@pytest.mark.parametrize(
+    ("split", "groups", "setting", "message"),
+    [
+        (stratified_holdout, "abcd", 20, "between 0 and 1"),
+        (stratified_holdout, [""] * 4, 0.5, "as many groups, not 1"),
+        (stratified_folds, "abcd", 1, "folds must be"),
+        (stratified_folds, "aabb", 3, "as many groups, not 2"),
+        (stratified_folds, "a", 2, "for each scan"),
+    ],
+)
+def test_a_split_that_would_leave_a_part_empty_is_refused(split, groups, setting, message):
+    with pytest.raises(ValueError, match=message):
+        split([0, 1, 0, 1], [*groups], setting)
