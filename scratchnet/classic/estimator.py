@@ -69,7 +69,10 @@ class Classifier(Estimator):
     def score(self, X: ArrayLike, y: ArrayLike) -> float:
         """The share of rows that are predicted correctly."""
         predicted = self.predict(X)
-        return float(np.mean(predicted == _checked_labels(y, len(predicted))))
+        labels = _checked_labels(y, len(predicted))
+        if isinstance(labels[0], str) != isinstance(predicted[0], str):  # no row could ever be right
+            raise ValueError(f"y holds labels like {labels[:1]}, but fit was given ones like {predicted[:1]}")
+        return float(np.mean(predicted == labels))
 
     def _training_set(self, X: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """The checked rows, and each one's index into `classes_`, which this sets."""

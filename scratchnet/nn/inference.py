@@ -50,6 +50,8 @@ def join(batches: list[Any]) -> Any:
     """The outputs of several batches, each a tensor or a tuple of them, as one array or a tuple of them."""
     if isinstance(batches[0], Tensor):
         return np.concatenate([batch.numpy() for batch in batches])
+    if not isinstance(batches[0], tuple | list):
+        raise TypeError(f"a model must return a Tensor or a tuple of them, not a {type(batches[0]).__name__}")
     return tuple(join([*parts]) for parts in zip(*batches, strict=True))
 
 

@@ -70,3 +70,9 @@ def test_other_columns_are_refused():
         KNN().fit(X, y).predict(X[:, :2])
     with pytest.raises(ValueError, match="Standardizer is not fitted"):
         Standardizer().transform(X)
+
+
+def test_numbers_are_not_scored_against_names():
+    X = np.eye(2)
+    with pytest.raises(ValueError, match="labels like"):
+        KNN(k=1).fit(X, [0, 1]).score(X, ["0", "1"])

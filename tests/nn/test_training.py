@@ -246,3 +246,12 @@ def test_the_optimiser_of_an_earlier_model_is_refused():
 def test_one_number_does_not_turn_channels_into_rows():
     with pytest.raises(TypeError, match=r"examples\[\[3\]\]"):
         nn.Examples(IMAGES, IMAGES)[3]
+
+
+def test_predict_names_an_output_that_it_cannot_join():
+    class Named(nn.Module):
+        def forward(self, x):
+            return {"logits": x}
+
+    with pytest.raises(TypeError, match="not a dict"):
+        nn.predict(Named(), IMAGES)
