@@ -54,9 +54,8 @@ def for_each_image(
 
     def part(start: int) -> np.ndarray:
         some = _for_kernels(images[start : start + step], device)
-        if some.dtype.kind == "f" and not (sound := abs(intensity_range(some)).max(axis=1) < LARGEST).all():
-            which = f"image {start + sound.argmin()}" if image.ndim == 3 else "image"
-            raise ValueError(f"{which} holds NaN or infinite pixels, or some beyond ±{LARGEST:g}")
+        if some.dtype.kind == "f":
+            _require_finite(some, start if image.ndim == 3 else None)
         return compute(some, None if masks is None else _for_kernels(masks[start : start + step], device))
 
     if step == len(images):
@@ -68,6 +67,49 @@ def for_each_image(
                 results = empty((len(images), *values.shape[1:]), values.dtype)
             results[start : start + step] = values
     return results
+
+
+def whole_batch(image: Array, device: str | None) -> tuple[Array, bool]:
+    """The checked images (N, H, W), in C order on the device, and whether `image` had no batch axis.
+
+    For kernels that need little scratch memory, and so can take all images at once.
+    """
+    image = _checked_image(image)
+    single = image.ndim == 2
+    images = image[None] if single else image
+    images = images.view(np.uint8) if images.dtype.kind == "b" else images
+    images = _for_kernels(images, device_of(images) if device is None else device)
+    if images.dtype.kind == "f":
+        _require_finite(images, None if single else 0)
+    return images, single
+
+
+def one_at_a_time(
+    compute: Callable[[np.ndarray, np.ndarray | None], Any], image: Array, mask: Array | None = None
+) -> Any:
+    """`compute(image, mask)` of one checked image on the host, or a list of that for each of a batch."""
+    images, single = whole_batch(image, "cpu")
+    masks = [None] * len(images) if mask is None else _checked_mask(mask, images.shape)
+    results = list(map(compute, images, masks))
+    return results[0] if single else results
+
+
+def _require_finite(images: Array, first: int | None) -> None:
+    """`first` is the number of images[0] in the caller's batch, if there is a batch."""
+    if type(images) is not DeviceArray and all_within(images.ravel(), LARGEST):
+        return
+    if not (sound := abs(intensity_range(images)).max(axis=1) < LARGEST).all():
+        which = "image" if first is None else f"image {first + sound.argmin()}"
+        raise ValueError(f"{which} holds NaN or infinite pixels, or some beyond ±{LARGEST:g}")
+
+
+@jit
+def all_within(values: np.ndarray, limit: float) -> bool:
+    """Whether every |value| is below `limit`. That of NaN is not."""
+    within = 0
+    for i in range(len(values)):
+        within += abs(values[i]) < limit
+    return within == len(values)
 
 
 def _plan(images: Array, scratch: int, device: str) -> tuple[int, int]:

@@ -33,6 +33,12 @@ def quantize(images: Array, masks: Array | None, levels: int, value_range: Any) 
                 return images >> (9 - levels.bit_length())
         bounds = np.empty((count, 2))
         bounds[:] = low, high
+    return quantize_within(images, bounds, levels)
+
+
+def quantize_within(images: Array, bounds: np.ndarray, levels: int) -> Array:
+    """`quantize`, with a range (low, high) for each image."""
+    count, device = len(images), device_of(images)
     level = empty(images.shape, np.uint8 if levels <= 256 else np.uint16, device)
     _quantize(images.reshape(count, -1), to_device(bounds, device), levels, level.reshape(count, -1))
     return level

@@ -33,8 +33,8 @@ def window_function(network: Network, columns: int) -> Callable[..., None]:
     It writes `columns` columns on the CPU and one on CUDA. Beyond the image its edges repeat. The columns
     must either touch the left or right edge, or stay a radius away from it.
     """
-    on_cpu = _window_function(network, columns)
-    on_cuda(on_cpu)(_window_function(network, 1))
+    on_cpu, one_column = _window_function(network, columns), _window_function(network, 1)
+    on_cuda(on_cpu)(lambda images, n, top, left, out: one_column(images, n, top, left, out))
     return on_cpu
 
 

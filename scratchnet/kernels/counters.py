@@ -61,7 +61,7 @@ def _generate_band(_context: Any, memory: Any) -> Any:
 
 @primitive(_generate_band)
 def private_band(memory: Any) -> Any:
-    """Room for BAND uint16 sums, for a function with `_nrt=False`. The CPU keeps them in a register instead."""
+    """Room for BAND uint16 sums, in a function with `_nrt=False`. The CPU uses a register instead."""
     return memory
 
 
@@ -88,6 +88,7 @@ def add_and_count(sums: Any, counts: Any, plus: int, minus: int, limit: int) -> 
     return lane_sum(within)
 
 
+# CUDA gets copies of the bodies, without the mark that says they are primitives.
 for _step in (swap_sample, private_band, add_and_count):
     _body = getattr(_step, "py_func", _step)
     on_cuda(_step)(FunctionType(_body.__code__, globals()))

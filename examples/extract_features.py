@@ -1,0 +1,157 @@
+"""Write a CSV of hand-made features, with named columns and one row for each scan.
+
+Each scan is scaled by its own range and resized, as in the pipelines. The sets of columns are:
+
+    glcm    25 of the co-occurrence matrix          } the 77 of the vgg-unet-mfo paper
+    dwt     13 of each of four wavelet sub-bands    }
+    matlab  13 of the matrix and of the pixels      }
+    hog     36 gradient directions, in 2×2 cells    } the 108 of the texture-knn paper
+    lbp     59 local binary patterns                }
+"""
+
+import argparse
+import csv
+import io
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numba
+import numpy as np
+from tqdm import tqdm
+
+import features
+from scratchnet.data import Dataset, InputError, Scan, find_scans, load_dataset, resize, scale_to_bytes
+from scratchnet.data.pictures import SUFFIXES
+from scratchnet.kernels import CudaUnavailableError, announce_compiling, require_device
+from scratchnet.study import console
+from scratchnet.study.outputs import as_text, check_folder, claim_folder, write_files
+
+BATCH_PIXELS = 1 << 22
+
+
+def hog(images: np.ndarray, mask: np.ndarray | None, device: str) -> np.ndarray:
+    """HOG's cells are a grid, so a region is blacked out around, and its box stretched to fill the image."""
+    size = images.shape[1]
+    if mask is not None:
+        boxes = [tuple(slice(k.min(), k.max() + 1) for k in inside.nonzero()) for inside in mask]
+        images = np.stack([resize(image[box], size) for image, box in zip(images * mask, boxes, strict=True)])
+    return features.hog_descriptor(images, cell=size // 2, device=device)
+
+
+SETS: dict[str, tuple[Any, Sequence[str]]] = {
+    "glcm": (partial(features.glcm_features, convention="extended"), features.glcm_feature_names("extended")),
+    "dwt": (features.dwt_features, features.dwt_feature_names()),
+    "matlab": (features.glcm_features, features.glcm_feature_names()),
+    "hog": (hog, [f"{k:02}" for k in range(36)]),
+    "lbp": (features.lbp_histogram, [f"{k:02}" for k in range(59)]),
+}
+
+
+def prepare(scan: Scan, size: int, region: str) -> tuple[np.ndarray, np.ndarray]:
+    """The scan at the working size, and the pixels to describe."""
+    image = scale_to_bytes(scan.image())
+    if region == "slice":
+        return resize(image, size), np.ones((size, size), bool)
+    mask = features.brain_mask(image) if region == "brain" else scan.mask()
+    mask = np.zeros(image.shape, bool) if mask is None else mask
+    return resize(image, size), resize(mask.astype(np.uint8) * 255, size) > 127
+
+
+def describe(scans: list[Scan], options: argparse.Namespace) -> Iterator[tuple[int, list[float]]]:
+    """Each scan's count of pixels, and its features. A region with no pair of pixels to compare has none."""
+    step = max(BATCH_PIXELS // options.size**2, 1)
+    read = partial(prepare, size=options.size, region=options.region)
+    with ThreadPoolExecutor(min(numba.get_num_threads(), 4)) as pool:
+        for start in range(0, len(scans), step):
+            images, masks = map(np.stack, zip(*pool.map(read, scans[start : start + step]), strict=True))
+            usable = (masks[:, 1:-1, 1:-2] & masks[:, 1:-1, 2:-1]).any(axis=(1, 2))
+            inside = None if options.region == "slice" else masks[usable]
+            sets = [SETS[name][0] for name in options.features] if usable.any() else []
+            columns = [compute(images[usable], mask=inside, device=options.device) for compute in sets]
+            rows = iter(np.hstack(columns).tolist() if columns else [])
+            for mask, described in zip(masks, usable, strict=True):
+                yield int(np.count_nonzero(mask)), next(rows) if described else []
+
+
+def write_table(dataset: Dataset, options: argparse.Namespace, file: BinaryIO) -> None:
+    names = [f"{group}_{name}" for group in options.features for name in SETS[group][1]]
+    text = io.TextIOWrapper(file, "utf-8-sig", "backslashreplace", newline="")  # Excel needs that signature
+    table, blank = csv.writer(text), 0
+    table.writerow(["file", "label", "patient", "pixels", *names])
+    rows = zip(dataset.scans, describe(dataset.scans, options), strict=True)
+    for scan, (pixels, values) in tqdm(rows, total=len(dataset), unit=" scans", leave=False, disable=None):
+        table.writerow(
+            [*map(as_text, (scan.file, scan.label, scan.patient)), pixels, *(values or [""] * len(names))]
+        )
+        blank += not values
+    text.detach()
+    print(f"Described {len(dataset) - blank} of {len(dataset)} scans by {len(names)} features.")
+    if blank:
+        print(f"The other {blank} have blank cells: their {options.region} is empty or too small.")
+
+
+def load(data: str) -> Dataset:
+    """A data set with its labels, or else one picture or a folder of loose ones."""
+    path = Path(data).expanduser()
+    beside = [path] if path.is_file() else list(path.iterdir()) if path.is_dir() else []
+    has_index = any(entry.name.lower() == "index.csv" for entry in beside)
+    loose = any(entry.suffix.lower() in SUFFIXES for entry in beside)
+    in_folders = any(entry.is_dir() and not entry.name.startswith((".", "_")) for entry in beside)
+    return find_scans([path]) if loose and not has_index and not in_folders else load_dataset(data)
+
+
+def extract(options: argparse.Namespace) -> None:
+    require_device(options.device)
+    out, name = options.out, "features.csv"
+    run = {"pipeline": "extract_features", **vars(options), "out": None}
+    to_file = out is not None and out.suffix.lower() == ".csv"
+    if to_file and out.exists():
+        raise InputError(f"--out {out}: exists already; choose another name")
+    check_folder(None if to_file else out, run)
+    dataset = load(options.data)
+    if options.region == "mask" and all(scan.mask_source is None for scan in dataset.scans):
+        raise InputError(f"{options.data}: has no masks; name them in the 'mask' column of an index.csv")
+    if dataset.synthetic:
+        print("These scans are synthetic. For real ones, run: scratchnet extract_features --data FOLDER")
+    console.print_skipped(dataset)
+    announce_compiling()
+    folder, name = (out.parent, out.name) if to_file else (claim_folder(out, run), name)
+    folder.mkdir(parents=True, exist_ok=True)
+    write_files(folder, {name: partial(write_table, dataset, options)})
+    print(f"Wrote {folder / name}\nFor study, not diagnosis.")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    add("--data", default="phantoms", metavar="PATH", help="a data set, a folder of pictures, or one picture")
+    add(
+        "--region",
+        choices=("slice", "mask", "brain"),
+        default="slice",
+        help="all of it (default), its mask, or inside the skull",
+    )
+    add("--features", nargs="+", choices=SETS, default=list(SETS), metavar="SET", help="default: all five")
+    add("--size", type=int, default=256, help="pixels a side (default: %(default)s)")
+    add("--device", choices=("cpu", "cuda"), default="cpu")
+    add("--out", type=Path, help="a new .csv file, or a new or empty folder (default: a new one in runs/)")
+    options = parser.parse_args(arguments)
+    if not 16 <= options.size <= 4096:
+        parser.error("--size must be from 16 to 4096")
+    options.features = list(dict.fromkeys(options.features))
+    console.prepare()
+    try:
+        extract(options)
+    except (InputError, OSError, MemoryError, CudaUnavailableError) as error:
+        parser.exit(2, f"error: {error}\n")
+    except KeyboardInterrupt:
+        parser.exit(130, "Interrupted. No table was written.\n")
+
+
+if __name__ == "__main__":
+    main()

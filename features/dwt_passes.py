@@ -1,0 +1,151 @@
+"""The loops of the wavelet transform.
+
+Split a signal into its even and odd samples. Each pair of taps then acts as a 2×2 matrix on whole rows:
+
+    (low[i], high[i]) = Σ_t M_t (even[i + t], odd[i + t])        M_t = | f[2t]  f[2t + 1] |
+    (even[i], odd[i]) = Σ_t M_tᵀ (low[i - t], high[i - t])             | g[2t]  g[2t + 1] |
+
+So one loop, `_mix`, serves both axes and both directions. A row goes through both axes while it is in the
+cache, and no half-transformed image is ever stored.
+"""
+
+from typing import Any
+
+from features.workers import share
+from scratchnet.kernels import Array, jit, kernel, lanes, prange
+from scratchnet.kernels.warp import wait_for_lanes
+
+THREADS_FROM = 1 << 14  # pixels
+
+
+@jit(fuse=True, forceinline=True, _nrt=False)
+def _mix(M: Array, a: Array, b: Array, u: Array, v: Array, add: bool) -> None:
+    """(u, v) = M (a, b), or that is added to them."""
+    p, q, r, s = M[0, 0], M[0, 1], M[1, 0], M[1, 1]
+    if add:
+        for c in lanes(len(u)):
+            x, y = a[c], b[c]
+            u[c], v[c] = u[c] + p * x + q * y, v[c] + r * x + s * y
+    else:
+        for c in lanes(len(u)):
+            x, y = a[c], b[c]
+            u[c], v[c] = p * x + q * y, r * x + s * y
+
+
+@kernel(serial_below=THREADS_FROM)
+def analyse(
+    images: Array,
+    M: Array,
+    rows: Array,
+    columns: Array,
+    lead: int,
+    blank: Array,
+    scratch: Array,
+    bands: Array,
+) -> None:
+    """Fill `bands` (4, N, h, w). `rows` and `columns` give the pixel at each place of the extended image."""
+    for worker in prange(len(scratch)):
+        first, end = share(len(images) * bands.shape[2], worker, len(scratch))
+        _analyse_rows(images, first, end, M, rows, columns, lead, blank, scratch[worker], bands)
+
+
+@jit(_nrt=False)
+def _analyse_rows(
+    images: Array,
+    first: int,
+    end: int,
+    M: Array,
+    rows: Array,
+    columns: Array,
+    lead: int,
+    blank: Array,
+    scratch: Array,
+    bands: Array,
+) -> None:
+    width, even, odd = images.shape[2], scratch[2], scratch[3]
+    for job in range(first, end):
+        n, i = job // bands.shape[2], job % bands.shape[2]
+        for t in range(len(M)):  # down the columns
+            upper, lower = rows[2 * (i + t)], rows[2 * (i + t) + 1]
+            a, b = images[n, upper] if upper >= 0 else blank, images[n, lower] if lower >= 0 else blank
+            _mix(M[t], a, b, scratch[0, lead : lead + width], scratch[1, lead:], t > 0)
+        for half in range(2):  # along the low-pass row, then along the high-pass one
+            line = scratch[half]
+            _extend(line, columns, lead, width)
+            for c in lanes(len(columns) // 2):
+                even[c], odd[c] = line[2 * c], line[2 * c + 1]
+            wait_for_lanes()
+            for t in range(len(M)):
+                _mix(M[t], even[t:], odd[t:], bands[half, n, i], bands[2 + half, n, i], t > 0)
+
+
+@jit(forceinline=True, _nrt=False)
+def _extend(line: Array, sources: Array, lead: int, width: int) -> None:
+    """Fill the margins around line[lead : lead + width]. A negative source stands for zero."""
+    wait_for_lanes()
+    for k in lanes(len(sources) - width):
+        c = k if k < lead else k + width
+        line[c] = line[lead + sources[c]] if sources[c] >= 0 else line.dtype.type(0)
+    wait_for_lanes()
+
+
+@kernel(serial_below=THREADS_FROM)
+def synthesise(
+    images: Array,
+    M: Array,
+    lead: int,
+    columns: Array,
+    scratch: Array,
+    ll: Array,
+    lh: Array,
+    hl: Array,
+    hh: Array,
+) -> None:
+    """Fill `images`. M holds the transposed matrices. `columns` may wrap a band around, by len(M) a side."""
+    for worker in prange(len(scratch)):
+        pairs = (images.shape[1] + lead % 2 + 1) // 2
+        first, end = share(len(images) * pairs, worker, len(scratch))
+        _synthesise_rows(images, first, end, pairs, M, lead, columns, scratch[worker], ll, lh, hl, hh)
+
+
+@jit(_nrt=False)
+def _synthesise_rows(
+    images: Array,
+    first: int,
+    end: int,
+    pairs: int,
+    M: Array,
+    lead: int,
+    columns: Array,
+    scratch: Array,
+    ll: Any,
+    lh: Any,
+    hl: Any,
+    hh: Any,
+) -> None:
+    (_, h, w), T = ll.shape, len(M)
+    length = (images.shape[2] + lead % 2 + 1) // 2
+    even, odd = scratch[4, :length], scratch[5, :length]
+    for job in range(first, end):
+        n, i = job // pairs, job % pairs + lead // 2
+        for t in range(T):  # down the columns: the low and the high half of two rows
+            k = i - t if 0 <= i - t < h else (i - t) % h
+            _mix(M[t], ll[n, k], lh[n, k], scratch[0, T : T + w], scratch[1, T:], t > 0)
+            _mix(M[t], hl[n, k], hh[n, k], scratch[2, T : T + w], scratch[3, T:], t > 0)
+        for r in range(max(2 * i - lead, 0), min(2 * i - lead + 2, images.shape[1])):
+            low, high = scratch[(r + lead) % 2], scratch[2 + (r + lead) % 2]
+            _extend(low, columns, T, w)
+            _extend(high, columns, T, w)
+            for t in range(T):
+                _mix(M[t], low[T + lead // 2 - t :], high[T + lead // 2 - t :], even, odd, t > 0)
+            wait_for_lanes()
+            _interleave(odd if lead % 2 else even, even[1:] if lead % 2 else odd, images[n, r])
+        wait_for_lanes()
+
+
+@jit(forceinline=True, _nrt=False)
+def _interleave(a: Array, b: Array, row: Array) -> None:
+    for c in lanes(len(row) // 2):
+        row[2 * c], row[2 * c + 1] = a[c], b[c]
+    if len(row) % 2:
+        row[len(row) - 1] = a[len(row) // 2]

@@ -1,0 +1,110 @@
+import csv
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from PIL import Image
+
+from features import brain_mask, glcm_dwt_features, glcm_features, lbp_histogram
+from scratchnet.data import make_phantoms, scale_to_bytes
+
+PHANTOMS = make_phantoms(patients=4, slices=1, size=48)  # the third has no tumour
+
+
+def run(example, *arguments):
+    script = Path(__file__).parents[2] / "examples" / f"{example}.py"
+    runpy.run_path(str(script))["main"](list(map(str, arguments)))
+
+
+def refusal(capsys, *arguments):
+    with pytest.raises(SystemExit, match="2"):
+        run(*arguments)
+    return capsys.readouterr().err.splitlines()[-1]
+
+
+def table(path):
+    assert path.read_bytes().startswith(b"\xef\xbb\xbffile,label,patient,pixels,")
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file, strict=True))
+
+
+def numbers(row):
+    return [float(cell) for cell in list(row.values())[4:]]
+
+
+@pytest.fixture
+def data(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    folder, lines = tmp_path / "data", ["image,mask,label,patient"]
+    folder.mkdir()
+    for n, label in enumerate(["gliöma", '"a, b"', "none", "=1+1"]):
+        Image.fromarray(PHANTOMS.images[n]).save(folder / f"{n}.png")
+        Image.fromarray(PHANTOMS.masks[n]).save(folder / f"{n}_mask.png")
+        lines.append(f"{n}.png,{n}_mask.png,{label},p{n}")
+    (folder / "index.csv").write_text("\n".join(lines), encoding="utf-8")
+    return folder
+
+
+def test_a_row_of_named_features_for_each_scan(data, tmp_path):
+    run("extract_features", "--data", data, "--size", 48)
+    (path,) = tmp_path.glob("runs/*/features.csv")
+    rows, image = table(path), scale_to_bytes(PHANTOMS.images[1])
+    assert [row["label"] for row in rows] == ["gliöma", "a, b", "none", "'=1+1"]
+    assert len(rows[1]) == 4 + 77 + 108
+    assert_allclose(numbers(rows[1])[:90], [*glcm_dwt_features(image), *glcm_features(image)])
+    assert float(rows[1]["matlab_mean"]) == pytest.approx(image.mean())
+
+
+def test_inside_masks_with_blank_cells_for_an_empty_one(data, tmp_path, capsys):
+    run("extract_features", "--data", data, "--size", 48, "--region", "mask", "--out", "new/t.csv")
+    rows, image = table(tmp_path / "new/t.csv"), scale_to_bytes(PHANTOMS.images[3])
+    assert "Described 3 of 4" in capsys.readouterr().out
+    assert [int(row["pixels"]) for row in rows] == PHANTOMS.masks.sum(axis=(1, 2)).tolist()
+    assert set(list(rows[2].values())[4:]) == {""}
+    assert_allclose(numbers(rows[3])[:77], glcm_dwt_features(image, mask=PHANTOMS.masks[3]))
+
+
+def test_loose_pictures_and_the_brain(data, tmp_path):
+    (data / "index.csv").unlink()
+    run(
+        "extract_features",
+        "--data",
+        data,
+        "--size",
+        48,
+        "--region",
+        "brain",
+        "--features",
+        "lbp",
+        "--out",
+        "o",
+    )
+    rows, image = table(tmp_path / "o/features.csv"), scale_to_bytes(PHANTOMS.images[0])
+    assert [row["file"] for row in rows] == ["0.png", "1.png", "2.png", "3.png"]
+    assert_allclose(numbers(rows[0]), lbp_histogram(image, mask=brain_mask(image)))
+
+
+def test_bad_input_is_named_and_nothing_is_lost(data, tmp_path, capsys):
+    index = (data / "index.csv").read_bytes()
+    assert "exists already" in refusal(capsys, "extract_features", "--out", data / "index.csv")
+    assert "holds other files" in refusal(capsys, "extract_features", "--out", data)
+    assert "holds other files" in refusal(capsys, "image_gallery", "--out", data)
+    assert "no such folder" in refusal(capsys, "extract_features", "--data", "missing")
+    assert "has no masks" in refusal(capsys, "extract_features", "--data", data / "0.png", "--region", "mask")
+    (data / "3.png").write_text("no picture")
+    assert "3.png: not a" in refusal(capsys, "extract_features", "--data", data, "--out", "t.csv")
+    assert "3.png: not a" in refusal(capsys, "image_gallery", data / "3.png")
+    Image.new("L", (8, 80)).save("thin.png")
+    assert "too small or narrow" in refusal(capsys, "image_gallery", "thin.png")
+    assert (data / "index.csv").read_bytes() == index
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["data", "thin.png"]
+
+
+@pytest.mark.parametrize("blank", [False, True])
+def test_the_gallery(blank, tmp_path):
+    Image.fromarray(PHANTOMS.images[0, :, 3:] * (not blank)).save(tmp_path / "scan.png")
+    run("image_gallery", tmp_path / "scan.png", "--out", tmp_path / "out")
+    picture = np.array(Image.open(tmp_path / "out/gallery.png").convert("RGB"))
+    assert (picture == (255, 0, 0)).all(axis=2).any() == (not blank)  # the outlines

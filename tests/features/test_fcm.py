@@ -1,0 +1,109 @@
+import numpy as np
+import pytest
+import skfuzzy
+from numpy.testing import assert_allclose, assert_array_equal
+
+from features import fuzzy_cmeans, fuzzy_cmeans_rows
+from scratchnet.data import make_phantoms
+from tests.oracles import toolbox as naive
+
+RNG = np.random.default_rng(0)
+PHANTOM = make_phantoms(patients=1, slices=1, size=48)
+SCAN, BRAIN = PHANTOM.images[0], PHANTOM.brains[0]
+CENTRES = np.array([[-4.0, 0, 1], [0, 4, 0], [4, 0, -1]])
+ROWS = CENTRES[np.arange(3000) % 3] + RNG.normal(size=(3000, 3))
+
+
+def test_worked_example():
+    """With centres 0 and 4, the pixel 1 has u = 1 / (1 + (1/3)²) = 0.9, and each pixel on a centre has 1."""
+    found = fuzzy_cmeans(np.array([[0, 1, 4]], np.uint8), 2, start=[0, 4], max_iterations=1)
+    assert_allclose(found.centers, [0.81 / 1.81, 4.01 / 1.01])
+    assert found.labels.tolist() == [[0, 0, 1]]
+
+
+@pytest.mark.parametrize("image", [SCAN, SCAN.astype(np.int16) * 200 - 30000, SCAN + RNG.random(SCAN.shape)])
+def test_an_image_equals_scikit_fuzzy(image):
+    found = fuzzy_cmeans(image, 3, tolerance=1e-10)
+    centres, u, *_ = skfuzzy.cmeans(
+        image.reshape(1, -1) / 1, 3, 2, 1e-9, 500, init=RNG.random((3, image.size))
+    )
+    order = centres[:, 0].argsort()
+    assert_allclose(found.centers, centres[order, 0], rtol=1e-6)
+    assert_allclose(found.memberships, u[order].reshape(3, 48, 48), atol=1e-6)
+    assert_array_equal(found.labels, found.memberships.argmax(axis=0))
+
+
+@pytest.mark.parametrize(("count", "features", "m"), [(40, 2, 2), (300, 3, 1.5), (3000, 3, 3)])
+def test_rows_equal_the_equations(count, features, m):
+    rows, start = ROWS[:count, :features], CENTRES[:, :features] / 2
+    found = fuzzy_cmeans_rows(rows, 3, m, start=start, tolerance=0, max_iterations=4)
+    centres, u = naive.fuzzy_cmeans(rows, start, m, 4)
+    assert found.iterations == 4
+    assert_allclose(found.centers, centres, atol=1e-12)
+    assert_allclose(found.memberships, u, atol=1e-7)
+    assert_array_equal(found.labels, u.argmax(axis=1))
+
+
+def test_every_seed_finds_the_blobs_in_one_order():
+    for seed in range(4):
+        assert_allclose(fuzzy_cmeans_rows(ROWS[:600], 3, seed=seed).centers, CENTRES, atol=0.3)
+
+
+def test_m_near_one_is_k_means():
+    found = fuzzy_cmeans_rows(ROWS[:90] / 100, 3, m=1.0001)
+    assert_array_equal(found.memberships.round(3), np.eye(3)[found.labels])
+    assert_allclose(found.centers, [ROWS[:90][found.labels == j].mean(axis=0) / 100 for j in range(3)])
+
+
+def test_merged_centres_give_a_warning():
+    with pytest.warns(UserWarning, match="centres have merged"):
+        fuzzy_cmeans_rows(RNG.normal(size=(100, 50)), 5)
+
+
+def test_a_mask_equals_its_pixels_alone():
+    found, alone = fuzzy_cmeans(SCAN, mask=BRAIN), fuzzy_cmeans(SCAN[BRAIN][None])
+    assert_array_equal(found.centers, alone.centers)
+    assert_array_equal(found.memberships[:, BRAIN], alone.memberships[:, 0])
+    assert (found.labels[~BRAIN] == -1).all()
+    assert not found.memberships[:, ~BRAIN].any()
+
+
+@pytest.mark.parametrize("mask", [None, BRAIN])
+def test_the_spatial_variant_resists_noise(mask):
+    truth, chance = np.tile(np.arange(48) // 16, (48, 1)), RNG.random((48, 48))
+    noisy = (
+        np.where(chance < 0.1, 255 * (chance < 0.05), RNG.normal(60 + 60 * truth, 20))
+        .clip(0, 255)
+        .astype("u1")
+    )
+    plain, spatial = (fuzzy_cmeans(noisy, 3, mask=mask, spatial=on) for on in (False, True))
+    assert np.mean((plain.labels == truth)[BRAIN]) < 0.85
+    assert np.mean((spatial.labels == truth)[BRAIN]) > 0.97
+    assert_allclose(spatial.memberships.sum(axis=0), 1 if mask is None else mask, atol=1e-6)
+
+
+def test_fewer_values_than_clusters():
+    for image in (np.full((4, 4), 7, np.uint8), np.full((4, 4), 7.0)):
+        found = fuzzy_cmeans(image)
+        assert_allclose(found.centers, 7)
+        assert_allclose(found.memberships, 0.25)
+    two = fuzzy_cmeans(np.array([[0, 0, 9]], np.uint8))
+    assert_allclose(two.centers[two.labels], [[0, 0, 9]], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("function", "data", "arguments", "message"),
+    [
+        (fuzzy_cmeans, SCAN, {"m": 1}, "above 1"),
+        (fuzzy_cmeans, SCAN, {"clusters": 0}, "clusters"),
+        (fuzzy_cmeans, SCAN, {"start": [1, 2]}, "start must be"),
+        (fuzzy_cmeans, SCAN, {"spatial": True, "window": 4}, "odd"),
+        (fuzzy_cmeans, SCAN, {"device": "gpu"}, "device must be"),
+        (fuzzy_cmeans_rows, ROWS.T, {}, "at least as many rows"),
+        (fuzzy_cmeans_rows, ROWS[0], {}, "samples, features"),
+        (fuzzy_cmeans_rows, ROWS * np.nan, {}, "NaN"),
+    ],
+)
+def test_bad_arguments(function, data, arguments, message):
+    with pytest.raises(ValueError, match=message):
+        function(data, **arguments)
