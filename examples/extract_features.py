@@ -12,6 +12,7 @@ Each scan is scaled by its own range and resized, as in the pipelines. The sets 
 import argparse
 import csv
 import io
+import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -145,6 +146,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         parser.error("--size must be from 16 to 4096")
     options.features = list(dict.fromkeys(options.features))
     console.prepare()
+    warnings.filterwarnings("ignore", "all pixels of an image fall into one level")  # as in a tiny region
     try:
         extract(options)
     except (InputError, OSError, MemoryError, CudaUnavailableError) as error:

@@ -10,7 +10,7 @@ from scipy import ndimage
 from features.batch import LARGEST, all_within, one_at_a_time
 from features.fcm_rounds import Settings, memberships_of, settle
 from features.histogram import exact_levels, histogram, look_up
-from features.levels import quantize
+from features.levels import quantize_within
 from features.median import median_filter
 from scratchnet.arguments import positive_number, whole_number
 from scratchnet.kernels import Array, device_of, empty, require_device, to_host
@@ -77,16 +77,18 @@ def fuzzy_cmeans(
 
 
 def _cluster_pixels(pixels: np.ndarray, clusters: int, start: Any, settings: Settings) -> tuple[Any, ...]:
+    low, high = _usual_range(pixels)
     if exact := exact_levels(pixels):
         values, level = exact
         counts = histogram(level, len(values))
     else:
-        level = quantize(pixels[None, None], None, COARSE_BINS, None).ravel()
+        level = quantize_within(pixels[None], np.array([[low, high]]), COARSE_BINS)[0]
         counts = histogram(level, COARSE_BINS)
         values = np.bincount(level, pixels, COARSE_BINS) / np.maximum(counts, 1)  # each bin's mean
     x, w = values[counts > 0].astype(float), counts[counts > 0].astype(float)
-    settings = _in_units_of(x[-1] - x[0], settings)
-    v, rounds = settle(x[None], w, (_spread(x, w, clusters) if start is None else start)[:, None], settings)
+    settings = _in_units_of(high - low, settings)
+    evenly_spread = low + (high - low) * (np.arange(clusters) + 0.5) / clusters
+    v, rounds = settle(x[None], w, (evenly_spread if start is None else start)[:, None], settings)
     v.sort(axis=0)
     if exact:
         u, labels = memberships_of(values[None].astype(float), v, settings)
@@ -95,14 +97,15 @@ def _cluster_pixels(pixels: np.ndarray, clusters: int, start: Any, settings: Set
     v, more = settle(
         x, np.ones(len(pixels)), v, settings._replace(max_iterations=settings.max_iterations - rounds)
     )
+    v.sort(axis=0)
     return v[:, 0], *memberships_of(x, v, settings), rounds + more
 
 
-def _spread(x: np.ndarray, w: np.ndarray, clusters: int) -> np.ndarray:
-    """Evenly from dark to bright. The rarest pixels at each end are passed over: they may be faults."""
-    low, high = x[w.cumsum().searchsorted(w.sum() * np.array([0.001, 0.999]))]
-    low, high = (low, high) if low < high else (x[0], x[-1])
-    return low + (high - low) * (np.arange(clusters) + 0.5) / clusters
+def _usual_range(pixels: np.ndarray) -> tuple[float, float]:
+    """From dark to bright. The rarest pixels at each end are passed over: they may be faults."""
+    sample = np.sort(pixels[:: len(pixels) // 2048 | 1])
+    low, high = sample[len(sample) // 1000], sample[-1 - len(sample) // 1000]
+    return (float(low), float(high)) if low < high else (float(pixels.min()), float(pixels.max()))
 
 
 def _of_each_pixel(u: np.ndarray, labels: np.ndarray, level: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

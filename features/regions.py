@@ -7,6 +7,7 @@ from scipy import ndimage
 
 from features.batch import one_at_a_time
 from features.depth import grey_levels
+from features.levels import default_range
 from scratchnet.arguments import one_of, positive_number, whole_number
 from scratchnet.kernels import Array
 
@@ -22,7 +23,10 @@ def head_box(image: Array, threshold: int = 45) -> Any:
     the outline's bottom row and right column. A batch gives a list.
     """
     whole_number("threshold", threshold, 0, 254)
-    return one_at_a_time(lambda image, _: _box(image, threshold), image)
+    value_range = default_range(image, None)
+    return one_at_a_time(
+        lambda image, _: _box(grey_levels(image[None], 256, value_range)[0], threshold), image
+    )
 
 
 def crop_to_head(image: Array, threshold: int = 45) -> Any:
@@ -33,8 +37,8 @@ def crop_to_head(image: Array, threshold: int = 45) -> Any:
     return pixels[boxes or ...].copy()
 
 
-def _box(image: np.ndarray, threshold: int) -> Box | None:
-    blurred = np.pad(grey_levels(image[None])[0], 2, "reflect").astype(np.uint16)
+def _box(grey: np.ndarray, threshold: int) -> Box | None:
+    blurred = np.pad(grey, 2, "reflect").astype(np.uint16)
     for _ in range(4):  # (1, 1) four times is (1, 4, 6, 4, 1), and the sum over both axes is 256
         blurred = blurred[1:] + blurred[:-1]
         blurred = blurred[:, 1:] + blurred[:, :-1]

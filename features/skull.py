@@ -10,7 +10,7 @@ Lengths are in units of the head's radius, and brightness in units of the brain'
 import numpy as np
 from scipy import ndimage
 
-from features.batch import one_at_a_time
+from features.batch import for_each_image
 from features.histogram import otsu_threshold
 from features.outline import Rays, best_outline
 from features.regions import fill_holes, largest_part
@@ -31,7 +31,7 @@ def brain_mask(image: Array) -> np.ndarray:
     The method is made for axial slices. Where in doubt it keeps too much: below the eyes and in other planes,
     parts of the face and neck.
     """
-    return np.asarray(one_at_a_time(lambda image, _: _brain(image), image))
+    return for_each_image(lambda images, _: np.stack(list(map(_brain, images))), image, None, "cpu")
 
 
 def _brain(image: np.ndarray) -> np.ndarray:

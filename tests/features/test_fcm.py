@@ -82,6 +82,12 @@ def test_the_spatial_variant_resists_noise(mask):
     assert_allclose(spatial.memberships.sum(axis=0), 1 if mask is None else mask, atol=1e-6)
 
 
+def test_a_hot_pixel_takes_one_cluster_and_spoils_no_other():
+    image = SCAN + np.linspace(0, 1, 48)
+    hot = np.where(np.arange(image.size).reshape(48, 48) == 0, 1e7, image)
+    assert_allclose(fuzzy_cmeans(hot, 4).centers, [*fuzzy_cmeans(image, 3).centers, 1e7], rtol=0.01)
+
+
 def test_fewer_values_than_clusters():
     for image in (np.full((4, 4), 7, np.uint8), np.full((4, 4), 7.0)):
         found = fuzzy_cmeans(image)

@@ -54,6 +54,10 @@ def test_the_crop_equals_the_opencv_recipe():
         assert_array_equal(crop_to_head(image), image[opencv_box(image)])
 
 
+def test_a_mask_can_be_cropped_too():
+    assert head_box(BRAIN) == opencv_box(BRAIN * np.uint8(255))
+
+
 def test_a_scan_with_no_head_is_not_cropped():
     images = np.stack([SCAN // 8, SCAN])
     assert head_box(images) == [None, head_box(SCAN)]
