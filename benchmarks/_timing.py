@@ -54,6 +54,7 @@ def race(
     peers: dict[str, Callable[[], Any]],
     agree: Callable[[Any, Any], bool],
     rounds: int = 5,
+    pause: float = PAUSE,
 ) -> float | None:
     """Print and return how many times faster `ours` is than the fastest of `peers`, by medians."""
     if not wanted(label):
@@ -67,7 +68,7 @@ def race(
     times: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(rounds):
         for name, call in calls.items():
-            time.sleep(PAUSE)
+            time.sleep(pause)
             seconds(
                 call
             )  # untimed: threads that have just woken may share a core until the scheduler parts them

@@ -62,4 +62,6 @@ def race_op(
         )
         for name, form in formats.items()
     }
-    return race(label, step(ops, ours, Tensor(upstream)), peers, close(1e-4), rounds=3)
+    return race(
+        label, step(ops, ours, Tensor(upstream)), peers, close(1e-4), rounds=3, pause=0.02
+    )  # OpenMP spins less than BLAS

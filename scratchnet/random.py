@@ -12,6 +12,3 @@ def generator() -> np.random.Generator:
 def manual_seed(seed: int) -> None:
     """Make what follows repeat exactly. NumPy's global generator is left alone."""
     _generator.bit_generator.state = np.random.default_rng(seed).bit_generator.state
-
-
-seed = manual_seed

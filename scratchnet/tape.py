@@ -45,7 +45,8 @@ def backward(root: Node, upstream: Array, retain_graph: bool) -> Iterator[tuple[
     An op is always younger than its inputs. So if the youngest node goes first, every node has heard from
     all its users before its turn, and no sorting or recursion is needed.
     """
-    arrived = {root: upstream if root.parents else copy(upstream)}
+    # A new view each time, since `once` knows dy by identity and the caller may refill its array.
+    arrived = {root: upstream[...] if root.leaf is None else copy(upstream)}
     waiting = [(-root.time, root)]
     while waiting:
         _, node = heapq.heappop(waiting)
@@ -63,10 +64,9 @@ def backward(root: Node, upstream: Array, retain_graph: bool) -> Iterator[tuple[
                 dx = add(arrived[parent], dx)
             else:
                 heapq.heappush(waiting, (-parent.time, parent))
+                # Some ops pass dy on as it is, and a `.grad` must not share its memory with another array.
                 if parent.leaf is not None and may_overlap(dx, dy):
-                    dx = copy(
-                        dx, out=empty_like(parent.leaf.data)
-                    )  # a `.grad` shares its memory with nothing
+                    dx = copy(dx, out=empty_like(parent.leaf.data))
             arrived[parent] = dx
         if node.parents and not retain_graph:
             node.gradients, node.parents = None, []

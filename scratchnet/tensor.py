@@ -39,7 +39,10 @@ class Tensor:
 
     @staticmethod
     def from_op(name: str, data: Array, *inputs: tuple[Tensor | None, Gradient]) -> Tensor:
-        """An op's result. Each input comes with the function that maps dy to its gradient."""
+        """An op's result. Each input comes with the function that maps dy to its gradient.
+
+        A leaf gets a new node at each use, and the shares of those nodes are added up in its `.grad`.
+        """
         result = object.__new__(Tensor)
         result.data = data
         if recording.get():
@@ -139,6 +142,24 @@ class Tensor:
     def __float__(self) -> float:
         return self.item()
 
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec else repr(self)
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Tensor | np.ndarray | np.number | int | float):
+            raise TypeError("a Tensor holds only floats, so compare its values: x.numpy() == ...")
+        return NotImplemented
+
+    __hash__ = object.__hash__
+
+    def _in_place(self, other: Any) -> Any:
+        """`x -= ...` makes a new tensor, which must not silently replace one that is being trained."""
+        if self.requires_grad and not recording.get():
+            raise TypeError("to update a tensor in place, change its array: x.data -= rate * x.grad.data")
+        return NotImplemented  # so Python computes x - ... instead
+
+    __iadd__ = __isub__ = __imul__ = __itruediv__ = _in_place
+
     def __bool__(self) -> bool:
         return bool(self.item())
 
@@ -213,6 +234,8 @@ class Tensor:
 
 
 def _as_floats(data: Any, dtype: np.dtype | None = None) -> Array:
+    if isinstance(data, list | tuple) and any(isinstance(item, Tensor) for item in data):
+        raise TypeError("a list of tensors would lose their history: join them with ops.stack")
     array = data if isinstance(data, DeviceArray) else np.asarray(data)
     if array.dtype.kind not in "biuf":
         raise TypeError(f"a Tensor holds real numbers, not {array.dtype}")

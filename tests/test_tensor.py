@@ -147,3 +147,42 @@ def test_dropout_repeats_with_a_seed_and_is_its_own_gradient():
 def test_bad_input(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_a_refilled_upstream_array_gives_fresh_gradients():
+    x, row = Tensor(np.random.default_rng(0).random((3, 1)), requires_grad=True), np.zeros((3, 1))
+    y, jacobian = ops.batch_norm(x, training=True), []
+    for i in range(3):
+        row[:, 0], x.grad = np.arange(3) == i, None
+        y.backward(row, retain_graph=True)
+        jacobian.append(x.grad.numpy()[:, 0])
+    np.testing.assert_allclose(np.sum(jacobian, axis=0), 0, atol=1e-12)  # the outputs always sum to 0
+    assert np.abs(jacobian).min() > 1e-6
+
+
+def test_small_whole_powers_are_exact():
+    x = Tensor(np.float32([3, 10, 255]))
+    assert [(x**n).numpy().tolist() for n in (1, 3)] == [[3, 10, 255], [27, 1000, 255**3]]
+
+
+def test_a_sum_of_one_element_is_no_view_of_it():
+    x = leaf([1])
+    total = x.sum()
+    x.data += 1
+    assert f"{total:.1f}" == "1.0"
+
+
+def test_habits_that_would_go_wrong_silently_are_refused():
+    x, image = leaf([1, 2]), leaf(np.ones((2, 1, 5, 5)))
+    with pytest.raises(TypeError, match="compare its values"):
+        x == 1  # noqa: B015
+    with pytest.raises(TypeError, match=r"ops\.stack"):
+        x * [x, x]
+    with pytest.raises(TypeError, match=r"x\.data -="), no_grad():
+        x -= 1
+    with pytest.raises(TypeError, match="positional"):
+        ops.max_pool2d(image, 2, 2, 0, 1)  # PyTorch's dilation
+    with pytest.raises(TypeError, match="NoneType"):
+        ops.batch_norm(image, Tensor([0.0]), Tensor([1.0]), training=True, momentum=None)
+    with pytest.raises(TypeError, match="conv2d: expected a Tensor"):
+        ops.conv2d(image, None)

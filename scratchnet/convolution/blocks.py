@@ -79,7 +79,7 @@ def _common_stages(r: int, width: int) -> tuple[Callable[..., None], Callable[..
     @jit(_nrt=False)
     @specialised(r, width)
     def transform_inputs(x: Array, V: Array, block: Array, plan: Plan) -> None:
-        """V = Bᵀ d B."""
+        """V = Bᵀ d B. V lies at the start of the scratch."""
         half = V[plan.half_start :]
         for t in range(len(block)):
             for chunk, c in enumerate(range(0, plan.C, plan.chunk)):
@@ -115,7 +115,7 @@ def _forward(r: int, width: int) -> Kernel:
     @specialised(r, width)
     def forward_share(
         share: Array,
-        V: Array,
+        scratch: Array,
         x: Array,
         y: Array,
         w: Array,
@@ -125,12 +125,16 @@ def _forward(r: int, width: int) -> Kernel:
         plan: Plan,
     ) -> None:
         (start, end, o_start, o_end), C, O = share, plan.C, plan.O
-        room = V[plan.wish_start : plan.U_start].view(np.int64)
-        M, half, planes = V[plan.M_start :], V[plan.half_start :], (plan.V_plane, plan.U_plane, plan.M_plane)
+        room = scratch[plan.wish_start : plan.U_start].view(np.int64)
+        M, half, planes = (
+            scratch[plan.M_start :],
+            scratch[plan.half_start :],
+            (plan.V_plane, plan.U_plane, plan.M_plane),
+        )
         for first in range(start, end, plan.block):
             block, following = tiles[first:end][: plan.block], tiles[first + plan.block : end][: plan.block]
-            U = V[plan.U_start :]
-            transform_inputs(x, V, block, plan)
+            U = scratch[plan.U_start :]
+            transform_inputs(x, scratch, block, plan)
             for o in range(o_start, o_end, width):
                 for chunk, c in enumerate(range(0, C, plan.chunk)):
                     channels = steps[0, : min(plan.chunk, C - c)]
@@ -142,7 +146,7 @@ def _forward(r: int, width: int) -> Kernel:
                     soon_read = following if o + width == o_end else block[:0]
                     soon_written = block if c + plan.chunk >= C else block[:0]
                     wishes = room[: wish_list(room, plan, n, m, width, x, soon_read, c, y, soon_written, o)]
-                    V_chunk = V[chunk * n * n * plan.V_plane :]  # M += V U
+                    V_chunk = scratch[chunk * n * n * plan.V_plane :]  # M += V U
                     multiply_planes(
                         V_chunk, steps[1], len(block), channels, U, M, steps[2], planes, c > 0, wishes
                     )
@@ -163,7 +167,7 @@ def _backward(r: int, width: int) -> Kernel:
     @specialised(r, width)
     def backward_share(
         share: Array,
-        V: Array,
+        scratch: Array,
         x: Array,
         dy: Array,
         dw: Array,
@@ -173,12 +177,20 @@ def _backward(r: int, width: int) -> Kernel:
         plan: Plan,
     ) -> None:
         (start, end, o_start, o_end), C, O = share, plan.C, plan.O
-        room = V[plan.wish_start : plan.U_start].view(np.int64)
-        dM, half, planes = V[plan.M_start :], V[plan.half_start :], (plan.V_plane, plan.M_plane, plan.U_plane)
+        room = scratch[plan.wish_start : plan.U_start].view(np.int64)
+        dM, half, planes = (
+            scratch[plan.M_start :],
+            scratch[plan.half_start :],
+            (plan.V_plane, plan.M_plane, plan.U_plane),
+        )
         for first in range(start, end, plan.block):
             block, following = tiles[first:end][: plan.block], tiles[first + plan.block : end][: plan.block]
-            dU, V_rows, add = V[plan.U_start :], steps[1, : len(block)], plan.resident > 0 and first > start
-            transform_inputs(x, V, block, plan)
+            dU, V_rows, add = (
+                scratch[plan.U_start :],
+                steps[1, : len(block)],
+                plan.resident > 0 and first > start,
+            )
+            transform_inputs(x, scratch, block, plan)
             for o in range(o_start, o_end, width):
                 for t in range(len(block)):  # dM = A dy Aᵀ
                     source, target = output_patch(plan, block, t, o), in_planes(t * width, n, plan.M_plane)
@@ -189,7 +201,7 @@ def _backward(r: int, width: int) -> Kernel:
                     soon_x = following if o + width == o_end else block[:0]
                     soon_dy = next_tiles if c + plan.chunk >= C else block[:0]
                     wishes = room[: wish_list(room, plan, n, m, width, x, soon_x, c, dy, soon_dy, next_o)]
-                    V_chunk = V[chunk * n * n * plan.V_plane :]  # dU += Vᵀ dM
+                    V_chunk = scratch[chunk * n * n * plan.V_plane :]  # dU += Vᵀ dM
                     multiply_planes(
                         V_chunk, steps[0], len(channels), V_rows, dM, dU, steps[2], planes, add, wishes
                     )

@@ -1,6 +1,5 @@
 """How blocks.py cuts one convolution among the threads, and into pieces that fit a core's cache."""
 
-import functools
 import itertools
 from typing import NamedTuple
 
@@ -9,6 +8,7 @@ import numpy as np
 from scratchnet.convolution.geometry import Geometry
 from scratchnet.convolution.transforms import corners, transforms
 from scratchnet.kernels.instructions import LANES
+from scratchnet.kernels.plans import remembered
 from scratchnet.kernels.strides import Shape
 from scratchnet.kernels.tile import PANEL, ROWS
 
@@ -76,7 +76,7 @@ def _share_out(tiles: int, O: int, width: int, threads: int) -> tuple[bool, list
     return by_tiles, [(a, b, 0, O) if by_tiles else (0, tiles, a * width, b * width) for a, b in pieces]
 
 
-@functools.lru_cache(256)
+@remembered
 def make_schedule(x_shape: Shape, O: int, geometry: Geometry, threads: int) -> Schedule:
     m, n = transforms(geometry.kernel[0], LANES)[:2]
     tiles = corners(x_shape[0], geometry.output, m, geometry.dilation[0], "cpu")

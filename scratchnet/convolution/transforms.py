@@ -17,9 +17,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.polynomial.polynomial import polyfromroots, polyvander
 
-from scratchnet.kernels import Array, jit, to_device
+from scratchnet.kernels import Array, jit
 from scratchnet.kernels.compile import specialised
 from scratchnet.kernels.lines import Line, line_product
+from scratchnet.kernels.plans import as_table, remembered
 
 # The last point is infinity. Rounding errors grow with the points' powers, so these stay close to 1.
 SIX_POINTS = (0, 5 / 8, -5 / 8, 3 / 2, -3 / 2)
@@ -108,7 +109,7 @@ def transforms(r: int, width: int) -> Transforms:
     return Transforms(A.shape[1], len(A), *[_sandwich(name, M, r, width) for name, M in named])
 
 
-@functools.lru_cache(256)
+@remembered
 def corners(batch: int, output: tuple[int, int], m: int, dilation: int, device: str) -> Array:
     """The image, top row and left column of each m×m output tile.
 
@@ -116,7 +117,7 @@ def corners(batch: int, output: tuple[int, int], m: int, dilation: int, device: 
     """
     starts = [[i for i in range(size) if i % (m * dilation) < dilation] for size in output]
     grid = np.stack(np.meshgrid(np.arange(batch), *starts, indexing="ij"), axis=-1)
-    return to_device(grid.reshape(-1, 3), device)
+    return as_table(grid.reshape(-1, 3), device)
 
 
 @jit(_nrt=False, forceinline=True)

@@ -30,14 +30,14 @@ def suits(pixels: int, inputs: int, outputs: int, geometry: Geometry) -> bool:
     return square and r in POINTS and min(inputs, outputs) >= 8 and pixels >= 32
 
 
-def _schedule(x: Array) -> ModuleType:
+def _runner(x: Array) -> ModuleType:
     return stages if device_of(x) == "cuda" else blocks
 
 
 def _whole_vectors(x: Array, axes: int = 1) -> Array:
     """x, dense, with channels of zeros added on its last `axes` axes until they fill whole vectors."""
     extra = [
-        (0, -size % _schedule(x).WIDTH if axis >= x.ndim - axes else 0) for axis, size in enumerate(x.shape)
+        (0, -size % _runner(x).WIDTH if axis >= x.ndim - axes else 0) for axis, size in enumerate(x.shape)
     ]
     return contiguous(padded(x, tuple(extra)))
 
@@ -45,7 +45,7 @@ def _whole_vectors(x: Array, axes: int = 1) -> Array:
 def forward(x: Array, w: Array, bias: Array, geometry: Geometry) -> Array:
     O = w.shape[3]
     bias = zeros((O,), x.dtype, device_of(x)) if bias is None else bias
-    y = _schedule(x).forward(_whole_vectors(x), _whole_vectors(w, 2), _whole_vectors(bias), geometry)
+    y = _runner(x).forward(_whole_vectors(x), _whole_vectors(w, 2), _whole_vectors(bias), geometry)
     return contiguous(y[..., :O])
 
 
@@ -58,5 +58,5 @@ def input_gradient(dy: Array, w: Array, bias: Array, geometry: Geometry) -> Arra
 
 
 def weight_gradient(x: Array, dy: Array, geometry: Geometry) -> Array:
-    dw = _schedule(x).weight_gradient(_whole_vectors(x), _whole_vectors(dy), geometry)
+    dw = _runner(x).weight_gradient(_whole_vectors(x), _whole_vectors(dy), geometry)
     return dw[:, :, : x.shape[3], : dy.shape[3]]

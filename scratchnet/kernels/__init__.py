@@ -1,20 +1,20 @@
 """How a Python loop becomes machine code for the CPU or for CUDA. The guide is docs/kernels.md."""
 
 from scratchnet.kernels.cache import announce_compiling
-from scratchnet.kernels.compile import cuda_kernel, jit, kernel, on_cuda, primitive
+from scratchnet.kernels.compile import cuda_kernel, jit, kernel, on_cuda, primitive, specialised
 from scratchnet.kernels.device_array import Array, DeviceArray
 from scratchnet.kernels.gpu import CudaUnavailableError, DeviceMemoryError
 from scratchnet.kernels.loops import atomic_add, cuda, lane_max, lane_sum, lanes, prange
 from scratchnet.kernels.memory import (
     device_of,
     empty,
-    release_memory,
     require_device,
     synchronize,
     to_device,
     to_host,
     zeros,
 )
+from scratchnet.kernels.plans import release_memory
 
 __all__ = [
     "Array",
@@ -37,6 +37,7 @@ __all__ = [
     "primitive",
     "release_memory",
     "require_device",
+    "specialised",
     "synchronize",
     "to_device",
     "to_host",

@@ -71,10 +71,14 @@ def _describe(value: Any, names: list[str], seen: set[int]) -> Iterator[object]:
         yield len(value)
         for item in value:
             yield from _describe(item, names, seen)
+    elif isinstance(value, frozenset):
+        yield sorted(map(repr, value))
+    elif isinstance(value, type):
+        yield repr(value), getattr(value, "_fields", None)
     elif isinstance(value, np.ndarray):
         yield value.dtype.str, value.shape, value.tobytes()
     else:
-        yield repr(value) if isinstance(value, int | float | str | np.generic | type) else type(value)
+        yield repr(value) if isinstance(value, int | float | str | np.generic) else type(value)
 
 
 def _describe_function(function: FunctionType, seen: set[int]) -> Iterator[object]:
@@ -119,6 +123,11 @@ class Entry:
                 os.replace(draft, self.path)
 
 
+def _spell(kind: Any) -> object:
+    """An argument's type. A named tuple's does not print its fields."""
+    return str(kind), getattr(kind, "fields", None)
+
+
 class CpuCache(NullCache):
     """Puts `Entry` behind the two calls that a Numba dispatcher makes on its cache."""
 
@@ -126,7 +135,12 @@ class CpuCache(NullCache):
         self.function = function
 
     def entry(self, signature: Any, codegen: Any) -> Entry:
-        return Entry(self.function, str(signature), codegen.magic_tuple(), numba.config.BOUNDSCHECK)
+        return Entry(
+            self.function,
+            [*map(_spell, getattr(signature, "args", signature))],
+            codegen.magic_tuple(),
+            numba.config.BOUNDSCHECK,
+        )
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()

@@ -59,7 +59,9 @@ class Kernel:
         self.function, self.serial_below = function, serial_below
         self.on_threads = jit(function, parallel=True, **options)
         if serial_below:
-            twin = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
+            twin = FunctionType(
+                function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
+            )
             twin.__qualname__ = function.__qualname__ + "_serial"
             self.on_one_thread = jit(twin, **options)
 

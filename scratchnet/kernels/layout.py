@@ -7,21 +7,7 @@ import numpy as np
 from scratchnet.kernels.device_array import Array
 from scratchnet.kernels.elementwise import elementwise
 from scratchnet.kernels.memory import device_of, empty, to_device, zeros
-from scratchnet.kernels.strides import Shape, empty_in_order, flat, inverse, is_dense, order_of
-
-__all__ = [
-    "arrange",
-    "contiguous",
-    "copy",
-    "empty_like",
-    "flat",
-    "like",
-    "may_overlap",
-    "move",
-    "padded",
-    "reshaped",
-    "zeros_like",
-]
+from scratchnet.kernels.strides import Shape, empty_in_order, inverse, is_dense, order_of
 
 
 @elementwise

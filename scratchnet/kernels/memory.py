@@ -58,7 +58,7 @@ def to_device(array: Array, device: str) -> Array:
 
 
 def to_host(array: Array) -> np.ndarray:
-    """`array` itself if it is a NumPy array; otherwise a copy, once the kernels that write it have run."""
+    """`array` itself if it is a NumPy array; else a copy of the memory it spans, once that is written."""
     if type(array) is not DeviceArray:
         return array
     low, high = np.lib.array_utils.byte_bounds(array.layout)
@@ -73,7 +73,6 @@ def synchronize(device: str) -> None:
         gpu.backend().synchronize()
 
 
-def release_memory() -> None:
-    """Hand back to the system the memory that is kept for reuse, on both devices."""
-    for pool in [host_pool, gpu.backend().pool] if gpu.started() else [host_pool]:
-        pool.release()
+def pools() -> list[Pool]:
+    """Those of the devices in use."""
+    return [host_pool, gpu.backend().pool] if gpu.started() else [host_pool]

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-LEAST_SEGMENT = 1 << 25  # bytes
+LEAST_SEGMENT, MOST_SEGMENT = 1 << 25, 1 << 31  # bytes
 GRAIN = 512  # every array starts at a multiple of this, and at least one grain separates two segments' gaps
 
 
@@ -77,8 +77,8 @@ class Pool:
                 gaps.insert(i, span)
 
     def _grow(self, size: int) -> list[int]:
-        """A new segment, as large as all before it if there is room. Untouched pages cost nothing."""
-        generous = max(size, self.held, LEAST_SEGMENT)
+        """A new segment, as large as all before it up to a limit, so that there are few."""
+        generous = max(size, min(self.held, MOST_SEGMENT), LEAST_SEGMENT)
         self.release()
         try:
             segment = self.allocate(generous + GRAIN)

@@ -5,10 +5,10 @@ group gives its offsets in memory, so element [g, i, j] is x[batch[g] + rows[i] 
 matrix is then two tables swapped, and the sliding windows of a convolution are a matrix without being copied.
 """
 
-import functools
 import math
 from typing import NamedTuple
 
+import numba
 import numpy as np
 
 from scratchnet.kernels import product_cpu, product_cuda
@@ -16,6 +16,7 @@ from scratchnet.kernels.arithmetic import add
 from scratchnet.kernels.device_array import Array
 from scratchnet.kernels.layout import copy
 from scratchnet.kernels.memory import device_of, empty
+from scratchnet.kernels.plans import remembered
 from scratchnet.kernels.reduce import total
 from scratchnet.kernels.strides import Shape, broadcast_to, flat
 from scratchnet.kernels.tables import Matrix
@@ -59,7 +60,10 @@ def contract(
         g = math.prod(a.shape[:batch])
         result = (a.reshape(g, -1, k) @ b.reshape(g, k, -1)).reshape(out.shape)
         return copy(result if bias is None else result + bias, out=out)
-    plan = _plan(a.shape, a.strides, b.shape, b.strides, out.strides, a.itemsize, depth, batch, device)
+    threads = numba.get_num_threads() if device == "cpu" else 0  # a plan is made for so many
+    plan = _plan(
+        a.shape, a.strides, b.shape, b.strides, out.strides, a.itemsize, depth, batch, device, threads
+    )
     if plan.parts > 1:  # a long sum with a small result is cut into parts, so that every thread has work
         result = total(_run(plan, a, b, None, empty((plan.parts, *out.shape), a.dtype, device)), (0,))
         out = result if given is None else copy(result, out=out)
@@ -82,10 +86,10 @@ def _run(plan: Plan, a: Array, b: Array, bias: Array, out: Array) -> Array:
     return out
 
 
-@functools.lru_cache(256)
+@remembered
 def _plan(
     a_shape: Shape, a_strides: Shape, b_shape: Shape, b_strides: Shape, out_strides: Shape,
-    itemsize: int, depth: int, batch: int, device: str,
+    itemsize: int, depth: int, batch: int, device: str, threads: int,
 ) -> Plan:  # fmt: skip
     rows = len(a_shape) - depth - batch
     shape = a_shape[: batch + rows] + b_shape[batch + depth :]

@@ -15,7 +15,7 @@ import numpy as np
 
 from scratchnet.kernels.compile import jit, kernel, on_cuda, specialised
 from scratchnet.kernels.device_array import Array
-from scratchnet.kernels.layout import contiguous
+from scratchnet.kernels.layout import contiguous, copy
 from scratchnet.kernels.loops import lane_max, lane_sum, lanes, prange
 from scratchnet.kernels.memory import device_of, empty, zeros
 from scratchnet.kernels.scalar import INFINITY, ZERO, accumulate, maximum
@@ -80,7 +80,7 @@ class Reduction:
         order, passes, kept, shape = _plan(x.shape, x.strides, axes, keepdims)
         if x.size == 0:
             return zeros(shape, x.dtype, device_of(x))
-        x = contiguous(x.transpose(order))
+        x = contiguous(x.transpose(order) if passes else copy(x).transpose(order))  # never a view of x
         for outer, n, inner in passes:
             x = self._fold(x, outer, n, inner)
         return x.reshape(kept).transpose(inverse(order)).reshape(shape)

@@ -1,13 +1,12 @@
 """Where the elements of a batch of matrices lie in memory."""
 
-import functools
 import math
 from typing import NamedTuple
 
 import numpy as np
 
 from scratchnet.kernels.device_array import Array
-from scratchnet.kernels.memory import to_device
+from scratchnet.kernels.plans import as_table, remembered
 from scratchnet.kernels.strides import Shape, offsets, reach_back
 
 OVERHANG = 16  # at least a CPU tile's rows, and two CUDA slices
@@ -59,7 +58,7 @@ class Matrix(NamedTuple):
         return tuple(table(axes, device) for axes in self)
 
 
-@functools.lru_cache(256)
+@remembered
 def table(axes: Axes, device: str) -> Array:
     """The offset of each element from the lowest.
 
@@ -67,7 +66,7 @@ def table(axes: Axes, device: str) -> Array:
     """
     entries = np.pad(offsets(*axes) + reach_back(*axes), (0, OVERHANG), mode="edge")
     if device == "cpu":
-        return entries
+        return as_table(entries, device)
     if entries.max() >= 2**31:
         raise ValueError("on CUDA, the operands of a product must have fewer than 2³¹ elements")
-    return to_device(entries.astype(np.int32), device)
+    return as_table(entries.astype(np.int32), device)

@@ -5,14 +5,13 @@ two axes become the rows and columns of small tiles, and a table says where each
 A plan depends on shapes and strides alone, so a training step makes each one once.
 """
 
-import functools
 import math
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from scratchnet.kernels.device_array import Array
-from scratchnet.kernels.memory import to_device
+from scratchnet.kernels.plans import as_table, remembered
 from scratchnet.kernels.strides import Shape, broadcast_strides, inverse, offsets, order_of, reach_back
 
 Layout: TypeAlias = tuple[Shape, Shape, int]  # shape, strides, bytes an element
@@ -34,7 +33,7 @@ class Walk(NamedTuple):
     kinds: Shape = ()  # each column step as 0, 1 or ANY_STEP; a loop vectorises if it is compiled for them
 
 
-@functools.lru_cache(2048)
+@remembered
 def plan_walk(out: Layout | None, device: str, *operands: Layout | None) -> Walk:
     """`None` stands for a number among the operands, and for a result that is yet to be made."""
     arrays = [layout for layout in (out, *operands) if layout]
@@ -91,5 +90,5 @@ def _tile(walk: Walk, axes: list[Axis], firsts: list[int], device: str) -> Walk:
         for k, first in enumerate(firsts)
     ]
     sizes = [np.broadcast_to(heights[:, None], grid).ravel(), np.broadcast_to(widths, grid).ravel()]
-    tiles = to_device(np.column_stack(starts + sizes), device)
+    tiles = as_table(np.column_stack(starts + sizes), device)
     return walk._replace(tiles=tiles, row_steps=rows.steps, column_steps=columns.steps, kinds=kinds)

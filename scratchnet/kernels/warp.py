@@ -2,10 +2,8 @@
 
 from typing import Any
 
-import numpy as np
-
 from scratchnet.kernels.compile import jit, on_cuda, primitive
-from scratchnet.kernels.loops import cuda, lane_sum
+from scratchnet.kernels.loops import cuda
 
 
 @jit(inline="always")
@@ -15,8 +13,7 @@ def wait_for_lanes() -> None:
 
 @on_cuda(wait_for_lanes)
 def _wait_for_warp() -> None:
-    cuda.threadfence_block()
-    lane_sum(np.int32(0))  # no thread gets its sum before all have arrived
+    cuda.syncwarp()
 
 
 def _population_count(_context: Any, bits: Any) -> Any:

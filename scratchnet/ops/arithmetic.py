@@ -66,11 +66,13 @@ def can_broadcast(a: tuple[int, ...], b: tuple[int, ...]) -> bool:
 
 
 def add(left: Any, right: Any) -> Tensor:
+    """y = a + b, so da = db = dy."""
     both = Operands("add", left, right)
     return both.result(arithmetic.add(both.a, both.b), lambda dy: dy, lambda dy: dy)
 
 
 def subtract(left: Any, right: Any) -> Tensor:
+    """y = a - b, so da = dy and db = -dy."""
     both = Operands("subtract", left, right)
     return both.result(
         arithmetic.subtract(both.a, both.b), lambda dy: dy, lambda dy: arithmetic.multiply(dy, -1)
@@ -78,6 +80,7 @@ def subtract(left: Any, right: Any) -> Tensor:
 
 
 def multiply(left: Any, right: Any) -> Tensor:
+    """y = a b, so da = dy b and db = dy a."""
     both = Operands("multiply", left, right)
     a, b = both.a, both.b
     return both.result(
@@ -88,6 +91,7 @@ def multiply(left: Any, right: Any) -> Tensor:
 
 
 def negative(x: Tensor) -> Tensor:
+    """y = -x, so dx = -dy."""
     alike("negative", x)
     return Tensor.from_op(
         "negative", arithmetic.multiply(x.data, -1), (x, lambda dy: arithmetic.multiply(dy, -1))
@@ -111,8 +115,8 @@ def power(base: Any, exponent: Any) -> Tensor:
     """y = aᵇ, so da = dy b aᵇ⁻¹ and db = dy y ln a. As in PyTorch, both are 0 where they would be 0·∞."""
     both = Operands("power", base, exponent)
     a, b = both.a, both.b
-    if both.right is None and b == 2:
-        return multiply(base, base)
+    if both.right is None and b in (1, 2, 3, 4):  # exact for whole numbers, and quicker
+        return multiply(base, 1) if b == 1 else functools.reduce(multiply, [base] * int(b))
     y = _power(a, b)
     return both.result(y, lambda dy: _base_gradient(dy, a, b), lambda dy: _exponent_gradient(dy, a, b, y))
 

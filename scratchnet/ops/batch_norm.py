@@ -4,7 +4,8 @@
     dβ = Σ dy        dγ = Σ dy x̂        dx = γ / √(σ² + ε) · (dy - dβ / P - x̂ dγ / P)
 
 The last two terms of dx come from μ and σ², so they vanish when running statistics are used.
-The loops are in channel_sums.py and below.
+The loops see x as a matrix with a column for each channel. For speed, k pixels share a row: read them with
+k = 1. The sums are in channel_sums.py.
 """
 
 from typing import Any
@@ -65,9 +66,11 @@ def batch_norm(
         mean, variance = mean_and_variance(values, C)
         if running_mean is not None and running_var is not None:
             running_mean.data, running_var.data = updated = blank(mean), blank(mean)
-            _move_toward(*updated, *running, mean, variance, number(momentum), number(count / (count - 1)))
+            _move_toward(
+                *updated, *running, mean, variance, number(float(momentum)), number(count / (count - 1))
+            )
     table, y = blank(values, 6, k * C), blank(values)
-    _fill_table(table, mean, variance, gamma, beta, number(eps))
+    _fill_table(table, mean, variance, gamma, beta, number(float(eps)))
     _normalise(y, values, table, relu)
 
     @once

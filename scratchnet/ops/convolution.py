@@ -9,7 +9,7 @@ from scratchnet.convolution import Geometry, choose_method
 from scratchnet.kernels import Array
 from scratchnet.kernels.layout import contiguous
 from scratchnet.kernels.reduce import total
-from scratchnet.ops.checks import check_images, pair, refuse
+from scratchnet.ops.checks import alike, check_images, pair, refuse
 from scratchnet.ops.rows import channels_first, channels_last
 from scratchnet.tape import once
 from scratchnet.tensor import Tensor
@@ -58,6 +58,7 @@ def conv_transpose2d(
     stride: Any = 1,
     padding: Any = 0,
     output_padding: Any = 0,
+    *,
     dilation: Any = 1,
 ) -> Tensor:
     """Each pixel of x (N, C, H, W) stamps w (C, O, kh, kw) onto a larger image: `conv2d` run backward.
@@ -90,6 +91,7 @@ def conv_transpose2d(
 
 
 def _check(op: str, x: Tensor, weight: Tensor, bias: Tensor | None, inputs_on: int) -> None:
+    alike(op, weight)
     check_images(op, x, weight, bias)
     shape = weight.data.shape
     if len(shape) != 4 or 0 in shape or shape[inputs_on] != x.data.shape[1]:

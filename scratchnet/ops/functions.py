@@ -13,6 +13,7 @@ from scratchnet.tensor import Tensor
 
 
 def exp(x: Tensor) -> Tensor:
+    """y = eˣ, so dx = dy y."""
     alike("exp", x)
     y = _exp(x.data)
     return Tensor.from_op("exp", y, (x, lambda dy: multiply(dy, y)))
@@ -24,6 +25,7 @@ def _exp(x: float) -> Any:
 
 
 def log(x: Tensor) -> Tensor:
+    """y = ln x, so dx = dy / x."""
     alike("log", x)
     values = x.data
     return Tensor.from_op("log", _log(values), (x, lambda dy: divide(dy, values)))
@@ -35,6 +37,7 @@ def _log(x: float) -> Any:
 
 
 def sqrt(x: Tensor) -> Tensor:
+    """y = √x, so dx = dy / 2y."""
     alike("sqrt", x)
     y = _sqrt(x.data)
     return Tensor.from_op("sqrt", y, (x, lambda dy: _sqrt_gradient(dy, y)))

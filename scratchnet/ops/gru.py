@@ -38,6 +38,8 @@ def gru(
 
     The weights are W (3H, F) and U (3H, H) and the biases (3H,), with the gates in PyTorch's order r, z, n.
     """
+    for required in h0, weight_ih, weight_hh:
+        alike("gru", required)
     alike("gru", x, h0, weight_ih, weight_hh, bias_ih, bias_hh)
     if x.ndim != 3 or h0.ndim != 2 or x.shape[1] != len(h0) or 0 in x.shape + h0.shape:
         refuse("gru", "the input must be (T, N, F) and the first state (N, H), with no size 0", x, h0)

@@ -38,6 +38,7 @@ def matmul(left: Any, right: Any) -> Tensor:
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """y = x Wᵀ + b, for x (..., in), W (out, in) and b (out,)."""
+    alike("linear", weight)
     alike("linear", x, weight, bias)
     w, shape = weight.data, x.data.shape
     if w.ndim != 2 or shape[-1:] != w.shape[1:] or (bias is not None and bias.data.shape != w.shape[:1]):

@@ -1,11 +1,11 @@
 """Pooling: the maximum or the mean of each window of an image (N, C, H, W)."""
 
-import functools
 from typing import Any
 
 import numpy as np
 
 from scratchnet.kernels import Array, device_of, empty, kernel, lanes, prange
+from scratchnet.kernels.plans import remembered
 from scratchnet.kernels.scalar import INFINITY, ZERO
 from scratchnet.ops import reductions
 from scratchnet.ops.checks import check_images, pair, refuse
@@ -33,7 +33,7 @@ def _windows(op: str, x: Tensor, kernel_size: Any, stride: Any, padding: Any, ce
 
 
 def max_pool2d(
-    x: Tensor, kernel_size: Any, stride: Any = None, padding: Any = 0, ceil_mode: bool = False
+    x: Tensor, kernel_size: Any, stride: Any = None, padding: Any = 0, *, ceil_mode: bool = False
 ) -> Tensor:
     """The largest value of each window, which gets its gradient.
 
@@ -110,13 +110,12 @@ def avg_pool2d(
     rows, columns = _windows("avg_pool2d", x, kernel_size, stride, padding, ceil_mode)
     H, W = x.data.shape[2:]
     rest = count_include_pad, x.dtype, x.device
-    return resample("avg_pool2d", x, _mean_taps(H, *rows, *rest), _mean_taps(W, *columns, *rest))
+    return resample("avg_pool2d", x, _mean_taps(H, rows, *rest), _mean_taps(W, columns, *rest))
 
 
-@functools.lru_cache(256)
-def _mean_taps(
-    n: int, k: int, s: int, p: int, count: int, with_padding: bool, dtype: Any, device: str
-) -> Any:
+@remembered
+def _mean_taps(n: int, windows: Any, with_padding: bool, dtype: Any, device: str) -> Any:
+    k, s, p, count = windows
     targets, places = np.indices((count, k))
     sources = targets * s - p + places
     inside = (sources >= 0) & (sources < n)

@@ -38,6 +38,7 @@ def sum(x: Tensor, axis: Axis = None, keepdims: bool = False) -> Tensor:
 
 
 def mean(x: Tensor, axis: Axis = None, keepdims: bool = False) -> Tensor:
+    """The sum of n terms divided by n, so each gets dy / n."""
     axes, shape = _axes("mean", x, axis), x.shape
     sums = total(x.data, axes, keepdims)
     count = x.data.size // (sums.size or 1)

@@ -5,13 +5,13 @@
 R and C hold a few weights in each row. One kernel applies them, and with their transposes it is the gradient.
 """
 
-import functools
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from scratchnet.kernels import Array, kernel, lanes, prange, to_device
+from scratchnet.kernels import Array, kernel, lanes, prange
+from scratchnet.kernels.plans import as_table, remembered
 from scratchnet.kernels.scalar import HALF, ZERO
 from scratchnet.ops.checks import check_images, pair, refuse
 from scratchnet.ops.rows import blank, channels_first, channels_last
@@ -41,7 +41,7 @@ def both_ways(
             columns[order],
             weights[order].astype(dtype),
         )
-        return Taps(*[to_device(part, device) for part in parts])
+        return Taps(*[as_table(part, device) for part in parts])
 
     return taps(targets, sources, shape[0]), taps(sources, targets, shape[1])
 
@@ -111,7 +111,7 @@ def resize(
     return resample("resize", x, _taps(H, height, steps[0], *rest), _taps(W, width, steps[1], *rest))
 
 
-@functools.lru_cache(256)
+@remembered
 def _taps(old: int, new: int, step: float, mode: str, align_corners: bool, dtype: Any, device: str) -> Any:
     i = np.arange(new)
     if new == old or (

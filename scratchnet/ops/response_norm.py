@@ -31,7 +31,7 @@ def local_response_norm(
     if x.ndim < 2 or operator.index(size) < 1:
         refuse("local_response_norm", f"the input must be (N, C, ...), and size at least 1, not {size}", x)
     rows = rows_along(x.data, 1)
-    values, constants = rows.of(x.data), [x.dtype.type(number) for number in (alpha / size, beta, k)]
+    values, constants = rows.of(x.data), [x.dtype.type(float(number)) for number in (alpha / size, beta, k)]
 
     def run(dy: Array) -> Array:
         out, device = blank(values), device_of(values)

@@ -3,9 +3,12 @@
 import os
 import subprocess
 import sys
+from collections import namedtuple
 from pathlib import Path
 
 import pytest
+
+from scratchnet.kernels.cache import fingerprint
 
 ROOT = Path(__file__).parents[2]
 HELPER = """
@@ -70,3 +73,12 @@ def test_it_works_where_nothing_can_be_written(run, tmp_path):
 
 def test_nothing_is_compiled_with_the_jit_off(run):
     assert run(NUMBA_DISABLE_JIT="1") == (5, 0)
+
+
+def test_the_fingerprint_sees_fields_and_sets():
+    def build(fields):
+        Pair = namedtuple("Pair", fields)
+        return lambda: Pair(1, 2).a
+
+    assert fingerprint(build("a b")) == fingerprint(build("a b")) != fingerprint(build("b a"))
+    assert fingerprint(lambda x: x in {1, 2}) != fingerprint(lambda x: x in {1, 3})

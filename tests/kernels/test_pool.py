@@ -1,8 +1,11 @@
+import weakref
+
 import numpy as np
 import pytest
 
-from scratchnet.kernels import pool
+from scratchnet.kernels import plans, pool, release_memory
 from scratchnet.kernels.pool import Pool, allocate_on_host
+from scratchnet.kernels.tables import Axes, table
 
 BYTE = np.dtype(np.uint8)
 
@@ -41,3 +44,11 @@ def test_when_memory_is_short_it_asks_for_no_more_than_it_needs():
     with pytest.raises(MemoryError):
         memory.empty((20_000,), BYTE)
     assert kept.size <= memory.held < 10_000
+
+
+def test_tables_stay_within_their_budget(monkeypatch):
+    monkeypatch.setattr(plans, "BUDGET", 10_000)
+    made = [weakref.ref(table(Axes((500 + i,), (1,)), "cpu")) for i in range(10)]
+    assert 1 <= sum(kept() is not None for kept in made) <= 2
+    release_memory()
+    assert all(kept() is None for kept in made)

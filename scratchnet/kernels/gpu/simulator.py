@@ -32,6 +32,10 @@ class _ThisThread:
     def __getattr__(self, name: str) -> Any:
         return getattr(cuda, name)
 
+    def syncwarp(self) -> None:
+        """A simulated block that has lanes is one warp."""
+        cuda.syncthreads()
+
     @property
     def shared(self) -> Any:
         return SimpleNamespace(array=_shared_array)
