@@ -91,7 +91,10 @@ def _head(image: np.ndarray) -> np.ndarray:
     cap, top = np.percentile(smooth, [95, 99.9])
     split = max(otsu_threshold(np.minimum(smooth, cap)), 0.12 * top)  # neither fat nor noise may decide it
     air, gap = np.median(smooth[smooth <= split]), max(1, min(image.shape) // 40)
-    solid = fill_holes(ndimage.maximum_filter(smooth > air + 0.6 * (split - air), 2 * gap + 1))
+    bright = smooth > air + 0.6 * (split - air)
+    for lines in (bright[:gap], bright[-gap:], bright.T[:gap], bright.T[-gap:]):
+        lines[lines.mean(axis=1) > 0.9] = False  # a white frame around the picture
+    solid = fill_holes(ndimage.maximum_filter(bright, 2 * gap + 1))
     return largest_part(ndimage.binary_opening(ndimage.minimum_filter(solid, 2 * gap + 1), iterations=gap))
 
 

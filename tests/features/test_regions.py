@@ -93,6 +93,7 @@ def test_the_brain_in_any_unit_place_and_background():
     assert dice(brain_mask(SCAN / 50 - 3), brain_mask(SCAN)) > 0.999
     assert dice(brain_mask(np.pad(SCAN, [(90, 0), (5, 40)])), np.pad(BRAIN, [(90, 0), (5, 40)])) > 0.97
     assert dice(brain_mask(SCAN * head), BRAIN) > 0.97
+    assert dice(brain_mask(np.pad(SCAN, 1, constant_values=255)), np.pad(BRAIN, 1)) > 0.97
 
 
 def test_a_stripped_scan_is_left_as_it_is():
