@@ -9,14 +9,15 @@ import numba
 import numpy as np
 from llvmlite import binding
 
+from scratchnet.kernels.instructions import LANES
+
 PAUSE = 0.15  # seconds between contenders: an idle thread pool spins for a while and would slow the other
+OPENMP_PAUSE = 0.02  # enough for PyTorch, which a long sleep leaves slow for a while
 only = ""
 
 
 def describe_machine() -> str:
-    features = binding.get_host_cpu_features()
-    vectors = next((name for name in ("avx512f", "avx2", "neon") if features.get(name)), "no")
-    return f"{binding.get_host_cpu_name()} CPU, {vectors} vectors, {numba.get_num_threads()} threads"
+    return f"{binding.get_host_cpu_name()} CPU, {32 * LANES}-bit vectors, {numba.get_num_threads()} threads"
 
 
 def wanted(label: str) -> bool:

@@ -7,7 +7,7 @@ import numba
 import numpy as np
 import torch
 
-from benchmarks._timing import close, race, wanted
+from benchmarks._timing import OPENMP_PAUSE, close, race, wanted
 from scratchnet import Tensor, ops
 from scratchnet.kernels.layout import arrange
 from tests.oracles import torch_ops
@@ -62,6 +62,4 @@ def race_op(
         )
         for name, form in formats.items()
     }
-    return race(
-        label, step(ops, ours, Tensor(upstream)), peers, close(1e-4), rounds=3, pause=0.02
-    )  # OpenMP spins less than BLAS
+    return race(label, step(ops, ours, Tensor(upstream)), peers, close(1e-4), pause=OPENMP_PAUSE)

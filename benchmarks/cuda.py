@@ -8,6 +8,7 @@ import torch
 import optim
 from benchmarks import _cuda_features
 from benchmarks._timing import close, race, wanted
+from benchmarks.networks import unet_loss
 from scratchnet import Tensor, models, nn, ops
 from scratchnet.kernels import gpu, synchronize
 from tests.oracles import torch_models, torch_ops
@@ -42,12 +43,6 @@ def products():
             race(label, ours, {"cuBLAS": theirs}, lambda a, b: close(1e-4)(a.numpy(), b.cpu().numpy()))
 
 
-def loss(losses, functions, logits, masks):
-    return losses.binary_cross_entropy_with_logits(logits, masks) + losses.dice_loss(
-        functions.sigmoid(logits), masks
-    )
-
-
 def their_step(ours, widths, x, masks, memory_format):
     model = torch_models.twin_of(ours, torch_models.UNet(widths=widths)).to(
         "cuda", memory_format=memory_format
@@ -59,7 +54,7 @@ def their_step(ours, widths, x, masks, memory_format):
         images, truth = (
             torch.from_numpy(array).to("cuda", memory_format=memory_format) for array in (x, masks)
         )
-        value = loss(torch_ops, torch_ops, model(images), truth)
+        value = unet_loss(torch_ops, torch_ops, model(images), truth)
         value.backward()
         adam.step()
         return value.item()
@@ -73,7 +68,7 @@ def unet_steps(batch, size, widths):
     masks = (x > 0.7).astype(np.float32)
     formats = {"PyTorch": torch.contiguous_format, "PyTorch, channels last": torch.channels_last}
     peers = {name: finished(their_step(model, widths, x, masks, form)) for name, form in formats.items()}
-    adam, our_loss = optim.Adam(model.to("cuda").parameters()), functools.partial(loss, nn, ops)
+    adam, our_loss = optim.Adam(model.to("cuda").parameters()), functools.partial(unet_loss, nn, ops)
     return finished(functools.partial(nn.train_step, model, adam, our_loss, nn.Examples(x, masks))), peers
 
 

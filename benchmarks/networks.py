@@ -1,8 +1,9 @@
-"""Whole networks, losses and optimisers against PyTorch: channels-last, with fused optimisers, in eager mode.
+"""Whole networks, losses and optimisers against PyTorch: in its faster memory format, with fused optimisers.
 
 Each pair starts from the same weights. A training step is forward, loss, backward and the optimiser's update.
 """
 
+import copy
 import functools
 import itertools
 import multiprocessing
@@ -15,10 +16,12 @@ import numpy as np
 
 import optim
 import scratchnet
-from benchmarks._timing import close, race, wanted
+from benchmarks import _timing
+from benchmarks._timing import close, wanted
 from scratchnet import Tensor, models, nn, ops
 
 rng = np.random.default_rng(0)
+race = functools.partial(_timing.race, pause=_timing.OPENMP_PAUSE)
 
 
 def normal(*shape):
@@ -53,7 +56,6 @@ def their_step(model, loss, x, y, optimizer="Adam", **settings):
     import torch
 
     optimiser = getattr(torch.optim, optimizer)(model.parameters(), fused=True, **settings)
-    x, y = in_torch(x), in_torch(y)
 
     def step():
         optimiser.zero_grad()
@@ -63,6 +65,17 @@ def their_step(model, loss, x, y, optimizer="Adam", **settings):
         return value.item()
 
     return step
+
+
+def both_formats(model, loss_of, x, y, **settings):
+    """PyTorch's step with channels last, and with its default memory format."""
+    import torch
+
+    plain = copy.deepcopy(model).to(memory_format=torch.contiguous_format)
+    return {
+        "PyTorch, channels last": their_step(model, loss_of(model), in_torch(x), in_torch(y), **settings),
+        "PyTorch": their_step(plain, loss_of(plain), torch.from_numpy(x), torch.from_numpy(y), **settings),
+    }
 
 
 def vgg16():
@@ -87,29 +100,23 @@ def vgg16():
             race(label, functools.partial(nn.predict, ours, x), peers, close(1e-4))
 
 
-def unet_step(side, batch, size, widths):
-    """Our step or PyTorch's, on the same weights and batch."""
+def unet_steps(side, batch, size, widths):
+    """Our step or PyTorch's, by name, on the same weights and batch."""
     scratchnet.manual_seed(0)
     model, x = models.UNet(widths=widths), np.random.default_rng(0).random((batch, 1, size, size), np.float32)
     masks = (x > 0.7).astype(np.float32)
     if side == "ours":
-        losses, sigmoid, make_step = nn, ops.sigmoid, our_step
-    else:
-        from tests.oracles import torch_ops
+        return {"ours": our_step(model, functools.partial(unet_loss, nn, ops), x, masks)}
+    from tests.oracles import torch_ops
 
-        model, losses, sigmoid, make_step = (
-            twin(model, "UNet", widths=widths),
-            torch_ops,
-            torch_ops.sigmoid,
-            their_step,
-        )
+    loss = functools.partial(unet_loss, torch_ops, torch_ops)
+    return both_formats(twin(model, "UNet", widths=widths), lambda _: loss, x, masks)
 
-    def loss(logits, masks):
-        return losses.binary_cross_entropy_with_logits(logits, masks) + losses.dice_loss(
-            sigmoid(logits), masks
-        )
 
-    return make_step(model, loss, x, masks)
+def unet_loss(losses, functions, logits, masks):
+    return losses.binary_cross_entropy_with_logits(logits, masks) + losses.dice_loss(
+        functions.sigmoid(logits), masks
+    )
 
 
 UNETS = [(16, 128, (16, 32, 64, 128)), (2, 256, (32, 64, 128, 256, 512)), (8, 64, (8, 16, 32))]
@@ -118,8 +125,8 @@ UNETS = [(16, 128, (16, 32, 64, 128)), (2, 256, (32, 64, 128, 256, 512)), (8, 64
 def unet():
     for batch, size, widths in UNETS:
         if wanted(label := f"UNet step, {batch} x {size} x {size}, widths {widths[0]} to {widths[-1]}"):
-            ours, theirs = (unet_step(side, batch, size, widths) for side in ("ours", "PyTorch"))
-            race(label, ours, {"PyTorch": theirs}, close(1e-4))
+            ours, peers = (unet_steps(side, batch, size, widths) for side in ("ours", "PyTorch"))
+            race(label, ours["ours"], peers, close(1e-4))
 
 
 def isolated_cnn():
@@ -129,8 +136,10 @@ def isolated_cnn():
         model, batch = models.IsolatedCNN(22), (normal(32, 3, 227, 227), rng.integers(4, size=32))
         model.head[5].p = 0.0  # the two libraries would drop different units
         sgd = {"optimizer": "SGD", "lr": 1e-3, "momentum": 0.9, "weight_decay": 1e-4}
-        theirs = their_step(twin(model, "IsolatedCNN", dropout=0.0), torch_ops.cross_entropy, *batch, **sgd)
-        race(label, our_step(model, nn.cross_entropy, *batch, **sgd), {"PyTorch": theirs}, close(1e-4))
+        peers = both_formats(
+            twin(model, "IsolatedCNN", dropout=0.0), lambda _: torch_ops.cross_entropy, *batch, **sgd
+        )
+        race(label, our_step(model, nn.cross_entropy, *batch, **sgd), peers, close(1e-4))
 
 
 def capsnet():
@@ -144,8 +153,8 @@ def capsnet():
                 rng.random((batch, 1, sizes["size"], sizes["size"]), np.float32),
                 rng.integers(3, size=batch),
             )
-            peer = their_step(theirs, theirs.loss, *data)
-            race(label, our_step(model, model.loss, *data), {"PyTorch": peer}, close(1e-4))
+            peers = both_formats(theirs, lambda network: network.loss, *data)
+            race(label, our_step(model, model.loss, *data), peers, close(1e-4))
 
 
 def gru():
@@ -159,7 +168,9 @@ def gru():
             theirs = torch_models.twin_of(model, torch.nn.GRU(features, hidden, batch_first=True))
             data = normal(batch, steps, features), normal(batch, hidden)
             ours = our_step(model, lambda states, y: nn.mse_loss(states[1][0], y), *data)
-            peer = their_step(theirs, lambda states, y: torch.nn.functional.mse_loss(states[1][0], y), *data)
+            peer = their_step(
+                theirs, lambda states, y: torch.nn.functional.mse_loss(states[1][0], y), *map(in_torch, data)
+            )
             race(label, ours, {"PyTorch": peer}, close(1e-4))
 
 
@@ -230,8 +241,8 @@ def peak_megabytes(side, unet, steps):
     def peak():
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
 
-    unet_step(side, 1, 32, unet[2])()  # loads all the code
-    start, step, peaks = peak(), unet_step(side, *unet), []
+    next(iter(unet_steps(side, 1, 32, unet[2]).values()))()  # loads all the code
+    start, step, peaks = peak(), next(iter(unet_steps(side, *unet).values())), []
     for count in range(1, max(steps) + 1):
         step()
         peaks += [peak() - start] if count in steps else []

@@ -17,6 +17,8 @@ from scratchnet.kernels.layout import contiguous, copy, padded
 from scratchnet.kernels.product import contract
 from scratchnet.kernels.strides import broadcast_to, view
 
+SMALL = 1 << 13  # elements that are added up in the time that one more product takes to start
+
 
 def forward(x: Array, w: Array, bias: Array, geometry: Geometry) -> Array:
     return contract(_windows(x, *geometry[1:]), w, depth=3, bias=bias)
@@ -48,7 +50,7 @@ def input_gradient(dy: Array, w: Array, bias: Array, geometry: Geometry) -> Arra
         # The windows tile the image, as in a UNet's upsampling, so there is nothing to add up.
         bias = None if bias is None else contiguous(broadcast_to(bias, (kh, kw, C)))
         contract(dy, w_T, bias=bias, out=_windows(dx, *geometry[1:]))
-    elif C < 8:
+    elif C < 8 or len(dy) * rows * columns * kh * kw * C < SMALL * math.prod(geometry.stride):
         copy(0 if bias is None else bias, out=dx)
         _collect(dx, contract(dy, w_T), geometry.stride, geometry.dilation, geometry.padding)
     else:

@@ -33,7 +33,7 @@ def empty(shape: tuple[int, ...], dtype: Any, device: str = "cpu") -> Array:
     if device != "cuda":
         require_device(device)
     layout = gpu.backend().pool.empty(shape, np.dtype(dtype))
-    return DeviceArray(layout, layout.base.span[0])
+    return DeviceArray(layout, layout.base.address)
 
 
 def zeros(shape: tuple[int, ...], dtype: Any, device: str = "cpu") -> Array:

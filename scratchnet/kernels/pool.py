@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 LEAST_SEGMENT, MOST_SEGMENT = 1 << 25, 1 << 31  # bytes
-GRAIN = 512  # every array starts at a multiple of this, and at least one grain separates two segments' gaps
+GRAIN = 512  # every array starts at a multiple of this
+APART = 1 << 48  # byte b of the n-th segment is at place n·APART + b, so that older segments are used first
 
 
 class Segment(NamedTuple):
@@ -26,11 +27,12 @@ class Segment(NamedTuple):
 class Lease:
     """The base object of a pooled array. NumPy drops it with the last view, and the memory goes back."""
 
-    __slots__ = ("__array_interface__", "pool", "span")
+    __slots__ = ("__array_interface__", "address", "pool", "span")
 
-    def __init__(self, span: list[int], pool: "Pool", shape: tuple[int, ...], dtype: np.dtype) -> None:
-        self.span, self.pool = span, pool
-        self.__array_interface__ = {"shape": shape, "typestr": dtype.str, "data": (span[0], False)}
+    def __init__(self, pool: "Pool", span: list[int], shape: tuple[int, ...], dtype: np.dtype) -> None:
+        self.pool, self.span = pool, span
+        self.address = pool.segments[span[0] // APART].address + span[0] % APART
+        self.__array_interface__ = {"shape": shape, "typestr": dtype.str, "data": (self.address, False)}
 
     def __del__(self) -> None:
         self.pool.returned.append(self.span)  # this can run at any moment, so the gaps are left for later
@@ -39,15 +41,15 @@ class Lease:
 class Pool:
     def __init__(self, allocate: Callable[[int], Segment]) -> None:
         self.allocate = allocate
-        self.segments: list[Segment] = []
-        self.gaps: list[list[int]] = []  # [start, end], in order of address
+        self.segments: dict[int, Segment] = {}
+        self.gaps: list[list[int]] = []  # [start, end], in order of place
         self.returned: list[list[int]] = []
         self.lock = threading.RLock()
 
     @property
     def held(self) -> int:
         """Bytes, in use or not."""
-        return sum(segment.size for segment in self.segments)
+        return sum(segment.size for segment in self.segments.values())
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
         size = (math.prod(shape) * dtype.itemsize // GRAIN + 1) * GRAIN
@@ -62,7 +64,7 @@ class Pool:
             gap[0] += size
             if gap[0] == gap[1]:
                 self.gaps.remove(gap)
-        return np.asarray(Lease(span, self, shape, dtype))
+        return np.asarray(Lease(self, span, shape, dtype))
 
     def _merge_returned(self) -> None:
         gaps = self.gaps
@@ -81,21 +83,22 @@ class Pool:
         generous = max(size, min(self.held, MOST_SEGMENT), LEAST_SEGMENT)
         self.release()
         try:
-            segment = self.allocate(generous + GRAIN)
+            segment = self.allocate(generous)
         except MemoryError:
-            segment = self.allocate(size + GRAIN)
-        self.segments.append(segment := segment._replace(size=segment.size - GRAIN))
-        bisect.insort(self.gaps, gap := [segment.address, segment.address + segment.size])
-        return gap
+            segment = self.allocate(size)
+        number = max(self.segments, default=0) + 1
+        self.segments[number] = segment
+        self.gaps.append([number * APART, number * APART + segment.size])
+        return self.gaps[-1]
 
     def release(self) -> None:
         """Free the segments that no array uses."""
         with self.lock:
             self._merge_returned()
-            for i, segment in reversed([*enumerate(self.segments)]):
-                if (whole := [segment.address, segment.address + segment.size]) in self.gaps:
+            for number, segment in list(self.segments.items()):
+                if (whole := [number * APART, number * APART + segment.size]) in self.gaps:
                     self.gaps.remove(whole)
-                    del self.segments[i]
+                    del self.segments[number]
 
 
 def allocate_on_host(size: int) -> Segment:

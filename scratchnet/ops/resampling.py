@@ -74,15 +74,18 @@ def _mix(
         line, strip = divmod(np.int64(job), strips)
         n, i = divmod(line, H)
         for j in range(strip * STRIP, min((strip + 1) * STRIP, W)):
-            for c in lanes(channels):
-                y[n, i, j, c] = ZERO
+            started = False
             for s in range(row_starts[i], row_starts[i + 1]):
                 for t in range(column_starts[j], column_starts[j + 1], 2):  # two taps a pass
                     u = min(t + 1, column_starts[j + 1] - 1)
                     half = R[s] if u > t else HALF * R[s]  # an odd last tap is taken twice
                     a, b, d, first, second = rows[s], columns[t], columns[u], half * C[t], half * C[u]
                     for c in lanes(channels):
-                        y[n, i, j, c] += first * x[n, a, b, c] + second * x[n, a, d, c]
+                        before = y[n, i, j, c] if started else ZERO
+                        y[n, i, j, c] = before + first * x[n, a, b, c] + second * x[n, a, d, c]
+                    started = True
+            for c in lanes(0 if started else channels):
+                y[n, i, j, c] = ZERO
 
 
 def resize(

@@ -51,7 +51,9 @@ def test_the_three_matrices_make_a_correlation(r):
     np.testing.assert_allclose(A.T @ (G @ g * (B_T @ d)), np.correlate(d, g), atol=1e-12)
 
 
-def test_windows_on_seeded_geometries():
+@pytest.mark.parametrize("small", [0, 1 << 30])
+def test_windows_on_seeded_geometries(small, monkeypatch):
+    monkeypatch.setattr(windows, "SMALL", small)  # each way to the input's gradient
     rng = np.random.default_rng(0)
     for _ in range(60):
         kernel, stride, dilation = (tuple(rng.integers(1, most, 2).tolist()) for most in (6, 5, 4))
