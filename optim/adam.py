@@ -3,10 +3,9 @@
 import math
 from collections.abc import Iterable
 
-from scratchnet.tensor import Tensor
-
 from optim.optimizer import Optimizer
 from scratchnet.kernels import Array, kernel, prange
+from scratchnet.tensor import Tensor
 
 
 class Adam(Optimizer):

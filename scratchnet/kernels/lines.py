@@ -65,7 +65,7 @@ def line_product(M: np.ndarray, width: int) -> Callable[..., None]:
 
     @primitive(emit_multiply)
     def multiply(x: Any, source: Line, y: Any, target: Line, z: Any, addend: Line) -> None:
-        """y's line = M · x's line + z's line, if z is not None. Missing pixels read as 0 and are not written."""
+        """y's line = M · x's line (+ z's line). Missing pixels read as 0 and stay unwritten."""
         d = np.zeros((columns, width), np.float32)
         for i, channels in _existing(source, columns, width).items():
             d[i] = x[channels]
