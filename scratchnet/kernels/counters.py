@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 
 from scratchnet.kernels.compile import on_cuda, primitive
-from scratchnet.kernels.instructions import INDEX, address
+from scratchnet.kernels.instructions import address, repeat
 from scratchnet.kernels.loops import lane_sum, lanes
 
 BAND = 32  # counters that `add_and_count` takes at once
@@ -25,16 +25,11 @@ def _vector_at(builder: Any, pointer: Any, element: Any, length: int) -> tuple[A
     return pointer, builder.load(pointer, align=1)
 
 
-def _repeated(builder: Any, scalar: Any, length: int) -> Any:
-    first = builder.insert_element(ir.VectorType(scalar.type, length)(None), scalar, INDEX(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), length)(None))
-
-
 def _generate_swap(_context: Any, counts: Any, start: Any, entering: Any, leaving: Any) -> Any:
     def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
         pointer, values = _vector_at(builder, address(context, builder, counts, *arguments[:2]), BYTE, 256)
         for pixel, change in ((arguments[2], 1), (arguments[3], -1)):
-            above = builder.icmp_unsigned(">", values.type(list(range(256))), _repeated(builder, pixel, 256))
+            above = builder.icmp_unsigned(">", values.type(list(range(256))), repeat(builder, pixel, 256))
             values = builder.select(above, builder.add(values, values.type([change] * 256)), values)
         builder.store(values, pointer, align=1)
 
@@ -72,7 +67,7 @@ def _generate_add(_context: Any, sums: Any, counts: Any, plus: Any, minus: Any, 
             _, terms = _vector_at(builder, address(context, builder, counts, arguments[1], start), BYTE, BAND)
             values = operation(values, builder.zext(terms, values.type))
         builder.store(values, pointer, align=1)
-        within = builder.icmp_unsigned("<=", values, _repeated(builder, arguments[4], BAND))
+        within = builder.icmp_unsigned("<=", values, repeat(builder, arguments[4], BAND))
         return builder.ctpop(builder.bitcast(within, ir.IntType(BAND)))
 
     return types.int32(sums, counts, types.int64, types.int64, types.uint16), emit

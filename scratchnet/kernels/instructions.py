@@ -47,7 +47,7 @@ def constant(number: float, width: int) -> Any:
 
 def repeat(builder: Any, scalar: Any, width: int) -> Any:
     """A vector with `scalar` in every lane."""
-    first = builder.insert_element(vector_type(width)(None), scalar, INDEX(0))
+    first = builder.insert_element(ir.VectorType(scalar.type, width)(None), scalar, INDEX(0))
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), width)(None))
 
 
