@@ -4,6 +4,7 @@ Every stop uses the same few hundred lines, in scratchnet/tensor.py and scratchn
 """
 
 import argparse
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +12,9 @@ import numpy as np
 import optim
 import scratchnet
 from scratchnet import Tensor, gradcheck, models, nn, ops
-from scratchnet.data import Augment, InputError, make_phantoms
-from scratchnet.kernels import CudaUnavailableError, announce_compiling, require_device
+from scratchnet.data import Augment, make_phantoms
+from scratchnet.kernels import announce_compiling, require_device
+from scratchnet.study import run_command
 from scratchnet.study.outputs import claim_folder
 
 
@@ -136,12 +138,8 @@ def main() -> None:
     options = parser.parse_args()
     if options.epochs < 1 or not 16 <= options.size <= 1024 or options.seed < 0:
         parser.error("--epochs must be at least 1, --size from 16 to 1024, and --seed at least 0")
-    try:
-        require_device(options.device)
-        out = claim_folder(options.out, {"pipeline": "autodiff_tour", **vars(options), "out": None})
-    except (CudaUnavailableError, InputError) as error:
-        parser.error(str(error))
-
+    require_device(options.device)
+    out = claim_folder(options.out, {"pipeline": "autodiff_tour", **vars(options), "out": None})
     announce_compiling()
     scratchnet.manual_seed(options.seed)
     one_gradient()
@@ -153,4 +151,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(run_command(main))

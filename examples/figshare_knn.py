@@ -27,7 +27,7 @@ import numpy as np
 from features import glcm_features, hog_descriptor, lbp_histogram
 from scratchnet.classic import KNN, Standardizer
 from scratchnet.kernels import Array, to_device
-from scratchnet.study import Paper, Pipeline, Settings, Training, main
+from scratchnet.study import Answers, Paper, Pipeline, Settings, Training, main
 
 
 def one_block_hog(images: Array) -> np.ndarray:
@@ -83,8 +83,8 @@ class TextureKNN(Pipeline):
     def fit(self, training: Training) -> Self:
         return self.load_state_dict({"features": training.inputs, "labels": training.labels})
 
-    def predict(self, inputs: np.ndarray) -> np.ndarray:
-        return self.knn.predict_proba(self.standardizer.transform(inputs))
+    def predict(self, inputs: np.ndarray) -> Answers:
+        return Answers(self.knn.predict_proba(self.standardizer.transform(inputs)))
 
     def state_dict(self) -> dict[str, np.ndarray]:
         return self.state

@@ -8,7 +8,8 @@ import numpy as np
 
 from scratchnet.data import Dataset, Groups
 from scratchnet.study.metrics import summarise
-from scratchnet.study.pipeline import Pipeline, Training
+from scratchnet.study.pipeline import Pipeline
+from scratchnet.study.training import Training
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ def cross_validate(
     for k in to_run:
         train, test = fold != k, fold == k
         pipeline = new_pipeline().fit(Training(inputs[train], labels[train], groups[train]))
-        probabilities[test] = pipeline.predict(inputs[test])
+        probabilities[test] = pipeline.predict(inputs[test]).probabilities
         accuracy = np.mean(probabilities[test].argmax(axis=1) == labels[test])
         print(f"  fold {k}: {accuracy:.1%} of {test.sum()} scans right, after training on {train.sum()}")
     tested = np.flatnonzero(np.isin(fold, to_run))

@@ -62,7 +62,7 @@ class Model:
         if not scans:
             raise InputError("there are no scans to label")
         described = describe_scans(self.pipeline, scans, progress)
-        probabilities = self.pipeline.predict(described.inputs)
+        probabilities = self.pipeline.predict(described.inputs).probabilities
         labels = np.array(self.classes)[probabilities.argmax(axis=1)]
         seen = np.isin(described.fingerprints(), self.fingerprints)
         return Prediction(labels, probabilities, self.classes, [scan.file for scan in scans], seen)
@@ -152,6 +152,8 @@ def _try_out(model: Model) -> None:
     size = model.pipeline.settings["size"]
     if not 0 < size <= MAX_SIZE or not isinstance(model.trained_on["synthetic"], bool):
         raise ValueError("its header holds impossible values")
-    probabilities = model.pipeline.predict(model.pipeline.describe(np.zeros((1, size, size), np.uint8)))
+    probabilities = model.pipeline.predict(
+        model.pipeline.describe(np.zeros((1, size, size), np.uint8))
+    ).probabilities
     if probabilities.shape != (1, len(model.classes)) or not np.isfinite(probabilities).all():
         raise ValueError("its arrays do not match its classes")

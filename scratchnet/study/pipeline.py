@@ -2,10 +2,14 @@
 
 import argparse
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
+
+from scratchnet.study.exhibits import Exhibit
+from scratchnet.study.training import State, Training
 
 Settings = dict[str, Any]  # values that JSON can hold; "size" is the side that scans are resized to
 
@@ -22,12 +26,24 @@ class Paper:
 
 
 @dataclass(frozen=True)
-class Training:
-    """All that a pipeline may learn from. It holds no test scan."""
+class Answers:
+    """What a pipeline says of n scans."""
 
-    inputs: np.ndarray  # rows of `Pipeline.describe`
-    labels: np.ndarray  # class indices, in which every class occurs
-    groups: np.ndarray  # to keep whole in any inner split
+    probabilities: np.ndarray  # (n, classes); (n, 0) if it was trained without labels
+    masks: np.ndarray | None = None  # (n, h, w) over the whole scan: bool, or the probability of tumour
+    notes: Sequence[str] | None = None  # what went amiss with each, such as "no head found"; mostly ""
+    stages: Mapping[str, np.ndarray] = field(default_factory=dict)  # probabilities of parts: "CNN alone"
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One variant's answers, at its place in the table of --compare."""
+
+    row: str
+    column: str
+    answers: Answers
+    facts: Mapping[str, float] = field(default_factory=dict)  # such as "features"; averaged over the folds
+    published: float | None = None  # the paper's accuracy
 
 
 class Pipeline(ABC):
@@ -35,6 +51,9 @@ class Pipeline(ABC):
 
     name: ClassVar[str]  # the example's file name, by which a saved model finds it again
     presets: ClassVar[dict[str, Settings]]  # for "quick", "full" and "paper"
+    trains_network: ClassVar[bool] = False  # then fold 1 is the default, and the model is the first fold's
+    learns_from_masks: ClassVar[bool] = False  # then it needs them, or --segmenter, and may go without labels
+    segmenter_settings: ClassVar[tuple[str, ...]] = ("size",)  # those that --segmenter and --init bring along
 
     def __init__(self, settings: Settings, device: str = "cpu") -> None:
         self.settings = settings
@@ -50,18 +69,34 @@ class Pipeline(ABC):
 
     @abstractmethod
     def describe(self, images: np.ndarray) -> np.ndarray:
-        """A row for each of (n, size, size) uint8 scans. It learns nothing, so it runs once for all folds."""
+        """A row for each of (n, size, size) uint8 scans. It learns nothing, so it runs once for all folds.
+
+        A row may have any shape, or be a record of a structured array.
+        """
 
     @abstractmethod
-    def fit(self, training: Training) -> Self: ...
+    def fit(self, training: Training) -> Self:
+        """Learn from `training` alone. `manual_seed(training.seed)` has just been called."""
 
     @abstractmethod
-    def predict(self, inputs: np.ndarray) -> np.ndarray:
-        """(n, classes) probabilities for rows of `describe`."""
+    def predict(self, inputs: np.ndarray) -> Answers:
+        """For rows of `describe`. No scan's answer may depend on the others."""
 
     @abstractmethod
-    def state_dict(self) -> dict[str, np.ndarray]:
+    def state_dict(self) -> State:
         """What `fit` learnt. Saved models hold these arrays, so a name keeps its meaning for good."""
 
     @abstractmethod
-    def load_state_dict(self, state: dict[str, np.ndarray]) -> Self: ...
+    def load_state_dict(self, state: State) -> Self: ...
+
+    def compare(self, training: Training, inputs: np.ndarray) -> Iterable[Cell]:
+        """For --compare, after `fit`: variants that learn from `training`, and their answers for `inputs`."""
+        return ()
+
+    def exhibits(self, inputs: np.ndarray) -> Iterable[Exhibit]:
+        """For the report, after `fit` and any `compare`: the method at work on a few test scans."""
+        return ()
+
+    def seconds_to_fit(self, sample: Training, scans: int) -> float:
+        """For --preset paper: about how long `fit` takes on that many scans, from a trial on a few."""
+        return 0.0

@@ -1,0 +1,85 @@
+"""All that a pipeline may learn from, and where it keeps its progress."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from scratchnet.data import stratified_holdout
+from scratchnet.random import manual_seed
+from scratchnet.study.outputs import write_files
+
+if TYPE_CHECKING:
+    from scratchnet.study.pipeline import Pipeline
+
+State = dict[str, np.ndarray]
+Map = Callable[..., Iterator[Any]]
+
+
+@dataclass(frozen=True)
+class Training:
+    """The training scans of one fold. It holds no test scan. `training[rows]` picks some of them."""
+
+    inputs: np.ndarray  # rows of `Pipeline.describe`
+    labels: np.ndarray  # class indices, in which every class occurs; all 0 if `classes` is empty
+    groups: np.ndarray  # to keep whole in any inner split
+    masks: np.ndarray | None = None  # (n, size, size) bool, for a pipeline that `learns_from_masks`
+    classes: tuple[str, ...] = ()  # empty for data with masks and no labels
+    seed: int = 0
+    map: Map = (
+        map  # as the builtin, but it may run its function in other processes: for a search's candidates
+    )
+    folder: Path | None = None  # for checkpoints
+    segmenter: "Pipeline | None" = None  # from --segmenter: use its segmenter as it is; `masks` is then None
+    init: "Pipeline | None" = None  # from --init: start from its segmenter's weights
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    def __getitem__(self, rows: Any) -> Self:
+        masks = None if self.masks is None else self.masks[rows]
+        return replace(
+            self, inputs=self.inputs[rows], labels=self.labels[rows], groups=self.groups[rows], masks=masks
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A job that is sent to a worker does its work there, and sends no jobs of its own."""
+        return vars(self) | {"map": map}
+
+    def held_out(self, share: float) -> np.ndarray:
+        """(n,) bool: about `share` of every class, in whole groups, to choose settings on."""
+        return stratified_holdout(self.labels, self.groups, share, self.seed) == 1
+
+    def checkpoint(self, name: str) -> Path | None:
+        """The file to give `nn.fit`, so that an interrupted run goes on from its last epoch."""
+        return self.folder and self.folder / f"{name}.npz"
+
+    def stage(self, name: str, compute: Callable[[], State]) -> State:
+        """The arrays that `compute` returns. They are kept, so a resumed run does not compute them again.
+
+        The seed is set before and after, so a stage that is skipped changes nothing in those that follow.
+        """
+        path = self.checkpoint(f"{name}.done")
+        if path and path.exists():
+            with np.load(path) as kept:
+                state = dict(kept)
+        else:
+            manual_seed(self.seed)
+            state = compute()
+            if path:
+                arrays: dict[str, Any] = state
+                write_files(path.parent, {path.name: lambda file: np.savez(file, **arrays)})
+        manual_seed(self.seed)
+        return state
+
+
+def join_states(**parts: State) -> State:
+    """Several state dicts as one: `join_states(cnn={"bias": b})` is `{"cnn/bias": b}`."""
+    return {f"{part}/{name}": array for part, state in parts.items() for name, array in state.items()}
+
+
+def part_of(state: State, part: str) -> State:
+    """One of the state dicts that `join_states` joined."""
+    return {name.removeprefix(f"{part}/"): state[name] for name in state if name.startswith(f"{part}/")}
