@@ -2,15 +2,21 @@
 
 from scratchnet.data.augment import Augment
 from scratchnet.data.dataset import Dataset, Scan
+from scratchnet.data.duplicates import shared_images
 from scratchnet.data.errors import InputError
+from scratchnet.data.export import mask_files
 from scratchnet.data.groups import Groups, find_groups
 from scratchnet.data.layouts import find_scans, load_dataset
+from scratchnet.data.names import MODALITIES
 from scratchnet.data.phantoms import Phantoms, make_phantoms
 from scratchnet.data.pictures import read_image, read_mask
 from scratchnet.data.prepare import resize, scale_to_bytes, thumbnail
 from scratchnet.data.splits import given_folds, leaked_groups, stratified_folds, stratified_holdout
+from scratchnet.data.targets import TARGETS
 
 __all__ = [
+    "MODALITIES",
+    "TARGETS",
     "Augment",
     "Dataset",
     "Groups",
@@ -23,10 +29,12 @@ __all__ = [
     "leaked_groups",
     "load_dataset",
     "make_phantoms",
+    "mask_files",
     "read_image",
     "read_mask",
     "resize",
     "scale_to_bytes",
+    "shared_images",
     "stratified_folds",
     "stratified_holdout",
     "thumbnail",

@@ -1,11 +1,16 @@
 """A data set is a list of scans. Pixels stay on disk until they are asked for."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from scratchnet.data.errors import InputError
 from scratchnet.data.pictures import read_image, read_mask
+from scratchnet.data.volume import Volume
+
+# A path, the pixels themselves, a function that reads them, or the volume that they are a slice of.
+Source = str | np.ndarray | Callable[[], np.ndarray] | Volume
 
 
 @dataclass(frozen=True, eq=False)
@@ -13,22 +18,42 @@ class Scan:
     """One slice. What is not known of it is left empty."""
 
     file: str  # relative to the data set's folder, with forward slashes
-    source: str | np.ndarray  # a path, or the pixels themselves
+    source: Source
     label: str = ""
     patient: str = ""
     fold: str = ""  # as the data set gives it: a fold's name, "train" or "test"
-    mask_source: str | np.ndarray | None = None
+    mask_source: Source | None = None
+    slice: int | None = None  # in a volume, from 0 at the lowest
+    spacing: tuple[float, ...] | None = None  # millimetres between rows, and between columns
+    shows_tumour: bool | None = None  # where its mask has been read already
+    row: str = ""  # the table and line that list it, for messages
+
+    @property
+    def has_mask(self) -> bool:
+        return self.mask_source is not None
 
     def image(self) -> np.ndarray:
-        return read_image(self.source) if isinstance(self.source, str) else self.source
+        if isinstance(self.source, Volume):
+            return self.source.image(self.slice or 0)
+        return _pixels(self.source, read_image)
 
     def mask(self) -> np.ndarray | None:
-        if not isinstance(self.mask_source, str):
-            return self.mask_source
-        mask, shape = read_mask(self.mask_source), self.image().shape
-        if mask.shape != shape:
-            raise InputError(f"{self.mask_source}: the mask is {mask.shape}, but {self.file} is {shape}")
+        """True at the tumour, and of the image's size."""
+        if self.mask_source is None:
+            return None
+        if isinstance(self.mask_source, Volume):  # whose header was held against the image's
+            return self.mask_source.mask(self.slice or 0)
+        mask = _pixels(self.mask_source, read_mask)
+        if isinstance(self.mask_source, str) and mask.shape != (shape := self.image().shape):
+            where = f"{self.row}: " if self.row else ""
+            raise InputError(
+                f"{where}{self.mask_source}: the mask is {mask.shape}, but {self.file} is {shape}"
+            )
         return mask
+
+
+def _pixels(source: str | np.ndarray | Callable[[], np.ndarray], read: Callable) -> np.ndarray:
+    return read(source) if isinstance(source, str) else source() if callable(source) else source
 
 
 @dataclass(frozen=True)
@@ -37,21 +62,28 @@ class Dataset:
     scans: list[Scan] = field(repr=False)
     skipped: list[str] = field(default_factory=list, repr=False)  # files and folders that hold no scan of it
     synthetic: bool = False
+    modality: str = ""  # the MRI sequence that was read, where the files tell
 
     def __len__(self) -> int:
         return len(self.scans)
 
     @property
     def classes(self) -> list[str]:
-        return sorted({scan.label for scan in self.scans})
+        """Empty if the scans have no labels."""
+        return sorted({scan.label for scan in self.scans} - {""})
 
     @property
     def labels(self) -> np.ndarray:
-        """Each scan's class, as an index into `classes`."""
+        """Each scan's class, as an index into `classes`; 0 where it has none."""
         index = {name: k for k, name in enumerate(self.classes)}
-        return np.array([index[scan.label] for scan in self.scans])
+        return np.array([index.get(scan.label, 0) for scan in self.scans])
 
     @property
     def patients(self) -> np.ndarray:
         """Each scan's patient id, or "" where it has none."""
         return np.array([scan.patient for scan in self.scans])
+
+    @property
+    def has_masks(self) -> bool:
+        """Whether any scan has one."""
+        return any(scan.has_mask for scan in self.scans)

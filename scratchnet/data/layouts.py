@@ -12,9 +12,24 @@ from scratchnet.data.files import IMAGE_FOLDERS, among_masks, is_scan, on_unread
 from scratchnet.data.index import Row, read_index
 from scratchnet.data.names import PARTS, is_missing, meaning, one_spelling, plain
 from scratchnet.data.phantoms import make_phantoms
+from scratchnet.data.targets import spread_over_patients, with_label, with_presence
 
 
-def load_dataset(data: str | os.PathLike[str]) -> Dataset:
+def load_dataset(
+    data: str | os.PathLike[str],
+    *,
+    modality: str = "flair",
+    target: str | None = "label",
+    slices_per_patient: int | None = None,
+) -> Dataset:
+    dataset = _load(data)
+    scans = {"label": with_label, "presence": with_presence, None: list}[target](dataset.scans)
+    if slices_per_patient is not None:
+        scans = spread_over_patients(scans, slices_per_patient)
+    return replace(dataset, scans=scans)
+
+
+def _load(data: str | os.PathLike[str]) -> Dataset:
     """The labelled scans in a folder, in a CSV table, or in the built-in "phantoms". Reads no pixels."""
     if data == "phantoms":
         return _phantoms()
@@ -43,7 +58,7 @@ def load_dataset(data: str | os.PathLike[str]) -> Dataset:
     )
 
 
-def find_scans(paths: Iterable[str | os.PathLike[str]]) -> Dataset:
+def find_scans(paths: Iterable[str | os.PathLike[str]], *, modality: str = "flair") -> Dataset:
     """Unlabelled scans: the files named, and the pictures at any depth in the folders named, but no masks."""
     scans, skipped = [], []
     for path in (Path(path).expanduser() for path in paths):
@@ -128,7 +143,8 @@ def _from_index(index: Path, files: list[str]) -> list[Scan]:
     rows = read_index(index)
     if not rows:
         raise InputError(f"{index}: lists no scans")
-    if "label" not in next(iter(rows.values())):
+    has_labels = "label" in next(iter(rows.values()))
+    if not has_labels and "mask" not in next(iter(rows.values())):
         raise InputError(f"{index}: has no 'label' column")
     has_ids = not all(is_missing(row.get("patient", "")) for row in rows.values())
     root, exact, by_plain_name = index.parent, set(files), {plain(file): file for file in files}
@@ -144,10 +160,10 @@ def _from_index(index: Path, files: list[str]) -> list[Scan]:
         source, mask = _join(root, file), _join(root, find(row["mask"])) if row.get("mask") else None
         if file not in exact and not os.path.isfile(source):
             raise InputError(f"{index}, line {line}: found no image file '{row['image']}'")
-        for column in ("label", "patient") if has_ids else ("label",):
+        for column in ["label"] * has_labels + ["patient"] * has_ids:
             if is_missing(row[column]):
                 raise InputError(f"{index}, line {line}: the {column} is missing ('{row[column]}')")
-        scan = Scan(file, source, row["label"], row["patient"] if has_ids else "", _fold(row), mask)
+        scan = Scan(file, source, row.get("label", ""), row["patient"] if has_ids else "", _fold(row), mask)
         first_line, first = scans.setdefault(file, (line, scan))  # a repeated row counts once
         if first is not scan and _facts(first) != _facts(scan):
             raise InputError(f"{index}, line {line}: says other things of {file} than line {first_line}")

@@ -11,6 +11,7 @@ PARTS = {
     for word in ("train", "training", "val", "valid", "validation", "test", "testing")
     for ending in ("", *(gap + noun for gap in ("", " ", "_", "-") for noun in ("set", "data", "images")))
 }
+MODALITIES = ("flair", "t1", "t1ce", "t2")
 
 
 def plain(name: str) -> str:
@@ -34,3 +35,9 @@ def one_spelling(names: Sequence[str]) -> list[str]:
     commonest = {meaning(name): name for name, _ in reversed(counts.most_common())}
     spelling = {name: commonest[meaning(name)] for name in counts}
     return [spelling[name] for name in names]
+
+
+def split_suffix(file: str) -> tuple[str, str]:
+    """A path's stem, and its extension in lower case. `.nii.gz` is one extension, and `.001` is none."""
+    found = re.search(r"(?<=[^/])\.(nii\.gz|[a-z][a-z0-9]{0,3})$", file, re.IGNORECASE)
+    return (file[: found.start()], found[0].lower()) if found else (file, "")

@@ -7,7 +7,7 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.cluster import AgglomerativeClustering
 from sklearn.metrics import adjusted_rand_score
 
-from scratchnet.data import find_groups, groups, make_phantoms, thumbnail
+from scratchnet.data import duplicates, find_groups, groups, make_phantoms, thumbnail
 
 MADE = make_phantoms(patients=50, slices=3, size=64)
 THUMBNAILS = np.stack([thumbnail(image) for image in MADE.images])
@@ -42,7 +42,7 @@ def test_the_sorted_search_finds_what_comparing_all_pairs_does(seed):
     vectors = originals + rng.uniform(0, 4, (200, 1)) * rng.standard_normal(originals.shape)
     vectors -= vectors.mean(axis=1, keepdims=True)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    count, expected = connected_components(vectors @ vectors.T >= groups.DUPLICATE)
+    count, expected = connected_components(vectors @ vectors.T >= duplicates.DUPLICATE)
     assert 20 < count < 200
     assert adjusted_rand_score(expected, groups.find_duplicates(vectors.astype(np.float32))) == 1
 

@@ -1,0 +1,79 @@
+"""Predicted masks as files that lie over their inputs: a PNG for a picture, a NIfTI file for a volume."""
+
+import gzip
+import itertools
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import BinaryIO
+
+import numpy as np
+from PIL import Image
+
+from scratchnet.data.dataset import Scan
+from scratchnet.data.names import plain, split_suffix
+from scratchnet.data.volume import Volume
+
+
+def mask_files(scans: Sequence[Scan], masks: Sequence[np.ndarray]) -> dict[str, Callable[[BinaryIO], None]]:
+    """Each file's relative name and its writer. Only a writer asks for `masks[i]`, the mask of `scans[i]`."""
+    inputs: dict[object, list[int]] = {}
+    for row, scan in enumerate(scans):
+        inputs.setdefault(row if scan.slice is None else scan.source, []).append(row)
+    names = _names([scans[rows[0]] for rows in inputs.values()])
+    return {
+        name: partial(_write, scans, masks, rows) for name, rows in zip(names, inputs.values(), strict=True)
+    }
+
+
+def _names(scans: list[Scan]) -> list[str]:
+    """Each input's path with a new extension. Where names would meet, the old one stays, then a number."""
+    paths = [_inside(scan.file) for scan in scans]
+    endings = [".png" if scan.slice is None else ".nii.gz" for scan in scans]
+    stems = [split_suffix(path)[0] for path in paths]
+    uses = Counter(plain(stem + ending) for stem, ending in zip(stems, endings, strict=True))
+    taken = {plain(path[: slash.start()]) for path in paths for slash in re.finditer("/", path)}  # folders
+    numbers, names = itertools.count(2), []
+    for path, stem, ending in zip(paths, stems, endings, strict=True):
+        stem = stem if uses[plain(stem + ending)] == 1 else path
+        name = stem + ending
+        while plain(name) in taken:
+            name = f"{stem}_{next(numbers)}{ending}"
+        taken.add(plain(name))
+        names.append(name)
+    return names
+
+
+def _inside(file: str) -> str:
+    """A path without its root, its drive and any `..`"""
+    parts = (part.replace(":", "") for part in re.split(r"[/\\]", file))
+    return "/".join(part for part in parts if part.strip(". ")) or "scan"
+
+
+def _write(scans: Sequence[Scan], masks: Sequence[np.ndarray], rows: list[int], file: BinaryIO) -> None:
+    volume = scans[rows[0]].source
+    if not isinstance(volume, Volume):
+        return _write_png(masks[rows[0]], file)
+    view = np.zeros(volume.shape, np.uint8)
+    for row in rows:
+        view[scans[row].slice or 0] = masks[row]
+    stored = volume.to_stored(view)
+    if scans[rows[0]].slice is None:  # a DICOM file on its own
+        return _write_png(stored[:, :, 0].T, file)
+    return _write_nifti(stored, volume.affine, file)
+
+
+def _write_png(mask: np.ndarray, file: BinaryIO) -> None:
+    Image.fromarray(np.where(mask, np.uint8(255), np.uint8(0))).save(file, "PNG")
+
+
+def _write_nifti(mask: np.ndarray, affine: np.ndarray, file: BinaryIO) -> None:
+    """The header is a new one, so nothing but the grid comes from the input's."""
+    import nibabel
+
+    image = nibabel.Nifti1Image(mask, affine)
+    image.set_qform(affine, "scanner")
+    image.set_sform(affine, "scanner")
+    image.header.set_xyzt_units("mm")
+    file.write(gzip.compress(image.to_bytes(), compresslevel=6, mtime=0))

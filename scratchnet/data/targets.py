@@ -1,0 +1,83 @@
+"""What is to be learnt, and from which slices.
+
+label       the tumour's type or grade. A slice without the tumour cannot tell it, and is left out.
+presence    whether a slice shows tumour, by its mask.
+"""
+
+import itertools
+import os
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+from scratchnet.data.dataset import Scan
+from scratchnet.data.errors import InputError
+from scratchnet.data.pictures import read_mask
+from scratchnet.data.volume import Volume
+
+TARGETS = ("label", "presence")
+PRESENCE = ("no_tumour", "tumour")
+PICTURES_PER_TASK = 64
+
+
+def with_label(scans: list[Scan]) -> list[Scan]:
+    """Leave out the empty slices of patients who have tumour, and the unlabelled if others have labels."""
+    scans = [scan for scan in scans if scan.label] or scans
+    shown = _show_tumour(scans)
+    ill = {(s.patient, s.label) for s, tumour in zip(scans, shown, strict=True) if tumour}
+    ill.discard(("", ""))  # without ids a class stands in for its patients, but here there is neither
+    return [
+        scan
+        for scan, tumour in zip(scans, shown, strict=True)
+        if tumour or not scan.has_mask or (scan.patient, scan.label) not in ill
+    ]
+
+
+def with_presence(scans: list[Scan]) -> list[Scan]:
+    if bare := next((scan for scan in scans if not scan.has_mask), None):
+        raise InputError(f"--target presence needs a mask for every scan, but {bare.file} has none")
+    shown = _show_tumour(scans)
+    return [replace(scan, label=PRESENCE[tumour]) for scan, tumour in zip(scans, shown, strict=True)]
+
+
+def spread_over_patients(scans: list[Scan], most: int) -> list[Scan]:
+    """Cut each patient's slices into `most` equal runs, and keep the middle slice of each."""
+    rows = defaultdict(list)
+    for row, scan in enumerate(scans):
+        rows[scan.patient].append(row)
+    kept = set(rows.pop("", []))
+    if not rows:
+        raise InputError("--slices-per-patient needs patient ids, and these scans have none")
+    for own in rows.values():
+        runs = min(most, len(own))
+        kept.update(own[(2 * run + 1) * len(own) // (2 * runs)] for run in range(runs))
+    return [scans[row] for row in sorted(kept)]
+
+
+def _show_tumour(scans: list[Scan]) -> list[bool]:
+    """Whether each scan's mask marks anything. A thread takes one volume, or a run of pictures."""
+
+    def task(row: int) -> object:
+        mask = scans[row].mask_source
+        return mask if isinstance(mask, Volume) else row // PICTURES_PER_TASK
+
+    tasks = [[scans[row] for row in rows] for _, rows in itertools.groupby(range(len(scans)), task)]
+    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 4))
+    try:
+        return list(itertools.chain.from_iterable(pool.map(_read_masks, tasks)))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _read_masks(scans: list[Scan]) -> list[bool]:
+    if isinstance(volume := scans[0].mask_source, Volume):
+        marked = volume.voxels().any(axis=(1, 2)).tolist()
+        return [marked[scan.slice or 0] for scan in scans]
+    return [_marks_anything(scan) for scan in scans]
+
+
+def _marks_anything(scan: Scan) -> bool:
+    if scan.shows_tumour is not None:
+        return scan.shows_tumour
+    mask = read_mask(scan.mask_source) if isinstance(scan.mask_source, str) else scan.mask()
+    return mask is not None and bool(mask.any())
