@@ -1,8 +1,8 @@
 """What the gradient optimisers share: the loop over parameters, their state, and clipping."""
 
 import math
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,6 +19,7 @@ class Optimizer:
     """A subclass names the arrays that it keeps for each parameter, and writes `update`."""
 
     slots: tuple[str, ...] = ()
+    lr_scales: Sequence[float] = ()  # one for each parameter, once `scale_lr` has been called
 
     def __init__(
         self, parameters: Iterable[Tensor], lr: float, weight_decay: float, max_grad_norm: float | None
@@ -34,6 +35,21 @@ class Optimizer:
         self.steps = [0] * len(self.parameters)
         self.state: list[list[Array]] = [[] for _ in self.parameters]  # filled at a parameter's first step
         self._views: dict[int, tuple[Any, ...]] = {}
+
+    def scale_lr(self, parameters: Iterable[Tensor], factor: float) -> Self:
+        """Let these parameters move at `factor` times the rate: pretrained layers want smaller steps."""
+        self.require_below(math.inf, factor=factor)
+        chosen = {id(parameter) for parameter in parameters}
+        if not chosen <= {id(parameter) for parameter in self.parameters}:
+            raise ValueError(f"scale_lr: this {type(self).__name__} does not hold all of those parameters")
+        self.lr_scales = [
+            factor if id(parameter) in chosen else self._lr_scale(index)
+            for index, parameter in enumerate(self.parameters)
+        ]
+        return self
+
+    def _lr_scale(self, index: int) -> float:
+        return self.lr_scales[index] if self.lr_scales else 1.0
 
     def update(self, w: Array, g: Array, state: list[Array], lr: float, t: int) -> None:
         """Take step t, counted from 1, in place. Weights, gradient and state are flat arrays."""
@@ -60,7 +76,8 @@ class Optimizer:
                 self._views[index] = self._lay_out(index)
             w, order, weights, state = self._views[index]
             self.steps[index] += 1
-            self.update(weights, contiguous(g.transpose(order)).ravel(), state, lr, self.steps[index])
+            gradient = contiguous(g.transpose(order)).ravel()
+            self.update(weights, gradient, state, lr * self._lr_scale(index), self.steps[index])
 
     def _lay_out(self, index: int) -> tuple[Any, ...]:
         """A parameter's array, its memory order, and flat views of it and of its state in that order.

@@ -1,0 +1,127 @@
+"""Harris hawks optimisation (Heidari, Mirjalili, Faris, Aljarah, Mafarja and Chen 2019)."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from optim.search import Callback, Cost, Search, SearchResult, Seed
+from scratchnet.kernels import jit
+
+BETA = 1.5  # the Lévy flight's exponent
+SIGMA = (
+    math.gamma(1 + BETA)
+    * math.sin(math.pi * BETA / 2)
+    / (math.gamma((1 + BETA) / 2) * BETA * 2 ** ((BETA - 1) / 2))
+) ** (1 / BETA)
+
+
+def harris_hawks(
+    cost: Cost,
+    lower: ArrayLike,
+    upper: ArrayLike,
+    population: int = 30,
+    iterations: int | None = None,
+    seed: Seed = 0,
+    *,
+    budget: int | None = None,
+    start: ArrayLike | None = None,
+    callback: Callback | None = None,
+) -> SearchResult:
+    """Minimise `cost` with hawks that close in on the best point so far, the rabbit b, as it tires.
+
+    In iteration t = 0..T-1 the hawks x move one after another. Each draws the rabbit's energy
+    E = 2 (1 - t/T) U(-1, 1), its jump J = 2 (1 - U(0, 1)), and uniform numbers q, r1 and r2.
+    m is the flock's mean, and x_k a random hawk.
+
+        |E| >= 1        q < 0.5    perch by a hawk   x_k - r1 |x_k - 2 r2 x|
+                        q >= 0.5   perch at random   (b - m) - r1 (lower + r2 (upper - lower))
+        0.5 <= |E| < 1  q >= 0.5   soft besiege      (b - x) - E |J b - x|
+                        q < 0.5    soft dive         Y = b - E |J b - x|
+        |E| < 0.5       q >= 0.5   hard besiege      b - E |b - x|
+                        q < 0.5    hard dive         Y = b - E |J b - m|
+
+    A diving hawk takes Y if that is better than x, else Z = Y + a Lévy flight if that is, else it stays.
+    As in the authors' code, Y and Z are scored one by one and unclipped, so `cost` may be asked about a point
+    outside the bounds; the result never is one. Dives count as evaluations, so under a `budget`, t/T is the
+    share of it that is spent.
+
+    b - x and b - m are steps, but are used as positions: that throws hawks at the origin, wherever the
+    optimum lies. The arguments are described in `optim.search`.
+    """
+    search = Search(cost, lower, upper, population, iterations, seed, budget, start, callback)
+    hawks = search.positions
+    for t, costs in search.generations():
+        rabbit = search.best  # a dive that beats it takes its place in the next iteration
+        energy = 2 * (1 - max(t / search.iterations, (search.evaluations - population) / search.budget))
+        draws = search.rng.random((population, 6))
+        total, Y = hawks.sum(axis=0), np.empty((1, len(rabbit)))
+        i = -1
+        while (i := hunt(hawks, i + 1, total, rabbit, energy, draws, search.lower, search.upper, Y[0])) >= 0:
+            if (landing := dive(search, Y, costs[i])) is not None:
+                total += landing - hawks[i]
+                hawks[i] = landing
+    return search.result()
+
+
+@jit
+def hunt(
+    X: np.ndarray,
+    first: int,
+    total: np.ndarray,
+    b: np.ndarray,
+    energy: float,
+    draws: np.ndarray,
+    lower: np.ndarray,
+    upper: np.ndarray,
+    Y: np.ndarray,
+) -> int:
+    """Move the hawks X in place from `first` on, and keep `total` their sum, until one dives.
+
+    Returns that hawk, with its aim in Y, or -1 when all have moved. A row of `draws` holds uniform numbers
+    for E, J, q, k, r1 and r2.
+    """
+    N = len(X)
+    for i in range(first, N):
+        E, J, q = energy * (2 * draws[i, 0] - 1), 2 * (1 - draws[i, 1]), draws[i, 2]
+        k, r1, r2 = int(N * draws[i, 3]), draws[i, 4], draws[i, 5]
+        for j in range(len(b)):
+            x, m = X[i, j], total[j] / N
+            if abs(E) >= 1 and q < 0.5:
+                Y[j] = X[k, j] - r1 * abs(X[k, j] - 2 * r2 * x)
+            elif abs(E) >= 1:
+                Y[j] = (b[j] - m) - r1 * (lower[j] + r2 * (upper[j] - lower[j]))
+            elif q < 0.5:
+                Y[j] = b[j] - E * abs(J * b[j] - (x if abs(E) >= 0.5 else m))
+            elif abs(E) >= 0.5:
+                Y[j] = (b[j] - x) - E * abs(J * b[j] - x)
+            else:
+                Y[j] = b[j] - E * abs(b[j] - x)
+        if abs(E) < 1 and q < 0.5:
+            return i
+        for j in range(len(b)):
+            total[j] += Y[j] - X[i, j]
+            X[i, j] = Y[j]
+    return -1
+
+
+def dive(search: Search, Y: np.ndarray, to_beat: float) -> np.ndarray | None:
+    """Y or Z, whichever first costs less than `to_beat`. None if neither does, or the budget runs out."""
+    if search.evaluations < search.budget and search.score(Y)[0] < to_beat:
+        return Y[0]
+    if search.evaluations < search.budget:
+        d = Y.shape[1]
+        add_levy_flight(Y[0], search.rng.random(d), search.rng.standard_normal((2, d)))
+        if search.score(Y)[0] < to_beat:
+            return Y[0]
+    return None
+
+
+@jit
+def add_levy_flight(Y: np.ndarray, S: np.ndarray, normal: np.ndarray) -> None:
+    """Z = Y + S σ u / |v|^(1/β), in place, for uniform S and the two rows u and v of `normal`.
+
+    This follows the authors' code. Their text takes uniform u and v, and a hundredth of the step.
+    """
+    for j in range(len(Y)):
+        Y[j] += S[j] * SIGMA * normal[0, j] / abs(normal[1, j]) ** (1 / BETA)

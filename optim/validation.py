@@ -1,0 +1,56 @@
+"""The error of a classifier on groups that it did not train on: the cost that selection and tuning lower."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from scratchnet.arguments import whole_number
+from scratchnet.classic.estimator import checked_rows
+from scratchnet.data import InputError, stratified_folds
+
+Map = Callable[..., Iterable[Any]]  # the builtin `map`, or a pool's
+
+
+def labelled_rows(X: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """X as finite rows, and y with a label for each, of two classes or more."""
+    rows, labels = checked_rows(X), np.asarray(y)
+    if labels.shape != (len(rows),):
+        raise ValueError(
+            f"y must hold one label for each of the {len(rows)} rows; its shape is {labels.shape}"
+        )
+    if (labels != labels).any():
+        raise ValueError("y holds NaN: every row needs a label")
+    if (labels == labels[0]).all():
+        raise ValueError(f"y holds one class, {labels[0]}; two or more are needed")
+    return rows, labels
+
+
+def inner_folds(labels: np.ndarray, groups: ArrayLike | None, folds: int, seed: int) -> np.ndarray:
+    """A fold for each row, with no group parted. Fewer groups than `folds` get a fold each."""
+    if np.shape(groups) != labels.shape:  # type: ignore[arg-type]
+        raise ValueError(
+            f"groups must name the patient of each of the {len(labels)} rows;"
+            f" if no two rows belong together, give range({len(labels)})"
+        )
+    folds = min(whole_number("folds", folds, 2), len(np.unique(np.asarray(groups))))
+    fold = stratified_folds(labels, np.asarray(groups), max(folds, 2), seed)
+    if any(len(np.unique(labels[fold != k])) < 2 for k in np.unique(fold)):
+        raise InputError(
+            "too few groups to validate on: a fold would leave fewer than two classes to train on"
+        )
+    return fold
+
+
+def validation_error(
+    new_classifier: Callable[[], Any], X: np.ndarray, y: np.ndarray, fold: np.ndarray
+) -> float:
+    """The share of rows that are labelled wrongly, each by a classifier fitted on the other folds."""
+    wrong = 0
+    for k in np.unique(fold):
+        train, test = fold != k, fold == k
+        classifier = new_classifier()
+        classifier.fit(X[train], y[train])
+        wrong += np.count_nonzero(classifier.predict(X[test]) != y[test])
+    return float(wrong / len(y))
