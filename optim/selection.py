@@ -6,19 +6,19 @@ The box is centred so that an optimiser's pull toward the origin favours neither
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from optim.methods import Method, search_method
+from optim.search import Cost
 from optim.validation import Map, inner_folds, labelled_rows, validation_error
-from scratchnet.arguments import one_of
+from scratchnet.arguments import one_of, whole_number
 from scratchnet.classic import KNN, Standardizer
 
-MaskCost = Callable[[np.ndarray], np.ndarray]  # (n, features) bool -> (n,)
-BUDGETS = {"distance": 15_000, "wrapper": 300}
-POPULATIONS = {"distance": 30, "wrapper": 10}
+BLOCK = 16  # features to a search, under the distance objective
 SIZE_WEIGHT = 0.01
 
 
@@ -53,25 +53,25 @@ def select_features(
                     `classifier()`, by default 5-NN on standardised features, over `folds` folds that keep
                     the `groups` whole. Each generation's new subsets are scored through `map`.
 
-    The first candidate keeps every feature, so the result never costs more than that.
+    The first candidate keeps every feature, so the result never costs more than that. The default `budget`
+    is 300 candidates for the wrapper, and 300 for each feature under the distance objective.
     """
     rows, labels = labelled_rows(X, y)
-    search = search_method(method)
-    if one_of("objective", objective, BUDGETS) == "distance":
-        cost = _distance_cost(class_distances(rows, labels), keep)
-    else:
-        cost = _wrapper_cost(
-            classifier or _FiveNeighbours, rows, labels, inner_folds(labels, groups, folds, seed), map
-        )
-    found = search(
-        lambda positions: cost(positions > 0),
-        -1,
-        1,
-        POPULATIONS[objective] if population is None else population,
-        seed=seed,
-        budget=BUDGETS[objective] if budget is None else budget,
-        start=np.full(rows.shape[1], 0.5),
+    wrapper = one_of("objective", objective, ("distance", "wrapper")) == "wrapper"
+    if budget is None:
+        budget = 300 if wrapper else 300 * rows.shape[1]
+    if population is None:
+        population = 10 if wrapper else 30
+    budget, population = whole_number("budget", budget, 1), whole_number("population", population, 1)
+    search = partial(
+        search_method(method), lower=-1, upper=1, population=population, seed=np.random.default_rng(seed)
     )
+    if not wrapper:
+        return _by_distance(class_distances(rows, labels), keep, search, budget)
+    cost = _wrapper_cost(
+        classifier or _FiveNeighbours, rows, labels, inner_folds(labels, groups, folds, seed), map
+    )
+    found = search(cost, budget=budget, start=np.full(rows.shape[1], 0.5))
     return Selection(found.position > 0, found.cost, found.history, found.evaluations)
 
 
@@ -83,23 +83,44 @@ def class_distances(X: ArrayLike, y: ArrayLike) -> np.ndarray:
     return 2 * means.var(axis=0, ddof=1)  # equals the mean of (a - b)² over pairs
 
 
-def _distance_cost(distances: np.ndarray, keep: float) -> MaskCost:
+def _by_distance(distances: np.ndarray, keep: float, search: Method, budget: int) -> Selection:
+    """The cost is a sum over features, so each block of them gets a search, and a part of the budget.
+
+    One search over a thousand coordinates hardly gets past its start.
+    """
     if not 0 < keep <= 1:
         raise ValueError(f"keep must be a share above 0 and at most 1, not {keep}")
     price = np.quantile(distances, 1 - keep) - distances
-    return lambda masks: np.where(masks.any(axis=1), np.einsum("ij,j->i", masks, price), math.inf)
+    blocks = min(math.ceil(len(price) / BLOCK), budget)
+    mask, histories, evaluations = np.ones(len(price), bool), [], 0
+    for k, block in enumerate(np.array_split(np.arange(len(price)), blocks)):
+        mask[block] = False
+        cost = partial(_block_cost, price[block], price[mask].sum(), mask.any())
+        found = search(cost, budget=(budget + k) // blocks, start=np.full(len(block), 0.05))
+        mask[block] = found.position > 0
+        histories.append(found.history)
+        evaluations += found.evaluations
+    history = np.minimum.accumulate(np.concatenate(histories))  # rounding must not make it rise
+    return Selection(mask, float(history[-1]), history, evaluations)
+
+
+def _block_cost(price: np.ndarray, elsewhere: float, may_be_empty: bool, positions: np.ndarray) -> np.ndarray:
+    masks = positions > 0
+    costs = elsewhere + (masks * price).sum(axis=1)
+    return costs if may_be_empty else np.where(masks.any(axis=1), costs, math.inf)
 
 
 def _wrapper_cost(
     classifier: Callable[[], Any], X: np.ndarray, y: np.ndarray, fold: np.ndarray, map: Map
-) -> MaskCost:
+) -> Cost:
     known = {bytes(X.shape[1]): math.inf}  # costs by mask, at first only that of keeping nothing
 
     def score(mask: np.ndarray) -> float:
         error = validation_error(classifier, X[:, mask], y, fold)
         return (1 - SIZE_WEIGHT) * error + SIZE_WEIGHT * mask.mean()
 
-    def cost(masks: np.ndarray) -> np.ndarray:
+    def cost(positions: np.ndarray) -> np.ndarray:
+        masks = positions > 0
         if new := {mask.tobytes(): mask for mask in masks if mask.tobytes() not in known}:
             known.update(zip(new, map(score, list(new.values())), strict=True))
         return np.array([known[mask.tobytes()] for mask in masks])
