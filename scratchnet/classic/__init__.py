@@ -1,6 +1,35 @@
 """Classifiers that work on rows of features, with scikit-learn's `fit`, `predict` and `predict_proba`."""
 
+from scratchnet.classic.boosting import AdaBoost, RUSBoost
+from scratchnet.classic.estimator import Classifier
 from scratchnet.classic.knn import KNN
-from scratchnet.classic.standardizer import Standardizer
+from scratchnet.classic.linear import LDA, SoftmaxRegression
+from scratchnet.classic.naive_bayes import GaussianNB, KernelNB
+from scratchnet.classic.network import ShallowNetwork
+from scratchnet.classic.presets import PRESETS, preset, preset_name
+from scratchnet.classic.standardizer import Standardized, Standardizer
+from scratchnet.classic.subspace import SubspaceDiscriminant, SubspaceKNN
+from scratchnet.classic.svm import SVM
+from scratchnet.classic.trees import DecisionTree, RandomForest
 
-__all__ = ["KNN", "Standardizer"]
+__all__ = [
+    "KNN",
+    "LDA",
+    "PRESETS",
+    "SVM",
+    "AdaBoost",
+    "Classifier",
+    "DecisionTree",
+    "GaussianNB",
+    "KernelNB",
+    "RUSBoost",
+    "RandomForest",
+    "ShallowNetwork",
+    "SoftmaxRegression",
+    "Standardized",
+    "Standardizer",
+    "SubspaceDiscriminant",
+    "SubspaceKNN",
+    "preset",
+    "preset_name",
+]

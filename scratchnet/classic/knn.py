@@ -1,7 +1,7 @@
 """The k-nearest-neighbour classifier."""
 
 import math
-from typing import Self
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scratchnet.arguments import one_of, positive_number, whole_number
 from scratchnet.classic.estimator import Classifier
 from scratchnet.classic.neighbors import TIE, nearest
+from scratchnet.classic.saving import require_indices
 from scratchnet.kernels import require_device
 
 VOTE_POWERS = {"uniform": 0, "distance": 1, "squared_distance": 2}
@@ -27,6 +28,8 @@ class KNN(Classifier):
     equal votes. So the order of the training rows never changes a prediction.
     """
 
+    learned: ClassVar = {"rows_": "float rows features", "row_classes_": "int rows", "order_": "int rows"}
+
     def __init__(
         self,
         k: int = 5,
@@ -37,13 +40,11 @@ class KNN(Classifier):
     ) -> None:
         self.k, self.metric, self.p, self.weights, self.device = k, metric, p, weights, device
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def _fit(self, rows: np.ndarray, classes: np.ndarray, groups: np.ndarray) -> None:
         """Keep a copy of the rows, sorted by class: of two equally near rows, the earlier one wins."""
-        rows, classes = self._training_set(X, y)
         self.order_ = np.argsort(classes, kind="stable")
         self.rows_, self.row_classes_ = rows[self.order_], classes[self.order_]
-        self._check_settings()
-        return self
+        self._voters()
 
     def kneighbors(self, X: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """The distances to the k nearest training rows, and their indices, nearest first: (rows, k) each."""
@@ -66,16 +67,25 @@ class KNN(Classifier):
     def _search(self, X: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         queries = self._new_rows(X)
         self._check_settings()
+        k = self._voters()
         if self.metric != "cosine":
             p = 2.0 if self.metric == "euclidean" else float(self.p)
-            return nearest(self.rows_, queries, int(self.k), p, self.device)
+            return nearest(self.rows_, queries, k, p, self.device)
         # Between unit vectors, |a - b|² = 2 (1 - cos).
-        chords, neighbors = nearest(_unit(self.rows_, 0), _unit(queries, 1), int(self.k), 2.0, self.device)
+        chords, neighbors = nearest(_unit(self.rows_, 0), _unit(queries, 1), k, 2.0, self.device)
         return chords**2 / 2, neighbors
 
-    def _check_settings(self) -> None:
-        if whole_number("k", self.k, 1) > len(self.rows_):
+    def _voters(self) -> int:
+        if self.k > len(self.rows_):
             raise ValueError(f"k is {self.k}, but there are only {len(self.rows_)} training rows")
+        return int(self.k)
+
+    def _check_state(self) -> None:
+        require_indices("row_classes_", self.row_classes_, len(self.classes_))
+        self._voters()
+
+    def _check_settings(self) -> None:
+        whole_number("k", self.k, 1)
         one_of("metric", self.metric, ("euclidean", "cosine", "minkowski"))
         one_of("weights", self.weights, VOTE_POWERS)
         if self.p != math.inf:
@@ -83,6 +93,13 @@ class KNN(Classifier):
         if self.p != 2 and self.metric != "minkowski":
             raise ValueError(f"p={self.p} needs metric='minkowski', not {self.metric!r}")
         require_device(self.device)
+
+
+class CappedKNN(KNN):
+    """The presets' KNN: if there are fewer than k training rows, all of them vote."""
+
+    def _voters(self) -> int:
+        return min(int(self.k), len(self.rows_))
 
 
 def _unit(rows: np.ndarray, spare_axis: int) -> np.ndarray:

@@ -1,11 +1,14 @@
 """Putting features on one scale, so that none dominates a distance."""
 
-from typing import Any, Self
+import copy
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scratchnet.classic.estimator import Estimator, checked_rows
+from scratchnet.classic.estimator import Classifier, Estimator, checked_rows
+from scratchnet.classic.saving import require_positive
 
 
 class Standardizer(Estimator):
@@ -14,6 +17,7 @@ class Standardizer(Estimator):
     A feature that is constant there gets the scale 1. `mean_` and `scale_` are the whole fitted state.
     """
 
+    learned: ClassVar = {"mean_": "float features", "scale_": "float features"}
     mean_: np.ndarray
     scale_: np.ndarray
 
@@ -37,3 +41,61 @@ class Standardizer(Estimator):
 
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
         return self._new_rows(X) * self.scale_ + self.mean_
+
+    def _check_state(self) -> None:
+        require_positive("scale_", self.scale_)
+
+
+class Standardized(Classifier):
+    """A classifier behind a `Standardizer`, which is fitted on the training rows with it.
+
+    `fit` works on a copy, `classifier_`. `set_params` passes on the classifier's settings: `C=10`, or
+    `classifier__C=10` as scikit-learn writes it.
+    """
+
+    def __init__(self, classifier: Classifier) -> None:
+        self.classifier = classifier
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        inner = self.classifier.get_params() if deep else {}
+        return {"classifier": self.classifier} | {
+            f"classifier__{name}": value for name, value in inner.items()
+        }
+
+    def set_params(self, **settings: Any) -> Self:
+        self.classifier = settings.pop("classifier", self.classifier)
+        self.classifier.set_params(**{name.removeprefix("classifier__"): v for name, v in settings.items()})
+        return self
+
+    def _fit(self, rows: np.ndarray, classes: np.ndarray, groups: np.ndarray) -> None:
+        self.standardizer_ = Standardizer().fit(rows)
+        standardized = self.standardizer_.transform(rows)
+        self.classifier_ = copy.copy(self.classifier).fit(standardized, self.classes_[classes], groups=groups)
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        rows = self._new_rows(X)
+        return self.classifier_.predict_proba(self.standardizer_.transform(rows))
+
+    def state_dict(self) -> dict[str, np.ndarray]:
+        self._require_fitted()
+        parts = {"standardizer.": self.standardizer_, "classifier.": self.classifier_}
+        return {prefix + name: v for prefix, part in parts.items() for name, v in part.state_dict().items()}
+
+    def load_state_dict(self, state: Mapping[str, np.ndarray]) -> Self:
+        def part(prefix: str) -> dict[str, np.ndarray]:
+            return {name.removeprefix(prefix): state[name] for name in state if name.startswith(prefix)}
+
+        classifier = copy.copy(self.classifier).load_state_dict(part("classifier."))
+        standardizer = Standardizer().load_state_dict(part("standardizer."))
+        if standardizer.n_features_in_ != classifier.n_features_in_:
+            raise ValueError("cannot load this state: its standardizer and classifier differ in features")
+        self.standardizer_, self.classifier_ = standardizer, classifier
+        self.classifier = type(classifier)(**classifier.get_params(deep=False))
+        self.classes_, self.n_features_in_ = classifier.classes_, classifier.n_features_in_
+        return self
+
+    def _check_settings(self) -> None:
+        if not isinstance(self.classifier, Classifier):
+            raise ValueError(
+                f"classifier must be one of scratchnet's, such as SVM(), not {self.classifier!r}"
+            )

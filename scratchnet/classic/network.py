@@ -1,0 +1,112 @@
+"""A shallow neural network, differentiated by scratchnet's own engine."""
+
+import contextlib
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, ClassVar
+
+import numba
+import numpy as np
+from numpy.typing import ArrayLike
+
+import scratchnet  # its engine is loaded on first use
+from scratchnet.arguments import positive_number, whole_number
+from scratchnet.classic.estimator import Classifier, softmax
+from scratchnet.classic.lbfgs import minimise
+from scratchnet.classic.settings import finite_number
+from scratchnet.classic.threads import one_blas_thread
+
+if TYPE_CHECKING:
+    from scratchnet import Tensor
+
+
+class ShallowNetwork(Classifier):
+    """Fully connected layers with ReLU between them, and a softmax at the end.
+
+    From Glorot's uniform weights and zero biases, L-BFGS on all n rows at once minimises
+
+        (-Σᵢ ln P(yᵢ | xᵢ) + ½ alpha Σ |W|²) / n.
+
+    `parameters_` holds each layer's W (outputs, inputs) and then its b, laid end to end.
+    """
+
+    learned: ClassVar = {"parameters_": "float parameters"}
+
+    def __init__(
+        self,
+        hidden_layer_sizes: int | Sequence[int] = (100,),
+        alpha: float = 1e-4,
+        max_iter: int = 200,
+        tol: float = 1e-4,
+        seed: int = 0,
+    ) -> None:
+        self.hidden_layer_sizes, self.alpha = hidden_layer_sizes, alpha
+        self.max_iter, self.tol, self.seed = max_iter, tol, seed
+
+    def _fit(self, rows: np.ndarray, classes: np.ndarray, groups: np.ndarray) -> None:
+        shapes, rng = self._shapes(rows.shape[1]), np.random.default_rng(self.seed)
+        is_weight = np.concatenate([np.full(math.prod(shape), len(shape) == 2) for shape in shapes])
+        bound = np.concatenate([np.full(math.prod(shape), math.sqrt(6 / sum(shape))) for shape in shapes])
+        start, penalty = is_weight * rng.uniform(-bound, bound), is_weight * self.alpha / len(rows)
+        x = scratchnet.Tensor(rows.astype(np.float32))
+
+        def loss(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+            tensors = _tensors(parameters, shapes)
+            entropy = scratchnet.nn.cross_entropy(_forward(x, tensors), classes)
+            entropy.backward()
+            gradient = np.concatenate([tensor.grad.numpy().ravel() for tensor in tensors])
+            decay = penalty * parameters
+            return entropy.item() + decay @ parameters / 2, gradient + decay
+
+        with _one_thread():
+            self.parameters_, self.n_iter_ = minimise(loss, start, self.max_iter, self.tol)
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        x = scratchnet.Tensor(self._new_rows(X).astype(np.float32))
+        with _one_thread(), scratchnet.no_grad():
+            scores = _forward(x, _tensors(self.parameters_, self._shapes(self.n_features_in_)))
+        return softmax(scores.numpy().astype(np.float64))
+
+    def _shapes(self, features: int) -> list[tuple[int, ...]]:
+        widths = [features, *np.ravel(self.hidden_layer_sizes).tolist(), len(self.classes_)]
+        return [shape for a, b in itertools.pairwise(widths) for shape in ((b, a), (b,))]
+
+    def _check_settings(self) -> None:
+        for width in np.ravel(self.hidden_layer_sizes).tolist():
+            whole_number("each of hidden_layer_sizes", width, 1)
+        finite_number("alpha", self.alpha, 0)
+        whole_number("max_iter", self.max_iter, 1)
+        positive_number("tol", self.tol)
+        whole_number("seed", self.seed, 0)
+
+    def _check_state(self) -> None:
+        if len(self.parameters_) != sum(map(math.prod, self._shapes(self.n_features_in_))):
+            raise ValueError("parameters_ does not fit hidden_layer_sizes")
+
+
+def _tensors(parameters: np.ndarray, shapes: list[tuple[int, ...]]) -> list["Tensor"]:
+    pieces = np.split(parameters.astype(np.float32), np.cumsum([math.prod(shape) for shape in shapes[:-1]]))
+    return [
+        scratchnet.Tensor(p.reshape(shape), requires_grad=True)
+        for p, shape in zip(pieces, shapes, strict=True)
+    ]
+
+
+def _forward(x: "Tensor", tensors: list["Tensor"]) -> "Tensor":
+    *hidden, last = zip(tensors[::2], tensors[1::2], strict=True)
+    for W, b in hidden:
+        x = scratchnet.ops.relu(scratchnet.ops.linear(x, W, b))
+    return scratchnet.ops.linear(x, *last)
+
+
+@contextlib.contextmanager
+def _one_thread() -> Iterator[None]:
+    """The engine cuts long sums among its threads, and L-BFGS would magnify the change in their rounding."""
+    threads = numba.get_num_threads()
+    numba.set_num_threads(1)
+    try:
+        with one_blas_thread():
+            yield
+    finally:
+        numba.set_num_threads(threads)

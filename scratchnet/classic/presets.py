@@ -1,0 +1,85 @@
+"""The presets of MATLAB's Classification Learner, by name. docs/classifiers.md says where ours depart."""
+
+import copy
+import re
+from typing import Any
+
+from scratchnet.classic.boosting import AdaBoost, RUSBoost
+from scratchnet.classic.estimator import Classifier
+from scratchnet.classic.knn import CappedKNN
+from scratchnet.classic.naive_bayes import GaussianNB, KernelNB
+from scratchnet.classic.network import ShallowNetwork
+from scratchnet.classic.standardizer import Standardized
+from scratchnet.classic.subspace import SubspaceDiscriminant, SubspaceKNN
+from scratchnet.classic.svm import SVM
+from scratchnet.classic.trees import DecisionTree, RandomForest
+
+
+def _tree(splits: int) -> Classifier:
+    return DecisionTree(max_splits=splits, min_samples_split=10, merge_leaves=True)
+
+
+def _polynomial_svm(degree: int) -> Classifier:
+    """MATLAB's automatic kernel scale is undocumented. Ours is √features, a standardised row's usual length."""
+    return Standardized(SVM(kernel="poly", degree=degree, gamma="auto", coef0=1.0, decoding="hinge"))
+
+
+def _gaussian_svm(width: str) -> Classifier:
+    return Standardized(SVM(gamma=width, decoding="hinge"))
+
+
+def _network(width: int) -> Classifier:
+    return Standardized(ShallowNetwork((width,), alpha=0.0, max_iter=1000))
+
+
+_MODELS: dict[str, Classifier] = {
+    "fine-tree": _tree(100),
+    "medium-tree": _tree(20),
+    "coarse-tree": _tree(4),
+    # Scale means nothing to naive Bayes itself. Standardising only gives each feature its own variance floor.
+    "gaussian-naive-bayes": Standardized(GaussianNB()),
+    "kernel-naive-bayes": KernelNB(),
+    "linear-svm": _polynomial_svm(1),
+    "quadratic-svm": _polynomial_svm(2),
+    "cubic-svm": _polynomial_svm(3),
+    "fine-gaussian-svm": _gaussian_svm("fine"),
+    "medium-gaussian-svm": _gaussian_svm("medium"),
+    "coarse-gaussian-svm": _gaussian_svm("coarse"),
+    "fine-knn": Standardized(CappedKNN(1)),
+    "medium-knn": Standardized(CappedKNN(10)),
+    "coarse-knn": Standardized(CappedKNN(100)),
+    "cosine-knn": Standardized(CappedKNN(10, "cosine")),
+    "cubic-knn": Standardized(CappedKNN(10, "minkowski", p=3)),
+    "weighted-knn": Standardized(CappedKNN(10, weights="squared_distance")),
+    "boosted-trees": AdaBoost(30, learning_rate=0.1, max_splits=20, algorithm="M2"),
+    "bagged-trees": RandomForest(30, max_features="ceil_sqrt"),
+    "subspace-discriminant": SubspaceDiscriminant(),
+    "subspace-knn": SubspaceKNN(),
+    "rusboosted-trees": RUSBoost(30, learning_rate=0.1, max_splits=20),
+    "narrow-neural-network": _network(10),
+    "medium-neural-network": _network(25),
+    "wide-neural-network": _network(100),
+}
+PRESETS = tuple(_MODELS)
+
+
+def preset_name(text: str) -> str:
+    """The entry of PRESETS that `text` spells, in any letter case and with any separators. NB and NN will do."""
+
+    def letters(name: str) -> str:
+        squeezed = re.sub(r"[\W_]", "", name.lower().replace("ï", "i"))
+        return squeezed.replace("naivebayes", "nb").replace("neuralnetwork", "nn").removesuffix("s")
+
+    for name in PRESETS:
+        if letters(name) == letters(str(text)):
+            return name
+    raise ValueError(f"no preset is named {text!r}; choose from {', '.join(PRESETS)}")
+
+
+def preset(name: str, seed: int = 0, **settings: Any) -> Classifier:
+    """An unfitted classifier, which standardises if MATLAB's does. `settings` replace the preset's own."""
+    model = copy.deepcopy(_MODELS[preset_name(name)])
+    inner = model.classifier if isinstance(model, Standardized) else model
+    if "seed" in inner.get_params():
+        settings["seed"] = seed
+    return model.set_params(**settings)

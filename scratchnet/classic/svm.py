@@ -1,0 +1,187 @@
+"""The support vector machine. Its solver is in smo.py, and its probabilities are in calibration.py."""
+
+import itertools
+import math
+from typing import ClassVar
+
+import numba
+import numpy as np
+from numpy.typing import ArrayLike
+
+from scratchnet.arguments import one_of, positive_number, whole_number
+from scratchnet.classic import calibration, smo
+from scratchnet.classic.estimator import Classifier, softmax
+from scratchnet.classic.gram import TILE, KernelCache, KernelFunction, Points
+from scratchnet.classic.saving import require_indices, require_positive
+from scratchnet.classic.settings import finite_number, flag
+from scratchnet.classic.threads import blocks, in_threads, one_blas_thread
+
+WIDTHS = {"fine": 1 / 4, "medium": 1, "coarse": 4}  # MATLAB's kernel scales, in units of √features
+
+
+class SVM(Classifier):
+    """A soft-margin SVM for each pair of classes (one against one). Each finds the f(x) = w·φ(x) + b that
+
+    minimises  ½ |w|² + C Σᵢ max(0, 1 - yᵢ f(xᵢ)),    where φ(x)·φ(z) = K(x, z).
+
+    kernel        "rbf" exp(-γ |x - z|²), "poly" (γ x·z + coef0)^degree, or "linear" x·z
+    gamma         a number; "scale" 1 / (features · variance of X); "auto" 1 / features; or MATLAB's
+                  "fine", "medium" and "coarse": 1 / s², with s = √features times ¼, 1 and 4, to two figures
+    decoding      "votes": the class that wins most pairs, and of those the one with the widest margins;
+                  "hinge": the class with the least hinge loss over its pairs, as in MATLAB
+    probability   calibrate `predict_proba` on five inner folds; `predict` then follows it
+    class_weight  "balanced" scales each class's C by the inverse of its size
+    cache_size    megabytes for rows of the kernel matrix, in all
+    max_iter      the most steps of SMO for a pair
+    """
+
+    # Entry [a, b] of a (classes, classes) array belongs to the SVM whose margin is positive for a against b.
+    learned: ClassVar = {
+        "support_vectors_": "float vectors features",
+        "support_classes_": "int vectors",
+        "dual_coef_": "float vectors classes",  # α against each other class
+        "intercept_": "float classes classes",
+        "sigmoid_slope_": "float classes classes",
+        "sigmoid_offset_": "float classes classes",
+        "centre_": "float features",
+        "gamma_": "float",
+    }
+
+    def __init__(
+        self,
+        C: float = 1.0,
+        kernel: str = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        decoding: str = "votes",
+        probability: bool = False,
+        class_weight: str | None = None,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        max_iter: int = 10_000_000,
+        seed: int = 0,
+    ) -> None:
+        self.C, self.kernel, self.degree, self.gamma, self.coef0 = C, kernel, degree, gamma, coef0
+        self.decoding, self.probability, self.class_weight = decoding, probability, class_weight
+        self.tol, self.cache_size, self.max_iter, self.seed = tol, cache_size, max_iter, seed
+
+    def _fit(self, rows: np.ndarray, classes: np.ndarray, groups: np.ndarray) -> None:
+        count, sizes = len(self.classes_), np.bincount(classes)
+        self.gamma_ = self._gamma(rows)
+        # Moving all rows alike changes neither a linear nor a Gaussian SVM, and near 0 less is lost to rounding.
+        self.centre_ = np.zeros(rows.shape[1]) if self.kernel == "poly" else rows.mean(axis=0)
+        points = Points.of(rows - self.centre_)
+        C = self.C * (sizes.mean() / sizes if self.class_weight else np.ones(count))
+        pairs = list(itertools.combinations(range(count), 2))
+        megabytes = self.cache_size / max(1, min(numba.get_num_threads(), len(pairs)))
+        alpha, lines = np.zeros((len(rows), count)), np.zeros((3, count, count))
+
+        def fit_pair(pair: tuple[int, int]) -> None:
+            a, b = pair
+            both = np.flatnonzero((classes == a) | (classes == b))
+            y = np.where(classes[both] == a, 1.0, -1.0)
+            cache = KernelCache(self._function(), points.take(both), megabytes, smo.WORKING_SET)
+            beta, bias, f = smo.solve(cache, y, C[classes[both]], self.tol, self.max_iter)
+            slope, offset = self._calibrate(cache, y, C[classes[both]], f, groups[both])
+            alpha[both, np.where(y > 0, b, a)] = np.abs(beta)
+            lines[:, a, b], lines[:, b, a] = (bias, slope, offset), (-bias, slope, -offset)
+
+        with one_blas_thread():
+            in_threads(fit_pair, pairs, work=len(rows) ** 2 * (4 + rows.shape[1] / 30))
+        support = np.flatnonzero(alpha.any(axis=1))
+        self.support_vectors_, self.support_classes_ = rows[support], classes[support]
+        self.dual_coef_ = alpha[support]
+        self.intercept_, self.sigmoid_slope_, self.sigmoid_offset_ = lines
+
+    def _calibrate(
+        self, cache: KernelCache, y: np.ndarray, C: np.ndarray, f: np.ndarray, groups: np.ndarray
+    ) -> np.ndarray:
+        """A pair's sigmoid. Its own training rows' margins f are too good, so each is taken from an inner fold."""
+        if not self.probability:
+            return np.array([1.0, 0.0])
+        for held_out in calibration.held_out_sets(y, groups, self.seed):
+            _, _, unseen = smo.solve(cache, y, np.where(held_out, 0, C), self.tol, self.max_iter)
+            f = np.where(held_out, unseen, f)
+        return calibration.fit_sigmoid(f, y)
+
+    def margins(self, X: ArrayLike) -> np.ndarray:
+        """f of every pair, (rows, classes, classes): [n, a, b] is positive if row n is nearer a than b."""
+        queries = Points.of(self._new_rows(X) - self.centre_)
+        vectors = Points.of(self.support_vectors_ - self.centre_)
+        members = [np.flatnonzero(self.support_classes_ == a) for a in range(len(self.classes_))]
+        tiles = [
+            (a, vectors.take(own[part]), self.dual_coef_[own[part]])
+            for a, own in enumerate(members)
+            for part in blocks(len(own), TILE)
+        ]
+        pull = np.zeros(
+            (len(queries.x), *self.intercept_.shape)
+        )  # [n, a, b]: Σ α K over a's vectors against b
+
+        def add_up(part: slice) -> None:
+            some = queries.take(part)
+            for a, tile, alpha in tiles:
+                K = np.empty((len(some.x), len(alpha)), np.float32)
+                self._function().fill(some, tile, K, np.arange(len(K)), 0)
+                pull[part, a] += K @ alpha
+
+        with one_blas_thread():
+            in_threads(
+                add_up,
+                blocks(len(pull), 128),
+                work=len(pull) * len(vectors.x) * (2 + self.n_features_in_ / 30),
+            )
+        return pull - pull.transpose(0, 2, 1) + self.intercept_
+
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
+        """A score for each class. With two classes, as in scikit-learn, only the margin of the second."""
+        f = self.margins(X)
+        return f[:, 1, 0] if len(self.classes_) == 2 else self._scores(f)
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """Calibrated if `probability` was set. If not, the softmax of the scores, which only ranks."""
+        f = self.margins(X)
+        if not self.probability:
+            return softmax(self._scores(f))
+        r = calibration.sigmoid(self.sigmoid_slope_ * f + self.sigmoid_offset_).clip(1e-7, 1 - 1e-7)
+        return calibration.couple(r * (1 - np.eye(len(self.classes_))))
+
+    def _scores(self, f: np.ndarray) -> np.ndarray:
+        if self.decoding == "hinge":
+            return 1 - np.maximum(0, 1 - f).sum(axis=2)  # the 1 takes out a class's pair with itself
+        total = f.sum(axis=2)
+        return (f > 0).sum(axis=2) + total / (3 * (np.abs(total) + 1))  # the fraction never outweighs a vote
+
+    def _gamma(self, rows: np.ndarray) -> float:
+        features = rows.shape[1]
+        if not isinstance(self.gamma, str):
+            return float(self.gamma)
+        if self.gamma in WIDTHS:
+            return float(f"{WIDTHS[self.gamma] * math.sqrt(features):.2g}") ** -2
+        return 1 / (features * (rows.var() or 1.0)) if self.gamma == "scale" else 1 / features
+
+    def _function(self) -> KernelFunction:
+        if self.kernel == "linear":
+            return KernelFunction(False, 1.0, 0.0, 1)
+        return KernelFunction(self.kernel == "rbf", float(self.gamma_), float(self.coef0), int(self.degree))
+
+    def _check_settings(self) -> None:
+        for name in ("C", "tol", "cache_size"):
+            positive_number(name, getattr(self, name))
+        one_of("kernel", self.kernel, ("rbf", "poly", "linear"))
+        whole_number("degree", self.degree, 1, 100)
+        if isinstance(self.gamma, str):
+            one_of("gamma", self.gamma, ("scale", "auto", *WIDTHS))
+        else:
+            positive_number("gamma", self.gamma)
+        finite_number("coef0", self.coef0)
+        one_of("decoding", self.decoding, ("votes", "hinge"))
+        flag("probability", self.probability)
+        one_of("class_weight", self.class_weight, (None, "balanced"))
+        whole_number("max_iter", self.max_iter, 1)
+        whole_number("seed", self.seed, 0)
+
+    def _check_state(self) -> None:
+        require_indices("support_classes_", self.support_classes_, len(self.classes_))
+        require_positive("gamma_", np.asarray(self.gamma_))

@@ -1,0 +1,60 @@
+"""Using every core, with results that do not depend on how many there are.
+
+A sum that is cut among threads is rounded differently for each number of them. So whole jobs (a tree, a pair
+of classes, a block of rows) go to the threads, and within a job everything runs on one.
+"""
+
+import contextlib
+import functools
+import importlib
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numba
+
+Job, Result = TypeVar("Job"), TypeVar("Result")
+WORTH_THREADS = 1 << 20  # about the nanoseconds of work that repay starting them
+
+_lock = threading.Lock()
+_users = 0  # of `one_blas_thread`, in all threads
+_limit = contextlib.ExitStack()
+
+
+def in_threads(function: Callable[[Job], Result], jobs: Sequence[Any], work: float) -> list[Result]:
+    """`[function(job) for job in jobs]`, on as many threads as Numba uses. `work` is a guess in nanoseconds."""
+    threads = min(numba.get_num_threads(), len(jobs)) if work >= WORTH_THREADS else 1
+    if threads < 2:
+        return [function(job) for job in jobs]
+    with ThreadPoolExecutor(threads, initializer=numba.set_num_threads, initargs=(1,)) as pool:
+        return list(pool.map(function, jobs))
+
+
+def blocks(count: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+@contextlib.contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """The limit holds for the whole process, so the first to enter sets it and the last to leave lifts it."""
+    global _users
+    with _lock:
+        if _users == 0:
+            _limit.enter_context(_blas_libraries().limit(limits=1))
+        _users += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _users -= 1
+            if _users == 0:
+                _limit.close()
+
+
+@functools.cache
+def _blas_libraries() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    importlib.import_module("scipy.linalg")  # SciPy has a BLAS of its own, which must be loaded to be found
+    return ThreadpoolController().select(user_api="blas")
