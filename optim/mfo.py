@@ -23,9 +23,9 @@ def moth_flame(
 ) -> SearchResult:
     """Minimise `cost` with N moths, each of which spirals round one of the N best points found: the flames.
 
-    In iteration l = 1..T, each coordinate of moth i draws its own t from [-1 - l/T, 1] and moves to
+    In iteration l = 1..T, each coordinate of moth i draws its own t from [a, 1] and moves to
 
-        M_i <- |F_i - M_i| e^t cos(2πt) + F_min(i, n)         n = round(N - l (N - 1) / T)
+        M_i <- |F_i - M_i| e^t cos(2πt) + F_min(i, n)         a = -1 - l/T,  n = round(N - l (N - 1) / T)
 
     So the n flames that still draw moths dwindle to one. As in the author's code, a moth beyond n measures
     its distance to its own flame but circles flame n, and the flames learn of a generation one iteration
@@ -42,8 +42,9 @@ def moth_flame(
             known = np.concatenate((waiting[0], flames)), np.concatenate((waiting[1], flame_costs))
             flames, flame_costs = brightest(*known, population)
         waiting = [moths.copy(), costs]
-        t = search.rng.uniform(-1 - l / T, 1, moths.shape)
-        spiral(moths, flames, flame_count(population, l, T), t)
+        a = -1 - l / T
+        t = a + (1 - a) * search.rng.random(moths.shape, np.float32)
+        fly(moths, flames, flame_count(population, l, T), spiral(t))
     return search.result()
 
 
@@ -58,10 +59,15 @@ def flame_count(N: int, l: int, T: int) -> int:
     return math.floor(N - l * (N - 1) / T + 0.5)
 
 
+def spiral(t: np.ndarray) -> np.ndarray:
+    """Where a moth lands, in multiples of its distance. NumPy vectorises this for float32."""
+    return np.exp(t) * np.cos(2 * math.pi * t)
+
+
 @jit
-def spiral(M: np.ndarray, F: np.ndarray, n: int, t: np.ndarray) -> None:
-    """Move the moths M in place."""
+def fly(M: np.ndarray, F: np.ndarray, n: int, reach: np.ndarray) -> None:
+    """Move the moths M in place, with `reach` from `spiral`."""
     for i in range(len(M)):
         for j in range(M.shape[1]):
             D = abs(F[i, j] - M[i, j])
-            M[i, j] = D * math.exp(t[i, j]) * math.cos(2 * math.pi * t[i, j]) + F[min(i, n - 1), j]
+            M[i, j] = D * reach[i, j] + F[min(i, n - 1), j]

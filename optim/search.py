@@ -101,7 +101,7 @@ class Search:
                 f"cost must return one real number for each row of its {positions.shape} argument,"
                 f" not {type(answer).__name__} of shape {costs.shape} and dtype {costs.dtype}"
             )
-        if self.evaluations == 0 and len(costs) > 1 and np.isnan(costs).all():
+        if self.evaluations == 0 and np.isnan(costs).all():
             raise ValueError(f"cost returned NaN for all {len(costs)} positions of the first population")
         self.evaluations += len(costs)
         costs = np.fmin(costs, math.inf, dtype=np.float64)  # NaN becomes infinity

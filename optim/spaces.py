@@ -75,7 +75,7 @@ class Choice:
 
     @property
     def size(self) -> float:
-        return len(self.options)
+        return len({self.options.index(option) for option in self.options})
 
     def value(self, u: float) -> Any:
         return self.options[min(int(u * len(self.options)), len(self.options) - 1)]

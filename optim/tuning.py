@@ -52,14 +52,22 @@ def tune(
     that come up again cost nothing, and what that saves goes to a new search from the best so far.
     Each generation, by default of about √budget candidates, is scored through `map`.
     """
-    search, rng = search_method(method), np.random.default_rng(seed)
     trials = _Trials(cost, space, start, map)
     budget = int(min(whole_number("budget", budget, 1), math.prod(span.size for span in space.values())))
-    population = max(3, round(math.sqrt(budget))) if population is None else population
+    if population is None:
+        population = max(3, round(math.sqrt(budget)))
+    search = partial(
+        search_method(method),
+        lower=np.full(len(space), -1.0),
+        upper=1,
+        population=whole_number("population", population, 2),
+        seed=np.random.default_rng(seed),
+        callback=lambda now: now.cost == math.inf,  # with nothing to close in on, draw afresh
+    )
     best, idle = trials.origin, 0
     while (done := len(trials.scored)) < budget and idle < PATIENCE:
         evaluations = budget - done + (done > 0)  # a later search starts at a point that is paid for
-        found = search(trials.costs, trials.lower, 1, population, seed=rng, budget=evaluations, start=best)
+        found = search(trials.costs, budget=evaluations, start=best)
         best, idle = found.position, (idle + 1 if len(trials.scored) == done else 0)
     scored = list(trials.scored.values())
     if not (valid := [trial for trial in scored if not math.isnan(trial.cost)]):
@@ -107,7 +115,6 @@ class _Trials:
         if start is not None and start.keys() != space.keys():
             raise ValueError(f"start must give {', '.join(space)}, not {', '.join(start)}")
         self.cost, self.space, self.start, self.map = cost, space, start, map
-        self.lower = np.full(len(space), -1.0)
         self.origin = None
         if start is not None:
             self.origin = np.array([2 * span.share(start[name]) - 1 for name, span in space.items()])

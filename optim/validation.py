@@ -29,17 +29,16 @@ def labelled_rows(X: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
 
 def inner_folds(labels: np.ndarray, groups: ArrayLike | None, folds: int, seed: int) -> np.ndarray:
     """A fold for each row, with no group parted. Fewer groups than `folds` get a fold each."""
-    if np.shape(groups) != labels.shape:  # type: ignore[arg-type]
+    groups = np.asarray(groups)
+    if groups.shape != labels.shape:
         raise ValueError(
             f"groups must name the patient of each of the {len(labels)} rows;"
             f" if no two rows belong together, give range({len(labels)})"
         )
-    folds = min(whole_number("folds", folds, 2), len(np.unique(np.asarray(groups))))
-    fold = stratified_folds(labels, np.asarray(groups), max(folds, 2), seed)
+    folds = min(whole_number("folds", folds, 2), len(np.unique(groups)))
+    fold = stratified_folds(labels, groups, folds, seed) if folds > 1 else np.ones(len(labels), int)
     if any(len(np.unique(labels[fold != k])) < 2 for k in np.unique(fold)):
-        raise InputError(
-            "too few groups to validate on: a fold would leave fewer than two classes to train on"
-        )
+        raise InputError("too few groups to validate on: a fold would leave under two classes to train on")
     return fold
 
 
