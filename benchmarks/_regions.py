@@ -39,6 +39,6 @@ if __name__ == "__main__":
     scores = list(map(dice, brain_mask(phantoms.images), phantoms.brains))
     print(f"phantoms: the brain's Dice is {np.mean(scores):.3f}, and at least {min(scores):.3f}")
     report("phantoms", zip(phantoms.images, phantoms.masks, strict=True))
-    for dataset in map(load_dataset, sys.argv[1:]):
+    for dataset in (load_dataset(folder, target=None) for folder in sys.argv[1:]):
         seen = set(sorted(set(dataset.patients))[::3])
         report(dataset.name, ((s.image(), s.mask()) for s in dataset.scans if s.patient not in seen))

@@ -1,10 +1,12 @@
 """What all pipelines share: options, cross-validation, metrics, the report and saved models."""
 
+from scratchnet.study.answers import Answers
 from scratchnet.study.command import main
 from scratchnet.study.errors import run_command
 from scratchnet.study.exhibits import Curves, Exhibit, Pictures, Table
 from scratchnet.study.model import Model, Prediction, load_model
-from scratchnet.study.pipeline import Answers, Cell, Paper, Pipeline, Settings
+from scratchnet.study.options import Parser, checked, whole_from
+from scratchnet.study.pipeline import Cell, Paper, Pipeline, Settings
 from scratchnet.study.training import State, Training, join_states, part_of
 
 __all__ = [
@@ -14,6 +16,7 @@ __all__ = [
     "Exhibit",
     "Model",
     "Paper",
+    "Parser",
     "Pictures",
     "Pipeline",
     "Prediction",
@@ -21,9 +24,11 @@ __all__ = [
     "State",
     "Table",
     "Training",
+    "checked",
     "join_states",
     "load_model",
     "main",
     "part_of",
     "run_command",
+    "whole_from",
 ]

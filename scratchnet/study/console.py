@@ -6,11 +6,13 @@ import math
 import sys
 import warnings
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from scratchnet.data import Dataset
+from scratchnet.study.comparison import CAVEAT, grid
 from scratchnet.study.model import Prediction
 from scratchnet.study.pipeline import Paper
 from scratchnet.study.protocol import count
@@ -19,11 +21,15 @@ MAX_LISTED = 20
 
 
 def prepare() -> None:
-    """Let any name be printed, and quieten the decoders: a faulty file gets one line, of ours."""
+    """Let any name be printed, and quieten the decoders: a faulty file gets one line, of ours.
+
+    Theirs may also quote a DICOM header, and so a patient's name.
+    """
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    warnings.filterwarnings("ignore", module=r"PIL\.")
-    logging.getLogger("tifffile").disabled = True
+    warnings.filterwarnings("ignore", module=r"(PIL|pydicom)\.")
+    for name in ("tifffile", "pydicom", "nibabel.global"):
+        logging.getLogger(name).disabled = True
 
 
 def percent(fraction: float | None) -> str:
@@ -53,7 +59,10 @@ def print_dataset(dataset: Dataset) -> None:
     patients = len({scan.patient for scan in dataset.scans} - {""})
     of_whom = f"of {count(patients, 'patient')}" if patients else "without patient ids"
     print(f"{dataset.name}: {count(len(dataset), 'scan')} {of_whom}")
-    print_table([["class", "scans", "patients"], *class_counts(dataset)])
+    if dataset.classes:
+        print_table([["class", "scans", "patients"], *class_counts(dataset)])
+    for note in dataset.notes:
+        print(note)
     print_skipped(dataset)
 
 
@@ -63,7 +72,29 @@ def print_skipped(dataset: Dataset) -> None:
         print(f"Skipped {len(skipped)} other {'files or folders' if skipped[1:] else 'file'}: {examples}")
 
 
-def print_scores(metrics: dict[str, Any], paper: Paper) -> None:
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} minutes" if seconds < 7200 else f"{seconds / 3600:.0f} hours"
+
+
+def print_scores(metrics: dict[str, Any], paper: Paper | None = None) -> None:
+    if metrics["classes"]:
+        _print_classification(metrics)
+    if "segmentation" in metrics:
+        slices = metrics["segmentation"]["per_slice"]
+        print(
+            f"Dice {decimal(metrics['dice'])} over {count(slices['with_tumour'], 'slice')} with tumour,"
+            f" {decimal(metrics['dice_per_volume'])} per patient."
+            f" False alarms on {slices['false_alarms']} of the {slices['without_tumour']} slices without."
+        )
+    for note, scans in metrics["notes"].items():
+        print(f"{count(scans, 'scan')}: {note}.")
+    if paper and paper.accuracy and metrics["classes"]:
+        print(f"The paper reports {percent(paper.accuracy)}. {paper.protocol}")
+
+
+def _print_classification(metrics: dict[str, Any]) -> None:
     rows = [
         [name, s["scans"], *map(percent, (s["sensitivity"], s["precision"], s["f1"])), decimal(s["auc"])]
         for name, s in metrics["per_class"].items()
@@ -75,17 +106,41 @@ def print_scores(metrics: dict[str, Any], paper: Paper) -> None:
         f"\nAccuracy {percent(metrics['accuracy'])} (95% interval {low} to {high}),"
         f" balanced {percent(metrics['balanced_accuracy'])}{', on synthetic scans' * metrics['synthetic']}."
     )
-    if paper.accuracy:
-        print(f"The paper reports {percent(paper.accuracy)}. {paper.protocol}")
+    for name, accuracy in metrics["stage_accuracy"].items():
+        print(f"{name}: {percent(accuracy)}.")
+
+
+def print_comparison(records: list[dict[str, Any]]) -> None:
+    for score, text in (("accuracy", percent), ("dice", decimal)):
+        if table := grid(records, score):
+            print()
+            columns = next(iter(table.values()))
+            rows = (
+                [row, *(text(cell[score] if cell else None) for cell in cells.values())]
+                for row, cells in table.items()
+            )
+            print_table([[score, *columns], *rows])
+    print(CAVEAT)
 
 
 def print_predictions(prediction: Prediction) -> None:
+    if prediction.verdicts:
+        rows = ([v.patient, v.predicted, v.slices, v.voting_slices] for v in prediction.verdicts[:MAX_LISTED])
+        print_table([["patient", "verdict", "slices", "voting"], *rows], 2)
+    if prediction.classes:
+        _print_labels(prediction)
+    if seen := int(prediction.seen_in_training.sum()):
+        print(f"The model was trained on {seen} of these scans, so its answers for them prove nothing.")
+
+
+def _print_labels(prediction: Prediction) -> None:
     if len(prediction.files) <= MAX_LISTED:
         rows = zip(prediction.files, prediction.labels, prediction.probabilities.max(axis=1), strict=True)
         print_table([["file", "predicted", "probability"], *([f, c, decimal(p)] for f, c, p in rows)], 2)
     else:
-        print_table(
-            [["predicted", "scans"], *([c, np.sum(prediction.labels == c)] for c in prediction.classes)]
-        )
-    if seen := int(prediction.seen_in_training.sum()):
-        print(f"The model was trained on {seen} of these scans, so its answers for them prove nothing.")
+        counts = ([name, np.sum(prediction.labels == name)] for name in prediction.classes)
+        print_table([["predicted", "scans"], *counts])
+
+
+def print_written(names: list[str], folder: Path) -> None:
+    print(f"Wrote {', '.join(names)} to {folder}\nFor study, not diagnosis.")

@@ -1,48 +1,94 @@
 """Cross-validation: each fold is tested by a pipeline that was fitted on the other folds alone."""
 
+import functools
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from scratchnet.data import Dataset, Groups
-from scratchnet.study.metrics import summarise
-from scratchnet.study.pipeline import Pipeline
-from scratchnet.study.training import Training
+from scratchnet.random import manual_seed
+from scratchnet.study.answers import Answers, join_answers
+from scratchnet.study.exhibits import Exhibit
+from scratchnet.study.pipeline import Cell, Pipeline
+from scratchnet.study.training import State, Training
+
+SHOWN = 4  # test scans that a pipeline may show its steps on
+ALL_SCANS = -1  # in place of a fold's number: train on everything, and test nothing
 
 
 @dataclass(frozen=True)
-class Results:
-    dataset: Dataset
-    groups: Groups
-    fold: np.ndarray  # (N,) the fold of every scan
-    tested: np.ndarray  # (n,) the scans whose fold was run
-    probabilities: np.ndarray  # (n, classes) for those
+class Outcome:
+    """What comes back from one fold, or from all of them."""
 
-    def metrics(self, seed: int) -> dict[str, Any]:
-        labels, fold = self.dataset.labels[self.tested], self.fold[self.tested]
-        scores = summarise(
-            labels, self.probabilities, self.groups.index[self.tested], self.dataset.classes, seed
-        )
-        correct = self.probabilities.argmax(axis=1) == labels
-        return {
-            **scores,
-            "fold_accuracy": {str(k): float(correct[fold == k].mean()) for k in np.unique(fold)},
-        }
+    answers: Answers | None
+    cells: list[Cell]
+    exhibits: list[Exhibit]
+    state: State  # of the model to keep
 
 
-def cross_validate(
-    new_pipeline: Callable[[], Pipeline], everything: Training, fold: np.ndarray, to_run: list[int]
-) -> tuple[np.ndarray, np.ndarray]:
-    """The scans in the folds `to_run`, and their class probabilities."""
-    inputs, labels, groups = everything.inputs, everything.labels, everything.groups
-    probabilities = np.zeros((len(labels), labels.max() + 1))
-    for k in to_run:
-        train, test = fold != k, fold == k
-        pipeline = new_pipeline().fit(Training(inputs[train], labels[train], groups[train]))
-        probabilities[test] = pipeline.predict(inputs[test]).probabilities
-        accuracy = np.mean(probabilities[test].argmax(axis=1) == labels[test])
-        print(f"  fold {k}: {accuracy:.1%} of {test.sum()} scans right, after training on {train.sum()}")
-    tested = np.flatnonzero(np.isin(fold, to_run))
-    return tested, probabilities[tested]
+@dataclass(frozen=True)
+class Experiment:
+    """All that a worker needs to run any fold."""
+
+    new_pipeline: Callable[[], Pipeline]
+    everything: Training
+    fold: np.ndarray  # (N,) the fold that tests each scan; 0 where none does
+    to_run: list[int]
+    kept: int  # the fold whose pipeline becomes the model, or ALL_SCANS
+    compare: bool = False
+
+    @property
+    def tested(self) -> np.ndarray:
+        return np.flatnonzero(np.isin(self.fold, self.to_run))
+
+    def run(self, k: int) -> Outcome:
+        """Fit on the other folds, and answer for fold k. Its labels and masks stay out of reach."""
+        folder = self.everything.folder
+        folder = folder and folder / ("all" if k == ALL_SCANS else f"fold-{k}")
+        training = replace(self.everything[self.fold != k], folder=folder)
+        manual_seed(training.seed)
+        pipeline = self.new_pipeline().fit(training)
+        state = pipeline.state_dict() if k == self.kept else {}
+        if k == ALL_SCANS:
+            return Outcome(None, [], [], state)
+        test = self.everything.inputs[self.fold == k]
+        answers = pipeline.answer(test)
+        cells = pipeline.compare(training, test) if self.compare else ()
+        cells = [replace(cell, answers=cell.answers.compact()) for cell in cells]
+        shown = test[np.unique(np.arange(1, 2 * SHOWN, 2) * len(test) // (2 * SHOWN))]
+        return Outcome(answers, cells, list(pipeline.exhibits(shown) if k == self.to_run[0] else ()), state)
+
+
+def cross_validate(experiment: Experiment) -> Outcome:
+    """The answers for `experiment.tested`. Workers take a fold each or, with one fold, its candidates."""
+    jobs = experiment.to_run + [ALL_SCANS] * (experiment.kept == ALL_SCANS)
+    spread = experiment.everything.map if len(experiment.to_run) > 1 else map
+    outcomes = {}
+    for k, outcome in zip(jobs, spread(experiment.run, jobs), strict=True):
+        outcomes[k] = outcome
+        if outcome.answers:
+            _print_fold(experiment, k, outcome.answers)
+    if not experiment.to_run:
+        return outcomes[ALL_SCANS]
+
+    folds = [outcomes[k] for k in experiment.to_run]
+    order = np.argsort(np.argsort(experiment.fold[experiment.tested], kind="stable"))
+    join = functools.partial(join_answers, order=order)
+    cells = [
+        replace(same[0], answers=join([cell.answers for cell in same]), facts=_mean_facts(same))
+        for same in zip(*(fold.cells for fold in folds), strict=True)
+    ]
+    answers = join([fold.answers for fold in folds if fold.answers])
+    return Outcome(answers, cells, folds[0].exhibits, outcomes[experiment.kept].state)
+
+
+def _mean_facts(cells: tuple[Cell, ...]) -> dict[str, float]:
+    return {name: float(np.mean([cell.facts[name] for cell in cells])) for name in cells[0].facts}
+
+
+def _print_fold(experiment: Experiment, k: int, answers: Answers) -> None:
+    labels = experiment.everything.labels[experiment.fold == k]
+    score = f"{len(labels)} scans outlined"
+    if answers.probabilities.size:
+        score = f"{np.mean(answers.probabilities.argmax(axis=1) == labels):.1%} of {len(labels)} scans right"
+    print(f"  fold {k}: {score}, after training on {np.sum(experiment.fold != k)}", flush=True)

@@ -2,13 +2,15 @@
 
 header          JSON as UTF-8 bytes: format, pipeline, classes, settings, preprocessing, trained_on, versions
 fingerprints    a 64-bit hash of each training scan's thumbnail
+sketches        256 bits of each that survive re-encoding (sketches.py); a model may have none
 state/NAME      the pipeline's `state_dict`
 """
 
+import itertools
 import json
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 from zipfile import ZipFile
@@ -17,9 +19,13 @@ import numpy as np
 
 from scratchnet.data import InputError, Scan, find_scans
 from scratchnet.kernels import DeviceMemoryError, require_device
+from scratchnet.study.outlines import Masks
+from scratchnet.study.outputs import digest
 from scratchnet.study.pipeline import Pipeline
 from scratchnet.study.reading import describe_scans
 from scratchnet.study.shipped import shipped_pipeline
+from scratchnet.study.sketches import NO_SKETCHES
+from scratchnet.study.verdicts import Verdict, find_verdicts
 
 FORMAT = 1
 PREPROCESSING = {"scale": "min-max to 8 bits", "resize": "block mean, then bilinear"}
@@ -33,12 +39,15 @@ Input = np.ndarray | str | os.PathLike[str]
 class Prediction:
     """A row for each scan, in the order given."""
 
-    labels: np.ndarray  # (N,) class names
+    labels: np.ndarray  # (N,) class names; "" from a model that only segments
     probabilities: np.ndarray  # (N, classes), in the order of `classes`
     classes: list[str]
     files: list[str]  # "" for an array
     seen_in_training: np.ndarray  # (N,) bool: the model was trained on this very picture
-    masks: list[np.ndarray] | None = None  # from a pipeline that segments
+    masks: Sequence[np.ndarray] | None  # bool, at each scan's own size, from a pipeline that segments
+    notes: list[str]  # what went amiss, such as "no head found"; mostly ""
+    slices: list[int | None]  # a scan's axial index in its volume
+    verdicts: list[Verdict]  # one for each patient of whom there are volumes
 
 
 @dataclass(frozen=True)
@@ -47,25 +56,46 @@ class Model:
     classes: list[str]
     trained_on: dict[str, Any]  # the data set's name and counts, and whether it is synthetic
     fingerprints: np.ndarray
+    sketches: np.ndarray
+
+    @property
+    def modality(self) -> str:
+        """The MRI sequence to read where a patient has several."""
+        return self.trained_on.get("modality") or "flair"
 
     def predict(self, inputs: Input | Iterable[Input]) -> Prediction:
         """Label an (H, W) or (N, H, W) array, a file, a folder, or a list of any of these."""
         scans = []
-        for item in [inputs] if isinstance(inputs, np.ndarray | str | os.PathLike) else inputs:
-            if isinstance(item, str | os.PathLike):
-                scans += find_scans([item]).scans
+        items: Iterable[Any] = [inputs] if isinstance(inputs, np.ndarray | str | os.PathLike) else inputs
+        for are_paths, alike in itertools.groupby(items, lambda item: isinstance(item, str | os.PathLike)):
+            if are_paths:
+                scans += find_scans(alike, modality=self.modality).scans
             else:
-                scans += [Scan("", image) for image in _slices(np.asarray(item))]
-        return self.predict_scans(scans)
+                scans += [Scan("", image) for item in alike for image in _slices(np.asarray(item))]
+        prediction = self.predict_scans(scans)
+        return prediction if prediction.masks is None else replace(prediction, masks=list(prediction.masks))
 
     def predict_scans(self, scans: list[Scan], progress: bool = False) -> Prediction:
         if not scans:
             raise InputError("there are no scans to label")
         described = describe_scans(self.pipeline, scans, progress)
-        probabilities = self.pipeline.predict(described.inputs).probabilities
-        labels = np.array(self.classes)[probabilities.argmax(axis=1)]
-        seen = np.isin(described.fingerprints(), self.fingerprints)
-        return Prediction(labels, probabilities, self.classes, [scan.file for scan in scans], seen)
+        answers = self.pipeline.answer(described.inputs)
+        predicted = answers.probabilities.argmax(axis=1) if self.classes else np.zeros(len(scans), int)
+        return Prediction(
+            labels=np.array(self.classes or [""])[predicted],
+            probabilities=answers.probabilities,
+            classes=self.classes,
+            files=[scan.file for scan in scans],
+            seen_in_training=np.isin(described.fingerprints(), self.fingerprints),
+            masks=None if answers.masks is None else Masks(answers.masks, described.shapes),
+            notes=list(answers.notes or ()),
+            slices=[scan.slice for scan in scans],
+            verdicts=find_verdicts(scans, answers, self.classes, described.thumbnails),
+        )
+
+    def digest(self) -> str:
+        """Tells one model from another."""
+        return digest(self.classes, self.pipeline.settings, *self.pipeline.state_dict().values())
 
     def save(self, file: BinaryIO | str | os.PathLike[str]) -> None:
         header = {
@@ -79,7 +109,7 @@ class Model:
         }
         arrays: dict[str, Any] = {f"state/{key}": array for key, array in self.pipeline.state_dict().items()}
         text = np.frombuffer(json.dumps(header).encode(), np.uint8)
-        np.savez(file, header=text, fingerprints=self.fingerprints, **arrays)
+        np.savez(file, header=text, fingerprints=self.fingerprints, sketches=self.sketches, **arrays)
 
 
 def _slices(array: np.ndarray) -> list[np.ndarray]:
@@ -122,7 +152,8 @@ def restore(path: str | os.PathLike[str], device: str, running: type[Pipeline] |
             raise InputError(f"its pipeline {name!r} is not among this scratchnet's examples")
         state = {key.removeprefix("state/"): arrays[key] for key in arrays if key.startswith("state/")}
         pipeline = kind(settings, device).load_state_dict(state)
-        model = Model(pipeline, [str(name) for name in classes], header["trained_on"], arrays["fingerprints"])
+        seen = arrays["fingerprints"], arrays.get("sketches", NO_SKETCHES)
+        model = Model(pipeline, [str(name) for name in classes], header["trained_on"], *seen)
         _try_out(model)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
@@ -152,6 +183,8 @@ def _try_out(model: Model) -> None:
     size = model.pipeline.settings["size"]
     if not 0 < size <= MAX_SIZE or not isinstance(model.trained_on["synthetic"], bool):
         raise ValueError("its header holds impossible values")
+    if model.sketches.dtype != np.uint8 or model.sketches.shape[1:] != NO_SKETCHES.shape[1:]:
+        raise ValueError("its sketches are not rows of bytes")
     probabilities = model.pipeline.predict(
         model.pipeline.describe(np.zeros((1, size, size), np.uint8))
     ).probabilities

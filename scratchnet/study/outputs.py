@@ -1,6 +1,7 @@
 """The folder that a run writes to. No other run's results are overwritten, and no file is left half done."""
 
 import csv
+import hashlib
 import io
 import itertools
 import json
@@ -8,15 +9,18 @@ import math
 import os
 import re
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from scratchnet.data import InputError
+from scratchnet.data import Dataset, InputError
 
 MARKER = "run.json"  # says which run a folder belongs to
+CHECKPOINTS = "checkpoints"
+ADDITIONS = ("compare", "external")  # a run may gain these later, since they take nothing from its results
+Columns = Mapping[str, Iterable[Any]]
 
 
 def check_folder(out: Path | None, run: dict[str, Any]) -> None:
@@ -33,17 +37,25 @@ def check_folder(out: Path | None, run: dict[str, Any]) -> None:
     except (OSError, ValueError, TypeError):
         raise InputError(f"--out {out}: holds other files; choose a new or empty folder") from None
     for key, value in json.loads(json.dumps(run)).items():
-        if earlier.get(key) != value:
+        if earlier.get(key) != value and (earlier.get(key) or key not in ADDITIONS):
             raise InputError(f"--out {out}: holds a run that differs in its {key}; choose another folder")
 
 
 def claim_folder(out: Path | None, run: dict[str, Any]) -> Path:
-    """Mark `out`, or a new folder under runs/, as belonging to `run`."""
+    """Mark `out` as belonging to `run`. Without it, take the folder where `run` broke off, or a new one."""
     check_folder(out, run)
-    folder = out or _new_folder(f"{run['pipeline']}-{time.strftime('%Y%m%d-%H%M%S')}")
-    folder.mkdir(parents=True, exist_ok=True)
+    folder = out or _unfinished(run) or _new_folder(f"{run['pipeline']}-{time.strftime('%Y%m%d-%H%M%S')}")
     write_files(folder, {MARKER: json_text(run)})
     return folder
+
+
+def _unfinished(run: dict[str, Any]) -> Path | None:
+    for checkpoints in sorted(Path("runs").glob(f"{run['pipeline']}-*/{CHECKPOINTS}"), reverse=True):
+        folder, marker = checkpoints.parent, checkpoints.with_name(MARKER)
+        if not (folder / "model.npz").exists() and marker.exists() and marker.read_text() == json_text(run):
+            print(f"Resuming the run in {folder}")
+            return folder
+    return None
 
 
 def _new_folder(name: str) -> Path:
@@ -58,9 +70,22 @@ def _new_folder(name: str) -> Path:
     return folder
 
 
+def dataset_digest(dataset: Dataset, contents: np.ndarray) -> str:
+    """Tells one data set from another, wherever its folder has been moved."""
+    return digest([(s.file, s.label, s.patient, s.fold) for s in dataset.scans], contents)
+
+
+def digest(*parts: object) -> str:
+    checksum = hashlib.sha256()
+    for part in parts:
+        checksum.update(part.tobytes() if isinstance(part, np.ndarray) else ascii(part).encode())
+    return checksum.hexdigest()[:16]
+
+
 def write_files(folder: Path, files: Mapping[str, str | Callable[[BinaryIO], None]]) -> None:
     """Write each text, or call each writer, into a draft. They take their names once all are whole."""
-    drafts = {name: folder / f".{name}.{os.getpid()}.draft" for name in files}
+    drafts = {name: folder / f".{number}.{os.getpid()}.draft" for number, name in enumerate(files)}
+    folder.mkdir(parents=True, exist_ok=True)
     try:
         for name, content in files.items():
             with drafts[name].open("wb") as file:
@@ -69,6 +94,7 @@ def write_files(folder: Path, files: Mapping[str, str | Callable[[BinaryIO], Non
                 else:
                     content(file)
         for name, draft in drafts.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
             draft.replace(folder / name)
     finally:
         for draft in drafts.values():
@@ -81,23 +107,26 @@ def json_text(value: Any) -> str:
     def defined(item: Any) -> Any:
         if isinstance(item, dict):
             return {key: defined(inner) for key, inner in item.items()}
+        if isinstance(item, list):
+            return [defined(inner) for inner in item]
         return None if isinstance(item, float) and math.isnan(item) else item
 
     return json.dumps(defined(value), indent=2, allow_nan=False) + "\n"
 
 
-def predictions_csv(
-    columns: Mapping[str, Iterable[Any]], probabilities: np.ndarray, classes: list[str]
-) -> str:
-    """`columns`, then the predicted class and a `p_CLASS` column for each class."""
-    predicted = np.array(classes)[probabilities.argmax(axis=1)]
-    texts: list[Sequence[str]] = [
-        [as_text(str(cell)) for cell in column] for column in (*columns.values(), predicted)
-    ]
+def predictions_csv(before: Columns, probabilities: np.ndarray, classes: list[str], after: Columns) -> str:
+    """The predicted class and a `p_CLASS` column for each class, between the columns `before` and `after`."""
+    predicted = {"predicted": np.array(classes)[probabilities.argmax(axis=1)].tolist()} if classes else {}
+    each = {f"p_{name}": column for name, column in zip(classes, probabilities.T.tolist(), strict=True)}
+    return csv_text({**before, **predicted, **each, **after})
+
+
+def csv_text(columns: Columns) -> str:
+    """None and NaN become empty cells."""
     text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow([*columns, "predicted", *(f"p_{name}" for name in classes)])
-    writer.writerows(zip(*texts, *probabilities.T.tolist(), strict=True))
+    for row in (list(columns), *zip(*columns.values(), strict=True)):
+        cells = (as_text(cell) if isinstance(cell, str) else cell if cell == cell else None for cell in row)
+        csv.writer(text).writerow(cells)
     return text.getvalue()
 
 

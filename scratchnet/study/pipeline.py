@@ -2,16 +2,18 @@
 
 import argparse
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from scratchnet.study.answers import Answers, join_answers
 from scratchnet.study.exhibits import Exhibit
 from scratchnet.study.training import State, Training
 
 Settings = dict[str, Any]  # values that JSON can hold; "size" is the side that scans are resized to
+BATCH_BYTES = 1 << 24  # of inputs, for one call of `predict`
 
 
 @dataclass(frozen=True)
@@ -23,16 +25,6 @@ class Paper:
     protocol: str
     accuracy: float | None = None
     auc: float | None = None
-
-
-@dataclass(frozen=True)
-class Answers:
-    """What a pipeline says of n scans."""
-
-    probabilities: np.ndarray  # (n, classes); (n, 0) if it was trained without labels
-    masks: np.ndarray | None = None  # (n, h, w) over the whole scan: bool, or the probability of tumour
-    notes: Sequence[str] | None = None  # what went amiss with each, such as "no head found"; mostly ""
-    stages: Mapping[str, np.ndarray] = field(default_factory=dict)  # probabilities of parts: "CNN alone"
 
 
 @dataclass(frozen=True)
@@ -100,3 +92,9 @@ class Pipeline(ABC):
     def seconds_to_fit(self, sample: Training, scans: int) -> float:
         """For --preset paper: about how long `fit` takes on that many scans, from a trial on a few."""
         return 0.0
+
+    def answer(self, inputs: np.ndarray) -> Answers:
+        """`predict`, a batch at a time, so that its working memory does not grow with the data set."""
+        step = max(BATCH_BYTES // inputs[:1].nbytes, 1)
+        batches = (inputs[start : start + step] for start in range(0, len(inputs), step))
+        return join_answers([self.predict(batch).compact() for batch in batches])

@@ -25,8 +25,8 @@ class Protocol:
     fold: int | str = "all"
     seed: int = 0
 
-    def assign(self, dataset: Dataset, groups: np.ndarray) -> np.ndarray:
-        """The fold that tests each scan, from 1; 0 where none does."""
+    def assign(self, dataset: Dataset, groups: np.ndarray, barred: np.ndarray | None = None) -> np.ndarray:
+        """The fold that tests each scan, from 1. It is 0 where none does, as for the scans `barred`."""
         if self.fold == "none":
             return np.zeros(len(dataset), np.int64)
         labels = dataset.labels
@@ -39,29 +39,52 @@ class Protocol:
                 fold = stratified_holdout(labels, units, self.holdout, self.seed)
             else:
                 fold = stratified_folds(labels, units, self.folds, self.seed)
+        self.require_fold_among(fold.max())
+        if barred is not None:
+            fold = self._bar(fold, barred)
         for k in self.to_run(fold):
-            if not np.any(fold == k):
-                raise InputError(f"--fold {k}: this split's folds are numbered 1 to {fold.max()}")
             for missing in np.setdiff1d(labels, labels[fold != k]):
                 raise InputError(f"class '{dataset.classes[missing]}' has no training scan in fold {k}")
         return fold
 
     def to_run(self, fold: np.ndarray) -> list[int]:
-        return [self.fold] if isinstance(self.fold, int) else list(range(1, fold.max() + 1))
+        return [self.fold] if isinstance(self.fold, int) else np.unique(fold[fold > 0]).tolist()
+
+    @property
+    def parts(self) -> int:
+        return 1 if self.holdout else self.folds
+
+    def workload(self) -> tuple[int, float]:
+        """About how many folds are fitted, and on what share of the scans."""
+        share = 1.0 if self.fold == "none" else 1 - (self.holdout or 1 / self.folds)
+        return self.parts if self.fold == "all" else 1, share
+
+    def require_fold_among(self, folds: int) -> None:
+        if isinstance(self.fold, int) and self.fold > folds:
+            raise InputError(f"--fold {self.fold}: this split's folds are numbered 1 to {folds}")
+
+    def _bar(self, fold: np.ndarray, barred: np.ndarray) -> np.ndarray:
+        fold = np.where(barred, 0, fold)
+        if not np.isin(fold, self.to_run(fold)).any():
+            left = f"--fold {fold[fold > 0].min()} has others" if fold.any() else "--fold none only trains"
+            raise InputError(f"the given model was trained on every patient that would be tested; {left}")
+        return fold
 
     def _require_enough(self, dataset: Dataset, units: np.ndarray) -> None:
         needed, labels = 2 if self.holdout else self.folds, dataset.labels
-        for k, name in enumerate(dataset.classes):
+        for k, name in enumerate([f"class '{name}'" for name in dataset.classes] or ["the data"]):
             found = len(np.unique(units[labels == k]))
             if found < needed:
                 unit = "scan" if self.split == "slice" else f"group (of {_grouped_by(dataset)})"
                 need = "a holdout needs 2" if self.holdout else f"{needed} folds need {needed}"
                 advice = f"; try --folds {found}" if found > 1 else ""
-                raise InputError(f"class '{name}' has {count(found, unit)}, but {need}{advice}")
+                raise InputError(f"{name} has {count(found, unit)}, but {need}{advice}")
 
-    def explain(self, dataset: Dataset, groups: Groups, fold: np.ndarray) -> list[str]:
+    def explain(
+        self, dataset: Dataset, groups: Groups, fold: np.ndarray, barred: np.ndarray | None
+    ) -> list[str]:
         """How the split was made and what its score means, in sentences."""
-        parts = f"A holdout of {self.holdout:.0%}" if self.holdout else f"{fold.max()} folds"
+        parts = f"A holdout of {self.holdout:.0%}" if self.holdout else f"{self.folds} folds"
         how = {
             "patient": f"{parts}, stratified by class, in whole groups (seed {self.seed}).",
             "slice": f"{parts}, stratified by class, of slices drawn at random (seed {self.seed}).",
@@ -84,6 +107,9 @@ class Protocol:
             ]
         else:
             sentences += ["No group is both trained and tested on."]
+        if barred is not None:
+            known = count(len(np.unique(groups.index[barred])), "group")
+            sentences += [f"The given model has learnt from {known} of these, which are never tested."]
         if not all(dataset.patients):
             sentences += ["Look-alikes only stand in for patient ids, so one patient may span groups."]
         return sentences

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Any
 
 import numba
 import numpy as np
@@ -20,6 +21,8 @@ MAX_THREADS = 4  # decoders release the GIL, but the Python around them does not
 class Described:
     inputs: np.ndarray  # rows of `Pipeline.describe`
     thumbnails: np.ndarray  # (N, 32, 32) uint8
+    shapes: np.ndarray  # (N, 2) the scans' own heights and widths
+    masks: np.ndarray | None  # (N, size, size) bool, if they were asked for
 
     def fingerprints(self) -> np.ndarray:
         """64 bits for each scan, by which it can be recognised but not rebuilt."""
@@ -27,7 +30,9 @@ class Described:
         return np.frombuffer(b"".join(digests), "<u8")
 
 
-def describe_scans(pipeline: Pipeline, scans: Sequence[Scan], progress: bool = False) -> Described:
+def describe_scans(
+    pipeline: Pipeline, scans: Sequence[Scan], progress: bool = False, masks: bool = False
+) -> Described:
     """Read, scale, resize and describe each scan. Training and prediction both come through here."""
     from tqdm import tqdm
 
@@ -36,18 +41,24 @@ def describe_scans(pipeline: Pipeline, scans: Sequence[Scan], progress: bool = F
     threads = min(numba.config.NUMBA_NUM_THREADS, MAX_THREADS)
     thumbnails = np.empty((len(scans), THUMBNAIL, THUMBNAIL), np.uint8)
     images = np.empty((min(step, len(scans)), size, size), np.uint8)  # reused: fresh memory is slow to touch
-    inputs = []
+    shapes, tumours = np.empty((len(scans), 2), int), np.empty((len(scans) * masks, size, size), bool)
+    inputs: Any = None
 
     def read(rows: range) -> None:
         for row in rows:
             image = scale_to_bytes(scans[row].image())
             images[row % step], thumbnails[row] = resize(image, size), thumbnail(image)
+            shapes[row] = image.shape
+            if masks:
+                tumours[row] = resize(np.asarray(scans[row].mask(), bool) * np.uint8(255), size) > 127
 
     bar = tqdm(total=len(scans), unit=" scans", leave=False, disable=None if progress else True)
     with bar, ThreadPoolExecutor(threads) as pool:
         for start in range(0, len(scans), step):
             rows = range(start, min(start + step, len(scans)))
             list(pool.map(read, [rows[t::threads] for t in range(threads)]))
-            inputs.append(pipeline.describe(images[: len(rows)]).copy())
+            batch = pipeline.describe(images[: len(rows)])
+            inputs = np.empty((len(scans), *batch.shape[1:]), batch.dtype) if inputs is None else inputs
+            inputs[rows.start : rows.stop] = batch
             bar.update(len(rows))
-    return Described(np.concatenate(inputs), thumbnails)
+    return Described(inputs, thumbnails, shapes, tumours if masks else None)

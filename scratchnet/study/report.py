@@ -1,65 +1,100 @@
-"""report.html: one page that needs no other file. Its plots are inline SVG, so every name in them is text."""
+"""report.html: one page that needs no other file. Every name in it is escaped, and so stays text."""
 
-import base64
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from scratchnet.data import Dataset, Scan, resize, scale_to_bytes
-from scratchnet.study.console import class_counts, decimal, percent
-from scratchnet.study.experiment import Results
-from scratchnet.study.metrics import roc_curve
+from scratchnet.data import Dataset
+from scratchnet.study import drawing
+from scratchnet.study.comparison import CAVEAT, grid
+from scratchnet.study.console import decimal, percent
+from scratchnet.study.external import explain_external
 from scratchnet.study.model import Model, Prediction
-from scratchnet.study.pipeline import Paper
+from scratchnet.study.outlines import enlarge
+from scratchnet.study.results import Results
 
-PICTURE = 160  # pixels a side
 GALLERY = 12  # pictures
+OUTLINED = 6  # pictures each of the best, median and worst outlines
 MAX_PREDICTED = 60
-CURVE_POINTS = 400
 
 
-def study_page(results: Results, metrics: dict[str, Any], paper: Paper, explanation: list[str]) -> str:
-    dataset, classes = results.dataset, results.dataset.classes
-    labels, predicted = dataset.labels[results.tested], results.probabilities.argmax(axis=1)
+def study_page(results: Results, metrics: dict[str, Any], **values: Any) -> str:
+    values |= _classification(results) if results.classes else {}
+    return render("study.html", m=metrics, outlined=_outlined(results), caveat=CAVEAT, **values)
+
+
+def _classification(results: Results) -> dict[str, Any]:
+    labels, classes, probabilities = results.labels, results.classes, results.answers.probabilities
+    predicted = probabilities.argmax(axis=1)
 
     def gallery(rows: np.ndarray, kinds: np.ndarray) -> list[dict[str, Any]]:
-        scans = {row: dataset.scans[results.tested[row]] for row in _varied(rows, kinds[rows])}
-        return [_card(scan, classes[predicted[row]]) for row, scan in scans.items()]
+        scans = {row: results.scans[row] for row in _varied(rows, kinds[rows])}
+        return [
+            {"scan": scan, "predicted": classes[predicted[row]], "picture": drawing.picture(scan.image())}
+            for row, scan in scans.items()
+        ]
 
-    return _render(
-        "study.html",
-        m=metrics,
-        paper=paper,
-        explanation=explanation,
-        counts=class_counts(dataset),
-        curves=[_curve(labels == k, results.probabilities[:, k]) for k in range(len(classes))],
-        folds=_fold_table(results),
-        samples=gallery(np.flatnonzero(predicted == labels), labels),
-        mistakes=gallery(np.flatnonzero(predicted != labels), labels * len(classes) + predicted),
-        wrong=int(np.sum(predicted != labels)),
-    )
+    return {
+        "curves": [drawing.roc_points(labels == k, probabilities[:, k]) for k in range(len(classes))],
+        "samples": gallery(np.flatnonzero(predicted == labels), labels),
+        "mistakes": gallery(np.flatnonzero(predicted != labels), labels * len(classes) + predicted),
+        "wrong": int(np.sum(predicted != labels)),
+    }
+
+
+def _outlined(results: Results) -> dict[str, list[dict[str, Any]]]:
+    """Truth and prediction, on the slices with the best, the median and the worst Dice."""
+    if results.outlines is None or results.answers.masks is None:
+        return {}
+    dice, beliefs = results.outlines.dice, results.answers.masks
+    ranked = np.argsort(-dice)[: np.sum(~np.isnan(dice))]
+    middle = max(len(ranked) - OUTLINED, 0) // 2
+
+    def card(row: int) -> dict[str, Any]:
+        scan = results.scans[row]
+        image = scan.image()
+        picture = drawing.picture(image, scan.mask(), enlarge(beliefs[row], image.shape))
+        return {"scan": scan, "dice": dice[row], "picture": picture}
+
+    parts = {"Best": ranked[:OUTLINED], "Median": ranked[middle:][:OUTLINED], "Worst": ranked[-OUTLINED:]}
+    return {name: [card(row) for row in rows] for name, rows in parts.items()}
 
 
 def prediction_page(dataset: Dataset, prediction: Prediction, model: Model) -> str:
-    shown = zip(dataset.scans[:MAX_PREDICTED], prediction.labels.tolist(), strict=False)
-    return _render(
+    def card(row: int) -> dict[str, Any]:
+        scan, mask = dataset.scans[row], None if prediction.masks is None else prediction.masks[row]
+        picture = drawing.picture(scan.image(), mask=mask)
+        return {"scan": scan, "predicted": str(prediction.labels[row]), "picture": picture}
+
+    shown = np.unique(np.linspace(0, len(dataset) - 1, MAX_PREDICTED).round().astype(int))
+    return render(
         "prediction.html",
         model=model,
+        scans=len(dataset),
         counts={name: int(np.sum(prediction.labels == name)) for name in model.classes},
         seen=int(prediction.seen_in_training.sum()),
-        cards=[_card(scan, label) for scan, label in shown],
+        notes=Counter(note for note in prediction.notes if note),
+        verdicts=prediction.verdicts,
+        cards=[card(row) for row in shown],
     )
 
 
-def _render(template: str, **values: Any) -> str:
+def render(template: str, **values: Any) -> str:
     import jinja2
 
     loader = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
     environment = jinja2.Environment(
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {"percent": percent, "decimal": decimal}
+    environment.filters |= {"percent": percent, "decimal": decimal, "grid": grid}
+    environment.filters |= {
+        "picture": drawing.picture,
+        "chart": drawing.chart,
+        "spider": drawing.spider_points,
+    }
+    environment.filters |= {"array": np.asarray, "explain_external": explain_external}
     return environment.get_template(template).render(values)
 
 
@@ -71,30 +106,3 @@ def _varied(rows: np.ndarray, kinds: np.ndarray) -> list[int]:
         turn[kinds == kind] = rng.permutation(np.sum(kinds == kind))
     chosen = np.argsort(turn, kind="stable")[:GALLERY]
     return rows[chosen[np.argsort(kinds[chosen], kind="stable")]].tolist()
-
-
-def _card(scan: Scan, predicted: str) -> dict[str, Any]:
-    """A scan as the pipeline saw it: scaled by its own range, and square."""
-    import imageio.v3 as iio
-
-    jpeg = iio.imwrite("<bytes>", resize(scale_to_bytes(scan.image()), PICTURE), extension=".jpg", quality=85)
-    return {"scan": scan, "predicted": predicted, "jpeg": base64.b64encode(jpeg).decode()}
-
-
-def _curve(positive: np.ndarray, score: np.ndarray) -> str:
-    """An ROC curve as the points of an SVG polyline in a square of 100; none if the class was not tested."""
-    points = np.column_stack(roc_curve(positive, score))
-    kept = points[np.unique(np.linspace(0, len(points) - 1, CURVE_POINTS).astype(int))]
-    return " ".join(f"{100 * x:.1f},{100 - 100 * y:.1f}" for x, y in kept if np.isfinite(x + y))
-
-
-def _fold_table(results: Results) -> list[dict[str, Any]]:
-    labels, classes = results.dataset.labels, len(results.dataset.classes)
-    return [
-        {
-            "number": k,
-            "groups": len(np.unique(results.groups.index[results.fold == k])),
-            "scans": np.bincount(labels[results.fold == k], minlength=classes).tolist(),
-        }
-        for k in np.unique(results.fold).tolist()
-    ]

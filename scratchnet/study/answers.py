@@ -1,0 +1,37 @@
+"""What a pipeline says of scans, and how the answers for several batches or folds become one."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Answers:
+    """A row for each of n scans."""
+
+    probabilities: np.ndarray  # (n, classes); (n, 0) if it was trained without labels
+    masks: np.ndarray | None = None  # (n, h, w) over the whole scan: bool, or the probability of tumour
+    notes: Sequence[str] | None = None  # what went amiss with each, such as "no head found"; mostly ""
+    stages: Mapping[str, np.ndarray] = field(default_factory=dict)  # probabilities of parts: "CNN alone"
+
+    def compact(self) -> "Answers":
+        """With masks as bytes, 255 P(tumour)."""
+        if self.masks is None or self.masks.dtype == np.uint8:
+            return self
+        return replace(self, masks=np.rint(self.masks * np.float32(255)).astype(np.uint8))
+
+
+def join_answers(parts: Sequence[Answers], order: Any = slice(None)) -> Answers:
+    """The rows of all `parts`, one after another, and then put in `order`."""
+
+    def join(columns: list[Any]) -> Any:
+        return None if columns[0] is None else np.concatenate(columns)[order]
+
+    return Answers(
+        join([part.probabilities for part in parts]),
+        join([part.masks for part in parts]),
+        join([part.notes or [""] * len(part.probabilities) for part in parts]).tolist(),
+        {name: join([part.stages[name] for part in parts]) for name in parts[0].stages},
+    )

@@ -1,0 +1,100 @@
+"""What a training run found, as printed scores and as the text of its output files."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from scratchnet.data import Dataset, Groups, leaked_groups
+from scratchnet.study import console, report
+from scratchnet.study.answers import Answers
+from scratchnet.study.comparison import comparison_csv, score_cells
+from scratchnet.study.experiment import Experiment, Outcome
+from scratchnet.study.external import External, explain_external
+from scratchnet.study.model import Model, versions
+from scratchnet.study.options import Options
+from scratchnet.study.outputs import json_text
+from scratchnet.study.results import Results
+
+
+@dataclass(frozen=True)
+class Findings:
+    dataset: Dataset
+    groups: Groups
+    experiment: Experiment
+    outcome: Outcome
+    model: Model
+    external: External | None
+    options: Options
+    explanation: list[str]
+
+    def files(self) -> dict[str, str]:
+        """Print the scores, and return the text of each file that reports them."""
+        if self.outcome.answers is None:
+            return {}
+        results, seed = self._results(self.outcome.answers), self.options.protocol.seed
+        metrics, paper = results.metrics(seed) | self._circumstances(), self.model.pipeline.paper()
+        files = {"predictions.csv": results.table()}
+        console.print_scores(metrics, paper)
+        if self.outcome.cells:
+            metrics["comparison"] = score_cells(results, self.outcome.cells, seed)
+            files["comparison.csv"] = comparison_csv(metrics["comparison"])
+            console.print_comparison(metrics["comparison"])
+        if self.external:
+            abroad = self.external.test(self.model.pipeline, self.dataset.classes)
+            metrics["external"] = abroad.metrics(seed) | {"data": self.external.account}
+            files["external.csv"] = abroad.table()
+            print("\n" + "\n".join(explain_external(self.external.account)))
+            console.print_scores(metrics["external"] | {"synthetic": False})
+        page = report.study_page(
+            results,
+            metrics,
+            paper=paper,
+            explanation=self.explanation + self.dataset.notes,
+            counts=console.class_counts(self.dataset),
+            folds=self._fold_table(),
+            exhibits=self.outcome.exhibits,
+        )
+        return {"report.html": page, **files, "metrics.json": json_text(metrics)}
+
+    def _results(self, answers: Answers) -> Results:
+        tested = self.experiment.tested
+        scans = [self.dataset.scans[row] for row in tested]
+        truth = self.experiment.everything.labels[tested], self.groups.names[tested]
+        return Results(scans, self.dataset.classes, *truth, self.experiment.fold[tested], answers)
+
+    def _circumstances(self) -> dict[str, Any]:
+        dataset, options, fold = self.dataset, self.options, self.experiment.fold
+        return {
+            "synthetic": dataset.synthetic,
+            "pipeline": self.model.pipeline.name,
+            "data": {
+                "name": dataset.name,
+                "scans": len(dataset),
+                "tested": len(self.experiment.tested),
+                "groups": len(self.groups),
+                "leaked_groups": len(leaked_groups(self.groups.index, fold)),
+                "duplicates": self.groups.duplicates,
+                "skipped_files": len(dataset.skipped),
+            },
+            "settings": {
+                **asdict(options.protocol),
+                "folds": int(fold.max()) if options.protocol.split == "given" else options.protocol.parts,
+                "preset": options.preset,
+                "device": options.device,
+                **options.selection,
+                **options.settings,
+            },
+            "versions": versions(),
+        }
+
+    def _fold_table(self) -> list[dict[str, Any]]:
+        fold, labels = self.experiment.fold, self.experiment.everything.labels
+        return [
+            {
+                "number": k,
+                "groups": len(np.unique(self.groups.index[fold == k])),
+                "scans": np.bincount(labels[fold == k], minlength=len(self.dataset.classes)).tolist(),
+            }
+            for k in np.unique(fold).tolist()
+        ]

@@ -1,0 +1,72 @@
+"""Answers beside the truth: their scores, and their rows in predictions.csv."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from scratchnet.data import Scan
+from scratchnet.study.answers import Answers
+from scratchnet.study.metrics import summarise
+from scratchnet.study.outlines import Outlines, score_outlines
+from scratchnet.study.outputs import predictions_csv
+
+
+@dataclass(frozen=True)
+class Results:
+    """n tested scans."""
+
+    scans: list[Scan]
+    classes: list[str]
+    labels: np.ndarray  # (n,) indices into `classes`
+    groups: np.ndarray  # (n,) names
+    fold: np.ndarray  # (n,)
+    answers: Answers
+
+    @cached_property
+    def outlines(self) -> Outlines | None:
+        """None unless there are both predicted masks and true ones."""
+        if self.answers.masks is None or not any(scan.has_mask for scan in self.scans):
+            return None
+        return score_outlines(self.scans, self.answers.masks)
+
+    def metrics(self, seed: int) -> dict[str, Any]:
+        metrics = self._class_metrics(seed) if self.classes else {"classes": []}
+        if self.outlines:
+            metrics |= self.outlines.metrics()
+        notes = Counter(part for note in self.answers.notes or () for part in note.split("; ") if part)
+        return metrics | {"notes": dict(notes)}
+
+    def _class_metrics(self, seed: int) -> dict[str, Any]:
+        first = np.unique(self.groups, return_index=True, return_inverse=True)
+        groups = first[1][first[2]]  # numbered in the scans' order, so that names do not affect the interval
+        correct = self.answers.probabilities.argmax(axis=1) == self.labels
+        return summarise(self.labels, self.answers.probabilities, groups, self.classes, seed) | {
+            "fold_accuracy": {str(k): float(correct[self.fold == k].mean()) for k in np.unique(self.fold)},
+            "stage_accuracy": {
+                name: float(np.mean(probabilities.argmax(axis=1) == self.labels))
+                for name, probabilities in self.answers.stages.items()
+            },
+        }
+
+    def table(self) -> str:
+        before: dict[str, Any] = {
+            "file": [scan.file for scan in self.scans],
+            "group": self.groups.tolist(),
+            "fold": self.fold.tolist(),
+            "label": [scan.label for scan in self.scans],
+        }
+        after = slice_column(self.scans)
+        if self.outlines:
+            after["dice"] = ["" if np.isnan(dice) else dice for dice in self.outlines.dice.tolist()]
+        if any(self.answers.notes or ()):
+            after["note"] = self.answers.notes
+        return predictions_csv(before, self.answers.probabilities, self.classes, after)
+
+
+def slice_column(scans: list[Scan]) -> dict[str, Any]:
+    """Only where some scan has a slice number."""
+    numbers = ["" if scan.slice is None else scan.slice for scan in scans]
+    return {"slice": numbers} if set(numbers) != {""} else {}

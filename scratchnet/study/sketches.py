@@ -1,0 +1,41 @@
+"""A hash that survives re-encoding, by which a model knows its training scans in another data set.
+
+A sketch is the signs of a thumbnail's 16 x 16 slowest cosine waves (its DCT). The 2317 Figshare slices that
+were resized and saved again in Kaggle's four-class set differ from their originals in at most 7 of these 256
+bits. Slices of different patients, in Figshare and in TCGA-LGG, differ in at least 19.
+"""
+
+import numpy as np
+
+from scratchnet.data.duplicates import unit_vectors
+from scratchnet.data.prepare import THUMBNAIL
+
+WAVES = 16
+BITS = WAVES**2
+SAME_PICTURE = 14  # bits in which two copies may differ
+NO_SKETCHES = np.empty((0, BITS // 8), np.uint8)
+
+
+def sketch(thumbnails: np.ndarray) -> np.ndarray:
+    """32 bytes for each different thumbnail that is not near blank, in no telling order."""
+    signs = _signs(thumbnails[unit_vectors(thumbnails)[1]])
+    return np.unique(np.packbits(signs > 0, axis=1), axis=0)
+
+
+def recognise(thumbnails: np.ndarray, sketches: np.ndarray) -> np.ndarray:
+    """(N,) bool: the scans that were sketched, though they may since have been turned or mirrored."""
+    known = np.unpackbits(sketches, axis=1) * np.float32(2) - 1
+    found = np.zeros(len(thumbnails), bool)
+    for start in range(0, len(thumbnails), 1000):
+        some = thumbnails[start : start + 1000]
+        for view in (np.rot90(side, k, (1, 2)) for side in (some, some[:, :, ::-1]) for k in range(4)):
+            agreement = (_signs(view) @ known.T).max(axis=1, initial=0)  # equal bits minus unequal ones
+            found[start : start + 1000] |= agreement >= BITS - 2 * SAME_PICTURE
+    return found
+
+
+def _signs(thumbnails: np.ndarray) -> np.ndarray:
+    """(N, 256) of +1 and -1."""
+    angles = np.pi * np.outer(np.arange(WAVES), np.arange(THUMBNAIL) + 0.5) / THUMBNAIL
+    cosines = np.cos(angles).astype(np.float32)
+    return np.where(cosines @ thumbnails @ cosines.T > 0, np.float32(1), np.float32(-1)).reshape(-1, BITS)

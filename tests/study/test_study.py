@@ -1,0 +1,151 @@
+"""Everything that a pipeline gets from the package, through the toy pipeline's command line."""
+
+import re
+import shutil
+from pathlib import Path
+
+import nibabel
+import numpy as np
+import pytest
+from PIL import Image
+
+from scratchnet.study.model import restore
+from tests.study.toy import Toy
+
+
+def test_a_network_runs_fold_1_and_keeps_that_model(bench):
+    assert bench.run("--data data --out out") == 0
+    rows, metrics = bench.rows("out/predictions.csv"), bench.metrics("out")
+    assert [*rows[0]] == ["file", "group", "fold", "label", "predicted", "p_dark", "p_light", "slice", "dice"]
+    assert ({row["fold"] for row in rows}, len(rows)) == ({"1"}, 6)
+    assert (metrics["accuracy"], metrics["stage_accuracy"]) == (1, {"Backwards": 0})
+    assert metrics["dice"] == pytest.approx(np.mean([float(row["dice"]) for row in rows]))
+    assert min(metrics["dice"], metrics["dice_per_volume"]) > 0.9
+    assert metrics["segmentation"]["per_volume"]["hausdorff95"] <= 1.5
+    model = restore("out", "cpu", running=Toy)
+    prediction = model.predict("data")
+    assert model.trained_on["scans"] == prediction.seen_in_training.sum() == 24
+    assert {*np.array(prediction.files)[~prediction.seen_in_training]} == {row["file"] for row in rows}
+    page = Path("out/report.html").read_text("utf-8")
+    assert all(text in page for text in ("Worst", "Steps", "Progress", "&lt;level&gt;", "Backwards"))
+
+
+def test_compare_pools_the_folds_and_may_be_added_but_not_taken_away(bench, capsys):
+    same = "--data data --out out --fold all"
+    assert bench.run(same) == bench.run(f"{same} --compare") == 0
+    first, second = bench.rows("out/comparison.csv")
+    assert [first[key] for key in ("row", "accuracy", "scans", "paper_accuracy")] == [
+        "'=row",
+        "1.0",
+        "24.0",
+        "0.25",
+    ]
+    assert (second["column"], second["accuracy"], second["dice"]) == ("backwards", "0.0", "")
+    assert "too high as an estimate" in capsys.readouterr().out
+    assert "Spider plot" in Path("out/report.html").read_text("utf-8")
+    assert bench.run(same) == 2
+    assert "differs in its compare" in capsys.readouterr().err
+
+
+def test_an_interrupted_run_is_resumed_by_the_same_command(bench, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Toy, "predict", interrupt)
+        assert bench.run("--data data") == 130
+    (folder,) = Path("runs").iterdir()
+    with monkeypatch.context() as patch:
+        patch.setattr(Toy, "find_level", interrupt)  # that stage is done
+        assert bench.run("--data data") == 0
+        assert bench.run("--data data --seed 1") == 130
+    assert bench.metrics(folder)["accuracy"] == 1
+    assert bench.run("--data data") == 0  # a finished run is left alone
+    assert len([*Path("runs").iterdir()]) == 3
+
+
+def mirrored_and_smaller(image):
+    return np.asarray(Image.fromarray(image[:, ::-1]).resize((48, 48), Image.Resampling.BOX))
+
+
+def test_external_leaves_out_shared_patients_and_names_unmatched_classes(bench, capsys):
+    bench.write("other", range(6, 18), ("Dark_tumor", "LIGHT", "blue", "blue"), change=mirrored_and_smaller)
+    for z in (1, 2):  # one shared picture is enough
+        Image.fromarray(np.random.default_rng(z).integers(0, 255, (48, 48), np.uint8)).save(
+            f"other/8_{z}.png"
+        )
+    assert bench.run("--data data --external other --out out") == 0
+    external = bench.metrics("out")["external"]
+    assert {row["group"] for row in bench.rows("out/external.csv")} == {"p12", "p13", "p16", "p17"}
+    assert external["data"]["remaining"]["Dark_tumor"] == {"scans": 9, "tested": 6}
+    assert (external["data"]["copies_of_training_scans"], external["accuracy"]) == (10, 1)
+    assert "left out: blue" in capsys.readouterr().out
+
+
+def test_a_segmenter_learns_without_labels_and_serves_data_without_masks(bench):
+    bench.write("masked", range(6), classes=())
+    bench.write("labelled", range(16), masks=False, change=mirrored_and_smaller)
+    assert bench.run("--data masked --size 16 --out first") == 0
+    assert "accuracy" not in bench.metrics("first")
+    assert bench.metrics("first")["dice"] > 0.8
+    trained = {f"p{p}" for p in range(6)} - {row["group"] for row in bench.rows("first/predictions.csv")}
+    assert bench.run("--model first --predict labelled/0_0.png --out masks") == 0
+    assert Image.open("masks/masks/0_0.png").size == (48, 48)
+
+    for split in ("patient", "slice"):
+        assert bench.run(f"--data labelled --segmenter first --fold all --split {split} --out {split}") == 0
+        assert {row["group"] for row in bench.rows(f"{split}/predictions.csv")} == {
+            f"p{p}" for p in range(16)
+        } - trained
+    assert bench.metrics("patient")["settings"]["size"] == 16
+
+
+def test_a_fine_tuned_model_remembers_the_patients_of_the_one_before(bench, capsys):
+    bench.write("second", range(20, 30))
+    assert bench.run("--data data --fold none --out a") == 0
+    assert bench.run("--data second --init a --out b") == 0
+    assert bench.run("--data data --init b") == 2
+    assert "trained on every patient that would be tested" in capsys.readouterr().err
+
+
+def test_a_volume_gets_rows_a_verdict_and_a_mask_in_its_own_grid(bench):
+    assert bench.run("--data data --out out") == 0
+    slices = [np.asarray(Image.open(f"data/1_{z}.png")) for z in range(3)] + [
+        np.zeros((64, 64), np.uint8)
+    ] * 2
+    voxels, affine = np.stack(slices).T, np.diag([-1.0, -1, 5, 1])
+    nibabel.save(nibabel.Nifti1Image(voxels, affine), "head.nii.gz")
+    assert bench.run("--model out --predict head.nii.gz --out new") == 0
+    rows, (verdict,) = bench.rows("new/predictions.csv"), bench.rows("new/patients.csv")
+    assert [(row["slice"], "nothing found" in row["note"]) for row in rows] == [
+        (f"{z}", z > 2) for z in range(5)
+    ]
+    assert [verdict[key] for key in ("slices", "voting_slices", "predicted")] == ["5", "3", "light"]
+    (mask,) = map(nibabel.load, Path("new/masks").iterdir())
+    np.testing.assert_array_equal(mask.affine, affine)
+    assert np.mean((mask.get_fdata() > 0) == (voxels == 255)) > 0.995
+
+
+def test_the_paper_preset_estimates_its_time(bench, capsys):
+    assert bench.run("--data data --preset paper") == 0
+    assert "Estimated time: 24 minutes" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("--data bare", "These pipelines need no masks: .*figshare_knn"),
+        ("--data absent --fold 6", "numbered 1 to 5"),
+        ("--data data --external bare", r"none of its classes \(a, b\) is one of ours \(dark, light\)"),
+        ("--data data --external data", "nothing is left to test"),
+        ("--fold none --compare", "only trains"),
+        ("--data data --init knn.npz", "needs one of its own"),
+        ("--jobs 0", "a whole number from 1"),
+    ],
+)
+def test_refusals(bench, capsys, line, message):
+    bench.write("bare", classes=("a", "b"), masks=False)
+    shutil.copy(Path(__file__).with_name("fixtures") / "figshare_knn_format_1.npz", "knn.npz")
+    assert bench.run(line) == 2
+    assert re.search(message, capsys.readouterr().err)
+    assert not Path("runs").exists()
