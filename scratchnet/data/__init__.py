@@ -5,14 +5,15 @@ from scratchnet.data.dataset import Dataset, Scan
 from scratchnet.data.duplicates import shared_images
 from scratchnet.data.errors import InputError
 from scratchnet.data.export import mask_files
+from scratchnet.data.formats import open_volume, read_image, read_mask
 from scratchnet.data.groups import Groups, find_groups
 from scratchnet.data.layouts import find_scans, load_dataset
 from scratchnet.data.names import MODALITIES
 from scratchnet.data.phantoms import Phantoms, make_phantoms
-from scratchnet.data.pictures import read_image, read_mask
 from scratchnet.data.prepare import resize, scale_to_bytes, thumbnail
 from scratchnet.data.splits import given_folds, leaked_groups, stratified_folds, stratified_holdout
 from scratchnet.data.targets import TARGETS
+from scratchnet.data.volume import Volume
 
 __all__ = [
     "MODALITIES",
@@ -23,6 +24,7 @@ __all__ = [
     "InputError",
     "Phantoms",
     "Scan",
+    "Volume",
     "find_groups",
     "find_scans",
     "given_folds",
@@ -30,6 +32,7 @@ __all__ = [
     "load_dataset",
     "make_phantoms",
     "mask_files",
+    "open_volume",
     "read_image",
     "read_mask",
     "resize",

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from scratchnet.data.errors import InputError
-from scratchnet.data.pictures import read_image, read_mask
+from scratchnet.data.formats import read_image, read_mask
 from scratchnet.data.volume import Volume
 
 # A path, the pixels themselves, a function that reads them, or the volume that they are a slice of.
@@ -44,11 +44,9 @@ class Scan:
         if isinstance(self.mask_source, Volume):  # whose header was held against the image's
             return self.mask_source.mask(self.slice or 0)
         mask = _pixels(self.mask_source, read_mask)
-        if isinstance(self.mask_source, str) and mask.shape != (shape := self.image().shape):
-            where = f"{self.row}: " if self.row else ""
-            raise InputError(
-                f"{where}{self.mask_source}: the mask is {mask.shape}, but {self.file} is {shape}"
-            )
+        if mask.shape != (shape := self.image().shape):
+            places = [place for place in (self.row, self.mask_source) if isinstance(place, str) and place]
+            raise InputError(": ".join([*places, f"the mask is {mask.shape}, but {self.file} is {shape}"]))
         return mask
 
 
@@ -63,6 +61,7 @@ class Dataset:
     skipped: list[str] = field(default_factory=list, repr=False)  # files and folders that hold no scan of it
     synthetic: bool = False
     modality: str = ""  # the MRI sequence that was read, where the files tell
+    notes: list[str] = field(default_factory=list, repr=False)  # sentences on what was read or left out
 
     def __len__(self) -> int:
         return len(self.scans)

@@ -11,6 +11,7 @@ from scratchnet.data.prepare import THUMBNAIL
 from scratchnet.kernels import jit
 
 DUPLICATE = 0.999  # the correlation from which two thumbnails show one picture, saved twice
+RESIZED = 0.995  # the same, if one may have been blurred by resizing. Other patients stay below 0.98.
 BLANK = 5  # a thumbnail whose standard deviation is lower, of 255, shows too little to compare
 SPECK = 40  # so does one that fills fewer of its 1024 pixels: the top of any two heads is the same dot
 
@@ -18,10 +19,10 @@ SPECK = 40  # so does one that fills fewer of its 1024 pixels: the top of any tw
 def shared_images(thumbnails: ArrayLike, other_thumbnails: ArrayLike) -> np.ndarray:
     """(N,) bool: which of N scans are also among the others. Both are given by their `thumbnail`s."""
     ours, others = as_thumbnails(thumbnails), as_thumbnails(other_thumbnails)
-    return find_originals(np.concatenate([others, ours]))[len(others) :] < len(others)
+    return find_originals(np.concatenate([others, ours]), RESIZED)[len(others) :] < len(others)
 
 
-def find_originals(thumbnails: np.ndarray, correlation: float = DUPLICATE) -> np.ndarray:
+def find_originals(thumbnails: np.ndarray, correlation: float) -> np.ndarray:
     """For each scan, the first one that shows the same picture: itself, unless it is a duplicate."""
     vectors, shown = unit_vectors(thumbnails)
     original = np.arange(len(thumbnails))

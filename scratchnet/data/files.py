@@ -6,13 +6,22 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from scratchnet.data.names import plain
-from scratchnet.data.pictures import SUFFIXES
+from scratchnet.data.formats import METAIMAGE, NIFTI
+from scratchnet.data.names import SEQUENCES, plain, split_suffix, word
 
 SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found")
-UNREAD_SUFFIXES = (".dcm", ".ima", ".nii", ".nii.gz", ".mha", ".nrrd", ".mat", ".npy", ".h5", ".zip")
-MASK_NAME = re.compile(r"masks?[\W_\d].*|(.*[\W_\d])?masks?[\W_\d]*")  # mask_a, a-mask, a_mask (2)
-MASK_FOLDERS, IMAGE_FOLDERS = ("mask", "masks"), ("image", "images")
+VOLUME_SUFFIXES = NIFTI + METAIMAGE
+UNREAD_SUFFIXES = (".nrrd", ".npy", ".npz", ".h5", ".hdr", ".mgz", ".mnc")
+ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".7z", ".rar")
+
+MASK_FOLDERS = ("mask", "masks", "labels", "labelstr", "labelsts", "segmentation", "segmentations")
+IMAGE_FOLDERS = ("image", "images", "imagestr", "imagests", "dicom")
+# mask_a, a-mask, a_mask (2), a_seg
+PICTURE_MASK = re.compile(r"masks?[\W_\d].*|(.*[\W_\d])?(masks?[\W_\d]*|seg|segmentation)")
+MASK_WORDS = r"masks?|seg|segm|segmentation|labels?|gt|truth|ot"  # OT: BraTS 2015's "other"
+VOLUME_MASK = re.compile(word(MASK_WORDS) + r"|(?<=\d)(mask|seg)|brainmask")
+ROLE = re.compile(rf"(?<![a-z])({MASK_WORDS}|images?|img|volume)(?![a-z])")
+SEQUENCE = re.compile("|".join(SEQUENCES.values()))
 
 
 def walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[str]:
@@ -26,24 +35,39 @@ def walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[str]:
         if not is_folder:
             yield name
         else:
-            inside = [] if _is_hidden(name) else list(walk(folder / name, (*above, real)))
+            inside = [] if is_hidden(name) else list(walk(folder / name, (*above, real)))
             yield from (f"{name}/{file}" for file in inside or [""])
 
 
-def _is_hidden(name: str) -> bool:
+def is_hidden(name: str) -> bool:
     return name.startswith(".") or name in SYSTEM_FOLDERS
 
 
-def is_scan(file: str) -> bool:
-    stem, suffix = posixpath.splitext(posixpath.basename(file).lower())
-    return suffix in SUFFIXES and not _is_hidden(stem) and not MASK_NAME.fullmatch(stem)
+def is_mask(file: str) -> bool:
+    *folders, name = file.split("/")
+    stem, suffix = split_suffix(name.lower())
+    by_name = VOLUME_MASK.search(stem) if suffix in VOLUME_SUFFIXES else PICTURE_MASK.fullmatch(stem)
+    return bool(by_name) or any(plain(folder) in MASK_FOLDERS for folder in folders)
 
 
-def among_masks(folders: list[str]) -> bool:
-    return any(plain(folder) in MASK_FOLDERS for folder in folders)
+def folders_of(file: str) -> list[str]:
+    """The folders that may name a file's class or patient: not images/, masks/ or BraTS 2015's VSD.*/"""
+    folders = posixpath.dirname(file).split("/")
+    return [f for f in folders if plain(f) not in ("", *MASK_FOLDERS, *IMAGE_FOLDERS) and f[:4] != "VSD."]
+
+
+def subject_of(file: str, any_sequence: bool = False) -> tuple[str, ...]:
+    """What is the same in the paths of an image and of its mask, or also of its other MRI sequences."""
+    name = ROLE.sub(" ", plain(split_suffix(posixpath.basename(file))[0]))
+    parts = *map(plain, folders_of(file)), SEQUENCE.sub(" ", name) if any_sequence else name
+    return tuple(filter(None, (re.sub(r"[\s_.-]+", " ", part).strip() for part in parts)))
 
 
 def on_unread(files: list[str]) -> str:
-    """The end of an error, if the folder holds scans in a format that is no picture."""
-    file = next((file for file in files if file.lower().endswith(UNREAD_SUFFIXES)), None)
-    return f"; files like {file} are not read, so save each slice as a PNG or TIFF file" if file else ""
+    """The end of an error, if the folder holds scans in a form that is not read."""
+    for file in files:
+        if file.lower().endswith(UNREAD_SUFFIXES):
+            return f"; files like {file} are not read, so save them as NIfTI, PNG or TIFF"
+        if file.lower().endswith(ARCHIVE_SUFFIXES):
+            return f"; unpack {file} first"
+    return ""

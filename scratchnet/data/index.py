@@ -14,39 +14,44 @@ HEADER_WITHIN = 50  # lines
 
 # What a header may call each column, once it is stripped of case, spaces and punctuation. Best first.
 COLUMNS = {
-    "image": ["image", r"(image|file)s?(file)?(name|path)?|path"],
-    "label": ["label", r"(label|class)(s|es|name)?"],
+    "image": ["image", r"(image|file|volume)s?(file)?(name|path)?|path"],
+    "label": ["label", r"(label|class)(s|es|name)?", "grade"],
     "patient": [
         "patient",
         r"(patient|subject|case)s?(id|no|nr|number)?|pid",
         r"(patient|pat|subject|subj|participant|case)s?(id|uid|identifier|code|key|no|nr|num|number)?",
         r"(patient|subject|participant)s?name",
     ],
-    "mask": ["mask", r"masks?(file)?(name|path)?"],
+    "mask": ["mask", r"(mask|seg|segmentation)s?(file)?(name|path)?"],
     "fold": ["fold", r"folds?|split"],
 }
 
+Columns = dict[str, list[str]]
 Row = dict[str, str]
 
 
 def read_index(path: Path) -> dict[int, Row]:
-    """The table's rows by line number. Each maps the names in `COLUMNS` that the header has to its cells."""
+    return read_table(path, COLUMNS)
+
+
+def read_table(path: Path, known: Columns) -> dict[int, Row]:
+    """The rows by line number, each with the `known` columns that the header has. It must have the first."""
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path}: larger than the limit of {MAX_BYTES // 10**6} MB")
     try:
-        return dict(_rows(path.read_text(encoding="utf-8-sig"), path))
+        return dict(_rows(path.read_text(encoding="utf-8-sig"), path, known))
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8 text; save it as 'CSV UTF-8'") from None
     except csv.Error as error:
         raise InputError(f"{path}: not a CSV table ({error})") from None
 
 
-def _rows(text: str, path: Path) -> Iterator[tuple[int, Row]]:
+def _rows(text: str, path: Path, known: Columns) -> Iterator[tuple[int, Row]]:
     lines = io.StringIO(text).readlines()
-    start, separator = _find_header(lines, path)
+    start, separator = _find_header(lines, path, known)
     reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
     header = [cell.strip() for cell in next(reader)]
-    columns = _columns(header)
+    columns = _columns(header, known)
     for name, places in columns.items():
         if len(places) > 1:
             both = " and ".join(repr(header[place]) for place in places)
@@ -61,25 +66,30 @@ def _rows(text: str, path: Path) -> Iterator[tuple[int, Row]]:
         yield line, {name: cells[place] for name, (place,) in columns.items()}
 
 
-def _find_header(lines: list[str], path: Path) -> tuple[int, str]:
-    """The line and separator that give the most known columns, the image among them. Titles stand above."""
-    known = {
-        (number, separator): _columns(next(csv.reader([line], delimiter=separator, skipinitialspace=True)))
+def _find_header(lines: list[str], path: Path, known: Columns) -> tuple[int, str]:
+    """The line and separator that give the most known columns, the first among them. Titles stand above."""
+    first = next(iter(known))
+    found = {
+        (number, separator): _columns(
+            next(csv.reader([line], delimiter=separator, skipinitialspace=True)), known
+        )
         for number, line in enumerate(lines[:HEADER_WITHIN])
         for separator in ",;\t|"
     }
-    if headers := [place for place, columns in known.items() if "image" in columns]:
-        return max(headers, key=lambda place: len(known[place]))
+    if headers := [place for place, columns in found.items() if first in columns]:
+        return max(headers, key=lambda place: len(found[place]))
     if any("\0" in line for line in lines[:1]):
         raise InputError(f"{path}: not UTF-8 text; save it as 'CSV UTF-8'")
-    raise InputError(f"{path}: found no header with an 'image' column, such as image,label,patient")
+    raise InputError(
+        f"{path}: found no header with the column '{first}', such as {','.join(list(known)[:3])}"
+    )
 
 
-def _columns(header: list[str]) -> dict[str, list[int]]:
+def _columns(header: list[str], known: Columns) -> dict[str, list[int]]:
     """Where the header has each known column, under the best of its names that occurs."""
     words = [re.sub(r"[\W_]", "", plain(cell)) for cell in header]
     places: dict[str, list[int]] = {}
-    for name, patterns in COLUMNS.items():
+    for name, patterns in known.items():
         for pattern in patterns:
             if found := [i for i, word in enumerate(words) if re.fullmatch(pattern, word)]:
                 places.setdefault(name, found)

@@ -1,18 +1,28 @@
-"""How the files in a folder become a data set: class folders, or a table named index.csv."""
+"""How the files in a folder become a data set.
 
+find whole scans  ->  pair their masks  ->  label them  ->  cut volumes into slices  ->  choose slices
+"""
+
+import itertools
 import os
-import posixpath
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from scratchnet.data.dataset import Dataset, Scan
 from scratchnet.data.errors import InputError
-from scratchnet.data.files import IMAGE_FOLDERS, among_masks, is_scan, on_unread, walk
-from scratchnet.data.index import Row, read_index
-from scratchnet.data.names import PARTS, is_missing, meaning, one_spelling, plain
+from scratchnet.data.figshare import PUBLISHED_NAME, download_figshare, figshare_scans
+from scratchnet.data.files import VOLUME_SUFFIXES, is_mask, on_unread, walk
+from scratchnet.data.folders import label_by_folders
+from scratchnet.data.gather import TCGA_NAME, gather, is_dicom_file, open_scan, series_scans
+from scratchnet.data.listed import listed_masks, listed_scans
+from scratchnet.data.names import MODALITIES, PARTS, one_spelling, plain, split_suffix
+from scratchnet.data.pairing import pair_masks
+from scratchnet.data.patients import with_patients
 from scratchnet.data.phantoms import make_phantoms
-from scratchnet.data.targets import spread_over_patients, with_label, with_presence
+from scratchnet.data.published import label_brats, label_tcga
+from scratchnet.data.targets import check_choice, choose_slices
+from scratchnet.data.volume import Volume
 
 
 def load_dataset(
@@ -22,66 +32,133 @@ def load_dataset(
     target: str | None = "label",
     slices_per_patient: int | None = None,
 ) -> Dataset:
-    dataset = _load(data)
-    scans = {"label": with_label, "presence": with_presence, None: list}[target](dataset.scans)
-    if slices_per_patient is not None:
-        scans = spread_over_patients(scans, slices_per_patient)
-    return replace(dataset, scans=scans)
+    """The scans in a folder, a CSV table or a Figshare zip; "phantoms"; or "figshare", a download.
+
+    `modality` chooses among a patient's MRI sequences. `target` is "label", for the slices that show the
+    tumour, "presence", for tumour against none, or None, for every slice as it is. Reads no image yet.
+    """
+    modality = _checked(modality)
+    check_choice(target, slices_per_patient)
+    if data == "figshare" and not os.path.exists(data):
+        data = download_figshare()
+    dataset = _phantoms() if data == "phantoms" else _load(Path(data).expanduser(), modality)
+    return choose_slices(dataset, target, slices_per_patient)
 
 
-def _load(data: str | os.PathLike[str]) -> Dataset:
-    """The labelled scans in a folder, in a CSV table, or in the built-in "phantoms". Reads no pixels."""
-    if data == "phantoms":
-        return _phantoms()
-    path = Path(data).expanduser()
+def _load(path: Path, modality: str) -> Dataset:
     if not path.exists():
         raise InputError(f"{path}: no such folder")
-    if path.is_file() and path.suffix.lower() not in (".csv", ".tsv"):
+    is_table = path.is_file() and path.suffix.lower() in (".csv", ".tsv")
+    if path.is_file() and not is_table and path.suffix.lower() != ".zip":
         raise InputError(f"{path}: expected a folder of scans or its index.csv, not one file")
     root = path if path.is_dir() else path.parent
-    files = list(walk(root))
-    index = _index_among(root, files) if path.is_dir() else path
-    scans = _from_index(index, files) if index else _from_class_folders(root, files)
-    labels = one_spelling([scan.label for scan in scans])
-    patients = one_spelling([scan.patient for scan in scans])
-    scans = [
-        scan
-        if (scan.label, scan.patient) == (label, patient)
-        else replace(scan, label=label, patient=patient)
-        for scan, label, patient in zip(scans, labels, patients, strict=True)
-    ]
-    used = {*(scan.source for scan in scans), *(scan.mask_source for scan in scans), _join(root, path.name)}
-    skipped = [file for file in files if _join(root, file) not in used and file.lower() != "index.csv"]
-    root = root.resolve()
-    return Dataset(
-        f"{root.parent.name}/{root.name}" if plain(root.name) in PARTS else root.name, scans, skipped
+    files = list(walk(root)) if path.is_dir() or is_table else [path.name]
+    if index := path if is_table else _index_among(root, files):
+        scans, used = listed_scans(index, files, modality)
+        used.add(os.path.join(root, index.name))
+    else:
+        scans, used = _from_folders(root, files, modality)
+    labels, patients = (
+        one_spelling([getattr(scan, fact) for scan in scans]) for fact in ("label", "patient")
     )
+    scans = [
+        scan if (scan.label, scan.patient) == facts else replace(scan, label=facts[0], patient=facts[1])
+        for scan, facts in zip(scans, zip(labels, patients, strict=True), strict=True)
+    ]
+    named = (root if is_table else path).resolve()
+    name = f"{named.parent.name}/{named.name}" if plain(named.name) in PARTS else named.name
+    return _sliced(name, scans, _unused(root, files, scans, used), modality)
+
+
+def _from_folders(root: Path, files: list[str], modality: str) -> tuple[list[Scan], set[str]]:
+    """Whole scans, with what their layout tells of them; and the masks and archives that they come from."""
+    scans = gather(root, files, modality)
+    published = [file for file in files if PUBLISHED_NAME.fullmatch(file)]
+    if not scans or len(published) > len(scans) or any(file.lower().endswith(".zip") for file in published):
+        slices, used = figshare_scans(root, files)
+        if slices:
+            return slices, used
+    if not scans:
+        what = (
+            "masks, but no scans" if any(map(is_mask, files)) else "no pictures or volumes, and no index.csv"
+        )
+        raise InputError(f"{root}: holds {what}{on_unread(files)}")
+    scans, used = pair_masks(root, files, scans)
+    scans = label_tcga(root, files, scans) or label_brats(root, files, scans) or label_by_folders(root, scans)
+    if not any(scan.label or scan.has_mask for scan in scans):
+        raise InputError(f"{root}: its scans have neither labels nor masks; --predict can label them")
+    return scans, used | {
+        os.path.join(root, f) for f in files if f.endswith(("name_mapping.csv", "data.csv"))
+    }
 
 
 def find_scans(paths: Iterable[str | os.PathLike[str]], *, modality: str = "flair") -> Dataset:
-    """Unlabelled scans: the files named, and the pictures at any depth in the folders named, but no masks."""
-    scans, skipped = [], []
-    for path in (Path(path).expanduser() for path in paths):
-        if not path.exists():
-            raise InputError(f"{path}: no such file or folder")
-        if not path.is_dir():
-            scans.append(Scan(path.name, str(path)))
+    """Every slice, unlabelled, of the files named and of the scans at any depth in the folders named."""
+    modality, found, skipped = _checked(modality), [], []
+    for folder, run in itertools.groupby((Path(path).expanduser() for path in paths), _dicom_folder):
+        if folder:  # DICOM files that are named in a row, as by *.dcm, may be one series
+            found += [(folder, scan) for scan in _named_series(folder, list(run))]
             continue
-        files = list(walk(path))
-        index = _index_among(path, files)
-        masks = {plain(_slashes(row.get("mask", ""))) for row in read_index(index).values()} if index else ()
-        pictures = dict.fromkeys(
-            file
-            for file in files
-            if is_scan(file) and plain(file) not in masks and not among_masks(file.split("/")[:-1])
-        )
-        if not pictures:
-            raise InputError(f"{path}: holds no JPEG, PNG, TIFF or BMP picture{on_unread(files)}")
-        scans += [Scan(file, _join(path, file)) for file in pictures]
-        skipped += [file for file in files if file not in pictures]
+        for path in run:
+            scans, unused = _in_folder(path, modality) if path.is_dir() else (_in_file(path, modality), [])
+            found += [(path if path.is_dir() else path.parent, scan) for scan in scans]
+            skipped += unused
+    scans = [Scan(scan.file, scan.source) for _, scan in found]
     if len({scan.file for scan in scans}) < len(scans):  # two inputs hold the same name: tell them apart
-        scans = [replace(scan, file=Path(str(scan.source)).as_posix()) for scan in scans]
-    return Dataset("", scans, skipped)
+        scans = [Scan((root / scan.file).as_posix(), scan.source) for root, scan in found]
+    return _sliced("", scans, skipped, modality)
+
+
+def _dicom_folder(path: Path) -> Path | None:
+    return path.parent if path.is_file() and is_dicom_file(path.parent, path.name) else None
+
+
+def _named_series(folder: Path, paths: list[Path]) -> list[Scan]:
+    if scans := series_scans(folder, [path.name for path in paths]):
+        return scans
+    raise InputError(f"{paths[0]}: this DICOM file holds no scan")
+
+
+def _in_file(path: Path, modality: str) -> list[Scan]:
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder")
+    if path.suffix.lower() != ".zip":
+        return [open_scan(path.parent, path.name, modality)]
+    if scans := figshare_scans(path.parent, [path.name])[0]:
+        return scans
+    raise InputError(f"{path}: holds no Figshare .mat files; unpack it first")
+
+
+def _in_folder(root: Path, modality: str) -> tuple[list[Scan], list[str]]:
+    files = list(walk(root))
+    masks = listed_masks(index, files) if (index := _index_among(root, files)) else set()
+    scans = gather(root, [file for file in files if file not in masks], modality, take_lone=True)
+    slices, used = figshare_scans(root, list(filter(PUBLISHED_NAME.fullmatch, files)) if scans else files)
+    if not scans and not slices:
+        raise InputError(f"{root}: holds no picture, volume, DICOM or Figshare file{on_unread(files)}")
+    return scans + slices, _unused(root, files, scans, used)
+
+
+def _sliced(name: str, whole: list[Scan], skipped: list[str], modality: str) -> Dataset:
+    scans, sequences = [], set()
+    for scan in with_patients(whole):
+        if not isinstance(volume := scan.source, Volume):
+            scans.append(scan)
+            sequences |= {modality} if TCGA_NAME.fullmatch(scan.file) else set()
+            continue
+        is_picture = volume.shape[0] == 1 and split_suffix(scan.file)[1] not in VOLUME_SUFFIXES
+        indices, spacing = [None] if is_picture else range(volume.shape[0]), volume.spacing[1:]
+        scans += [replace(scan, slice=index, spacing=spacing) for index in indices]
+        sequences.add(volume.sequence)
+    others = " and ".join(sorted(sequences - {"", modality}))
+    notes = [f"Read volumes that are named {others}, not {modality}."] if others else []
+    return Dataset(name, scans, skipped, modality=sequences.pop() if len(sequences) == 1 else "", notes=notes)
+
+
+def _unused(root: Path, files: list[str], scans: list[Scan], used: set[str]) -> list[str]:
+    series = (path for scan in scans if isinstance(scan.source, Volume) for path in scan.source.files)
+    used, names = {*used, *series}, {scan.file for scan in scans}
+    return [file for file in files if file not in names and os.path.join(root, file) not in used]
 
 
 def _phantoms() -> Dataset:
@@ -94,101 +171,11 @@ def _phantoms() -> Dataset:
     return Dataset("synthetic phantoms", scans, synthetic=True)
 
 
-def _from_class_folders(root: Path, files: list[str]) -> list[Scan]:
-    """[Training or Testing/]class/[patient/]picture"""
-    pictures = [file for file in files if is_scan(file) and "/" in file]
-    if not pictures:
-        what = "pictures, but no" if any(map(is_scan, files)) else "no pictures in"
-        raise InputError(f"{root}: holds {what} class folders, and no index.csv{on_unread(files)}")
-    tops = sorted({file.partition("/")[0] for file in pictures})
-    parts, others = ([top for top in tops if (plain(top) in PARTS) == wanted] for wanted in (True, False))
-    if parts and others:
-        raise InputError(f"{root}: holds both {parts[0]}/ and {others[0]}/; point at the folder of classes")
-    scans = []
-    for file in pictures:
-        *folders, _ = file.split("/")
-        fold = PARTS[plain(folders.pop(0))] if parts else ""
-        if not folders:
-            raise InputError(f"{_join(root, file)}: lies in no class folder")
-        label, *inner = folders
-        patient = next((folder for folder in inner if plain(folder) not in IMAGE_FOLDERS), "")
-        if among_masks([label]):
-            raise _no_class(root, label, "masks")
-        if plain(patient) in PARTS:
-            raise _no_class(root, label, f"{patient}/")
-        if not among_masks(inner):
-            scans.append(Scan(file, _join(root, file), label, patient, fold))
-    if not scans:
-        raise InputError(f"{root}: holds masks, but no scans")
-    _refuse_inner_copy(root, scans)
-    return scans
-
-
-def _refuse_inner_copy(root: Path, scans: list[Scan]) -> None:
-    """Some archives unpack to the classes and, beside them, one folder that holds them all again."""
-    inside: dict[str, set[str]] = {}
-    for scan in scans:
-        inside.setdefault(scan.label, set()).add(scan.patient)
-    for label, folders in inside.items():
-        if len(folders) > 1 and folders == inside.keys() - {label}:
-            raise _no_class(root, label, "the other classes again")
-
-
-def _no_class(root: Path, folder: str, content: str) -> InputError:
-    advice = "point at the folder of classes, or add index.csv"
-    return InputError(f"{root}: {folder}/ is no class, as it holds {content}; {advice}")
-
-
-def _from_index(index: Path, files: list[str]) -> list[Scan]:
-    rows = read_index(index)
-    if not rows:
-        raise InputError(f"{index}: lists no scans")
-    has_labels = "label" in next(iter(rows.values()))
-    if not has_labels and "mask" not in next(iter(rows.values())):
-        raise InputError(f"{index}: has no 'label' column")
-    has_ids = not all(is_missing(row.get("patient", "")) for row in rows.values())
-    root, exact, by_plain_name = index.parent, set(files), {plain(file): file for file in files}
-
-    def find(cell: str) -> str:
-        """The file that a cell means. A table typed on Windows or macOS may spell it in another case."""
-        name = _slashes(cell)
-        return name if name in exact else by_plain_name.get(plain(name), name)
-
-    scans: dict[str, tuple[int, Scan]] = {}
-    for line, row in rows.items():
-        file = find(row["image"])
-        source, mask = _join(root, file), _join(root, find(row["mask"])) if row.get("mask") else None
-        if file not in exact and not os.path.isfile(source):
-            raise InputError(f"{index}, line {line}: found no image file '{row['image']}'")
-        for column in ["label"] * has_labels + ["patient"] * has_ids:
-            if is_missing(row[column]):
-                raise InputError(f"{index}, line {line}: the {column} is missing ('{row[column]}')")
-        scan = Scan(file, source, row.get("label", ""), row["patient"] if has_ids else "", _fold(row), mask)
-        first_line, first = scans.setdefault(file, (line, scan))  # a repeated row counts once
-        if first is not scan and _facts(first) != _facts(scan):
-            raise InputError(f"{index}, line {line}: says other things of {file} than line {first_line}")
-    return [scan for _, scan in scans.values()]
-
-
-def _facts(scan: Scan) -> tuple[str, ...]:
-    return meaning(scan.label), meaning(scan.patient), scan.fold
-
-
-def _fold(row: Row) -> str:
-    fold = plain(row.get("fold", ""))
-    try:
-        return "" if is_missing(fold) else f"{float(fold.replace(',', '.')):g}"
-    except ValueError:
-        return PARTS.get(fold, fold)
+def _checked(modality: str) -> str:
+    if str(modality).lower() not in MODALITIES:
+        raise InputError(f"modality must be one of {', '.join(MODALITIES)}, not {modality!r}")
+    return modality.lower()
 
 
 def _index_among(root: Path, files: list[str]) -> Path | None:
     return next((root / file for file in files if file.lower() == "index.csv"), None)
-
-
-def _slashes(cell: str) -> str:
-    return posixpath.normpath(cell.replace("\\", "/"))
-
-
-def _join(root: Path, file: str) -> str:
-    return os.path.join(root, file)  # several times quicker than `root / file`

@@ -11,7 +11,26 @@ PARTS = {
     for word in ("train", "training", "val", "valid", "validation", "test", "testing")
     for ending in ("", *(gap + noun for gap in ("", " ", "_", "-") for noun in ("set", "data", "images")))
 }
-MODALITIES = ("flair", "t1", "t1ce", "t2")
+PATIENT_ID = re.compile(r"(p|pt|pat|patient|sub|subj|subject|case|id)[\W_]?\d+|tcga[_-]\w\w[_-]\w{4}")
+
+
+def word(pattern: str) -> str:
+    """A pattern that matches only between the separators of a name in lower case."""
+    return rf"(?<![a-z0-9])(?:{pattern})(?![a-z0-9])"
+
+
+# How file names and DICOM series spell each MRI sequence. "T2 FLAIR" is FLAIR, so the first that fits counts.
+SEQUENCES = {
+    "flair": word(r"(t2w?[\W_]?)?flair|t2f"),
+    "t1ce": word(r"t1w?[\W_]?(ce?|gd|gad|post)|ce[\W_]?t1w?"),
+    "t1": word(r"t1[nw]?"),
+    "t2": word(r"t2w?"),
+}
+MODALITIES = tuple(SEQUENCES)  # the first is the default
+
+
+def sequence_named(name: str) -> str:
+    return next((sequence for sequence, pattern in SEQUENCES.items() if re.search(pattern, plain(name))), "")
 
 
 def plain(name: str) -> str:
@@ -35,6 +54,11 @@ def one_spelling(names: Sequence[str]) -> list[str]:
     commonest = {meaning(name): name for name, _ in reversed(counts.most_common())}
     spelling = {name: commonest[meaning(name)] for name in counts}
     return [spelling[name] for name in names]
+
+
+def natural(name: str) -> list[tuple[str, int]]:
+    """A key that sorts 2.png before 10.png."""
+    return [(text, int(number or -1)) for text, number in re.findall(r"(\D*)(\d{0,30})", name)]
 
 
 def split_suffix(file: str) -> tuple[str, str]:

@@ -20,21 +20,25 @@ MAX_BYTES = 600_000_000
 LUMA = (0.299, 0.587, 0.114)  # the weights of red, green and blue in JPEG's own grey channel
 
 
-def read_image(path: str | os.PathLike[str]) -> np.ndarray:
-    """One slice as a 2-D grey array, with its values unclipped and unscaled.
-
-    Colours become luma, transparent parts black, and a picture with an EXIF orientation is turned upright.
-    """
+def read_picture(path: str | os.PathLike[str]) -> np.ndarray:
     pixels = _read(path, as_mask=False)
-    if pixels.ndim == 2:
-        return pixels
+    return pixels if pixels.ndim == 2 else to_grey(pixels)
+
+
+def read_picture_mask(path: str | os.PathLike[str]) -> np.ndarray:
+    marked = _read(path, as_mask=True) != 0
+    return marked if marked.ndim == 2 else marked[..., 0] | marked[..., 1] | marked[..., 2]
+
+
+def read_channel(path: str | os.PathLike[str], channel: int) -> np.ndarray:
+    """One channel of a picture whose three are no colours, but MRI sequences."""
+    pixels = _read(path, as_mask=True)  # which keeps them apart
+    return pixels if pixels.ndim == 2 else np.ascontiguousarray(pixels[..., channel])
+
+
+def to_grey(pixels: np.ndarray) -> np.ndarray:
     grey = sum(weight * pixels[..., channel] for channel, weight in enumerate(LUMA))
     return np.asarray(grey if pixels.dtype.kind == "f" else np.rint(grey), pixels.dtype)
-
-
-def read_mask(path: str | os.PathLike[str]) -> np.ndarray:
-    """A 2-D bool array that is True at every label but the background: 0/1, 0/255, colours or a palette."""
-    return np.atleast_3d(_read(path, as_mask=True) != 0).max(axis=2)
 
 
 def _read(path: str | os.PathLike[str], as_mask: bool) -> np.ndarray:
@@ -60,7 +64,7 @@ def _read(path: str | os.PathLike[str], as_mask: bool) -> np.ndarray:
     return pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
 
 
-def _check_header(pixels: int, slices: int) -> None:
+def check_header(pixels: int, slices: int) -> None:
     if pixels > MAX_PIXELS:
         raise InputError(f"more than the limit of {MAX_PIXELS:,} pixels")
     if slices > 1:
@@ -70,7 +74,7 @@ def _check_header(pixels: int, slices: int) -> None:
 def _read_with_pillow(file: BinaryIO, as_mask: bool) -> np.ndarray:
     picture: Any = Image.open(file, formats=FORMATS)
     has_previews = picture.format in ("MPO", "TIFF")  # whose further frames are no slices
-    _check_header(picture.width * picture.height, 1 if has_previews else getattr(picture, "n_frames", 1))
+    check_header(picture.width * picture.height, 1 if has_previews else getattr(picture, "n_frames", 1))
     picture.draft("L", None)  # a JPEG stores luma apart, so its colours need no decoding
     if picture.format == "PNG" and picture.tile[0].args in ("RGB;16B", "RGBA;16B", "LA;16B"):
         pixels = _read_deep_colour_png(file, picture.tile[0].args)
@@ -79,7 +83,7 @@ def _read_with_pillow(file: BinaryIO, as_mask: bool) -> np.ndarray:
     elif picture.has_transparency_data:
         pixels = _over_black(np.array(picture.convert("RGBA")))
     else:
-        pixels = np.array(picture.convert("RGB" if as_mask else "L"))
+        pixels = np.array(picture.convert("RGB" if as_mask and picture.mode != "1" else "L"))
     if as_mask and picture.format == "JPEG":  # compression leaves faint ripples around the outline
         pixels = pixels > pixels.max() / 2
     elif as_mask and picture.mode == "P" and np.atleast_3d(pixels).any(axis=2).all():
@@ -110,7 +114,7 @@ def _read_tiff(file: BinaryIO, as_mask: bool) -> np.ndarray:
         in_colour = page.samplesperpixel - len(page.extrasamples) > 1
         if page.samplesperpixel > (4 if in_colour else 2):
             slices *= page.samplesperpixel
-        _check_header(page.imagelength * page.imagewidth, slices)
+        check_header(page.imagelength * page.imagewidth, slices)
         if max(np.add(page.dataoffsets, page.databytecounts)) > tiff.filehandle.size:
             raise EOFError("its pixels end early")
         if page.bitspersample <= 8 and page.dtype.kind != "i":

@@ -21,7 +21,7 @@ class Recent(Generic[T]):
     def get(self, key: Hashable, make: Callable[[], T], size: int = 1) -> T:
         with self._lock:
             entries = self._entries
-            lock, made, _ = entries[key] = entries.pop(key, None) or (threading.Lock(), [], size)
+            lock, made, _ = entries[key] = entries.pop(key, (threading.Lock(), [], size))
             while len(entries) > 2 and sum(entry[2] for entry in entries.values()) > self.budget:
                 del entries[next(iter(entries))]
         with lock:

@@ -10,9 +10,10 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from scratchnet.data.dataset import Scan
+from scratchnet.arguments import whole_number
+from scratchnet.data.dataset import Dataset, Scan
 from scratchnet.data.errors import InputError
-from scratchnet.data.pictures import read_mask
+from scratchnet.data.formats import read_mask
 from scratchnet.data.volume import Volume
 
 TARGETS = ("label", "presence")
@@ -20,9 +21,36 @@ PRESENCE = ("no_tumour", "tumour")
 PICTURES_PER_TASK = 64
 
 
-def with_label(scans: list[Scan]) -> list[Scan]:
-    """Leave out the empty slices of patients who have tumour, and the unlabelled if others have labels."""
-    scans = [scan for scan in scans if scan.label] or scans
+def check_choice(target: str | None, slices_per_patient: int | None) -> None:
+    if target not in (*TARGETS, None):
+        raise InputError(f"target must be 'label', 'presence' or None, not {target!r}")
+    if slices_per_patient is not None:
+        whole_number("slices_per_patient", slices_per_patient, 1)
+
+
+def choose_slices(dataset: Dataset, target: str | None, slices_per_patient: int | None) -> Dataset:
+    scans, notes = dataset.scans, list(dataset.notes)
+
+    def keep(kept: list[Scan], why: str) -> list[Scan]:
+        if len(kept) < len(scans):
+            notes.append(f"Left out {len(scans) - len(kept)} of {len(scans)} slices: {why}.")
+        return kept
+
+    if target == "label":
+        scans = keep([scan for scan in scans if scan.label] or scans, "they have no label")
+        scans = keep(_with_tumour(scans), "they show none of their patient's tumour")
+    elif target == "presence":
+        masked = [scan for scan in scans if scan.has_mask or scan.label]
+        scans = _labelled_by_masks(keep(masked or scans, "they have neither a mask nor a label"))
+    if slices_per_patient:
+        scans = keep(_spread(scans, slices_per_patient), f"a patient gives at most {slices_per_patient}")
+    return replace(dataset, scans=scans, notes=notes)
+
+
+def _with_tumour(scans: list[Scan]) -> list[Scan]:
+    """Leave out the empty slices of patients who have tumour. A healthy patient keeps all."""
+    if not any(scan.has_mask for scan in scans):
+        return scans
     shown = _show_tumour(scans)
     ill = {(s.patient, s.label) for s, tumour in zip(scans, shown, strict=True) if tumour}
     ill.discard(("", ""))  # without ids a class stands in for its patients, but here there is neither
@@ -33,14 +61,14 @@ def with_label(scans: list[Scan]) -> list[Scan]:
     ]
 
 
-def with_presence(scans: list[Scan]) -> list[Scan]:
+def _labelled_by_masks(scans: list[Scan]) -> list[Scan]:
     if bare := next((scan for scan in scans if not scan.has_mask), None):
         raise InputError(f"--target presence needs a mask for every scan, but {bare.file} has none")
     shown = _show_tumour(scans)
     return [replace(scan, label=PRESENCE[tumour]) for scan, tumour in zip(scans, shown, strict=True)]
 
 
-def spread_over_patients(scans: list[Scan], most: int) -> list[Scan]:
+def _spread(scans: list[Scan], most: int) -> list[Scan]:
     """Cut each patient's slices into `most` equal runs, and keep the middle slice of each."""
     rows = defaultdict(list)
     for row, scan in enumerate(scans):
@@ -71,8 +99,8 @@ def _show_tumour(scans: list[Scan]) -> list[bool]:
 
 def _read_masks(scans: list[Scan]) -> list[bool]:
     if isinstance(volume := scans[0].mask_source, Volume):
-        marked = volume.voxels().any(axis=(1, 2)).tolist()
-        return [marked[scan.slice or 0] for scan in scans]
+        marked = volume.voxels()
+        return [bool(marked[scan.slice or 0].any()) for scan in scans]
     return [_marks_anything(scan) for scan in scans]
 
 

@@ -20,7 +20,7 @@ from scratchnet.data.recent import Recent
 
 MAX_VOXELS = 1024 * 1024 * 256
 MAX_SIDE = 8192
-AIR = 0.15  # a slice with less than this share of a full slice's range shows only noise
+AIR = 0.15  # a slice with less than this share of the median slice's range shows only noise
 SLAB = 16  # a stack that is this many times as wide as it is deep cannot be cut another way
 
 # Where the slices, rows and columns run to, in a sagittal, a coronal and an axial view.
@@ -40,6 +40,7 @@ class Volume:
     decode: Callable[[], np.ndarray] = field(repr=False)  # the voxels in the file's own order
     files: tuple[str, ...] = field(default=(), repr=False)  # of a DICOM series, in the order of its slices
     identity: str = field(default="", repr=False)  # the same for one patient's series; never to be shown
+    sequence: str = ""  # the MRI sequence, where its name tells
 
     def __post_init__(self) -> None:
         size = " x ".join(map(str, self.stored_shape))
@@ -88,7 +89,7 @@ class Volume:
         return np.stack([self.to_view(coordinate) for coordinate in places], axis=-1)
 
     def voxels(self) -> np.ndarray:
-        """The values as (slices, rows, columns), unscaled. NaN, the mark of the outside, is the lowest."""
+        """The values as (slices, rows, columns), unscaled. NaN marks the outside, and becomes black."""
         with blaming(self.path, "volume"):
             stored = self.decode()
             if stored.shape != self.stored_shape or stored.dtype.kind not in "buif":
@@ -96,7 +97,7 @@ class Volume:
             if stored.dtype.kind == "f" and not np.isfinite(stored).all():
                 if np.isinf(stored).any() or np.isnan(stored).all():
                     raise InputError("holds infinite voxels, or nothing but NaN")
-                stored = np.nan_to_num(stored, nan=np.nanmin(stored))
+                stored = np.nan_to_num(stored, nan=min(np.nanmin(stored), 0))
         return np.require(self.to_view(stored), stored.dtype.newbyteorder("="), ["C", "W"])
 
     def image(self, index: int) -> np.ndarray:
@@ -112,7 +113,7 @@ def _flatten_air(voxels: np.ndarray) -> np.ndarray:
     """Make the slices beyond the head constant. Scaled by its own range, their noise would fill all greys."""
     low, high = voxels.min(axis=(1, 2)), voxels.max(axis=(1, 2))
     ranges = high.astype(float) - low
-    air = ranges < AIR * np.quantile(ranges, 0.8, method="lower")
+    air = ranges < AIR * np.median(ranges)
     voxels[air] = low[air, None, None]
     return voxels
 

@@ -7,7 +7,7 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.cluster import AgglomerativeClustering
 from sklearn.metrics import adjusted_rand_score
 
-from scratchnet.data import duplicates, find_groups, groups, make_phantoms, thumbnail
+from scratchnet.data import duplicates, find_groups, groups, make_phantoms, resize, shared_images, thumbnail
 
 MADE = make_phantoms(patients=50, slices=3, size=64)
 THUMBNAILS = np.stack([thumbnail(image) for image in MADE.images])
@@ -39,10 +39,13 @@ def test_blanks_are_neither_duplicates_nor_look_alikes(ids):
 def test_the_sorted_search_finds_what_comparing_all_pairs_does(seed):
     rng = np.random.default_rng(seed)
     originals = THUMBNAILS[rng.integers(20, size=200)].reshape(200, -1)
+    originals = np.take_along_axis(originals, duplicates.poses(32)[rng.integers(8, size=200)], axis=1)
     vectors = originals + rng.uniform(0, 4, (200, 1)) * rng.standard_normal(originals.shape)
     vectors -= vectors.mean(axis=1, keepdims=True)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    count, expected = connected_components(vectors @ vectors.T >= duplicates.DUPLICATE)
+    squares = vectors.reshape(-1, 32, 32)
+    posed = [np.rot90(face, k, (1, 2)).reshape(200, -1) for face in (squares, squares.mT) for k in range(4)]
+    count, expected = connected_components(np.max(posed @ vectors.T, axis=0) >= duplicates.DUPLICATE)
     assert 20 < count < 200
     assert adjusted_rand_score(expected, groups.find_duplicates(vectors.astype(np.float32))) == 1
 
@@ -80,3 +83,16 @@ def test_ids_of_any_kind_and_patient_0_is_one_patient(ids):
 def test_every_scan_needs_a_thumbnail_and_an_id(side, ids):
     with pytest.raises(ValueError, match="for each scan"):
         find_groups(np.zeros((4, side, side), np.uint8), ["a"] * ids)
+
+
+def test_shared_images_are_found_resized_turned_and_mirrored():
+    copies = [resize(MADE.images[3], 256), np.rot90(MADE.images[7]), MADE.images[9, :, ::-1]]
+    others = [thumbnail(np.ascontiguousarray(copy)) for copy in copies]
+    assert np.flatnonzero(shared_images(THUMBNAILS, others)).tolist() == [3, 7, 9]
+    assert not shared_images(THUMBNAILS, THUMBNAILS[:0]).any()
+
+
+def test_the_tops_of_two_heads_are_no_duplicates():
+    tops = np.zeros((2, 32, 32), np.uint8)
+    tops[:, 14:18, 14:18] = 200
+    assert len(find_groups(tops, ["a", "b"])) == 2

@@ -5,6 +5,7 @@ import pytest
 from PIL import Image
 
 from scratchnet.data import InputError, find_scans, load_dataset
+from tests.scan_files import head, write_nifti, write_picture, write_series
 
 
 def touch(root, *names):
@@ -18,7 +19,7 @@ def facts(dataset):
 
 
 def test_class_folders_skip_and_count_strays(tmp_path):
-    strays = [".DS_Store", "README.md", "no/._b.png", "no/Thumbs.db", "no/b_mask.png", "overview.png"]
+    strays = [".DS_Store", "README.md", "no/._b.png", "no/Thumbs.db", "no/z_mask.png", "overview.png"]
     touch(tmp_path, "yes/a.JPG", "no/b.png", "__MACOSX/yes/._a.JPG", *strays)
     (tmp_path / "empty").mkdir()
     dataset = load_dataset(tmp_path)
@@ -44,7 +45,7 @@ def test_masks_are_never_taken_for_scans(tmp_path):
     scans = ["no/damask.png", "no/images/a.png", "yes/Images/p2/a.png", "yes/p1/masked.png"]
     masks = ["no/masks/a.png", "yes/p1/Mask/a.png", "yes/p1/mask.png", "no/a-mask.png", "no/mask_a.png"]
     touch(tmp_path, *scans, *masks, "no/a (1)_mask_2.png", "$RECYCLE.BIN/old.png")
-    dataset = load_dataset(tmp_path)
+    dataset = load_dataset(tmp_path, target=None)
     assert (
         [scan.file for scan in dataset.scans] == [scan.file for scan in find_scans([tmp_path]).scans] == scans
     )
@@ -76,14 +77,19 @@ def test_links_are_followed_but_not_in_circles(tmp_path):
     ("names", "message"),
     [
         (["README.md"], "no pictures"),
-        (["a.png"], "pictures, but no class folders"),
+        (["a.png"], "scans, but no class folders"),
         (["Training/a.png"], "lies in no class folder"),
         (["Training/yes/a.png", "yes/a.png"], "holds both Training/ and yes/"),
-        (["images/a.png", "masks/a.png"], "masks/ is no class"),
+        (
+            [f"{p}/{c}/a.png" for p in ("ann", "bo", "cy") for c in ("no", "yes")],
+            "ann/no/ looks like patient/class/",
+        ),
+        (["patient_1/G2/a.png", "patient_2/G3/a.png"], "looks like patient/class/"),
+        (["archive.tar.gz"], "unpack archive.tar.gz first"),
         (["archive/Training/yes/a.png"], "archive/ is no class, as it holds Training/"),
         (["no/a.png", "yes/a.png", "all/no/a.png", "all/yes/a.png"], "all/ is no class"),
         (["yes/masks/a.png"], "masks, but no scans"),
-        (["README.md", "yes/a.DCM"], "files like yes/a.DCM are not read"),
+        (["README.md", "yes/a.NRRD"], "files like yes/a.NRRD are not read"),
     ],
 )
 def test_folders_that_are_no_data_set(tmp_path, names, message):
@@ -111,6 +117,7 @@ CLEAN = "image,label,patient,fold\nimg/a.png,glioma,007,1\nimg/b.png,glioma,007,
         CLEAN.replace("patient", "Patient's name"),
         CLEAN.replace("patient,fold", "patient_code,fold,patient_name"),
         CLEAN.replace("img/", ".\\IMG\\"),
+        CLEAN.replace("img/", "C:\\Users\\me\\scans\\img\\"),
         CLEAN.replace("é", "e\u0301"),
         CLEAN.replace("b.png,glioma", "b.png,Glioma"),
         CLEAN.replace(",1\n", ",1.0\n"),
@@ -138,7 +145,8 @@ def test_index_as_people_save_it(tmp_path, text):
         (b"image,label\n", "lists no scans"),
         (b"image,patient\na.png,1\n", "no 'label' column"),
         (b"image,label\na.png,x\nc.png,y\n", "line 3: found no image file 'c.png'"),
-        (b"title\nimage,label\na.png,\n", "line 3: the label is missing"),
+        (b"image,label,mask\na.png,x,c.png\n", "line 2: found no mask file 'c.png'"),
+        (b"title\nimage,label\na.png,\nb.png,x", "line 3: the label is missing"),
         (b"image,label,patient\na.png,x,1\nb.png,x,N/A\n", "line 3: the patient is missing"),
         (b"image,label\na.png,x\na.png,y\n", "line 3: says other things of a.png than line 2"),
         (b"image,label\na.png,glioma, high grade\n", "line 2: 3 cells"),
@@ -160,7 +168,7 @@ def test_masks_are_read_on_request_and_never_labelled(tmp_path):
     (tmp_path / "index.csv").write_text("image,mask,label\na.png,ma.png,x\nb.png,mb.png,y\n")
     first, second = load_dataset(tmp_path).scans
     assert first.mask().sum() == 4
-    with pytest.raises(InputError, match=r"mb\.png: the mask is \(5, 5\)"):
+    with pytest.raises(InputError, match=r"line 3: .*mb\.png: the mask is \(5, 5\)"):
         second.mask()
     assert [scan.file for scan in find_scans([tmp_path]).scans] == ["a.png", "b.png"]
 
@@ -169,3 +177,76 @@ def test_inputs_that_hold_the_same_name_are_told_apart(tmp_path):
     touch(tmp_path, "one/a.png", "two/a.png")
     files = [scan.file for scan in find_scans([tmp_path / "one", tmp_path / "two/a.png"]).scans]
     assert files == [(tmp_path / name).as_posix() for name in ("one/a.png", "two/a.png")]
+
+
+def test_an_unrelated_index_does_not_stop_a_prediction(tmp_path):
+    touch(tmp_path, "a.png")
+    (tmp_path / "index.csv").write_bytes(b"date,r\xe9sum\xe9\n")
+    assert [scan.file for scan in find_scans([tmp_path]).scans] == ["a.png"]
+
+
+@pytest.mark.parametrize(
+    ("image", "mask", "label", "patient"),
+    [
+        ("images/{}.jpg", "masks/{}.png", "", ""),
+        ("Images/img_{}.png", "Labels/mask_{}.png", "", ""),
+        ("{}.png", "{}_mask.png", "", ""),
+        ("t{}.png", "t{}_mask.png", "", ""),
+        ("train/images/{}.png", "train/masks/{}_seg.png", "", ""),
+        ("images/glioma/{}.png", "masks/glioma/{}.png", "glioma", ""),
+        ("glioma/ann/images/{}.png", "glioma/ann/masks/{}.png", "glioma", "ann"),
+        ("images/patient_4/{}.png", "masks/patient_4/{}.png", "", "patient_4"),
+    ],
+)
+def test_each_picture_finds_its_mask(tmp_path, image, mask, label, patient):
+    for n in (1, 2, 12):
+        write_picture(tmp_path / image.format(n), np.full((1, 16), n, np.uint8))
+        write_picture(tmp_path / mask.format(n), np.arange(16)[None] < n)
+    dataset = load_dataset(tmp_path)
+    assert sorted((s.image().max(), s.mask().sum(), s.label, s.patient) for s in dataset.scans) == [
+        (n, n, label, patient) for n in (1, 2, 12)
+    ]
+    assert (dataset.has_masks, dataset.classes, dataset.skipped) == (True, [label] * bool(label), [])
+
+
+@pytest.mark.parametrize(
+    ("image", "mask", "label", "patient"),
+    [
+        ("imagesTr/{}.nii.gz", "labelsTr/{}.nii.gz", "", "imagesTr/{}"),
+        ("{}/flair.nii.gz", "{}/labels.nii.gz", "", "{}"),
+        ("glioma/{}_flair.nii", "glioma/{}_seg.nii", "glioma", "glioma/{}_flair"),
+        ("glioma/{}/scan.nii", "glioma/{}/tumour_mask.nii", "glioma", "{}"),
+        ("glioma/sub-01_{}.nii", "glioma/sub-01_{}_mask.nii", "glioma", "glioma/sub-01"),
+    ],
+)
+def test_each_volume_finds_its_mask(tmp_path, image, mask, label, patient):
+    view, labels = head()
+    for name, k in {"ann": 2, "bo": 4}.items():
+        write_nifti(tmp_path / image.format(name), view)
+        write_nifti(
+            tmp_path / mask.format(name), labels * (np.arange(6) == k)[:, None, None].astype(np.uint8)
+        )
+    assert [(s.slice, s.label, s.patient) for s in load_dataset(tmp_path).scans] == [
+        (2, label, patient.format("ann")),
+        (4, label, patient.format("bo")),
+    ]
+
+
+def test_rows_that_name_volumes_and_series(tmp_path):
+    view, labels = head()
+    write_nifti(tmp_path / "a.nii.gz", view)
+    write_series(tmp_path / "dicom/b", view)
+    write_nifti(tmp_path / "m.nii.gz", labels, "RAS")
+    (tmp_path / "index.csv").write_text("Volume;Seg;Grade\nA.nii.gz;m.nii.gz;II\ndicom\\b\\;m.nii.gz;IV\n")
+    dataset = load_dataset(tmp_path)
+    assert (
+        facts(dataset) == [("a.nii.gz", "II", "a", "")] * 3 + [("dicom/b", "IV", "dicom_patient_1", "")] * 3
+    )
+    assert dataset.skipped == []
+
+
+def test_an_index_without_masks_finds_them(tmp_path):
+    for folder in ("images", "masks"):
+        write_picture(tmp_path / folder / "a.png", np.eye(3, dtype=np.uint8))
+    (tmp_path / "index.csv").write_text("file,label\na.png,x\n")
+    assert load_dataset(tmp_path).scans[0].mask().sum() == 3

@@ -1,0 +1,65 @@
+import gzip
+import io
+
+import nibabel
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+
+from scratchnet.data import Scan, find_scans, mask_files, open_volume
+from tests.scan_files import head, write_dicom, write_nifti, write_series
+
+VIEW, LABELS = head()
+
+
+def written(path, masks):
+    ((name, write),) = mask_files(find_scans([path]).scans, masks).items()
+    write(file := io.BytesIO())
+    return name, file.getvalue()
+
+
+@pytest.mark.parametrize("axes", ["LPS", "RAS", "AIL"])
+def test_a_volume_s_mask_is_in_its_own_grid(tmp_path, axes):
+    write_nifti(tmp_path / "sub/a.nii", LABELS, axes)
+    name, content = written(tmp_path, LABELS > 0)
+    mask, original = (
+        nibabel.Nifti1Image.from_bytes(gzip.decompress(content)),
+        nibabel.load(tmp_path / "sub/a.nii"),
+    )
+    assert name == "sub/a.nii.gz"
+    assert_array_equal(mask.dataobj, original.get_fdata() > 0)
+    assert_allclose([mask.get_sform(), mask.get_qform()], [original.affine] * 2, atol=1e-5)
+
+
+def test_a_series_mask_lies_over_the_series(tmp_path):
+    write_series(tmp_path / "in/series", VIEW)
+    name, content = written(tmp_path / "in", LABELS > 0)
+    (tmp_path / name).write_bytes(content)
+    mask = open_volume(tmp_path / "series.nii.gz")
+    assert_array_equal(mask.voxels(), LABELS > 0)
+    assert_allclose(mask.corners(), open_volume(tmp_path / "in/series").corners(), atol=1e-4)
+
+
+def test_a_lone_dicom_file_gets_a_png_in_its_stored_order(tmp_path):
+    write_dicom(tmp_path / "a.dcm", VIEW[3], ImageOrientationPatient=[-1, 0, 0, 0, 1, 0])
+    name, content = written(tmp_path, [LABELS[3] > 0])
+    assert name == "a.png"
+    assert_array_equal(Image.open(io.BytesIO(content)), 255 * (LABELS[3, :, ::-1] > 0))
+
+
+def test_names_stay_inside_and_apart_and_no_mask_is_asked_for_early():
+    names = {
+        "a.jpg": "a.jpg.png",
+        "A.png": "A.png.png",
+        "x/b.v2.tif": "x/b.v2.png",
+        "../../c.png": "c.png",
+        "/etc/d.png": "etc/d.png",
+        "C:\\..\\e.png": "C/e.png",
+        "f.png/g.png": "f.png/g.png",
+        "f.jpg": "f_2.png",
+        "../h.png": "h.png.png",
+        "h.png": "h.png_3.png",
+        "": "scan.png",
+    }
+    assert list(mask_files([Scan(file, np.eye(2)) for file in names], None)) == list(names.values())
