@@ -61,12 +61,12 @@ def print_dataset(dataset: Dataset) -> None:
     print(f"{dataset.name}: {count(len(dataset), 'scan')} {of_whom}")
     if dataset.classes:
         print_table([["class", "scans", "patients"], *class_counts(dataset)])
-    for note in dataset.notes:
-        print(note)
     print_skipped(dataset)
 
 
 def print_skipped(dataset: Dataset) -> None:
+    for note in dataset.notes:
+        print(note)
     if skipped := dataset.skipped:
         examples = ", ".join([*skipped[:4], "..."] if skipped[4:] else skipped)
         print(f"Skipped {len(skipped)} other {'files or folders' if skipped[1:] else 'file'}: {examples}")
@@ -83,10 +83,10 @@ def print_scores(metrics: dict[str, Any], paper: Paper | None = None) -> None:
         _print_classification(metrics)
     if "segmentation" in metrics:
         slices = metrics["segmentation"]["per_slice"]
+        alarms = " False alarms on {false_alarms} of the {without_tumour} slices without.".format(**slices)
         print(
             f"Dice {decimal(metrics['dice'])} over {count(slices['with_tumour'], 'slice')} with tumour,"
-            f" {decimal(metrics['dice_per_volume'])} per patient."
-            f" False alarms on {slices['false_alarms']} of the {slices['without_tumour']} slices without."
+            f" {decimal(metrics['dice_per_volume'])} per patient.{alarms * bool(slices['without_tumour'])}"
         )
     for note, scans in metrics["notes"].items():
         print(f"{count(scans, 'scan')}: {note}.")

@@ -67,6 +67,9 @@ def accuracy_interval(
     hits, sizes = np.bincount(index, correct), np.bincount(index)
     if len(sizes) < 2:
         return 0.0, 1.0  # one patient says nothing of the spread between patients
+    if correct.all() or not correct.any():  # every draw would agree; this is the exact binomial bound
+        bound = 0.025 ** (1 / len(sizes))
+        return (bound, 1.0) if correct.all() else (0.0, 1 - bound)
     drawn = np.random.default_rng(seed).integers
     draws = (drawn(len(sizes), size=len(sizes)) for _ in range(resamples))
     low, high = np.percentile([hits[draw].sum() / sizes[draw].sum() for draw in draws], [2.5, 97.5])

@@ -109,7 +109,7 @@ class Protocol:
             sentences += ["No group is both trained and tested on."]
         if barred is not None:
             known = count(len(np.unique(groups.index[barred])), "group")
-            sentences += [f"The given model has learnt from {known} of these, which are never tested."]
+            sentences += [f"The given model has learnt from scans of {known}, which are never tested."]
         if not all(dataset.patients):
             sentences += ["Look-alikes only stand in for patient ids, so one patient may span groups."]
         return sentences

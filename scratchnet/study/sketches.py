@@ -17,9 +17,9 @@ NO_SKETCHES = np.empty((0, BITS // 8), np.uint8)
 
 
 def sketch(thumbnails: np.ndarray) -> np.ndarray:
-    """32 bytes for each different thumbnail that is not near blank, in no telling order."""
+    """32 bytes for each thumbnail that is not near blank."""
     signs = _signs(thumbnails[unit_vectors(thumbnails)[1]])
-    return np.unique(np.packbits(signs > 0, axis=1), axis=0)
+    return np.packbits(signs > 0, axis=1)
 
 
 def recognise(thumbnails: np.ndarray, sketches: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ from scratchnet.study.outputs import CHECKPOINTS, check_folder, claim_folder, da
 from scratchnet.study.pipeline import Pipeline
 from scratchnet.study.reading import Described, describe_scans
 from scratchnet.study.reuse import open_reused, require_masks, seen_before
-from scratchnet.study.sketches import NO_SKETCHES, sketch
+from scratchnet.study.sketches import sketch
 from scratchnet.study.training import Map, Training
 from scratchnet.study.workers import open_workers
 
@@ -45,51 +45,58 @@ def _study(
     dataset, other = _load(kind, options)
     if options.preset == "paper":
         _print_estimate(new_pipeline(), dataset, options, reused)
-
     print("Reading and describing the scans at {size} x {size} pixels.".format(**options.settings))
     described = _describe(new_pipeline(), dataset, options, progress=True)
+
     groups = find_groups(described.thumbnails, dataset.patients, protocol.folds, protocol.seed)
     barred = seen_before(reused, described.thumbnails, groups.index) if reused else None
     fold = protocol.assign(dataset, groups.index, barred)
-    to_run, fingerprints = protocol.to_run(fold), described.fingerprints()
-    inherited = reused.sketches if reused else NO_SKETCHES
+    to_run = protocol.to_run(fold)
 
-    run = run | {"data": dataset_digest(dataset, fingerprints), "external": None}
+    run = run | {"data": dataset_digest(dataset, described.fingerprints()), "external": None}
     external = None
     if other:
-        seen = np.vstack([inherited, sketch(described.thumbnails)])
+        seen = _with_inherited(sketch(described.thumbnails), reused and reused.sketches)
         external = prepare_external(other, dataset.classes, new_pipeline(), seen, protocol.seed)
         run["external"] = dataset_digest(other, external.inputs)
     folder = claim_folder(options.out, run)
 
     everything = _training(dataset, described, groups.index, options, reused)
-    shared_disk = options.cluster is None
-    everything = replace(everything, map=spread, folder=folder / CHECKPOINTS if shared_disk else None)
+    fits_here = options.cluster is None or len(to_run) <= 1  # a cluster's workers cannot reach the folder
+    everything = replace(everything, map=spread, folder=folder / CHECKPOINTS if fits_here else None)
     kept = to_run[0] if kind.trains_network and to_run else ALL_SCANS
     experiment = Experiment(new_pipeline, everything, fold, to_run, kept, options.compare)
     explanation = protocol.explain(dataset, groups, fold, barred) if to_run else []
-    print(*explanation, sep="\n", end="\n" * bool(explanation), flush=True)
+    for sentence in explanation:
+        print(sentence, flush=True)
     outcome = cross_validate(experiment)
 
-    learnt = fold != kept
+    model = _keep(new_pipeline().load_state_dict(outcome.state), dataset, described, experiment, reused)
+    files = Findings(dataset, groups, experiment, outcome, model, external, options, explanation).files()
+    write_files(folder, {"model.npz": model.save, **files})
+    console.print_written([*files, "model.npz"], folder)
+
+
+def _keep(
+    pipeline: Pipeline, dataset: Dataset, described: Described, experiment: Experiment, reused: Model | None
+) -> Model:
+    """The fitted pipeline, with a record of every scan that it has learnt from, even at second hand."""
+    learnt = experiment.fold != experiment.kept
+    synthetic_segmenter = reused and experiment.everything.segmenter and reused.trained_on["synthetic"]
     trained_on = {
         "data": dataset.name,
         "modality": dataset.modality,
         "scans": int(learnt.sum()),
-        "groups": len(np.unique(groups.index[learnt])),
-        "synthetic": dataset.synthetic
-        or bool(options.segmenter and reused and reused.trained_on["synthetic"]),
+        "groups": len(np.unique(experiment.everything.groups[learnt])),
+        "synthetic": bool(dataset.synthetic or synthetic_segmenter),
     }
-    model = Model(
-        new_pipeline().load_state_dict(outcome.state),
-        dataset.classes,
-        trained_on,
-        np.union1d(fingerprints[learnt], reused.fingerprints if reused else fingerprints[:0]),
-        np.vstack([inherited, sketch(described.thumbnails[learnt])]),
-    )
-    files = Findings(dataset, groups, experiment, outcome, model, external, options, explanation).files()
-    write_files(folder, {"model.npz": model.save, **files})
-    console.print_written([*files, "model.npz"], folder)
+    fingerprints = _with_inherited(described.fingerprints()[learnt], reused and reused.fingerprints)
+    sketches = _with_inherited(sketch(described.thumbnails[learnt]), reused and reused.sketches)
+    return Model(pipeline, dataset.classes, trained_on, fingerprints, sketches)
+
+
+def _with_inherited(own: np.ndarray, inherited: Any) -> np.ndarray:
+    return np.unique(own if inherited is None else np.concatenate([own, inherited]), axis=0)
 
 
 def _load(kind: type[Pipeline], options: Options) -> tuple[Dataset, Dataset | None]:

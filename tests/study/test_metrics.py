@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy.stats import binom
+from scipy.stats import binom, binomtest
 from sklearn import metrics as sk
 
 from scratchnet.study.metrics import accuracy_interval, class_scores, roc_curve, summarise
@@ -70,3 +70,10 @@ def test_the_interval_is_that_of_the_patients_however_many_slices_repeat_them(sl
     groups = np.repeat(np.arange(100), slices)
     expected = binom.ppf([0.025, 0.975], 100, 0.8) / 100
     np.testing.assert_allclose(accuracy_interval(groups < 80, groups), expected, atol=0.011)
+
+
+def test_a_perfect_score_on_few_patients_is_not_certain():
+    correct, groups = np.ones(12, bool), np.arange(12) // 3
+    exact = binomtest(4, 4).proportion_ci()
+    assert accuracy_interval(correct, groups) == pytest.approx(exact)
+    assert accuracy_interval(~correct, groups) == pytest.approx((0, 1 - exact.low))
