@@ -12,6 +12,7 @@ Each scan is scaled by its own range and resized, as in the pipelines. The sets 
 import argparse
 import csv
 import io
+import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -24,10 +25,9 @@ import numpy as np
 from tqdm import tqdm
 
 import features
-from scratchnet.data import Dataset, InputError, Scan, find_scans, load_dataset, resize, scale_to_bytes
-from scratchnet.data.pictures import SUFFIXES
-from scratchnet.kernels import CudaUnavailableError, announce_compiling, require_device
-from scratchnet.study import console
+from scratchnet.data import MODALITIES, Dataset, InputError, Scan, load_any, resize, scale_to_bytes
+from scratchnet.kernels import announce_compiling, require_device
+from scratchnet.study import Parser, console, run_command
 from scratchnet.study.outputs import as_text, check_folder, claim_folder, write_files
 
 BATCH_PIXELS = 1 << 22
@@ -81,27 +81,17 @@ def write_table(dataset: Dataset, options: argparse.Namespace, file: BinaryIO) -
     names = [f"{group}_{name}" for group in options.features for name in SETS[group][1]]
     text = io.TextIOWrapper(file, "utf-8-sig", "backslashreplace", newline="")  # Excel needs that signature
     table, blank = csv.writer(text), 0
-    table.writerow(["file", "label", "patient", "pixels", *names])
+    in_volumes = any(scan.in_volume for scan in dataset.scans)
+    table.writerow(["file", "label", "patient", *["slice"] * in_volumes, "pixels", *names])
     rows = zip(dataset.scans, describe(dataset.scans, options), strict=True)
     for scan, (pixels, values) in tqdm(rows, total=len(dataset), unit=" scans", leave=False, disable=None):
-        table.writerow(
-            [*map(as_text, (scan.file, scan.label, scan.patient)), pixels, *(values or [""] * len(names))]
-        )
+        facts = [*map(as_text, (scan.file, scan.label, scan.patient)), *[scan.slice] * in_volumes]
+        table.writerow([*facts, pixels, *(values or [""] * len(names))])
         blank += not values
     text.detach()
     print(f"Described {len(dataset) - blank} of {len(dataset)} scans by {len(names)} features.")
     if blank:
         print(f"The other {blank} have blank cells: their {options.region} is empty or too small.")
-
-
-def load(data: str) -> Dataset:
-    """A data set with its labels, or else one picture or a folder of loose ones."""
-    path = Path(data).expanduser()
-    beside = [path] if path.is_file() else list(path.iterdir()) if path.is_dir() else []
-    has_index = any(entry.name.lower() == "index.csv" for entry in beside)
-    loose = any(entry.suffix.lower() in SUFFIXES for entry in beside)
-    in_folders = any(entry.is_dir() and not entry.name.startswith((".", "_")) for entry in beside)
-    return find_scans([path]) if loose and not has_index and not in_folders else load_dataset(data)
 
 
 def extract(options: argparse.Namespace) -> None:
@@ -112,11 +102,12 @@ def extract(options: argparse.Namespace) -> None:
     if to_file and out.exists():
         raise InputError(f"--out {out}: exists already; choose another name")
     check_folder(None if to_file else out, run)
-    dataset = load(options.data)
-    if options.region == "mask" and all(scan.mask_source is None for scan in dataset.scans):
+    dataset = load_any(options.data, modality=options.modality, target=None)
+    if options.region == "mask" and not dataset.has_masks:
         raise InputError(f"{options.data}: has no masks; name them in the 'mask' column of an index.csv")
     if dataset.synthetic:
         print("These scans are synthetic. For real ones, run: scratchnet extract_features --data FOLDER")
+    print(*dataset.notes, sep="\n", end="\n" * bool(dataset.notes))
     console.print_skipped(dataset)
     announce_compiling()
     folder, name = (out.parent, out.name) if to_file else (claim_folder(out, run), name)
@@ -126,11 +117,10 @@ def extract(options: argparse.Namespace) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = Parser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add = parser.add_argument
-    add("--data", default="phantoms", metavar="PATH", help="a data set, a folder of pictures, or one picture")
+    add("--data", default="phantoms", metavar="PATH", help="a data set, a folder of scans, or one file")
+    add("--modality", type=str.lower, choices=MODALITIES, default="flair", help="of volumes (default: flair)")
     add(
         "--region",
         choices=("slice", "mask", "brain"),
@@ -145,15 +135,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if not 16 <= options.size <= 4096:
         parser.error("--size must be from 16 to 4096")
     options.features = list(dict.fromkeys(options.features))
-    console.prepare()
     warnings.filterwarnings("ignore", "all pixels of an image fall into one level")  # as in a tiny region
-    try:
-        extract(options)
-    except (InputError, OSError, MemoryError, CudaUnavailableError) as error:
-        parser.exit(2, f"error: {error}\n")
-    except KeyboardInterrupt:
-        parser.exit(130, "Interrupted. No table was written.\n")
+    extract(options)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(run_command(main))

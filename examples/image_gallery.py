@@ -3,8 +3,8 @@
 Each row of the picture is one function below. Change a setting there, and see what it does.
 """
 
-import argparse
 import hashlib
+import sys
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -17,9 +17,9 @@ from matplotlib.patches import Circle, Rectangle
 from PIL import Image
 
 import features
-from scratchnet.data import InputError, make_phantoms, read_image, scale_to_bytes
+from scratchnet.data import InputError, find_scans, make_phantoms, scale_to_bytes
 from scratchnet.kernels import announce_compiling
-from scratchnet.study import console
+from scratchnet.study import Parser, run_command, whole_from
 from scratchnet.study.outputs import claim_folder, write_files
 
 SMALLEST_SIDE, LARGEST_SIDE = 32, 512  # a larger scan is shrunk: its panels could show no more
@@ -122,19 +122,25 @@ def bars(axes: Any, title: str, values: np.ndarray, scale: str = "linear") -> No
     axes.set(title=title, yscale=scale, box_aspect=1)
 
 
-def load(file: Path | None) -> np.ndarray:
+def load(file: Path | None, index: int | None) -> np.ndarray:
     if file is None:
         print("This scan is synthetic. For a real one, run: scratchnet image_gallery FILE")
         return make_phantoms(patients=1, slices=1, size=256).images[0]
-    picture = Image.fromarray(scale_to_bytes(read_image(file)))
+    scans = find_scans([file]).scans
+    if len({scan.file for scan in scans}) > 1:
+        raise InputError(f"{file}: holds several scans; name one file, or the folder of one DICOM series")
+    index = len(scans) // 2 if index is None else index
+    if index >= len(scans):
+        raise InputError(f"--slice {index}: {file} has the slices 0 to {len(scans) - 1}")
+    picture = Image.fromarray(scale_to_bytes(scans[index].image()))
     picture.thumbnail((LARGEST_SIDE, LARGEST_SIDE))
     if min(picture.size) < SMALLEST_SIDE:
         raise InputError(f"{file}: too small or narrow; the gallery needs {SMALLEST_SIDE} pixels a side")
     return np.array(picture)
 
 
-def draw(file: Path | None, out: Path | None) -> None:
-    image = load(file)
+def draw(file: Path | None, index: int | None, out: Path | None) -> None:
+    image = load(file, index)
     folder = claim_folder(
         out, {"pipeline": "image_gallery", "scan": hashlib.sha256(image.tobytes()).hexdigest()}
     )
@@ -150,16 +156,13 @@ def draw(file: Path | None, out: Path | None) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", nargs="?", type=Path, metavar="FILE", help="one slice (default: a phantom)")
+    parser = Parser(description=__doc__)
+    parser.add_argument("file", nargs="?", type=Path, metavar="FILE", help="one scan (default: a phantom)")
+    parser.add_argument("--slice", type=whole_from(0), metavar="K", help="of a volume (default: the middle)")
     parser.add_argument("--out", type=Path, help="a new or empty folder (default: a new one in runs/)")
     options = parser.parse_args(arguments)
-    console.prepare()
-    try:
-        draw(options.file, options.out)
-    except (InputError, OSError) as error:
-        parser.exit(2, f"error: {error}\n")
+    draw(options.file, options.slice, options.out)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(run_command(main))

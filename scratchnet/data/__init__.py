@@ -2,12 +2,11 @@
 
 from scratchnet.data.augment import Augment
 from scratchnet.data.dataset import Dataset, Scan
-from scratchnet.data.duplicates import shared_images
 from scratchnet.data.errors import InputError
 from scratchnet.data.export import mask_files
 from scratchnet.data.formats import open_volume, read_image, read_mask
 from scratchnet.data.groups import Groups, find_groups
-from scratchnet.data.layouts import find_scans, load_dataset
+from scratchnet.data.layouts import find_scans, load_any, load_dataset
 from scratchnet.data.names import MODALITIES
 from scratchnet.data.phantoms import Phantoms, make_phantoms
 from scratchnet.data.prepare import resize, scale_to_bytes, thumbnail
@@ -29,6 +28,7 @@ __all__ = [
     "find_scans",
     "given_folds",
     "leaked_groups",
+    "load_any",
     "load_dataset",
     "make_phantoms",
     "mask_files",
@@ -37,7 +37,6 @@ __all__ = [
     "read_mask",
     "resize",
     "scale_to_bytes",
-    "shared_images",
     "stratified_folds",
     "stratified_holdout",
     "thumbnail",

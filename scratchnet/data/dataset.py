@@ -23,7 +23,7 @@ class Scan:
     patient: str = ""
     fold: str = ""  # as the data set gives it: a fold's name, "train" or "test"
     mask_source: Source | None = None
-    slice: int | None = None  # in a volume, from 0 at the lowest
+    slice: int | None = None  # in a volume, from 0 at the lowest; for a picture, as its data set numbers it
     spacing: tuple[float, ...] | None = None  # millimetres between rows, and between columns
     shows_tumour: bool | None = None  # where its mask has been read already
     row: str = ""  # the table and line that list it, for messages
@@ -31,6 +31,11 @@ class Scan:
     @property
     def has_mask(self) -> bool:
         return self.mask_source is not None
+
+    @property
+    def in_volume(self) -> bool:
+        """Whether `file` is a volume or a series, and so holds other slices too."""
+        return isinstance(self.source, Volume) and self.slice is not None
 
     def image(self) -> np.ndarray:
         if isinstance(self.source, Volume):

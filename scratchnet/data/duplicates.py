@@ -4,9 +4,7 @@ Scans are compared by thumbnails with mean 0 and length 1, for which |a - b|^2 =
 """
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from scratchnet.data.errors import InputError
 from scratchnet.data.prepare import THUMBNAIL
 from scratchnet.kernels import jit
 
@@ -16,25 +14,12 @@ BLANK = 5  # a thumbnail whose standard deviation is lower, of 255, shows too li
 SPECK = 40  # so does one that fills fewer of its 1024 pixels: the top of any two heads is the same dot
 
 
-def shared_images(thumbnails: ArrayLike, other_thumbnails: ArrayLike) -> np.ndarray:
-    """(N,) bool: which of N scans are also among the others. Both are given by their `thumbnail`s."""
-    ours, others = as_thumbnails(thumbnails), as_thumbnails(other_thumbnails)
-    return find_originals(np.concatenate([others, ours]), RESIZED)[len(others) :] < len(others)
-
-
 def find_originals(thumbnails: np.ndarray, correlation: float) -> np.ndarray:
     """For each scan, the first one that shows the same picture: itself, unless it is a duplicate."""
     vectors, shown = unit_vectors(thumbnails)
     original = np.arange(len(thumbnails))
     original[shown] = shown[find_duplicates(vectors, correlation)]
     return original
-
-
-def as_thumbnails(thumbnails: ArrayLike) -> np.ndarray:
-    thumbnails = np.asarray(thumbnails)
-    if thumbnails.shape[1:] != (THUMBNAIL, THUMBNAIL):
-        raise InputError(f"expected a `thumbnail` for each scan, not an array of shape {thumbnails.shape}")
-    return thumbnails
 
 
 def unit_vectors(thumbnails: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

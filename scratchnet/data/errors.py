@@ -8,6 +8,10 @@ class InputError(ValueError):
     """A file, folder or option cannot be used. The message is one line that names it, and the cause."""
 
 
+class NoLayoutError(InputError):
+    """Scans were found, but neither labels nor masks."""
+
+
 @contextmanager
 def blaming(path: object, kind: str) -> Iterator[None]:
     """Turn whatever a decoder raises into one line that names the file. Each has exceptions of its own."""

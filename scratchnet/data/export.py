@@ -20,7 +20,7 @@ def mask_files(scans: Sequence[Scan], masks: Sequence[np.ndarray]) -> dict[str, 
     """Each file's relative name and its writer. Only a writer asks for `masks[i]`, the mask of `scans[i]`."""
     inputs: dict[object, list[int]] = {}
     for row, scan in enumerate(scans):
-        inputs.setdefault(row if scan.slice is None else scan.source, []).append(row)
+        inputs.setdefault(scan.source if scan.in_volume else row, []).append(row)
     names = _names([scans[rows[0]] for rows in inputs.values()])
     return {
         name: partial(_write, scans, masks, rows) for name, rows in zip(names, inputs.values(), strict=True)
@@ -30,7 +30,7 @@ def mask_files(scans: Sequence[Scan], masks: Sequence[np.ndarray]) -> dict[str, 
 def _names(scans: list[Scan]) -> list[str]:
     """Each input's path with a new extension. Where names would meet, the old one stays, then a number."""
     paths = [_inside(scan.file) for scan in scans]
-    endings = [".png" if scan.slice is None else ".nii.gz" for scan in scans]
+    endings = [".nii.gz" if scan.in_volume else ".png" for scan in scans]
     stems = [split_suffix(path)[0] for path in paths]
     uses = Counter(plain(stem + ending) for stem, ending in zip(stems, endings, strict=True))
     taken = {plain(path[: slash.start()]) for path in paths for slash in re.finditer("/", path)}  # folders
@@ -59,7 +59,7 @@ def _write(scans: Sequence[Scan], masks: Sequence[np.ndarray], rows: list[int], 
     for row in rows:
         view[scans[row].slice or 0] = masks[row]
     stored = volume.to_stored(view)
-    if scans[rows[0]].slice is None:  # a DICOM file on its own
+    if not scans[rows[0]].in_volume:  # a DICOM file on its own
         return _write_png(stored[:, :, 0].T, file)
     return _write_nifti(stored, volume.affine, file)
 

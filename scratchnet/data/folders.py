@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from scratchnet.data.dataset import Scan
-from scratchnet.data.errors import InputError
+from scratchnet.data.errors import InputError, NoLayoutError
 from scratchnet.data.files import IMAGE_FOLDERS, folders_of, subject_of
 from scratchnet.data.gather import place_of
 from scratchnet.data.names import PARTS, PATIENT_ID, plain
@@ -28,7 +28,7 @@ def label_by_folders(root: Path, scans: list[Scan]) -> list[Scan]:
     if has_masks and _are_patients(paths):
         return [replace(scan, patient="".join(path[:1]), fold=folds[scan]) for scan, path in paths.items()]
     if not any(paths.values()) and not any(folds.values()):
-        raise InputError(f"{root}: holds scans, but no class folders, no masks and no index.csv")
+        raise NoLayoutError(f"{root}: holds scans, but no class folders, no masks and no index.csv")
     labelled = []
     for scan, path in paths.items():
         if not path:

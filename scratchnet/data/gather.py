@@ -16,7 +16,7 @@ from scratchnet.data.formats import open_volume
 from scratchnet.data.names import MODALITIES, natural, sequence_named, split_suffix
 from scratchnet.data.volume import Volume
 
-TCGA_NAME = re.compile(r"(.*/)?(?P<patient>TCGA_\w\w_\w{4})_\d{8}_\d+\.tiff?", re.IGNORECASE)
+TCGA_NAME = re.compile(r"(.*/)?(?P<patient>TCGA_\w\w_\w{4})_\d{8}_(?P<slice>\d{1,4})\.tiff?", re.IGNORECASE)
 TCGA_CHANNELS = ("t1", "flair", "t1ce")  # where a picture has red, green and blue
 
 
@@ -50,10 +50,11 @@ def is_dicom_file(root: Path, file: str) -> bool:
 def open_scan(root: Path, file: str, modality: str) -> Scan:
     """The scan in one file."""
     path, suffix = os.path.join(root, file), split_suffix(file)[1]
-    if TCGA_NAME.fullmatch(file):
+    if tcga := TCGA_NAME.fullmatch(file):
         if modality not in TCGA_CHANNELS:
             raise InputError(f"{path}: its channels are {', '.join(TCGA_CHANNELS)}; it has no {modality}")
-        return Scan(file, partial(pictures.read_channel, path, TCGA_CHANNELS.index(modality)))
+        read = partial(pictures.read_channel, path, TCGA_CHANNELS.index(modality))
+        return Scan(file, read, slice=int(tcga["slice"]))
     if suffix in pictures.SUFFIXES:
         return Scan(file, path)
     if suffix in VOLUME_SUFFIXES:

@@ -24,6 +24,7 @@ COLUMNS = {
     ],
     "mask": ["mask", r"(mask|seg|segmentation)s?(file)?(name|path)?"],
     "fold": ["fold", r"folds?|split"],
+    "slice": ["slice", r"slice(index|no|nr|number)"],
 }
 
 Columns = dict[str, list[str]]

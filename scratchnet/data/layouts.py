@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from scratchnet.data.dataset import Dataset, Scan
-from scratchnet.data.errors import InputError
+from scratchnet.data.errors import InputError, NoLayoutError
 from scratchnet.data.figshare import PUBLISHED_NAME, download_figshare, figshare_scans
 from scratchnet.data.files import VOLUME_SUFFIXES, is_mask, on_unread, walk
 from scratchnet.data.folders import label_by_folders
@@ -45,12 +45,27 @@ def load_dataset(
     return choose_slices(dataset, target, slices_per_patient)
 
 
+def load_any(
+    data: str | os.PathLike[str],
+    *,
+    modality: str = "flair",
+    target: str | None = "label",
+    slices_per_patient: int | None = None,
+) -> Dataset:
+    """A data set, as `load_dataset` gives it; or else every slice of one file, or of a folder of such."""
+    try:
+        return load_dataset(data, modality=modality, target=target, slices_per_patient=slices_per_patient)
+    except NoLayoutError:
+        loose = replace(find_scans([data], modality=modality), name=Path(data).resolve().name)
+    return choose_slices(loose, target, slices_per_patient)
+
+
 def _load(path: Path, modality: str) -> Dataset:
     if not path.exists():
         raise InputError(f"{path}: no such folder")
     is_table = path.is_file() and path.suffix.lower() in (".csv", ".tsv")
     if path.is_file() and not is_table and path.suffix.lower() != ".zip":
-        raise InputError(f"{path}: expected a folder of scans or its index.csv, not one file")
+        raise NoLayoutError(f"{path}: expected a folder of scans or its index.csv, not one file")
     root = path if path.is_dir() else path.parent
     files = list(walk(root)) if path.is_dir() or is_table else [path.name]
     if index := path if is_table else _index_among(root, files):
@@ -86,7 +101,7 @@ def _from_folders(root: Path, files: list[str], modality: str) -> tuple[list[Sca
     scans, used = pair_masks(root, files, scans)
     scans = label_tcga(root, files, scans) or label_brats(root, files, scans) or label_by_folders(root, scans)
     if not any(scan.label or scan.has_mask for scan in scans):
-        raise InputError(f"{root}: its scans have neither labels nor masks; --predict can label them")
+        raise NoLayoutError(f"{root}: its scans have neither labels nor masks; --predict can label them")
     return scans, used | {
         os.path.join(root, f) for f in files if f.endswith(("name_mapping.csv", "data.csv"))
     }
@@ -103,9 +118,9 @@ def find_scans(paths: Iterable[str | os.PathLike[str]], *, modality: str = "flai
             scans, unused = _in_folder(path, modality) if path.is_dir() else (_in_file(path, modality), [])
             found += [(path if path.is_dir() else path.parent, scan) for scan in scans]
             skipped += unused
-    scans = [Scan(scan.file, scan.source) for _, scan in found]
+    scans = [Scan(scan.file, scan.source, slice=scan.slice) for _, scan in found]
     if len({scan.file for scan in scans}) < len(scans):  # two inputs hold the same name: tell them apart
-        scans = [Scan((root / scan.file).as_posix(), scan.source) for root, scan in found]
+        scans = [Scan((root / s.file).as_posix(), s.source, slice=s.slice) for root, s in found]
     return _sliced("", scans, skipped, modality)
 
 
@@ -147,7 +162,8 @@ def _sliced(name: str, whole: list[Scan], skipped: list[str], modality: str) -> 
             sequences |= {modality} if TCGA_NAME.fullmatch(scan.file) else set()
             continue
         is_picture = volume.shape[0] == 1 and split_suffix(scan.file)[1] not in VOLUME_SUFFIXES
-        indices, spacing = [None] if is_picture else range(volume.shape[0]), volume.spacing[1:]
+        indices = [scan.slice] if is_picture or scan.slice is not None else range(volume.shape[0])
+        spacing = volume.spacing[1:]
         scans += [replace(scan, slice=index, spacing=spacing) for index in indices]
         sequences.add(volume.sequence)
     others = " and ".join(sorted(sequences - {"", modality}))

@@ -1,5 +1,6 @@
 """The scans that the rows of an index.csv name."""
 
+import functools
 import os
 import posixpath
 import re
@@ -12,6 +13,7 @@ from scratchnet.data.gather import gather, open_scan
 from scratchnet.data.index import Row, read_index
 from scratchnet.data.names import PARTS, is_missing, meaning, plain
 from scratchnet.data.pairing import pair_masks, with_mask
+from scratchnet.data.volume import Volume
 
 
 class Finder:
@@ -43,13 +45,17 @@ def listed_scans(index: Path, files: list[str], modality: str) -> tuple[list[Sca
         raise InputError(f"{index}: lists no scans")
     needed = [c for c in ("label", "patient") if not all(is_missing(row.get(c, "")) for row in rows.values())]
     find, scans = Finder(root, files), []
-    earlier: dict[str, tuple[int, Row]] = {}
+    open_once = functools.cache(functools.partial(_open, root, modality))  # rows may share a volume
+    earlier: dict[tuple[str, int | None], tuple[int, Row]] = {}
     for line, cells in rows.items():
         try:
             row = _checked(cells, needed, find)
-            first_line, first = earlier.setdefault(row["image"], (line, row))
+            whole = open_once(row["image"], row["mask"])
+            listed = [_described(scan, row, f"{index}, line {line}") for scan in whole]
+            key = row["image"], listed[0].slice if listed[0].in_volume else None
+            first_line, first = earlier.setdefault(key, (line, row))
             if first is row:  # a repeated row counts once
-                scans += _scans_of(row, f"{index}, line {line}", root, modality)
+                scans += listed
             elif any(meaning(first[column]) != meaning(row[column]) for column in row):
                 raise InputError(f"says other things of {row['image']} than line {first_line}")
         except InputError as error:
@@ -62,21 +68,36 @@ def listed_scans(index: Path, files: list[str], modality: str) -> tuple[list[Sca
     return scans, masks
 
 
-def _scans_of(row: Row, place: str, root: Path, modality: str) -> list[Scan]:
+def _open(root: Path, modality: str, image: str, mask: str) -> list[Scan]:
     """A row names a file, or a folder such as that of a DICOM series."""
-    if os.path.isdir(os.path.join(root, row["image"])):
-        whole = gather(root, [posixpath.join(row["image"], f) for f in walk(root / row["image"])], modality)
-        if not whole or (row["mask"] and len(whole) > 1):
-            raise InputError(f"the folder {row['image']} holds {len(whole)} scans, not one")
+    if os.path.isdir(os.path.join(root, image)):
+        whole = gather(root, [posixpath.join(image, file) for file in walk(root / image)], modality)
+        if not whole or (mask and len(whole) > 1):
+            raise InputError(f"the folder {image} holds {len(whole)} scans, not one")
     else:
-        whole = [open_scan(root, row["image"], modality)]
-    scans = [Scan(s.file, s.source, row["label"], row["patient"], row["fold"], row=place) for s in whole]
-    return [with_mask(scan, [os.path.join(root, row["mask"])]) if row["mask"] else scan for scan in scans]
+        whole = [open_scan(root, image, modality)]
+    return [with_mask(whole[0], [os.path.join(root, mask)])] if mask else whole
+
+
+def _described(scan: Scan, row: Row, place: str) -> Scan:
+    """The `slice` column numbers a picture, and picks one slice of a volume."""
+    number = int(row["slice"]) if re.fullmatch(r"\d{1,9}", row["slice"]) else None
+    if isinstance(scan.source, Volume):
+        depth = scan.source.shape[0]
+        if depth == 1:
+            number = None
+        elif not is_missing(row["slice"]) and (number is None or number >= depth):
+            raise InputError(f"{scan.file} has the slices 0 to {depth - 1}, not '{row['slice']}'")
+    number = scan.slice if number is None else number
+    return Scan(
+        scan.file, scan.source, row["label"], row["patient"], row["fold"], scan.mask_source, number, row=place
+    )
 
 
 def _checked(row: Row, needed: list[str], find: Finder) -> Row:
     """A row with every column, and with the files that it means."""
     checked = {"label": "", "patient": "", "mask": "", "fold": _fold(row.get("fold", ""))}
+    checked["slice"] = meaning(row.get("slice", ""))
     for column in ("image",) if is_missing(row.get("mask", "")) else ("image", "mask"):
         if not (file := find(row[column]) or find(f"{column}s/{row[column] or '?'}")):
             raise InputError(f"found no {column} file '{row[column]}'")

@@ -44,7 +44,8 @@ def pair_masks(root: Path, files: list[str], scans: list[Scan]) -> tuple[list[Sc
     if not flat.by_subject and not solid.by_subject:
         return scans, set()
     homes = {s: tuple(folders_of(place_of(root, s))) for s in scans if isinstance(s.source, Volume)}
-    volumes_below = Counter(home[:depth] for home in homes.values() for depth in range(len(home) + 1))
+    once = {scan.file: home for scan, home in homes.items()}  # a table may list a volume slice by slice
+    volumes_below = Counter(home[:depth] for home in once.values() for depth in range(len(home) + 1))
 
     def of_volume(scan: Scan, volume: Volume) -> list[str]:
         """In a folder with one volume and one mask, their names do not matter."""
@@ -56,7 +57,8 @@ def pair_masks(root: Path, files: list[str], scans: list[Scan]) -> tuple[list[Sc
         return masks or ([found[0] for found in one_for_each] if all(one_for_each) else [])
 
     masks = [of_volume(s, s.source) if isinstance(s.source, Volume) else flat.of(s.file) for s in scans]
-    paired = [with_mask(scan, own) if own else scan for scan, own in zip(scans, masks, strict=True)]
+    sources = {s.file: with_mask(s, own).mask_source for s, own in zip(scans, masks, strict=True) if own}
+    paired = [replace(scan, mask_source=sources.get(scan.file)) for scan in scans]
     return paired, set().union(*masks)
 
 

@@ -7,7 +7,7 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.cluster import AgglomerativeClustering
 from sklearn.metrics import adjusted_rand_score
 
-from scratchnet.data import duplicates, find_groups, groups, make_phantoms, resize, shared_images, thumbnail
+from scratchnet.data import duplicates, find_groups, groups, make_phantoms, thumbnail
 
 MADE = make_phantoms(patients=50, slices=3, size=64)
 THUMBNAILS = np.stack([thumbnail(image) for image in MADE.images])
@@ -83,13 +83,6 @@ def test_ids_of_any_kind_and_patient_0_is_one_patient(ids):
 def test_every_scan_needs_a_thumbnail_and_an_id(side, ids):
     with pytest.raises(ValueError, match="for each scan"):
         find_groups(np.zeros((4, side, side), np.uint8), ["a"] * ids)
-
-
-def test_shared_images_are_found_resized_turned_and_mirrored():
-    copies = [resize(MADE.images[3], 256), np.rot90(MADE.images[7]), MADE.images[9, :, ::-1]]
-    others = [thumbnail(np.ascontiguousarray(copy)) for copy in copies]
-    assert np.flatnonzero(shared_images(THUMBNAILS, others)).tolist() == [3, 7, 9]
-    assert not shared_images(THUMBNAILS, THUMBNAILS[:0]).any()
 
 
 def test_the_tops_of_two_heads_are_no_duplicates():

@@ -250,3 +250,23 @@ def test_an_index_without_masks_finds_them(tmp_path):
         write_picture(tmp_path / folder / "a.png", np.eye(3, dtype=np.uint8))
     (tmp_path / "index.csv").write_text("file,label\na.png,x\n")
     assert load_dataset(tmp_path).scans[0].mask().sum() == 3
+
+
+def test_the_slice_column_numbers_pictures_and_picks_slices_of_volumes(tmp_path):
+    view, labels = head()
+    write_nifti(tmp_path / "a.nii", view)
+    write_nifti(tmp_path / "a_seg.nii", labels)
+    touch(tmp_path, "b.png")
+    table = "image,label,slice\na.nii,x,4\na.nii,y,1.0\nb.png,y,17\n"
+    (tmp_path / "index.csv").write_text(table)
+    scans = load_dataset(tmp_path).scans
+    assert [(s.label, s.slice, s.in_volume) for s in scans] == [
+        ("x", 4, True),
+        ("y", 1, True),
+        ("y", 17, False),
+    ]
+    assert (scans[0].image() == view[4]).all()
+    assert scans[0].mask_source is scans[1].mask_source
+    (tmp_path / "index.csv").write_text(table + "a.nii,x,6")
+    with pytest.raises(InputError, match=r"line 5: a\.nii has the slices 0 to 5, not '6'"):
+        load_dataset(tmp_path)

@@ -9,18 +9,23 @@ from PIL import Image
 
 from features import brain_mask, glcm_dwt_features, glcm_features, lbp_histogram
 from scratchnet.data import make_phantoms, scale_to_bytes
+from scratchnet.study import run_command
+from tests.scan_files import write_nifti
 
 PHANTOMS = make_phantoms(patients=4, slices=1, size=48)  # the third has no tumour
 
 
-def run(example, *arguments):
-    script = Path(__file__).parents[2] / "examples" / f"{example}.py"
-    runpy.run_path(str(script))["main"](list(map(str, arguments)))
+def status(example, *arguments):
+    main = runpy.run_path(str(Path(__file__).parents[2] / "examples" / f"{example}.py"))["main"]
+    return run_command(lambda: main(list(map(str, arguments))))
+
+
+def run(*arguments):
+    assert status(*arguments) == 0
 
 
 def refusal(capsys, *arguments):
-    with pytest.raises(SystemExit, match="2"):
-        run(*arguments)
+    assert status(*arguments) == 2
     return capsys.readouterr().err.splitlines()[-1]
 
 
@@ -84,6 +89,16 @@ def test_loose_pictures_and_the_brain(data, tmp_path):
     rows, image = table(tmp_path / "o/features.csv"), scale_to_bytes(PHANTOMS.images[0])
     assert [row["file"] for row in rows] == ["0.png", "1.png", "2.png", "3.png"]
     assert_allclose(numbers(rows[0]), lbp_histogram(image, mask=brain_mask(image)))
+
+
+def test_a_volume_gives_a_row_for_each_slice(tmp_path, capsys):
+    write_nifti(tmp_path / "a.nii.gz", PHANTOMS.images, "RAS")
+    options = "--size", 48, "--features", "lbp", "--out", tmp_path / "t.csv"
+    run("extract_features", "--data", tmp_path / "a.nii.gz", *options)
+    rows = list(csv.DictReader((tmp_path / "t.csv").read_text("utf-8-sig").splitlines()))
+    assert [(row["patient"], row["slice"]) for row in rows] == [("a", k) for k in "0123"]
+    assert_allclose(numbers(rows[1])[1:], lbp_histogram(scale_to_bytes(PHANTOMS.images[1])))
+    assert "slices 0 to 3" in refusal(capsys, "image_gallery", tmp_path / "a.nii.gz", "--slice", 4)
 
 
 def test_bad_input_is_named_and_nothing_is_lost(data, tmp_path, capsys):

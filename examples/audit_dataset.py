@@ -1,0 +1,249 @@
+"""Find what would flatter a score on a data set: duplicates, leaks between its parts, and shortcuts.
+
+Each function below makes one section of the report. With --against, it also finds the scans that a second
+data set shares, which is then no unseen test for a model trained on the first.
+"""
+
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from scratchnet.data import (
+    MODALITIES,
+    TARGETS,
+    Dataset,
+    InputError,
+    audit,
+    find_groups,
+    leaked_groups,
+    load_any,
+)
+from scratchnet.data.audit import Copies, Survey
+from scratchnet.data.duplicates import DUPLICATE, RESIZED
+from scratchnet.kernels import announce_compiling
+from scratchnet.study import Parser, console, drawing, report, run_command, whole_from
+from scratchnet.study.class_names import class_meaning
+from scratchnet.study.outputs import (
+    check_folder,
+    claim_folder,
+    csv_text,
+    dataset_digest,
+    json_text,
+    write_files,
+)
+from scratchnet.study.protocol import Protocol
+
+PAIRS_SHOWN = 6
+PARTS = {"train": "training", "test": "testing"}
+
+
+@dataclass
+class Section:
+    title: str
+    text: str
+    table: list[list[Any]] = field(default_factory=list)  # the first row is the header
+    pictures: list[dict[str, Any]] = field(default_factory=list)
+    folded: bool = False  # too long for the terminal
+
+
+def side_by_side(copies: Copies, pairs: Sequence[Sequence[int]]) -> list[dict[str, Any]]:
+    """A few of the pairs, spread over their list, from each kind of copy."""
+    kinds = [[pair for pair in pairs if copies.relation(*pair) == kind] for kind in audit.RELATIONS]
+    each = PAIRS_SHOWN // max(sum(map(bool, kinds)), 1)
+    return [
+        figure(copies.survey, pair, copies.relation(*pair))
+        for kind in kinds
+        for pair in kind[:: max(len(kind) // each, 1)][:each]
+    ]
+
+
+def figure(seen: Survey, rows: Sequence[int], caption: str) -> dict[str, Any]:
+    scans = [seen.scans[row] for row in rows]
+    return {"caption": caption, "scans": [(scan, drawing.picture(scan.image())) for scan in scans]}
+
+
+def counts(dataset: Dataset, seen: Survey) -> Iterator[Section]:
+    table: list[list[Any]] = [["class", "scans", "patients", "commonest size", "its share"]]
+    pictures = []
+    for k, name in enumerate(dataset.classes or ["no label"]):
+        rows = np.flatnonzero(dataset.labels == k)
+        size, scans = Counter(f"{width} x {height}" for height, width in seen.sizes[rows]).most_common(1)[0]
+        patients = len(set(dataset.patients[rows]) - {""}) or "unknown"
+        table.append([name, len(rows), patients, size, scans / len(rows)])
+        pictures.append(figure(seen, np.unique(rows[[len(rows) // 3, 2 * len(rows) // 3]]), name))
+    yield Section("Classes", " ".join([f"{len(dataset)} scans.", *dataset.notes]), table, pictures[:12])
+
+    per_label = Counter((scan.patient, scan.label) for scan in dataset.scans if scan.patient)
+    if slices := sorted(Counter(filter(None, dataset.patients.tolist())).values()):
+        mixed = sum(n > 1 for n in Counter(patient for patient, _ in per_label).values())
+        text = f"Patients: {len(slices)}, with {slices[0]} to {slices[-1]} scans each"
+        text += f" and {np.median(slices):g} at the median. With more than one label: {mixed}."
+        rows = [[*key, scans] for key, scans in per_label.most_common()]
+        yield Section("Patients", text, [["patient", "class", "scans"], *rows], folded=True)
+    else:
+        yield Section("Patients", "There are no patient ids, so no split is sure to keep patients apart.")
+
+
+def duplicates(copies: Copies) -> Iterator[Section]:
+    scans, families = copies.survey.scans, copies.families()
+    exact, near = len(set(copies.identical)), len(set(copies.original))
+    text = f"The {len(scans)} scans hold {exact} distinct images, or {near} when near-copies are merged."
+    pairs = [(rows[0], row) for rows in families for row in rows[1:]]
+    repeats = Counter(copies.relation(*pair) for pair in pairs if copies.identical[pair[1]] == pair[1])
+    repeats["identical"] = len(scans) - exact
+    table = [["kind of copy", "scans"], *([kind, repeats[kind]] for kind in audit.RELATIONS)]
+    yield Section("Duplicates", text, table, side_by_side(copies, pairs))
+
+    for fact, title in (
+        ("label", "Copies with conflicting labels"),
+        ("patient", "Copies under two patients"),
+    ):
+        values = [getattr(scan, fact) for scan in scans]
+        if any(values):
+            torn = [(a, b) for a, b in pairs if values[a] and values[b] and values[a] != values[b]]
+            text = f"Pictures that occur with more than one {fact}: {len({first for first, _ in torn})}."
+            yield Section(title, text, pictures=side_by_side(copies, torn))
+
+
+def leaks(dataset: Dataset, copies: Copies) -> Iterator[Section]:
+    """Between the parts or folds that the data set comes with."""
+    fold, known = np.array([scan.fold for scan in dataset.scans]), dataset.patients != ""
+    if len(set(fold)) < 2:
+        return
+    tested = fold == "test"
+    if tested.any():
+        identical, pairs = copies.overlap(np.flatnonzero(tested), np.flatnonzero(~tested))
+        text = f"{identical} of the {tested.sum()} testing scans are identical to a training scan,"
+        text += f" and {len(pairs)} have a copy of any kind there."
+    else:
+        pairs = [(rows[0], row) for rows in copies.families() for row in rows if fold[row] != fold[rows[0]]]
+        text = f"Pictures that lie in more than one fold: {len({first for first, _ in pairs})}."
+    if known.any():
+        leaked = leaked_groups(dataset.patients[known], fold[known])
+        scans = np.isin(dataset.patients, leaked).sum()
+        text += f" Patients in more than one part: {len(leaked)}, with {scans} scans."
+    yield Section("Leaks in the given split", text, pictures=side_by_side(copies, pairs))
+
+
+def shared(dataset: Dataset, other: Dataset, copies: Copies) -> Iterator[Section]:
+    """`copies` covers the scans of `dataset`, then those of `other`."""
+    scans, ours, theirs = copies.survey.scans, np.arange(len(dataset)), len(dataset) + np.arange(len(other))
+    table: list[list[Any]] = [["scans of", "that are also in", "identical", "copies of any kind", "out of"]]
+    sides = (dataset.name, ours), (other.name, theirs)
+    for (name, rows), (far_name, far) in (sides, sides[::-1]):
+        folds = np.array([scans[row].fold for row in far])
+        parts = {f"{far_name}, {word}": far[folds == part] for part, word in PARTS.items() if part in folds}
+        for place, there in {far_name: far, **parts}.items():
+            identical, pairs = copies.overlap(rows, there)
+            table.append([name, place, identical, len(pairs), len(rows)])
+    pairs = copies.overlap(theirs, ours)[1]
+    text = f"{len(pairs)} of the {len(other)} scans of {other.name} are also in {dataset.name}."
+    yield Section("Overlap", text, table, side_by_side(copies, pairs))
+    if pairs and dataset.classes and other.classes:
+        both = Counter((scans[a].label, scans[b].label) for a, b in pairs)
+        table = [[other.name, dataset.name, "scans"], *([*labels, n] for labels, n in sorted(both.items()))]
+        torn = [(a, b) for a, b in pairs if class_meaning(scans[a].label) != class_meaning(scans[b].label)]
+        text = f"Shared scans that the two data sets label differently: {len(torn)}."
+        yield Section("Labels of the shared scans", text, table, side_by_side(copies, torn))
+
+
+def shortcuts(dataset: Dataset, seen: Survey, seed: int) -> Iterator[Section]:
+    if len(dataset.classes) < 2:
+        return
+    guesses = {
+        "commonest class": (audit.by_commonest_class, seen.sizes),
+        "image size": (audit.by_size, seen.sizes),
+        "32 x 32 thumbnail": (audit.by_thumbnail, seen.thumbnails),
+    }
+    groups, labels = find_groups(seen.thumbnails, dataset.patients, seed=seed), dataset.labels
+    text = "The accuracy of guesses that see no texture. A method must beat these under its own split."
+    text += " Look-alike slices stand in for patients." * (not all(dataset.patients))
+    table: list[list[Any]] = []
+    for split in ["slice", "patient", *["given"] * any(scan.fold for scan in dataset.scans)]:
+        try:
+            fold = Protocol(split, seed=seed).assign(dataset, groups.index)
+        except InputError as error:
+            text += f" There is no {split} split: {str(error).partition('; try')[0]}."
+        else:
+            table.append([split, *(audit.accuracy(*way, labels, fold) for way in guesses.values())])
+    yield Section("Shortcuts", text, table and [["--split", *guesses], *table])
+
+
+def copies_table(copies: Copies, names: list[str]) -> str:
+    """A row for each scan that has a copy. The rows of one picture share a number."""
+    listed = [(number, row, rows[0]) for number, rows in enumerate(copies.families(), 1) for row in rows]
+    scans = [copies.survey.scans[row] for _, row, _ in listed]
+    return csv_text(
+        {
+            "picture": [number for number, _, _ in listed],
+            "data": [names[row] for _, row, _ in listed],
+            "file": [scan.file for scan in scans],
+            "slice": ["" if scan.slice is None else scan.slice for scan in scans],
+            **{fact: [getattr(scan, fact) for scan in scans] for fact in ("label", "patient", "fold")},
+            "relation": [
+                "first" if row == first else copies.relation(first, row) for _, row, first in listed
+            ],
+        }
+    )
+
+
+def show(section: Section) -> None:
+    print(f"\n{section.title}\n  {section.text}")
+    if section.table and not section.folded:
+        rows = [[console.percent(c) if isinstance(c, float) else c for c in row] for row in section.table]
+        console.print_table(rows, text_columns=[type(cell) is str for cell in section.table[1]].index(False))
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = Parser(description=__doc__)
+    add = parser.add_argument
+    add("--data", default="phantoms", metavar="PATH", help="a data set, or a folder of scans (phantoms)")
+    add("--against", metavar="PATH", help="a second one, to search for the same scans")
+    add("--modality", type=str.lower, choices=MODALITIES, default="flair", help="as for a pipeline")
+    add("--target", type=str.lower, choices=TARGETS, default="label", help="as for a pipeline")
+    add("--slices-per-patient", type=whole_from(1), metavar="N", help="as for a pipeline")
+    add("--seed", type=whole_from(0), default=0, metavar="N", help="of the splits (0)")
+    add("--out", type=lambda text: Path(text).expanduser(), metavar="DIR", help="a new folder under runs/")
+    options = parser.parse_args(arguments)
+    run = {"pipeline": "audit_dataset", "seed": options.seed}
+    check_folder(options.out, run)
+    choice = {name: getattr(options, name) for name in ("modality", "target", "slices_per_patient")}
+    dataset = load_any(options.data, **choice)
+    other = load_any(options.against, modality=options.modality, target=None) if options.against else None
+    if dataset.synthetic:
+        print("These scans are synthetic. For real ones, run: scratchnet audit_dataset --data FOLDER")
+    console.print_skipped(dataset)
+    announce_compiling()
+
+    seen = audit.survey(dataset.scans)
+    copies, names = audit.find_copies(seen, DUPLICATE), [dataset.name] * len(dataset)
+    sections = [*counts(dataset, seen), *duplicates(copies), *leaks(dataset, copies)]
+    tables = {"duplicates.csv": copies_table(copies, names)}
+    run |= {"data": dataset_digest(dataset, seen.digests), "against": None}
+    if other:
+        joint = audit.find_copies(seen + audit.survey(other.scans), RESIZED)
+        sections += shared(dataset, other, joint)
+        tables["shared.csv"] = copies_table(joint.across(len(dataset)), names + [other.name] * len(other))
+        run["against"] = dataset_digest(other, joint.survey.digests)
+    folder = claim_folder(options.out, run)
+    sections += shortcuts(dataset, seen, options.seed)
+
+    for section in sections:
+        show(section)
+    files = {
+        "report.html": report.render("audit.html", dataset=dataset, sections=sections),
+        "audit.json": json_text({s.title: {"text": s.text, "table": s.table} for s in sections}),
+        **tables,
+    }
+    write_files(folder, files)
+    print()
+    console.print_written(list(files), folder)
+
+
+if __name__ == "__main__":
+    sys.exit(run_command(main))
