@@ -8,6 +8,7 @@ from optim.hho import harris_hawks
 from optim.methods import SEARCHES
 from optim.mfo import moth_flame
 from optim.optimizer import Optimizer
+from optim.presets import Refinement, preset_space, refine_preset
 from optim.schedules import cosine_decay, exponential_decay, step_decay
 from optim.search import Progress, SearchResult
 from optim.selection import Selection, class_distances, select_features
@@ -25,6 +26,7 @@ __all__ = [
     "Optimizer",
     "Progress",
     "Real",
+    "Refinement",
     "SearchResult",
     "Selection",
     "Trial",
@@ -37,7 +39,9 @@ __all__ = [
     "exponential_decay",
     "harris_hawks",
     "moth_flame",
+    "preset_space",
     "random_search",
+    "refine_preset",
     "select_features",
     "step_decay",
     "tune",

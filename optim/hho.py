@@ -111,7 +111,7 @@ def dive(search: Search, Y: np.ndarray, to_beat: float) -> np.ndarray | None:
         return Y[0]
     if search.evaluations < search.budget:
         d = Y.shape[1]
-        add_levy_flight(Y[0], search.rng.random(d), search.rng.standard_normal((2, d)))
+        add_levy_flight(Y[0], search.rng.random((d,)), search.rng.standard_normal((2, d)))
         if search.score(Y)[0] < to_beat:
             return Y[0]
     return None

@@ -132,7 +132,7 @@ def _checked_box(
         j = (low > high).argmax()
         raise ValueError(f"the bounds are reversed: lower[{j}] = {low[j]} is above upper[{j}] = {high[j]}")
     if starts.shape[1:] != (d,):
-        raise ValueError(f"start must have {d} coordinates, as the bounds do; its shape is {np.shape(start)}")
+        raise ValueError(f"start must have {d} coordinates, as the bounds do; its shape is {starts.shape}")
     if not ((low <= starts) & (starts <= high)).all():
         raise ValueError("start must lie between lower and upper")
     return low, high, starts

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,7 +16,7 @@ from optim.methods import Method, search_method
 from optim.search import Cost
 from optim.validation import Map, inner_folds, labelled_rows, validation_error
 from scratchnet.arguments import one_of, whole_number
-from scratchnet.classic import KNN, Standardizer
+from scratchnet.classic import Classifier, Standardizer, preset
 
 BLOCK = 16  # features to a search, under the distance objective
 SIZE_WEIGHT = 0.01
@@ -28,6 +28,10 @@ class Selection:
     cost: float
     history: np.ndarray  # the best cost at the end of each iteration
     evaluations: int
+
+
+def _five_neighbours() -> Classifier:
+    return preset("fine-knn", k=5)
 
 
 def select_features(
@@ -68,9 +72,8 @@ def select_features(
     )
     if not wrapper:
         return _by_distance(class_distances(rows, labels), keep, search, budget)
-    cost = _wrapper_cost(
-        classifier or _FiveNeighbours, rows, labels, inner_folds(labels, groups, folds, seed), map
-    )
+    fold = inner_folds(labels, groups, folds, seed)
+    cost = _wrapper_cost(classifier or _five_neighbours, rows, labels, fold, map)
     found = search(cost, budget=budget, start=np.full(rows.shape[1], 0.5))
     return Selection(found.position > 0, found.cost, found.history, found.evaluations)
 
@@ -95,7 +98,7 @@ def _by_distance(distances: np.ndarray, keep: float, search: Method, budget: int
     mask, histories, evaluations = np.ones(len(price), bool), [], 0
     for k, block in enumerate(np.array_split(np.arange(len(price)), blocks)):
         mask[block] = False
-        cost = partial(_block_cost, price[block], price[mask].sum(), mask.any())
+        cost = partial(_block_cost, price[block], price[mask].sum(), bool(mask.any()))
         found = search(cost, budget=(budget + k) // blocks, start=np.full(len(block), 0.05))
         mask[block] = found.position > 0
         histories.append(found.history)
@@ -126,13 +129,3 @@ def _wrapper_cost(
         return np.array([known[mask.tobytes()] for mask in masks])
 
     return cost
-
-
-class _FiveNeighbours:
-    def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
-        self.standardizer = Standardizer().fit(X)
-        self.knn = KNN(min(5, len(X))).fit(self.standardizer.transform(X), y)
-        return self
-
-    def predict(self, X: np.ndarray) -> np.ndarray:
-        return self.knn.predict(self.standardizer.transform(X))

@@ -51,5 +51,5 @@ def validation_error(
         train, test = fold != k, fold == k
         classifier = new_classifier()
         classifier.fit(X[train], y[train])
-        wrong += np.count_nonzero(classifier.predict(X[test]) != y[test])
-    return float(wrong / len(y))
+        wrong += int(np.count_nonzero(classifier.predict(X[test]) != y[test]))
+    return wrong / len(y)

@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import runpy
 import shutil
 import subprocess
@@ -14,9 +15,10 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from scratchnet.classic import PRESETS, preset
 from scratchnet.data import make_phantoms
 from scratchnet.kernels import CudaUnavailableError, DeviceMemoryError
-from scratchnet.study import command, load_model, main
+from scratchnet.study import Model, command, load_model, main
 from scratchnet.study.shipped import example_scripts, shipped_pipeline
 
 PIPELINE = shipped_pipeline("figshare_knn")
@@ -170,6 +172,60 @@ def test_new_scans_get_one_answer_at_any_depth_and_from_either_interface(data):
         assert trained_on["note"] == "seen in training"
 
 
+def probabilities(rows):
+    return np.array([[float(row[name]) for name in row if name.startswith("p_")] for row in rows])
+
+
+def test_another_classifier_is_that_preset_and_is_saved(data):
+    assert run("--data", data, "--classifier", "Medium Gaussian SVM", "--holdout", "0.4", "--out", "out") == 0
+    rows, metrics = outputs(Path("out"))
+    assert metrics["settings"]["classifier"] == "medium-gaussian-svm"
+    assert run("--data", data, "--fold", "none", "--out", "plain") == 0
+    X = load_model("plain").pipeline.state_dict()["features"]
+    test = np.isin(np.arange(60), [int(row["file"][:2]) for row in rows])
+    svm = preset("medium-gaussian-svm")
+    np.testing.assert_allclose(
+        probabilities(rows), svm.fit(X[~test], MADE.labels[~test]).predict_proba(X[test])
+    )
+    saved = load_model("out").predict(MADE.images).probabilities
+    np.testing.assert_allclose(saved, svm.fit(X, MADE.labels).predict_proba(X))
+
+
+@pytest.mark.parametrize("options", ["--select --tune", "--select HHO --objective wrapper --tune random"])
+def test_selection_and_tuning_never_see_a_test_scan(data, options):
+    """Every test scan but one is spoilt, and the answer for that one stays."""
+    arguments = f"--split given --fold 1 --preset quick --budget 6 {options}".split()
+    assert run("--data", data, "--out", "out", *arguments) == 0
+    images = MADE.images.copy()
+    images[3::3] = np.random.default_rng(0).integers(0, 256, images[3::3].shape)
+    assert run("--data", with_index(Path("spoilt"), images=images), "--out", "again", *arguments) == 0
+    assert outputs(Path("out"))[0][0] == outputs(Path("again"))[0][0]
+    pages = [Path(folder, "report.html").read_text("utf-8") for folder in ("out", "again")]
+    chosen = [
+        re.search("Selected features.*?Settings tried.*?</table>", page, re.DOTALL)[0] for page in pages
+    ]
+    assert chosen[0] == chosen[1]
+    assert "91.1%" not in pages[0]
+    model = load_model("out")
+    assert 0 < len(model.pipeline.kept) <= (108 if "wrapper" in options else 70)
+    assert np.mean(model.predict(MADE.images).labels == MADE.labels) > 0.5
+
+
+def test_compare_scores_every_preset_on_every_combination_of_the_chosen_sets(data):
+    same = ("--data", data, "--holdout", "0.4", "--preset", "quick")
+    assert run(*same, "--features", "glcm+hog", "--compare", "--out", "out") == 0
+    with Path("out/comparison.csv").open(newline="", encoding="utf-8") as file:
+        cells = {(cell["row"], cell["column"]): cell for cell in csv.DictReader(file)}
+    assert list(cells) == [(name, sets) for name in PRESETS for sets in ("glcm", "hog", "glcm+hog")]
+    assert run(*same, "--features", "hog", "--classifier", "subspace-knn", "--out", "one") == 0
+    for folder, key, published in (
+        ("out", ("fine-knn", "glcm+hog"), 0.887),
+        ("one", ("subspace-knn", "hog"), 0.85),
+    ):
+        assert float(cells[key]["accuracy"]) == outputs(Path(folder))[1]["accuracy"]
+        assert float(cells[key]["paper_accuracy"]) == published
+
+
 def test_names_stay_text(tmp_path):
     labels = np.where(MADE.labels == "glioma", "<script>$x$ 脑", "=1+1")
     data = with_index(tmp_path / "data", labels, np.char.add("@", MADE.patients))
@@ -222,6 +278,10 @@ def test_the_folder_above_the_classes_gets_the_right_path(data, capsys):
         ("--holdout 30", "such as 0.3"),
         ("--seed -1", "--seed"),
         ("--features sift", "not 'sift'"),
+        ("--classifier svm", "medium-gaussian-svm"),
+        ("--tune pso", "--tune: invalid choice"),
+        ("--data data --objective wrapper", "--objective needs --select"),
+        ("--data data --select --budget 9", "--budget needs"),
         ("--split given --folds 3", "takes no --folds"),
         ("--predict data", "go together"),
         ("--model m.npz --predict data --features hog", "--features is for training"),
@@ -253,7 +313,7 @@ def test_earlier_results_stay_whole(data, capsys, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(command.Model, "save", interrupt)
+    monkeypatch.setattr(Model, "save", interrupt)
     assert run(*same) == 130
     shutil.copy(data / "00.png", data / "01.png")
     assert_refused(capsys, "differs in its data", *same)
