@@ -52,7 +52,8 @@ class Section:
 
 
 def side_by_side(copies: Copies, pairs: Sequence[Sequence[int]]) -> list[dict[str, Any]]:
-    """A few of the pairs, spread over their list, from each kind of copy."""
+    """A few of the pairs, of different pictures and from each kind of copy."""
+    pairs = list({copies.original[pair[0]]: pair for pair in pairs}.values())
     kinds = [[pair for pair in pairs if copies.relation(*pair) == kind] for kind in audit.RELATIONS]
     each = PAIRS_SHOWN // max(sum(map(bool, kinds)), 1)
     return [
@@ -75,16 +76,16 @@ def counts(dataset: Dataset, seen: Survey) -> Iterator[Section]:
         size, scans = Counter(f"{width} x {height}" for height, width in seen.sizes[rows]).most_common(1)[0]
         patients = len(set(dataset.patients[rows]) - {""}) or "unknown"
         table.append([name, len(rows), patients, size, scans / len(rows)])
-        pictures.append(figure(seen, np.unique(rows[[len(rows) // 3, 2 * len(rows) // 3]]), name))
-    yield Section("Classes", " ".join([f"{len(dataset)} scans.", *dataset.notes]), table, pictures[:12])
+        pictures.append(figure(seen, sorted({rows[len(rows) // 3], rows[2 * len(rows) // 3]}), name))
+    yield Section("Classes", f"{len(dataset)} scans.", table, pictures[:12])
 
     per_label = Counter((scan.patient, scan.label) for scan in dataset.scans if scan.patient)
     if slices := sorted(Counter(filter(None, dataset.patients.tolist())).values()):
         mixed = sum(n > 1 for n in Counter(patient for patient, _ in per_label).values())
         text = f"Patients: {len(slices)}, with {slices[0]} to {slices[-1]} scans each"
         text += f" and {np.median(slices):g} at the median. With more than one label: {mixed}."
-        rows = [[*key, scans] for key, scans in per_label.most_common()]
-        yield Section("Patients", text, [["patient", "class", "scans"], *rows], folded=True)
+        table = [["patient", "class", "scans"], *([*key, n] for key, n in per_label.most_common())]
+        yield Section("Patients", text, table, folded=True)
     else:
         yield Section("Patients", "There are no patient ids, so no split is sure to keep patients apart.")
 
@@ -96,7 +97,7 @@ def duplicates(copies: Copies) -> Iterator[Section]:
     pairs = [(rows[0], row) for rows in families for row in rows[1:]]
     repeats = Counter(copies.relation(*pair) for pair in pairs if copies.identical[pair[1]] == pair[1])
     repeats["identical"] = len(scans) - exact
-    table = [["kind of copy", "scans"], *([kind, repeats[kind]] for kind in audit.RELATIONS)]
+    table: list[list[Any]] = [["kind of copy", "scans"], *([kind, repeats[kind]] for kind in audit.RELATIONS)]
     yield Section("Duplicates", text, table, side_by_side(copies, pairs))
 
     for fact, title in (

@@ -107,7 +107,6 @@ def extract(options: argparse.Namespace) -> None:
         raise InputError(f"{options.data}: has no masks; name them in the 'mask' column of an index.csv")
     if dataset.synthetic:
         print("These scans are synthetic. For real ones, run: scratchnet extract_features --data FOLDER")
-    print(*dataset.notes, sep="\n", end="\n" * bool(dataset.notes))
     console.print_skipped(dataset)
     announce_compiling()
     folder, name = (out.parent, out.name) if to_file else (claim_folder(out, run), name)

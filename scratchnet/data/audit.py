@@ -35,7 +35,7 @@ def survey(scans: Sequence[Scan]) -> Survey:
 
     def look(scan: Scan) -> tuple[np.ndarray, tuple[int, ...], str]:
         image = scan.image()
-        digest = hashlib.sha256(np.ascontiguousarray(image)).hexdigest()[:24]
+        digest = hashlib.sha256(image.tobytes()).hexdigest()[:24]
         return thumbnail(scale_to_bytes(image)), image.shape, f"{digest}{image.shape}"
 
     with ThreadPoolExecutor(THREADS) as pool:

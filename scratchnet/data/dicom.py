@@ -1,7 +1,7 @@
 """DICOM files, and the series that they form.
 
-Of the fields that identify a person, only a hash is kept, to tell which series are one patient's. It is never
-shown: `load_dataset` replaces it with a number.
+Of the fields that identify a person, only a hash is kept, to tell which series are one patient's. Not even
+that is shown: a patient is named after a file or folder.
 """
 
 import hashlib

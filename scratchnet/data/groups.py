@@ -32,6 +32,10 @@ class Groups:
     def duplicates(self) -> int:
         return int(np.sum(self.original != np.arange(len(self.original))))
 
+    def conflicts(self, labels: np.ndarray) -> int:
+        """How many pictures occur under more than one of the scans' (N,) labels."""
+        return len(np.unique(self.original[labels != labels[self.original]]))
+
 
 def find_groups(thumbnails: ArrayLike, patients: ArrayLike, folds: int = 5, seed: int = 0) -> Groups:
     """Group N scans, given their (N, 32, 32) uint8 thumbnails and their patient ids ("" where unknown)."""

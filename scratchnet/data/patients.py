@@ -18,19 +18,17 @@ VISIT = re.compile(
 
 
 def with_patients(scans: list[Scan]) -> list[Scan]:
-    """A volume that has no patient is named after its file, and a DICOM patient is given a number.
+    """A volume that has no patient is named after its file, and a DICOM patient after their first series.
 
     Patients whose DICOM headers name one person become one, unless the headers of all name the same.
     """
-    numbers: dict[str, int] = {}
-    stems: dict[tuple[str, ...], str] = {}
+    first_names: dict[object, str] = {}
     names, identities = [], []
     for scan in scans:
         name, identity = scan.patient, scan.source.identity if isinstance(scan.source, Volume) else ""
-        if identity and not name:
-            name = f"dicom_patient_{numbers.setdefault(identity, len(numbers) + 1)}"
-        elif isinstance(scan.source, Volume) and not name:
-            name = stems.setdefault(*_subject(scan.file))
+        if isinstance(scan.source, Volume) and not name:
+            key, stem = (identity, scan.file) if identity else _subject(scan.file)
+            name = first_names.setdefault(key, stem)
         names.append(name)
         identities.append(identity)
     if len(set(identities) - {""}) > 1:

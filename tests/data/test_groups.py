@@ -26,6 +26,7 @@ def test_patients_who_share_a_resaved_scan_are_merged():
     found = find_groups(thumbnails, MADE.patients[:12])
     assert found.index.tolist() == [0] * 6 + [1] * 3 + [0] * 3
     assert found.duplicates == 2
+    assert found.conflicts(np.repeat([0, 1, 2, 1], 3)) == 1
 
 
 @pytest.mark.parametrize("ids", [["a", "b", "c", "d"], [""] * 4])
