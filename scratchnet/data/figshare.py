@@ -73,6 +73,16 @@ def figshare_scans(root: Path, files: list[str]) -> tuple[list[Scan], set[str]]:
     return [replace(scan, fold=_fold(scan.file, folds)) for scan in scans], used
 
 
+def is_figshare(root: Path, file: str) -> bool:
+    """By its published name or, if it was renamed, by its content."""
+    if PUBLISHED_NAME.fullmatch(file):
+        return True
+    try:
+        return file.lower().endswith(".mat") and MatFile(str(root / file)).read("cjdata/label")[0] is not None
+    except InputError:
+        return False
+
+
 def _mat_files(root: Path, files: list[str]) -> dict[str, MatFile]:
     """Figshare's "Download all" is a zip of zips, so look two deep."""
     waiting = [(file, MatFile(os.path.join(root, file))) for file in files]

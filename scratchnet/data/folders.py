@@ -26,7 +26,9 @@ def label_by_folders(root: Path, scans: list[Scan]) -> list[Scan]:
     folds = _take_parts(root, paths)
     has_masks = any(scan.has_mask for scan in paths)
     if has_masks and _are_patients(paths):
-        return [replace(scan, patient="".join(path[:1]), fold=folds[scan]) for scan, path in paths.items()]
+        return [
+            replace(s, patient=path[0] if path else s.patient, fold=folds[s]) for s, path in paths.items()
+        ]
     if not any(paths.values()) and not any(folds.values()):
         raise NoLayoutError(f"{root}: holds scans, but no class folders, no masks and no index.csv")
     labelled = []
@@ -36,7 +38,7 @@ def label_by_folders(root: Path, scans: list[Scan]) -> list[Scan]:
         label, patient = path[0], "".join(path[1:2])
         if plain(patient) in PARTS:
             raise _no_class(root, label, f"{patient}/")
-        labelled.append(replace(scan, label=label, patient=patient, fold=folds[scan]))
+        labelled.append(replace(scan, label=label, patient=patient or scan.patient, fold=folds[scan]))
     _refuse_lookalike_layouts(root, labelled)
     return labelled
 

@@ -36,9 +36,10 @@ def gather(root: Path, files: list[str], modality: str, take_lone: bool = False)
             volumes.append(file)
         elif is_dicom_file(root, file):
             dicoms.append(file)
-    scans = [
-        open_scan(root, file, modality) for file in flat + _of_sequence(root, volumes, modality, take_lone)
-    ]
+    if all(map(TCGA_NAME.fullmatch, flat)):
+        flat.sort(key=natural)  # so that neighbouring slices are neighbours
+    volumes = _of_sequence(root, volumes, modality, take_lone)
+    scans = [open_scan(root, file, modality) for file in flat + volumes]
     return scans + _prefer_sequence(series_scans(root, dicoms), modality)
 
 
@@ -54,7 +55,7 @@ def open_scan(root: Path, file: str, modality: str) -> Scan:
         if modality not in TCGA_CHANNELS:
             raise InputError(f"{path}: its channels are {', '.join(TCGA_CHANNELS)}; it has no {modality}")
         read = partial(pictures.read_channel, path, TCGA_CHANNELS.index(modality))
-        return Scan(file, read, slice=int(tcga["slice"]))
+        return Scan(file, read, patient=tcga["patient"], slice=int(tcga["slice"]))
     if suffix in pictures.SUFFIXES:
         return Scan(file, path)
     if suffix in VOLUME_SUFFIXES:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from scratchnet.data.dataset import Dataset, Scan
 from scratchnet.data.errors import InputError, NoLayoutError
-from scratchnet.data.figshare import PUBLISHED_NAME, download_figshare, figshare_scans
+from scratchnet.data.figshare import PUBLISHED_NAME, download_figshare, figshare_scans, is_figshare
 from scratchnet.data.files import VOLUME_SUFFIXES, is_mask, on_unread, walk
 from scratchnet.data.folders import label_by_folders
 from scratchnet.data.gather import TCGA_NAME, gather, is_dicom_file, open_scan, series_scans
@@ -118,9 +118,9 @@ def find_scans(paths: Iterable[str | os.PathLike[str]], *, modality: str = "flai
             scans, unused = _in_folder(path, modality) if path.is_dir() else (_in_file(path, modality), [])
             found += [(path if path.is_dir() else path.parent, scan) for scan in scans]
             skipped += unused
-    scans = [Scan(scan.file, scan.source, slice=scan.slice) for _, scan in found]
+    scans = [scan for _, scan in found]
     if len({scan.file for scan in scans}) < len(scans):  # two inputs hold the same name: tell them apart
-        scans = [Scan((root / s.file).as_posix(), s.source, slice=s.slice) for root, s in found]
+        scans = [replace(scan, file=(root / scan.file).as_posix()) for root, scan in found]
     return _sliced("", scans, skipped, modality)
 
 
@@ -140,7 +140,7 @@ def _in_file(path: Path, modality: str) -> list[Scan]:
     if path.suffix.lower() != ".zip":
         return [open_scan(path.parent, path.name, modality)]
     if scans := figshare_scans(path.parent, [path.name])[0]:
-        return scans
+        return [Scan(scan.file, scan.source) for scan in scans]
     raise InputError(f"{path}: holds no Figshare .mat files; unpack it first")
 
 
@@ -148,10 +148,10 @@ def _in_folder(root: Path, modality: str) -> tuple[list[Scan], list[str]]:
     files = list(walk(root))
     masks = listed_masks(index, files) if (index := _index_among(root, files)) else set()
     scans = gather(root, [file for file in files if file not in masks], modality, take_lone=True)
-    slices, used = figshare_scans(root, list(filter(PUBLISHED_NAME.fullmatch, files)) if scans else files)
+    slices, used = figshare_scans(root, [file for file in files if not scans or is_figshare(root, file)])
     if not scans and not slices:
         raise InputError(f"{root}: holds no picture, volume, DICOM or Figshare file{on_unread(files)}")
-    return scans + slices, _unused(root, files, scans, used)
+    return scans + [Scan(scan.file, scan.source) for scan in slices], _unused(root, files, scans, used)
 
 
 def _sliced(name: str, whole: list[Scan], skipped: list[str], modality: str) -> Dataset:

@@ -4,6 +4,7 @@ import functools
 import os
 import posixpath
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from scratchnet.data.dataset import Scan
@@ -88,10 +89,8 @@ def _described(scan: Scan, row: Row, place: str) -> Scan:
             number = None
         elif not is_missing(row["slice"]) and (number is None or number >= depth):
             raise InputError(f"{scan.file} has the slices 0 to {depth - 1}, not '{row['slice']}'")
-    number = scan.slice if number is None else number
-    return Scan(
-        scan.file, scan.source, row["label"], row["patient"], row["fold"], scan.mask_source, number, row=place
-    )
+    patient, number = row["patient"] or scan.patient, scan.slice if number is None else number
+    return replace(scan, label=row["label"], patient=patient, fold=row["fold"], slice=number, row=place)
 
 
 def _checked(row: Row, needed: list[str], find: Finder) -> Row:

@@ -46,7 +46,7 @@ def label_brats(root: Path, files: list[str], scans: list[Scan]) -> list[Scan]:
 
 def label_tcga(root: Path, files: list[str], scans: list[Scan]) -> list[Scan]:
     """TCGA_<site>_<patient>_<date>_<slice>.tif, and data.csv. Empty if this is not TCGA-LGG as published."""
-    named = {scan: found for scan in scans if (found := TCGA_NAME.fullmatch(scan.file))}
+    named = [scan for scan in scans if TCGA_NAME.fullmatch(scan.file)]
     if not named or not all(
         posixpath.basename(posixpath.dirname(s.file))[:5] in ("TCGA_", "") for s in named
     ):
@@ -58,9 +58,8 @@ def label_tcga(root: Path, files: list[str], scans: list[Scan]) -> list[Scan]:
         if not is_missing(row.get("grade", ""))
     }
     once: dict[str, Scan] = {}  # Kaggle's archive holds the whole set twice
-    for scan, found in named.items():
-        patient = found["patient"]
-        labelled = replace(scan, label=grades.get(plain(patient), ""), patient=patient)
+    for scan in named:
+        labelled = replace(scan, label=grades.get(plain(scan.patient), ""))
         once.setdefault(posixpath.basename(scan.file), labelled)
     if not grades and len({tuple(folders_of(scan.file)[:-1]) for scan in once.values()}) > 1:
         return []  # the user has sorted the patients into classes

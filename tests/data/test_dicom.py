@@ -76,7 +76,7 @@ def test_chosen_slices_stay_single_but_are_one_patient(tmp_path):
     for k in (0, 1, 5):
         write_dicom(tmp_path / f"{k}.dcm", VIEW[k], ImagePositionPatient=[0, 0, k])
     facts = [(scan.file, scan.slice, scan.patient) for scan in find_scans([tmp_path]).scans]
-    assert facts == [(f"{k}.dcm", None, "dicom_patient_1") for k in (0, 1, 5)]
+    assert facts == [(f"{k}.dcm", None, "0.dcm") for k in (0, 1, 5)]
 
 
 def test_files_named_one_by_one_form_their_series(tmp_path):
@@ -90,9 +90,9 @@ def test_one_patient_s_series_share_a_name_that_tells_nothing(tmp_path):
     write_series(tmp_path / "b", VIEW, SeriesInstanceUID="1.2.5")
     dataset = load_dataset(tmp_path)
     assert [(scan.file, scan.label, scan.patient) for scan in dataset.scans[::6]] == [
-        ("a/series_1", "a", "dicom_patient_1"),
-        ("a/series_2", "a", "dicom_patient_2"),
-        ("b", "b", "dicom_patient_1"),
+        ("a/series_1", "a", "a/series_1"),
+        ("a/series_2", "a", "a/series_2"),
+        ("b", "b", "a/series_1"),
     ]
     assert not any(secret.lower() in repr(dataset.scans).lower() for secret in PERSON.values())
 

@@ -59,6 +59,13 @@ def test_one_file_in_either_version(forms, tmp_path):
     assert load_dataset(tmp_path).patients.tolist() == ["MR1"]
 
 
+def test_a_renamed_file_is_found_among_pictures_and_strays(forms, tmp_path):
+    shutil.copy(forms / "loose/1.mat", tmp_path / "renamed.MAT")
+    for name in ("a.png", "results.mat", "old.zip"):
+        (tmp_path / name).touch()
+    assert [scan.file for scan in find_scans([tmp_path]).scans] == ["a.png", "renamed.MAT"]
+
+
 def huge(path):
     write_figshare(path, VIEW[3], LABELS[3], 1, "1")
     with h5py.File(path, "r+") as file:

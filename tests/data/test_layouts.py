@@ -239,9 +239,7 @@ def test_rows_that_name_volumes_and_series(tmp_path):
     write_nifti(tmp_path / "m.nii.gz", labels, "RAS")
     (tmp_path / "index.csv").write_text("Volume;Seg;Grade\nA.nii.gz;m.nii.gz;II\ndicom\\b\\;m.nii.gz;IV\n")
     dataset = load_dataset(tmp_path)
-    assert (
-        facts(dataset) == [("a.nii.gz", "II", "a", "")] * 3 + [("dicom/b", "IV", "dicom_patient_1", "")] * 3
-    )
+    assert facts(dataset) == [("a.nii.gz", "II", "a", "")] * 3 + [("dicom/b", "IV", "dicom/b", "")] * 3
     assert dataset.skipped == []
 
 

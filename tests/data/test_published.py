@@ -92,6 +92,9 @@ def test_tcga_lgg_as_kaggle_packs_it(tmp_path, separator):
     assert_array_equal([scan.image() for scan in dataset.scans], [*grey[2:5]] * 2)
     assert_array_equal(dataset.scans[0].mask(), LABELS[2] > 0)
     assert len(load_dataset(tmp_path, target="presence")) == 18
+    assert [(s.patient, s.slice) for s in find_scans([stem.parent]).scans] == [
+        ("TCGA_HT_A61B", k) for k in range(7, 13)
+    ]
     assert_array_equal(find_scans([stem.with_suffix(".tif")], modality="t1ce").scans[0].image(), ~grey[5])
     with pytest.raises(InputError, match="it has no t2"):
         load_dataset(tmp_path, modality="t2")
