@@ -1,8 +1,4 @@
-"""Runs two functions on one input, and reports how far apart they are.
-
-Both take NumPy arrays. Each returns an array or, to have its gradients compared too, `(array, pullback)`.
-`pullback(upstream)` returns the gradients of Σ upstream * array: a sequence, or a dict by name.
-"""
+"""Says how far apart two functions are on one input. Every other check ends in `judge`."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
-TOLERANCES = {"float64": 1e-10, "float32": 1e-4, "float16": 1e-2}
+from scratchnet.check.precision import narrowest
+from scratchnet.check.running import GRADIENT, Arrays, draw_upstream, observe, run_reference, values_of
+
+TOLERANCES = {"float64": 1e-10, "float32": 1e-4, "float16": 1e-2}  # where the sums' length is not known
 ROUNDING = 1e-10  # a gradient this much smaller than the others is one that cancels to 0
-Results = dict[str, np.ndarray]
 
 
 @dataclass
@@ -28,7 +26,11 @@ class Report:
 
     def __repr__(self) -> str:
         """What pytest prints when `assert compare(...)` fails."""
-        return "; ".join(self.faults) or f"agrees to {max(self.errors.values(), default=0):.1e}"
+        return "; ".join(self.faults) or f"agrees to {self.error:.1e}"
+
+    @property
+    def error(self) -> float:
+        return max(self.errors.values(), default=0)
 
 
 def relative_error(result: Any, expected: Any, scale: float | None = None) -> float:
@@ -41,7 +43,7 @@ def relative_error(result: Any, expected: Any, scale: float | None = None) -> fl
     ):
         return np.inf
     difference = np.abs(result[finite] - expected[finite]).max(initial=0)
-    return float(difference / (scale or _largest(expected) or 1))
+    return float(difference / (scale or largest(expected) or 1))
 
 
 def compare(
@@ -56,64 +58,67 @@ def compare(
     The narrowest float dtype of the inputs sets the default tolerance, and results must have that dtype.
     If `function` raises or changes its input, that is reported, and `inputs` are put back as they were.
     """
-    floats = [x.dtype for x in inputs if x.dtype.kind == "f"]
-    dtype = min(floats, key=lambda dtype: dtype.itemsize, default=np.dtype(np.float64))
-    report = Report(TOLERANCES[dtype.name] if tolerance is None else tolerance)
-    expected = _results(reference, [_widened(x) for x in inputs], seed)
-    originals = [x.copy() for x in inputs]
-    try:
-        results = _results(function, inputs, seed, expected["value"].shape)
-    except Exception as error:
-        report.faults.append(f"it raised {type(error).__name__}: {error}")
-    else:
-        _judge(results, expected, dtype if floats else None, report)
+    named = {f"input {index}": x for index, x in enumerate(inputs)}
+    expected = run_reference(reference, named, seed)
+    upstream = draw_upstream(next(iter(expected.values())).shape, seed)
+    results, faults = observe(function, named, expected, upstream)
+    ours, theirs = (side.keys() - values_of(side).keys() for side in (results, expected))
+    if ours and theirs and ours != theirs:
+        faults.append(f"only one side gives the {', '.join(sorted(ours ^ theirs))}")
 
-    for index, (x, original) in enumerate(zip(inputs, originals, strict=True)):
-        if x.tobytes() != original.tobytes():
-            report.faults.append(f"it changed input {index}")
-            x[...] = original
+    precision = narrowest(inputs)
+    dtype = np.dtype(precision) if any(x.dtype.kind == "f" for x in inputs) else None
+    report = judge(results, expected, TOLERANCES[precision] if tolerance is None else tolerance, dtype)
+    report.faults += faults
     return report
 
 
-def _judge(results: Results, expected: Results, dtype: np.dtype | None, report: Report) -> None:
-    largest_gradient = max([0, *[_largest(array) for name, array in expected.items() if name != "value"]])
-    if len(results) > 1 and len(expected) > 1 and results.keys() != expected.keys():
-        report.faults.append(f"only one side gives the {', '.join(sorted(results.keys() ^ expected.keys()))}")
+def judge(
+    results: Arrays,
+    expected: Arrays,
+    tolerance: float,
+    dtype: np.dtype | None = None,
+    floors: Mapping[str, float] | None = None,
+) -> Report:
+    """Compare the arrays that both have, but for elements that are masked in `expected`.
+
+    An error is measured against the largest expected value, or against its floor if that is more. Results
+    must have `dtype`, unless only one of it and the expected array is a float.
+    """
+    report = Report(tolerance)
+    steepest = max([0, *[largest(array) for name, array in expected.items() if name.startswith(GRADIENT)]])
     for name in [name for name in results if name in expected]:
-        result, wanted = results[name], expected[name]
+        result, wanted = results[name], np.ma.getdata(expected[name])
         if result.shape != wanted.shape:
             report.faults.append(f"the {name} has shape {result.shape}, not {wanted.shape}")
             continue
-        if dtype is not None and wanted.dtype.kind == "f" and result.dtype != dtype:
+        if result.dtype.kind not in "biuf":
+            report.faults.append(f"the {name} is {result.dtype}, not real numbers")
+            continue
+        if dtype is not None and result.dtype != dtype and (wanted.dtype.kind == "f") == (dtype.kind == "f"):
             report.faults.append(f"the {name} is {result.dtype}, not {dtype}")
-        cancels = name != "value" and _largest(wanted) < ROUNDING * largest_gradient
-        error = report.errors[name] = relative_error(result, wanted, largest_gradient if cancels else None)
+        if np.ma.is_masked(expected[name]):
+            result = np.where(np.ma.getmask(expected[name]), wanted, result)
+
+        scale = max(largest(wanted), (floors or {}).get(name, 0))
+        cancels = name.startswith(GRADIENT) and scale < ROUNDING * steepest
+        error = report.errors[name] = relative_error(result, wanted, steepest if cancels else scale)
         if error == np.inf:
-            report.faults.append(f"the {name} differs in where it is NaN or infinite")
-        elif error > report.tolerance:
-            report.faults.append(f"the {name} is off by {error:.1e}, over {report.tolerance:.0e}")
+            report.faults.append(f"the {name} {_not_finite(result, wanted)}")
+        elif error > tolerance:
+            report.faults.append(f"the {name} is off by {error:.1e}, over {tolerance:.1e}")
+    return report
 
 
-def _results(function: Any, inputs: Sequence[np.ndarray], seed: int, shape: Any = None) -> Results:
-    """The value and the gradients, by name. A value that is not of the expected `shape` gets no gradients."""
-    output = function(*inputs)
-    value, pullback = output if isinstance(output, tuple) and callable(output[-1]) else (output, None)
-    value = np.array(value)
-    if pullback is None or shape not in (None, value.shape):
-        return {"value": value}
-    # A stream of its own, since an upstream equal to the input can hide a fault. Rounding it to float16 gives
-    # every dtype the very same numbers.
-    upstream = np.random.default_rng(seed).spawn(1)[0].standard_normal(value.shape).astype(np.float16)
-    gradients = pullback(upstream.astype(value.dtype))
-    if not isinstance(gradients, Mapping):
-        gradients = {f"input {index}": gradient for index, gradient in enumerate(gradients)}
-    return {"value": value} | {f"gradient of {name}": np.asarray(g) for name, g in gradients.items()}
-
-
-def _widened(x: np.ndarray) -> np.ndarray:
-    return x.astype(np.float64 if x.dtype.kind == "f" else x.dtype)
-
-
-def _largest(array: np.ndarray) -> float:
+def largest(array: Any) -> float:
+    """Of the finite magnitudes."""
     values = np.asarray(array, np.float64)
     return float(np.abs(values[np.isfinite(values)]).max(initial=0))
+
+
+def _not_finite(result: np.ndarray, wanted: np.ndarray) -> str:
+    if (np.isnan(result) & ~np.isnan(wanted)).any():
+        return "is NaN where the reference is not"
+    if (np.isinf(result) & np.isfinite(wanted)).any():
+        return "is infinite where the reference is not"
+    return "lacks a NaN or infinity of the reference"

@@ -32,19 +32,22 @@ def test_a_right_function_passes_in_any_precision(dtype):
 @pytest.mark.parametrize(
     ("function", "fault"),
     [
-        (lambda x: x * x * 1.001, "the value is off by 1.0e-03, over 1e-04"),
+        (lambda x: x * x * 1.001, "the value is off by 1.0e-03, over 1.0e-04"),
         (
             lambda x: (x * x, lambda upstream: [x * upstream]),
-            "the gradient of input 0 is off by 5.0e-01, over 1e-04",
+            "the gradient of input 0 is off by 5.0e-01, over 1.0e-04",
         ),
         (
             lambda x: (x * x, lambda upstream: [2 * x * upstream, x]),
             "only one side gives the gradient of input 1",
         ),
-        (lambda x: (x * x, lambda upstream: [None]), "the gradient of input 0 has shape (), not (3,)"),
+        (lambda x: (x * x, lambda upstream: [1.0]), "the gradient of input 0 has shape (), not (3,)"),
         (lambda x: square(x[:, None]), "the value has shape (3, 1), not (3,)"),
         (lambda x: np.float64(x * x), "the value is float64, not float32"),
-        (lambda x: x * np.nan, "the value differs in where it is NaN or infinite"),
+        (lambda x: x * np.nan, "the value is NaN where the reference is not"),
+        (lambda x: x / 0, "the value is infinite where the reference is not"),
+        (lambda x: None, "it returned None"),
+        (lambda x: x.astype(object), "the value is object, not real numbers"),
         (lambda x: {}[3], "it raised KeyError: 3"),
         (in_place, "it changed input 0"),
     ],

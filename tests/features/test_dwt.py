@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from numpy.testing import assert_allclose
 from features import dwt2, idwt2, wavedec2, wavelet_filters, waverec2
 from features.dwt import MODES
 from features.wavelets import WAVELETS
+from scratchnet import check
 
 RNG = np.random.default_rng(0)
 IMAGE = RNG.random((21, 18))
@@ -30,9 +32,9 @@ def test_every_filter_equals_pywavelets_and_is_orthonormal():
 def test_equals_pywavelets_and_the_inverse_restores_the_shape(wavelet, mode):
     for shape in [(2, 2), (5, 7), (8, 6), (3, 33, 70)]:
         image = RNG.random(shape)
-        bands, (ll, details) = dwt2(image, wavelet, mode), pywt.dwt2(image, wavelet, mode)
-        assert_allclose(list(bands), [ll, *details], atol=1e-10, strict=True)
-        assert_allclose(idwt2(bands), image, atol=1e-12, strict=True)
+        theirs, ours = (partial(f, wavelet=wavelet, mode=mode) for f in (pywt.dwt2, dwt2))
+        check.assert_agrees(theirs, ours, inputs=[image], tolerance=1e-9)
+        assert_allclose(idwt2(ours(image)), image, atol=1e-12, strict=True)
 
 
 @pytest.mark.parametrize("mode", ["symmetric", "periodization"])

@@ -4,6 +4,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from features import equalize_clahe, equalize_histogram, equalize_subhistograms
+from scratchnet import check
 from scratchnet.data import make_phantoms, scale_to_bytes
 
 ALL = [equalize_histogram, equalize_subhistograms, equalize_clahe]
@@ -22,7 +23,7 @@ def test_worked_examples():
 
 
 def test_global_equals_opencv():
-    assert_allclose(equalize_histogram(SCAN), cv2.equalizeHist(SCAN), atol=1)  # it rounds in float32
+    check.assert_agrees(cv2.equalizeHist, equalize_histogram, inputs=[SCAN])
 
 
 @pytest.mark.parametrize("pieces", [1, 3, 4, 256])

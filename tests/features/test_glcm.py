@@ -4,6 +4,7 @@ from numpy.testing import assert_array_equal
 from skimage.feature import graycomatrix
 
 from features import glcm_matrix, glcm_offsets
+from scratchnet import check
 from tests.oracles import texture
 
 HARALICKS_EXAMPLE = np.array([[0, 0, 1, 1], [0, 0, 1, 1], [0, 2, 2, 2], [2, 2, 3, 3]], np.uint8)
@@ -35,9 +36,12 @@ def test_equals_naive_loops(seed):
 def test_equals_skimage(levels):
     image = np.random.default_rng(0).integers(0, levels, (150, 130), np.uint8)
     angles = [0, 45, 90, 135]
-    theirs = graycomatrix(image, [1, 3], np.radians(angles), levels)
-    ours = glcm_matrix(image, glcm_offsets([1, 3], angles, "skimage"), levels, convention="skimage")
-    assert_array_equal(ours, theirs.reshape(levels, levels, 8).transpose(2, 0, 1))
+
+    def theirs(image):
+        return graycomatrix(image, [1, 3], np.radians(angles), levels).reshape(levels, levels, 8)
+
+    options = {"offsets": glcm_offsets([1, 3], angles, "skimage"), "levels": levels, "convention": "skimage"}
+    check.assert_agrees(theirs, glcm_matrix, inputs=[image], conventions=["axes: levels first"], **options)
 
 
 def test_offsets_by_convention():

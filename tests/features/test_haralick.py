@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from mahotas.features import haralick
@@ -6,6 +8,7 @@ from scipy.ndimage import gaussian_filter
 from skimage.feature import graycomatrix, graycoprops
 
 from features import glcm_feature_names, glcm_features, glcm_matrix
+from scratchnet import check
 from tests.oracles import texture
 
 
@@ -59,16 +62,17 @@ def test_the_25_equal_their_definitions(seed):
 
 def test_haralicks_13_equal_mahotas():
     image = cloudy(0, (90, 70))
-    theirs = haralick(image, use_x_minus_y_variance=True)
-    assert_allclose(glcm_features(image, convention="haralick", average=False), theirs, rtol=1e-9)
-    assert_allclose(glcm_features(image, convention="haralick"), theirs.mean(axis=0), rtol=1e-9)
+    for average in (False, True):
+        theirs = partial(haralick, use_x_minus_y_variance=True, return_mean=average)
+        check.assert_agrees(theirs, glcm_features, inputs=[image], convention="haralick", average=average)
 
 
 def test_equals_skimage():
-    image = cloudy(1)
-    matrix = graycomatrix(image, [1], [0])
-    expected = {name: graycoprops(matrix, name).item() for name in glcm_feature_names("skimage")}
-    assert named(image, "skimage") == pytest.approx(expected, rel=1e-10)
+    def theirs(image):
+        matrix = graycomatrix(image, [1], [0])
+        return [graycoprops(matrix, name).item() for name in glcm_feature_names("skimage")]
+
+    check.assert_agrees(theirs, glcm_features, inputs=[cloudy(1)], convention="skimage")
 
 
 @pytest.mark.filterwarnings("error")

@@ -1,9 +1,12 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from skimage.feature import hog
 
 from features import hog_descriptor
+from scratchnet import check
 from tests.oracles import texture
 
 
@@ -48,8 +51,8 @@ def test_equals_naive_loops(shape, settings):
 @pytest.mark.parametrize(("cell", "block", "bins"), [((8, 8), (3, 3), 9), ((5, 7), (1, 2), 8)])
 def test_equals_skimage(norm, cell, block, bins):
     image = noise(45, 150) // 16  # small gradients often lie exactly on an edge between bins
-    ours = hog_descriptor(image, cell, block, bins, norm=norm, convention="skimage")
-    assert_allclose(ours, hog(image, bins, cell, block, norm), atol=1e-6)
+    ours = partial(hog_descriptor, cell=cell, block=block, bins=bins, norm=norm, convention="skimage")
+    check.assert_agrees(lambda x: hog(x, bins, cell, block, norm), ours, inputs=[image], tolerance=1e-6)
 
 
 def test_one_block_gives_the_papers_36_values():

@@ -1,9 +1,12 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from skimage.feature import local_binary_pattern
 
 from features import lbp_codes, lbp_histogram
+from scratchnet import check
 from tests.oracles import texture
 
 METHODS = {
@@ -37,7 +40,8 @@ def test_equals_naive_loops_where_ties_abound(P, R):
 def test_equals_skimage_where_there_are_no_ties(method, P, R):
     image = np.random.default_rng(0).random((50, 60))
     theirs = local_binary_pattern(image, P, R, method).astype(int)
-    assert_array_equal(lbp_codes(image, P, R, convention="skimage", **METHODS[method]), theirs)
+    ours = partial(lbp_codes, neighbors=P, radius=R, convention="skimage", **METHODS[method])
+    check.assert_agrees(lambda _: theirs, ours, inputs=[image])
     counts = lbp_histogram(image, P, R, convention="skimage", normalize=False, **METHODS[method])
     assert_array_equal(counts[counts > 0], np.unique(theirs, return_counts=True)[1])
 

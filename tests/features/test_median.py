@@ -6,6 +6,7 @@ from scipy import ndimage
 
 from features import adaptive_median_filter, median_filter, switched_median_filter, weighted_median_filter
 from features.median_network import ROWS, median_network
+from scratchnet import check
 from scratchnet.kernels.comparators import window_function
 from tests.oracles import toolbox as naive
 
@@ -68,7 +69,9 @@ def test_the_network_means_what_its_python_body_says():
     ("border", "mode"), [("symmetric", "reflect"), ("reflect", "mirror"), ("constant", "constant")]
 )
 def test_borders(border, mode):
-    assert_array_equal(median_filter(SMALL, 5, border=border), ndimage.median_filter(SMALL, 5, mode=mode))
+    check.assert_agrees(
+        lambda x: ndimage.median_filter(x, 5, mode=mode), median_filter, size=5, border=border
+    )
 
 
 @pytest.mark.parametrize("dtype", [bool, np.float16, ">i2"])

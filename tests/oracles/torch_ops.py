@@ -4,6 +4,8 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
+from scratchnet import check
+
 add, subtract, multiply, divide = torch.add, torch.subtract, torch.multiply, torch.divide
 power, negative, maximum, matmul = torch.pow, torch.negative, torch.maximum, torch.matmul
 exp, log, sqrt, abs, clip = torch.exp, torch.log, torch.sqrt, torch.abs, torch.clip
@@ -14,24 +16,7 @@ mse_loss, binary_cross_entropy = F.mse_loss, F.binary_cross_entropy
 
 
 def with_gradients(function, module=None):
-    """The twin of `scratchnet.check.with_gradients`."""
-    module = function if isinstance(function, torch.nn.Module) else module
-
-    def on_arrays(*arrays):
-        inputs = [torch.tensor(x, requires_grad=x.dtype.kind == "f") for x in arrays]
-        leaves = {f"input {index}": x for index, x in enumerate(inputs) if x.requires_grad}
-        leaves.update(module.named_parameters() if module is not None else {})
-        output = function(*inputs)
-
-        def pullback(upstream):
-            gradients = torch.autograd.grad(
-                output, [*leaves.values()], torch.tensor(upstream), materialize_grads=True
-            )
-            return {name: gradient.numpy() for name, gradient in zip(leaves, gradients, strict=True)}
-
-        return output.detach().numpy(), pullback
-
-    return on_arrays
+    return check.in_torch(torch, function, module=module)
 
 
 def constant(x):

@@ -1,0 +1,1 @@
+"""The other definitions that frameworks, libraries and papers use. Each is written by way of our own."""

@@ -1,0 +1,137 @@
+"""A layer is checked as a function of its input and of its weights, in the order of its state dict.
+
+The weights are drawn afresh, since a new layer's zero biases and unit scales would hide faults.
+"""
+
+import copy
+import math
+from typing import Any
+
+import numpy as np
+
+from scratchnet import nn
+from scratchnet.check.conventions.tensors import MODES, routed
+from scratchnet.check.conventions.windows import IMAGE_LAYOUTS, reach
+from scratchnet.check.draws import Draw
+from scratchnet.check.recipe import Arguments, Recipe
+from scratchnet.check.recipes import tensors
+from scratchnet.check.running import Arrays
+from scratchnet.tensor import Tensor
+
+# The op whose conventions and edge cases each layer shares.
+OP_OF = {
+    nn.AvgPool2d: "avg_pool2d",
+    nn.BatchNorm: "batch_norm",
+    nn.ClassCapsules: "dynamic_routing",
+    nn.Conv2d: "conv2d",
+    nn.ConvTranspose2d: "conv_transpose2d",
+    nn.Dropout: "dropout",
+    nn.Flatten: "flatten",
+    nn.GlobalAvgPool2d: "global_avg_pool2d",
+    nn.GlobalMaxPool2d: "global_max_pool2d",
+    nn.GRU: "gru",
+    nn.Identity: "negative",
+    nn.LeakyReLU: "leaky_relu",
+    nn.Linear: "linear",
+    nn.LocalResponseNorm: "local_response_norm",
+    nn.MaxPool2d: "max_pool2d",
+    nn.ReLU: "relu",
+    nn.Sigmoid: "sigmoid",
+    nn.Softmax: "softmax",
+    nn.Tanh: "tanh",
+    nn.Upsample: "resize",
+}
+# In a stack of layers, rounding decides on which side of a kink a tie falls. So ties are not tried.
+NETWORK = Recipe(tensors.any_x, tensors.per_channel, [*MODES, *IMAGE_LAYOUTS], ["column-major"])
+
+
+def layer_recipe(layer: nn.Module) -> Recipe:
+    recipe = tensors.OPS[OP_OF[type(layer)]] if type(layer) in OP_OF else NETWORK
+    recipe, weights = recipe.but(call=routed(_call), settings={}), weights_of(layer)
+    if not weights:
+        return recipe
+
+    def draw(d: Draw, a: Arguments) -> Arrays:
+        x = d.numbers(*(d.fixed or _input_shape(layer, d)))
+        return {input_name(layer): x} | {name: _weight(d, name, w.shape) for name, w in weights.items()}
+
+    def terms(a: Arguments) -> float:
+        x = a[input_name(layer)]
+        return x.size / min(x.shape[1], x.shape[-1]) + sum(fan_in(w.shape) for w in weights.values())
+
+    return recipe.but(draw=draw, terms=terms)
+
+
+def input_name(layer: nn.Module) -> str:
+    return "u" if isinstance(layer, nn.ClassCapsules) else "x"
+
+
+def weights_of(layer: nn.Module) -> dict[str, Tensor]:
+    """Its parameters and buffers."""
+    found: dict[str, Tensor] = dict(layer.named_parameters())
+    for prefix, module in layer.named_modules():
+        own = {name: item for name, item in vars(module).items() if isinstance(item, nn.Buffer)}
+        found |= {f"{prefix}.{name}".lstrip("."): buffer for name, buffer in own.items()}
+    return {name: found[name] for name in layer.state_dict() if name in found} if found else {}
+
+
+def options_of(layer: nn.Module) -> Arguments:
+    """Its settings, which have the names of its op's arguments."""
+    settings = {name: value for name, value in vars(layer).items() if _is_plain(value)}
+    return settings | {"training": layer.training}
+
+
+def _is_plain(value: Any) -> bool:
+    return (
+        all(map(_is_plain, value)) if isinstance(value, tuple | list) else value is None or np.isscalar(value)
+    )
+
+
+def fan_in(shape: tuple[int, ...]) -> int:
+    return math.prod(shape[1:])
+
+
+def _call(layer: nn.Module, a: Arguments) -> Any:
+    """Run a copy that has the weights and settings in `a`. deepcopy takes what its memo holds as copied."""
+    twin = copy.deepcopy(layer, {id(w): a[name] for name, w in weights_of(layer).items()})
+    vars(twin).update({name: a[name] for name in options_of(layer)})
+    if a["training"] != layer.training:
+        twin.train(a["training"])
+    y = twin(a[input_name(layer)])
+    if isinstance(layer, nn.BatchNorm):
+        return tensors.with_statistics(y, a)
+    return {f"output {k}" if k else "value": part for k, part in enumerate(y)} if isinstance(y, tuple) else y
+
+
+def _weight(d: Draw, name: str, shape: tuple[int, ...]) -> np.ndarray:
+    is_scale = len(shape) == 1 and name.endswith(("weight", "running_var"))
+    return d.uniform(*shape) if is_scale else d.normal(*shape, fan_in=fan_in(shape))
+
+
+def _input_shape(layer: Any, d: Draw) -> tuple[int, ...]:
+    """That of the first layer inside which has weights. A network's image leaves room for its pooling."""
+    if hasattr(layer, "input_shape"):
+        return d.n + 1, *layer.input_shape
+    first: Any = next(module for _, module in layer.named_modules() if _holds_weights(module))
+    margin = 0 if first is layer else 15
+    if isinstance(layer, nn.SCSE):
+        return d.n, layer.squeeze.weight.shape[1], d.h, d.w
+    if isinstance(first, nn.Conv2d):
+        rows, columns = reach(vars(first), first.weight.shape[2:]).tolist()
+        return d.n + bool(margin), first.weight.shape[1], d.h + rows - 1 + margin, d.w + columns - 1 + margin
+    if isinstance(first, nn.ConvTranspose2d):
+        return d.n, first.weight.shape[0], d.h, d.w
+    if isinstance(first, nn.BatchNorm):
+        return tensors.batch_shape(d, first.weight.shape[0])
+    if isinstance(first, nn.Linear):
+        return d.h + margin, first.weight.shape[1]
+    if isinstance(first, nn.GRU):
+        return d.h, d.n, first.input_size
+    if isinstance(first, nn.ClassCapsules):
+        return d.n, first.weight.shape[0], first.weight.shape[3]
+    raise TypeError(f"give input_shape=(...): that of a {type(layer).__name__} is not known")
+
+
+def _holds_weights(module: nn.Module) -> bool:
+    inside = [m for name, m in module.named_modules() if name]
+    return len(module.parameters()) > len({id(p) for m in inside for p in m.parameters()})

@@ -1,0 +1,173 @@
+"""One of our functions, with its options and a dtype: the cases to try, and what each should give."""
+
+import functools
+import inspect
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from scratchnet.arguments import one_of, whole_number
+from scratchnet.check import draws
+from scratchnet.check.adapters import with_gradients
+from scratchnet.check.comparison import largest
+from scratchnet.check.draws import ORDINARY, Case, Draw, Size
+from scratchnet.check.precision import PIXELS, PRECISIONS, dtype_name, rounded, storage, tolerance_for
+from scratchnet.check.recipe import Arguments, Convention, Op
+from scratchnet.check.recipes import ANY_FUNCTION, recipe_for
+from scratchnet.check.recipes.layers import input_name, options_of, weights_of
+from scratchnet.check.running import Arrays, is_running_statistic, run_reference, values_of
+from scratchnet.nn.module import Module
+
+Conventions = tuple[Convention, ...]
+
+
+class Subject:
+    def __init__(self, reference: Any, dtype: Any, seed: int, options: Arguments) -> None:
+        if isinstance(reference, functools.partial) and not reference.args:
+            reference, options = reference.func, reference.keywords | options
+        self.reference, self.recipe, self.given = reference, recipe_for(reference), options
+        self.name: str = getattr(reference, "__name__", type(reference).__name__)
+        dtypes = [*PRECISIONS, *(() if self.recipe.differentiable else PIXELS)]
+        self.dtype = one_of("dtype", dtype_name(self.recipe.dtype if dtype is None else dtype), dtypes)
+        self.seed = whole_number("seed", seed, least=0)
+        self.settings = {"input_shape": None, "dtype": self.dtype} | self.recipe.settings
+        defaults = _defaults(reference, options.keys() - self.settings.keys()) | self.recipe.defaults
+        self.options = defaults | self.settings | options
+        self._expected: dict[tuple[Case, Conventions], Arrays] = {}
+        self._cases: dict[tuple[str, Size, int], Case] = {}
+
+    def cases(self, skip: Collection[str] = ()) -> list[Case]:
+        """All that the reference accepts, the smallest first. An edge case must also fit into the dtype."""
+        skip = [
+            one_of("skip", kind, sorted(draws.EDGES)) for kind in ([skip] if isinstance(skip, str) else skip)
+        ]
+        fixed = self.options["input_shape"] is not None
+        sizes, edge_sizes = (draws.SIZES[1:2],) * 2 if fixed else (draws.SIZES, draws.EDGE_SIZES)
+        cases = [self.case(ORDINARY, size, repeat) for size in sizes for repeat in range(draws.REPEATS)]
+        if not any(map(self.accepts, cases)):
+            self.expected(cases[-1])  # which raises the reference's own error
+        cases += [
+            self.case(kind, size) for size in edge_sizes for kind in self.recipe.edges if kind not in skip
+        ]
+        return sorted(filter(self.accepts, cases), key=lambda case: case.elements)
+
+    def case(self, kind: str, size: Size, repeat: int = 0) -> Case:
+        """An input that was given as an option, such as `bias=None`, is not drawn."""
+        if (kind, size, repeat) not in self._cases:
+            rng, shape = np.random.default_rng([self.seed, repeat, *size]), self.options["input_shape"]
+            draw = Draw(kind, size, self.dtype if self.dtype in PRECISIONS else "float64", rng, shape)
+            try:
+                drawn = self.recipe.draw(draw, self.options)
+            except KeyError as missing:
+                raise TypeError(f"{self.name} needs the option {missing}") from None
+            inputs = {name: self.cast(x) for name, x in drawn.items() if self.given.get(name, True) is True}
+            self._cases[kind, size, repeat] = Case(kind, inputs, size, repeat)
+        return self._cases[kind, size, repeat]
+
+    def own_case(self, arrays: Sequence[np.ndarray]) -> Case:
+        """The user's arrays, which take the names of the first inputs. A layer adds its own weights."""
+        weights = {}
+        if isinstance(self.reference, Module):
+            weights = {name: w.numpy() for name, w in weights_of(self.reference).items()}
+            names = [input_name(self.reference), *weights]
+        else:
+            names = [*self.case(ORDINARY, draws.SIZES[1]).inputs] or [
+                f"input {i}" for i in range(len(arrays))
+            ]
+        if not 0 < len(arrays) <= len(names):
+            raise ValueError(f"inputs: {self.name} takes {', '.join(names)}, not {len(arrays)} arrays")
+        inputs = weights | dict(zip(names, arrays, strict=False))
+        floats = {name: self.cast(x) for name, x in inputs.items() if x.dtype.kind == "f"}
+        return Case("given", {name: floats.get(name, inputs[name]) for name in names if name in inputs})
+
+    def cast(self, x: np.ndarray) -> np.ndarray:
+        """Drawn floats in the dtype. Whole pixels span it, from grey levels on [0, 1]."""
+        if x.dtype.kind != "f":
+            return x
+        return rounded(np.rint(x * np.iinfo(self.dtype).max) if self.dtype in PIXELS else x, self.dtype)
+
+    def accepts(self, case: Case, conventions: Conventions = ()) -> bool:
+        try:
+            expected = self.expected(case, conventions)
+        except ValueError:
+            return False
+        if case.kind not in ("large", "offset", "tiny"):
+            return True
+        limit = np.finfo(storage(self.dtype)).max / 4
+        return all((abs(np.asarray(x)) < limit).all() for x in expected.values())
+
+    def constants(self, names: Collection[str]) -> list[int]:
+        """The positions of the inputs that get no gradient."""
+        has_gradients = self.recipe.differentiable or self.recipe is ANY_FUNCTION
+        fixed = [not has_gradients or name == "target" or is_running_statistic(name) for name in names]
+        return np.flatnonzero(fixed).tolist()
+
+    def op(self, conventions: Conventions = ()) -> Op:
+        """The reference as a function of its arguments. The first convention is the outermost."""
+
+        def plain(a: Arguments) -> Any:
+            return self.recipe.call(self.reference, {k: v for k, v in a.items() if k not in self.settings})
+
+        op: Op = plain
+        for convention in reversed(conventions):
+            op = functools.partial(convention.rewrite, op)
+        return op
+
+    def expected(self, case: Case, conventions: Conventions = ()) -> Arrays:
+        """The float64 results, in our own order of axes."""
+        if (case, conventions) not in self._expected:
+            op, names = self.op(conventions), list(case.inputs)
+
+            def reference(*inputs: Any) -> Any:
+                return op(self.options | dict(zip(names, inputs, strict=True)))
+
+            on_tensors = with_gradients(reference, constants=self.constants(names))
+            on_arrays = self.recipe.lens(
+                on_tensors if self.recipe.differentiable else reference, self.options
+            )
+            with np.errstate(all="ignore"):
+                results = run_reference(on_arrays, case.inputs, self.seed)
+            if any(convention.leaves_open(self.options | case.inputs) for convention in conventions):
+                results = {name: np.ma.masked_array(x, True) for name, x in results.items()}
+            # No two frameworks agree on the gradients around a NaN.
+            self._expected[case, conventions] = values_of(results) if case.kind == "NaN" else results
+        return self._expected[case, conventions]
+
+    def forget(self) -> None:
+        """Free the results that were kept for any convention."""
+        self._expected = {key: results for key, results in self._expected.items() if not key[1]}
+
+    def floors(self, case: Case, conventions: Conventions) -> dict[str, float]:
+        """How large each result ordinarily is. One that cancels to nearly 0 is measured against that.
+
+        The tiniest cases have too few numbers to tell, so they also ask those of the second size.
+        """
+        if case.size is None:
+            return {}
+        is_tiny = case.elements < self.case(ORDINARY, draws.SIZES[1]).elements
+        sizes = [case.size, draws.SIZES[1]] if is_tiny else [case.size]
+        twins = [self.case(ORDINARY, size, repeat) for size in sizes for repeat in range(draws.REPEATS)]
+        results = [self.expected(twin, conventions) for twin in twins if self.accepts(twin, conventions)]
+        return {name: max(largest(r[name]) for r in results) for name in (results[0] if results else ())}
+
+    def tolerance(self, case: Case, conventions: Conventions, precision: str) -> float:
+        """Counts, codes and whole pixels must be exact."""
+        if all(x.dtype.kind != "f" for x in self.expected(case, conventions).values()):
+            return self.recipe.least_tolerance
+        terms = self.recipe.terms(self.options | case.inputs)
+        by_rule = tolerance_for(precision, terms, draws.magnitude(case.kind, precision))
+        return max(by_rule, self.recipe.least_tolerance)
+
+
+def _defaults(reference: Any, given: set[str]) -> Arguments:
+    """The options of a layer, or the default arguments of one of our functions."""
+    if isinstance(reference, Module):
+        options = options_of(reference)
+        if unknown := given - options.keys():
+            raise TypeError(f"{type(reference).__name__} has no option {', '.join(sorted(unknown))}")
+        return options
+    if recipe_for(reference) is ANY_FUNCTION or hasattr(reference, "fit"):
+        return {}
+    parameters = inspect.signature(reference).parameters.values()
+    return {p.name: p.default for p in parameters if p.default is not p.empty}

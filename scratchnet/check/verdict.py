@@ -1,0 +1,120 @@
+"""What `verify` found, and its wording."""
+
+import re
+import textwrap
+from dataclasses import dataclass
+
+import numpy as np
+
+from scratchnet.check.comparison import Report
+from scratchnet.check.draws import Case
+from scratchnet.check.recipe import Convention
+from scratchnet.check.running import Arrays
+
+SHOWN = 40  # elements of an array
+LISTED = 6  # faults
+
+
+@dataclass(eq=False, repr=False)
+class Outcome:
+    """One case: what the function was given, what it returned, and what it should have."""
+
+    case: Case
+    inputs: Arrays
+    results: Arrays
+    expected: Arrays
+    report: Report
+
+    def __repr__(self) -> str:
+        return f"{self.case}: {self.report}"
+
+    def __str__(self) -> str:
+        lines = [repr(self), *(_show(name, x) for name, x in self.inputs.items())]
+        if self.report.error > self.report.tolerance:
+            name = max(self.report.errors, key=self.report.errors.__getitem__)
+            lines.append(worst_element(name, self.results[name], self.expected[name]))
+        return "\n".join(lines)
+
+
+@dataclass(eq=False, repr=False)
+class Verdict:
+    """True if every case agrees. `print` it for the whole story."""
+
+    subject: str
+    outcomes: list[Outcome]
+    conventions: tuple[Convention, ...] = ()  # under which the function agrees, or fails only in edge cases
+    explained: bool = False  # whether they leave no failure
+    alternatives: tuple[Convention, ...] = ()  # each can stand in for one of them, with these options
+    smallest: Outcome | None = None  # the smallest failure that was found
+    hint: str = ""
+
+    def __bool__(self) -> bool:
+        return not self.failures
+
+    @property
+    def failures(self) -> list[Outcome]:
+        return [outcome for outcome in self.outcomes if not outcome.report]
+
+    @property
+    def error(self) -> float:
+        """The largest relative error of any value or gradient."""
+        return max(outcome.report.error for outcome in self.outcomes)
+
+    @property
+    def compared(self) -> list[str]:
+        return list({name: None for outcome in self.outcomes for name in outcome.report.errors})
+
+    @property
+    def cause(self) -> str:
+        """The names of the conventions that explain every difference, or ""."""
+        return " + ".join(convention.name for convention in self.conventions) if self.explained else ""
+
+    @property
+    def faults(self) -> list[str]:
+        """Each kind of fault once, as it shows in its smallest case."""
+        kinds: dict[str, str] = {}
+        for outcome in self.failures:
+            for fault in outcome.report.faults:
+                kinds.setdefault(re.sub(r"[\d.e+-]*\d", "", fault), f"{fault} ({outcome.case.kind})")
+        return list(kinds.values())
+
+    def __repr__(self) -> str:
+        """One line, which pytest prints when `assert verify(...)` fails."""
+        count = f"{len(self.outcomes)} case{'s' * (len(self.outcomes) > 1)}"
+        if self:
+            return f"{self.subject} agrees in {count}, to {self.error:.1e}: {', '.join(self.compared)}"
+        why = self.cause or (self.smallest or self.failures[0]).report.faults[0]
+        return f"{self.subject} differs in {len(self.failures)} of {count}: {why}"
+
+    def __str__(self) -> str:
+        if self:
+            return repr(self)
+        lines = [repr(self)]
+        if self.conventions:
+            lines.append(
+                "It agrees in every case under:" if self.explained else "Ordinary cases agree under:"
+            )
+            lines += [f"  {convention.name}. {convention.meaning}" for convention in self.conventions]
+            lines += [f"  or equally {other.name}. {other.meaning}" for other in self.alternatives]
+        else:
+            lines += [f"No known convention explains it. {self.hint}".strip()]
+            lines += [f"  {fault}" for fault in self.faults[:LISTED]]
+        if self.error:
+            lines.append(f"Largest error: {self.error:.1e}")
+        return "\n".join([*lines, f"Smallest failing input: {self.smallest}"])
+
+
+def worst_element(name: str, result: np.ndarray, expected: np.ndarray) -> str:
+    result, wanted = np.asarray(result, np.float64), np.asarray(expected, np.float64)
+    same = (result == wanted) | (np.isnan(result) & np.isnan(wanted)) | np.ma.getmask(expected)
+    with np.errstate(invalid="ignore"):
+        at = np.unravel_index(np.where(same, 0, abs(result - wanted)).argmax(), result.shape)
+    where = f" at {tuple(map(int, at))}" if at else ""
+    return f"  the {name}{where} is {result[at]:.9g}, not {wanted[at]:.9g}"
+
+
+def _show(name: str, x: np.ndarray) -> str:
+    if x.size > SHOWN:
+        return f"  {name} = {x.size} numbers from {x.min():.4g} to {x.max():.4g}"
+    text = " ".join(np.array2string(x, precision=4, separator=", ").split())
+    return textwrap.fill(f"{name} = {text}", 110, initial_indent="  ", subsequent_indent="    ")

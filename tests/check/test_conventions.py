@@ -1,0 +1,216 @@
+"""Functions that follow another convention, each written on its own. The checker must name exactly that one.
+
+tests/examples/test_check_frameworks.py has those that a library follows.
+"""
+
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.special import expit, softmax
+
+import features
+import optim
+from scratchnet import check, nn, ops
+
+
+def conv(x, w, b, widths=(0, 0), mode="constant", stride=1):
+    windows = sliding_window_view(np.pad(x, [(0, 0), (0, 0), widths, widths], mode), w.shape[2:], (2, 3))
+    return np.einsum("nchwab,ocab->nohw", windows[:, :, ::stride, ::stride], w) + b[:, None, None]
+
+
+def conv_channels_last(x, w, b):
+    return np.einsum("nhwcab,abco->nhwo", sliding_window_view(x, (3, 3), (1, 2)), w) + b
+
+
+def max_pool(share, x):
+    """2×2 windows. `share` maps the winners among the four to their gradients."""
+    N, C, h, w = *x.shape[:2], x.shape[2] // 2, x.shape[3] // 2
+    corners = [np.s_[..., a : 2 * h : 2, b : 2 * w : 2] for a in (0, 1) for b in (0, 1)]
+    stack = np.stack([x[corner] for corner in corners])
+
+    def pullback(dy):
+        dx = np.zeros_like(x)
+        for corner, part in zip(corners, share(stack == stack.max(0)), strict=True):
+            dx[corner] = part * dy
+        return dx
+
+    return stack.max(0).reshape(N, C, h, w), pullback
+
+
+def gru(x, h, W, U, b, c, order=(0, 1, 2), after=True, swapped=False):
+    (Wr, Wz, Wn), (Ur, Uz, Un), (br, bz, bn), (cr, cz, cn) = (
+        [np.split(array, 3)[k] for k in order] for array in (W, U, b, c)
+    )
+    states = []
+    for x_t in x:
+        r, z = expit(x_t @ Wr.T + br + h @ Ur.T + cr), expit(x_t @ Wz.T + bz + h @ Uz.T + cz)
+        n = np.tanh(x_t @ Wn.T + bn + (r * (h @ Un.T + cn) if after else (r * h) @ Un.T + cn))
+        h = z * n + (1 - z) * h if swapped else (1 - z) * n + z * h
+        states.append(h)
+    return np.array(states)
+
+
+def batch_norm(x, mean, var, weight, bias, ddof=0, running_ddof=1, new=0.1, root=lambda v: np.sqrt(v + 1e-5)):
+    rows = np.moveaxis(x, 1, -1)
+    m, v = rows.mean((0, 1, 2)), rows.var((0, 1, 2), ddof=ddof)
+    y = np.moveaxis((rows - m) / root(v) * weight + bias, -1, 1)
+    return y, mean + new * (m - mean), var + new * (rows.var((0, 1, 2), ddof=running_ddof) - var)
+
+
+def routing_over_inputs(u_hat):
+    b = np.zeros((*u_hat.shape[:3], 1), u_hat.dtype)
+    for _ in range(3):
+        s = (softmax(b, axis=1) * u_hat).sum(1)
+        norm = np.linalg.norm(s, axis=-1, keepdims=True)
+        v = s * (norm / (1 + norm**2))
+        b = b + (u_hat * v[:, None]).sum(-1, keepdims=True)
+    return v
+
+
+def interpolated(positions, x):
+    for axis in (2, 3):
+        pixels = np.arange(x.shape[axis])
+        x = np.apply_along_axis(lambda row, i=pixels: np.interp(positions(len(i)), i, row), axis, x).astype(
+            x.dtype
+        )
+    return x
+
+
+def adam(w, gradients, divide):
+    m = v = 0
+    for t, g in enumerate(gradients, start=1):
+        m, v = 0.9 * m + 0.1 * g, 0.999 * v + 0.001 * g * g
+        w = w - 0.1 * divide(m, v, 1 - 0.9**t, 1 - 0.999**t)
+    return w
+
+
+def pairs(image, offset=(0, 1)):
+    """Counts in 8 levels, for an offset of one step right, down, or both."""
+    first = image[: len(image) - offset[0], : image.shape[1] - offset[1]] // 32
+    P = np.zeros((1, 8, 8), int)
+    np.add.at(P[0], (first, image[offset[0] :, offset[1] :] // 32), 1)
+    return P
+
+
+def entropy_in_bits(image):
+    p = pairs(image)[pairs(image) > 0] / pairs(image).sum()
+    return {"entropy": -(p * np.log2(p)).sum()}
+
+
+def four_neighbours(sets_bit, image):
+    padded = np.pad(image, 1, "edge")
+    around = padded[1:-1, 2:], padded[:-2, 1:-1], padded[1:-1, :-2], padded[2:, 1:-1]
+    return sum(sets_bit(neighbour, image) << k for k, neighbour in enumerate(around))
+
+
+def given(function, *first, **options):
+    return lambda *arrays: function(*first, *arrays, **options)
+
+
+SAME, POOL, TRAINING = {"padding": "same"}, {"kernel_size": 2}, {"training": True}
+BILINEAR, ADAM = {"size": 7, "mode": "bilinear"}, {"lr": 0.1, "eps": 1e-3}
+TENSORS = {
+    "flipped kernel": (lambda x, w, b: conv(x, w[..., ::-1, ::-1], b), ops.conv2d, {}),
+    "padding: odd pixel before": (given(conv, widths=(1, 0)), ops.conv2d, SAME | {"kernel_size": 2}),
+    "padding: none": (conv, ops.conv2d, SAME),
+    "border: wrap": (given(conv, widths=(1, 1), mode="wrap"), nn.Conv2d(2, 3, 3, padding=1), {}),
+    "axes: channels last + weights: HWIO": (conv_channels_last, ops.conv2d, {}),
+    "ties: shared": (given(max_pool, lambda won: won / won.sum(0)), ops.max_pool2d, POOL),
+    "ties: all": (given(max_pool, lambda won: won), nn.MaxPool2d(2), {}),
+    "gates: z, r, n": (given(gru, order=(1, 0, 2)), ops.gru, {}),
+    "gates: z, r, n + reset: before the product": (given(gru, order=(1, 0, 2), after=False), ops.gru, {}),
+    "update gate swapped": (given(gru, swapped=True), ops.gru, {}),
+    "variance: unbiased": (given(batch_norm, ddof=1), ops.batch_norm, TRAINING),
+    "variance: eps outside the root": (
+        given(batch_norm, root=lambda v: v**0.5 + 1e-5),
+        ops.batch_norm,
+        TRAINING,
+    ),
+    "momentum of the old + running variance: biased": (
+        given(batch_norm, running_ddof=0, new=0.9),
+        ops.batch_norm,
+        TRAINING,
+    ),
+    "routing: over the inputs": (routing_over_inputs, ops.dynamic_routing, {}),
+    "sampling: align_corners": (
+        given(interpolated, lambda n: np.linspace(0, n - 1, 7)),
+        ops.resize,
+        BILINEAR,
+    ),
+    "sampling: asymmetric": (given(interpolated, lambda n: np.arange(7) * n / 7), ops.resize, BILINEAR),
+    "axis: 0": (lambda x: softmax(x, axis=0), ops.softmax, {}),
+    "NaN dropped": (lambda x: np.where(x > 0, x, 0), ops.relu, {}),
+    "weights: (in, out)": (lambda x, w, b: x @ w + b, ops.linear, {}),
+    "reduction: per example + halved": (
+        lambda x, t: ((x - t) * ((x - t) / 2 / len(x))).sum(),
+        nn.mse_loss,
+        {},
+    ),
+}
+OTHERS = {
+    "correction: none": (given(adam, divide=lambda m, v, *_: m / (v**0.5 + 1e-3)), optim.Adam, ADAM),
+    "correction: after eps": (
+        given(adam, divide=lambda m, v, c1, c2: c2**0.5 / c1 * m / (v**0.5 + 1e-3)),
+        optim.Adam,
+        ADAM,
+    ),
+    "direction: (x, y)": (given(pairs, offset=(1, 0)), features.glcm_matrix, {}),
+    "normalised + pairs: symmetric": (
+        lambda image: (pairs(image) + pairs(image).mT) / (2 * pairs(image).sum()),
+        features.glcm_matrix,
+        {},
+    ),
+    "logs: base 2": (entropy_in_bits, features.glcm_features, {"convention": "extended"}),
+    "ties: not set": (given(four_neighbours, np.greater), features.lbp_codes, {"neighbors": 4}),
+    "border: wrap": (
+        lambda image: np.median(sliding_window_view(np.pad(image, 1, "wrap"), (3, 3)), (2, 3)).astype(
+            np.uint8
+        ),
+        features.median_filter,
+        {},
+    ),
+}
+
+
+@pytest.mark.parametrize(("cause", "entry"), [*TENSORS.items(), *OTHERS.items()], ids=[*TENSORS, *OTHERS])
+def test_the_cause_is_named(cause, entry):
+    function, reference, options = entry
+    verdict = check.verify(function, reference, **options)
+    assert (bool(verdict), verdict.cause) == (False, cause), str(verdict)
+    check.assert_agrees(function, reference, conventions=cause.split(" + "), **options)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float16"])
+@pytest.mark.parametrize(
+    "cause", ["flipped kernel", "ties: shared", "gates: z, r, n", "sampling: align_corners"]
+)
+def test_the_cause_is_named_in_other_precisions(cause, dtype):
+    function, reference, options = TENSORS[cause]
+
+    def in_its_dtype(*arrays):
+        value = function(*arrays)
+        return value if isinstance(value, tuple) else value.astype(dtype)
+
+    assert check.verify(in_its_dtype, reference, dtype=dtype, **options).cause == cause
+
+
+def test_conventions_that_the_options_cannot_tell_apart_are_both_named():
+    verdict = check.verify(given(conv, widths=(1, 1), mode="symmetric"), ops.conv2d, padding=1)
+    assert [c.name for c in (*verdict.conventions, *verdict.alternatives)] == [
+        "border: edge",
+        "border: symmetric",
+    ]
+
+
+def test_a_convention_does_not_excuse_a_fault_beside_it():
+    verdict = check.verify(lambda x: np.exp(x) / np.exp(x).sum(0), ops.softmax)
+    assert ([c.name for c in verdict.conventions], verdict.cause) == (["axis: 0"], "")
+    assert verdict.smallest.case.kind in ("large", "offset")
+    assert "is NaN" in repr(verdict)
+
+
+def test_an_open_result_does_not_excuse_a_crash():
+    def crashes_on_a_flat_image(image):
+        return features.equalize_histogram(image) + 0 // int(np.ptp(image))
+
+    assert check.verify(crashes_on_a_flat_image, features.equalize_histogram).cause == ""
