@@ -95,6 +95,10 @@ class Protocol:
             sentences += [
                 f"That includes {count(groups.duplicates, 'duplicate')}, grouped with the original."
             ]
+        if conflicts := groups.conflicts(dataset.labels):
+            sentences += [
+                f"Copies of {count(conflicts, 'picture')} differ in label; audit_dataset shows them."
+            ]
         if len(leaked := leaked_groups(groups.index, fold)):
             tested = np.isin(fold, self.to_run(fold))
             exposed, copied = (

@@ -1,6 +1,7 @@
 """All that a pipeline may learn from, and where it keeps its progress."""
 
-from collections.abc import Callable, Iterator
+import itertools
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -73,6 +74,18 @@ class Training:
                 write_files(path.parent, {path.name: lambda file: np.savez(file, **arrays)})
         manual_seed(self.seed)
         return state
+
+    def resumable_map(self, name: str) -> Map:
+        """`map` for a search's costs, which are numbers. Each generation is kept as a stage of its own."""
+        generations = itertools.count(1)
+
+        def costs(cost: Callable[[Any], float], candidates: Iterable[Any]) -> Iterator[float]:
+            def compute() -> State:
+                return {"costs": np.fromiter(self.map(cost, candidates), float)}
+
+            return iter(self.stage(f"{name}-{next(generations)}", compute)["costs"].tolist())
+
+        return costs
 
 
 def join_states(**parts: State) -> State:

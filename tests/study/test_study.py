@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from scratchnet.study import Training
 from scratchnet.study.model import restore
 from tests.study.toy import Toy
 
@@ -62,6 +63,19 @@ def test_an_interrupted_run_is_resumed_by_the_same_command(bench, monkeypatch):
     assert bench.metrics(folder)["accuracy"] == 1
     assert bench.run("--data data") == 0  # a finished run is left alone
     assert len([*Path("runs").iterdir()]) == 3
+
+
+def test_a_resumed_search_scores_only_the_generations_that_are_missing(tmp_path):
+    training, scored = Training(*np.zeros((3, 1)), folder=tmp_path / "new"), []
+
+    def cost(x):
+        scored.append(x)
+        return x / 2
+
+    assert [*training.resumable_map("search")(cost, [1, 2])] == [0.5, 1]
+    again = training.resumable_map("search")
+    assert [[*again(cost, [1, 2])], [*again(cost, [3])]] == [[0.5, 1], [1.5]]
+    assert scored == [1, 2, 3]
 
 
 def mirrored_and_smaller(image):

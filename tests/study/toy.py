@@ -38,7 +38,9 @@ class Toy(Pipeline):
 
     def find_level(self, training):
         levels = np.arange(0, 255, 25)
-        errors = training.map(lambda level: np.sum((training.inputs > level) != training.masks), levels)
+        errors = training.resumable_map("levels")(
+            lambda level: np.sum((training.inputs > level) != training.masks), levels
+        )
         return {"level": levels[np.argmin(list(errors))]}
 
     def predict(self, inputs):
