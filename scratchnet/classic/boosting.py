@@ -17,7 +17,7 @@ Round = tuple[Tree, float, float]  # a tree, its error e and its weight α
 
 
 class Boosting(Trees):
-    """Keeps the trees that beat guessing. `errors_` holds their weighted errors, and `tree_weights_` their α."""
+    """Keeps the trees that beat guessing. `errors_` holds their errors e, and `tree_weights_` their α."""
 
     learned: ClassVar = Trees.learned | {"errors_": "float trees"}
     n_estimators: int
@@ -62,7 +62,7 @@ class Boosting(Trees):
             log_w += alpha * wrong
 
     def _m2(self, grower: Grower, grow: Callable[[np.ndarray], Tree]) -> Iterator[Round]:
-        """AdaBoost.M2 keeps a weight d for each row and wrong class k. A tree's leaf shares h have the pseudo-loss
+        """AdaBoost.M2 weighs each row and wrong class k by a d. Leaf shares h have the pseudo-loss
 
             e = ½ Σ d (1 - h(x, y) + h(x, k)),    and    α = rate · ½ ln((1 - e) / e).
 

@@ -8,7 +8,7 @@ FOLDS = 5
 
 
 def held_out_sets(y: np.ndarray, groups: np.ndarray, seed: int) -> list[np.ndarray]:
-    """A mask for each inner fold. There are none if a class has only one group, as that cannot be held out."""
+    """A mask for each inner fold. There are none if a class has one group, which cannot be held out."""
     from scratchnet.data.splits import stratified_folds  # only calibration needs the data package
 
     count = min(FOLDS, *(len(np.unique(groups[y == side])) for side in (-1, 1)))

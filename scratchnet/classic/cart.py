@@ -73,7 +73,7 @@ def _grow(
         for node in range(first, end):
             if tree.left[node]:
                 own = members[start[node] : start[node] + tree.size[node]]
-                on_left = _partition(own, X[:, tree.feature[node]], tree.threshold[node], s.spare)
+                on_left = partition(own, X, tree.feature[node], tree.threshold[node], s.spare)
                 tree.left[node], tree.size[nodes], tree.size[nodes + 1] = nodes, on_left, len(own) - on_left
                 start[nodes], start[nodes + 1] = start[node], start[node] + on_left
                 nodes += 2
@@ -135,12 +135,12 @@ def _keep_best(wanted: np.ndarray, gain: np.ndarray, allowed: int) -> None:
 
 
 @jit(_nrt=False)
-def _partition(own: np.ndarray, values: np.ndarray, threshold: float, spare: np.ndarray) -> int:
+def partition(own: np.ndarray, X: np.ndarray, feature: int, threshold: float, spare: np.ndarray) -> int:
     """Move the rows that go left to the front, and count them."""
     on_left = on_right = 0
     for row in own:
         own[on_left], spare[on_right] = row, row  # both are written and one is kept, which needs no branch
-        goes_left = values[row] <= threshold
+        goes_left = X[row, feature] <= threshold
         on_left, on_right = on_left + goes_left, on_right + 1 - goes_left
     for k in range(on_right):
         own[on_left + k] = spare[k]

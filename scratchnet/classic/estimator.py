@@ -71,10 +71,9 @@ class Estimator:
         """Rows to predict or transform, checked against those that `fit` saw."""
         self._require_fitted()
         rows = checked_rows(X)
-        if rows.shape[1] != self.n_features_in_:
-            raise ValueError(
-                f"X has {rows.shape[1]} features, but {type(self).__name__} was fitted on {self.n_features_in_}"
-            )
+        name, features = type(self).__name__, self.n_features_in_
+        if rows.shape[1] != features:
+            raise ValueError(f"X has {rows.shape[1]} features, but {name} was fitted on {features}")
         return rows
 
 

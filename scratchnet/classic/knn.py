@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 
 from scratchnet.arguments import one_of, positive_number, whole_number
 from scratchnet.classic.estimator import Classifier
-from scratchnet.classic.neighbors import TIE, nearest
+from scratchnet.classic.neighbors import nearest
 from scratchnet.classic.saving import require_indices
+from scratchnet.classic.shortlist import TIE
 from scratchnet.kernels import require_device
 
 VOTE_POWERS = {"uniform": 0, "distance": 1, "squared_distance": 2}

@@ -24,7 +24,7 @@ class LinearClassifier(Classifier):
 
 
 class LDA(LinearClassifier):
-    """Bayes' rule for normal classes with means μₖ and one covariance Σ. Its scores are
+    """Bayes' rule for normal classes with means μₖ and one covariance Σ (over n). Its scores are
 
         xᵀ Σ⁻¹ μₖ - ½ μₖᵀ Σ⁻¹ μₖ + ln P(k).
 
@@ -42,7 +42,7 @@ class LDA(LinearClassifier):
         residuals = centred - means[classes]
         spread = residuals.std(axis=0)
         spread[spread <= 1e-14 * np.abs(rows).max(axis=0)] = np.inf  # mere rounding: the feature gets no say
-        Z = residuals / (spread * np.sqrt(max(n - count, 1)))  # ZᵀZ is Σ, in units of the spreads
+        Z = residuals / (spread * np.sqrt(n))  # ZᵀZ is Σ, in units of the spreads
         with one_blas_thread():
             self.coef_ = _times_inverse(means / spread, Z, self.tol**2) / spread
         prior = np.bincount(classes) / n

@@ -66,7 +66,7 @@ class KernelNB(Classifier):
 
         p(x) = 1 / (n h √2π) Σᵢ exp(-½ ((x - xᵢ) / h)²),    h = smoothing · σ (4 / 3n)^⅕.
 
-    As in MATLAB, σ is the median absolute deviation over 0.6745. Where that is 0, since most values are equal,
+    As in MATLAB, σ is the median absolute deviation over 0.6745. Where most values are equal and that is 0,
     σ is the feature's standard deviation over all classes.
     """
 

@@ -6,6 +6,7 @@ The definition is `_measure_all`: take every distance, and keep the k smallest. 
 
 and the bracket, a row's score, is one matrix product for all pairs. That is fast in float32 but inexact, so
 scores serve only as lower bounds that rule rows out. The few rows left are measured in float64, as defined.
+With few features, the tree of kdtree.py rules rows out faster still.
 """
 
 import math
@@ -13,6 +14,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from scratchnet.classic import kdtree
+from scratchnet.classic.shortlist import TIE, offer, powered_distance
 from scratchnet.kernels import (
     Array,
     empty,
@@ -28,7 +31,6 @@ from scratchnet.kernels import (
 from scratchnet.kernels.product import matmul
 from scratchnet.kernels.warp import wait_for_lanes
 
-TIE = 1 + 1e-12  # distances within this ratio differ only by rounding, and count as equal
 TILE = {"cpu": (1024, 2560), "cuda": (8192, 32768)}  # the most queries and rows that are scored at once
 
 
@@ -39,7 +41,9 @@ def nearest(
     x, q = to_device(rows, device), to_device(queries, device)
     powers = to_device(np.full((len(q), k), np.inf), device)  # for each query, a sorted list of distances^p
     indices = to_device(np.full((len(q), k), -1), device)
-    if p == 2:
+    if device == "cpu" and kdtree.pays(rows, queries, k):
+        kdtree.search(rows, queries, p, powers, indices)
+    elif p == 2:
         _search_euclidean(x, q, rows.mean(axis=0), powers, indices, device)
     else:
         _measure_all(x, q, p, powers, indices)
@@ -49,56 +53,14 @@ def nearest(
     return distances, to_host(indices)
 
 
-@jit(reorder=True, _nrt=False)
-def _powered_distance(a: Array, b: Array, p: float) -> float:
-    """Σ |a - b|^p. The usual powers have loops of their own, which the compiler can vectorise."""
-    total = 0.0
-    if p == 2:
-        for c in lanes(len(a)):
-            total += (a[c] - b[c]) * (a[c] - b[c])
-    elif p == 1 or p == 3:
-        for c in lanes(len(a)):
-            gap = abs(a[c] - b[c])
-            total += gap if p == 1 else gap * gap * gap
-    elif p == math.inf:
-        for c in lanes(len(a)):
-            total = max(total, abs(a[c] - b[c]))
-        return lane_max(total)
-    else:
-        for c in lanes(len(a)):
-            total += abs(a[c] - b[c]) ** p
-    return lane_sum(total)
-
-
-@jit(_nrt=False)
-def _offer(power: float, index: int, powers: Array, indices: Array) -> float:
-    """Insert a row into the sorted list of the nearest, if it belongs there. Return the list's last power."""
-    last = 0.0
-    for _ in lanes(1):  # on CUDA, only a warp's first thread touches the list
-        place = len(powers)
-        while place > 0 and _comes_before(power, index, powers[place - 1], indices[place - 1]):
-            if place < len(powers):
-                powers[place], indices[place] = powers[place - 1], indices[place - 1]
-            place -= 1
-        if place < len(powers):
-            powers[place], indices[place] = power, index
-        last = powers[-1]
-    return lane_max(last)
-
-
-@jit
-def _comes_before(power: float, index: int, other_power: float, other_index: int) -> bool:
-    return power <= other_power * TIE if index < other_index else power * TIE < other_power
-
-
 @kernel
 def _measure_all(rows: Array, queries: Array, p: float, powers: Array, indices: Array) -> None:
     for i in prange(len(queries)):
         last = math.inf
         for j in range(len(rows)):
-            power = _powered_distance(queries[i], rows[j], p)
+            power = powered_distance(queries[i], rows[j], p)
             if power < last:
-                last = _offer(power, j, powers[i], indices[i])
+                last = offer(power, j, powers[i], indices[i])
 
 
 def _search_euclidean(
@@ -191,8 +153,8 @@ def _update(
             if least[group] <= high:
                 for j in range(group, len(scores), len(least)):
                     if low < scores[j] <= high:
-                        last = _offer(
-                            _powered_distance(query, rows[first + j], 2.0), first + j, powers, indices
+                        last = offer(
+                            powered_distance(query, rows[first + j], 2.0), first + j, powers, indices
                         )
         low, high = high, last * TIE - length
 

@@ -20,7 +20,7 @@ def _tree(splits: int) -> Classifier:
 
 
 def _polynomial_svm(degree: int) -> Classifier:
-    """MATLAB's automatic kernel scale is undocumented. Ours is √features, a standardised row's usual length."""
+    """MATLAB's automatic kernel scale is undocumented. Ours is √features, a standardised row's length."""
     return Standardized(SVM(kernel="poly", degree=degree, gamma="auto", coef0=1.0, decoding="hinge"))
 
 
@@ -64,7 +64,7 @@ PRESETS = tuple(_MODELS)
 
 
 def preset_name(text: str) -> str:
-    """The entry of PRESETS that `text` spells, in any letter case and with any separators. NB and NN will do."""
+    """The entry of PRESETS that `text` spells, whatever its case and separators. NB and NN will do."""
 
     def letters(name: str) -> str:
         squeezed = re.sub(r"[\W_]", "", name.lower().replace("ï", "i"))

@@ -24,7 +24,7 @@ def flag(name: str, value: Any) -> None:
 
 
 def feature_count(max_features: Any, features: int) -> int:
-    """How many features `max_features` stands for. The names that start with "ceil" round up, as MATLAB does."""
+    """How many features `max_features` stands for. Names that start with "ceil" round up, like MATLAB."""
     named = {
         None: features,
         "sqrt": math.isqrt(features),

@@ -16,7 +16,7 @@ import numpy as np
 from scratchnet.kernels import jit
 
 TIE = 1 + 1e-12  # purities within this ratio differ only by rounding
-FEW = 96  # up to this many rows, comparing all pairs sorts faster than radix sort
+FEW = 64  # up to this many rows, comparing all pairs sorts faster than radix sort
 
 
 class Scratch(NamedTuple):
@@ -61,9 +61,9 @@ def _number(columns: np.ndarray, order: np.ndarray, ranks: np.ndarray) -> None:
 def best_cut(
     column: np.ndarray, members: np.ndarray, least: int, to_beat: float, s: Scratch
 ) -> tuple[float, int]:
-    """The highest purity of two sides with at least `least` rows each, and the rows on the left, in `s.order`.
+    """The highest purity of two sides of at least `least` rows, and how many of `s.order` go left.
 
-    That count is 0 if no cut beats `to_beat`, and -1 if the feature is constant here. The lowest cut wins a tie.
+    That count is 0 if no cut beats `to_beat`, and -1 if the feature is constant. The lowest cut wins a tie.
     """
     m = len(members)
     lowest, highest = column[members[0]], column[members[0]]
@@ -72,8 +72,8 @@ def best_cut(
         lowest, highest = min(lowest, s.ranks[k]), max(highest, s.ranks[k])
     if lowest == highest:
         return to_beat, -1
-    if m <= FEW:
-        _sort_by_counting(s.ranks[:m], s.order)
+    if m <= FEW and highest < 2**32 // FEW:
+        _sort_by_counting(s.ranks[:m], s.order, s.spare)
     else:
         _radix_sort(s.ranks[:m], highest, s.order, s.spare, s.buckets)
 
@@ -104,12 +104,15 @@ def _add_row(position: int, squares: float, W: float, s: Scratch) -> tuple[float
 
 
 @jit(_nrt=False)
-def _sort_by_counting(ranks: np.ndarray, order: np.ndarray) -> None:
-    """A row's place is the number of rows that come before it. No branch can be mispredicted."""
-    for i in range(len(ranks)):
-        place = 0
-        for j in range(len(ranks)):
-            place += (ranks[j] < ranks[i]) | ((ranks[j] == ranks[i]) & (j < i))
+def _sort_by_counting(ranks: np.ndarray, order: np.ndarray, keys: np.ndarray) -> None:
+    """A row's place is the number of rows with a lower key. That is counted in vectors, without a branch."""
+    m = len(ranks)
+    for i in range(m):
+        keys[i] = ranks[i] * FEW + i  # no two are equal
+    for i in range(m):
+        place, key = np.int32(0), keys[i]
+        for j in range(m):
+            place = np.int32(place + (keys[j] < key))
         order[place] = i
 
 
@@ -117,7 +120,7 @@ def _sort_by_counting(ranks: np.ndarray, order: np.ndarray) -> None:
 def _radix_sort(
     ranks: np.ndarray, highest: int, order: np.ndarray, spare: np.ndarray, starts: np.ndarray
 ) -> None:
-    """Deal the rows into 256 piles by their rank's lowest byte, gather them in order, and go on to the next."""
+    """Deal the rows into 256 piles by their rank's lowest byte, gather them, and go on to the next byte."""
     m, shift = len(ranks), 0
     for k in range(m):
         order[k] = k

@@ -11,7 +11,14 @@ from numpy.typing import ArrayLike
 from scratchnet.arguments import one_of, positive_number, whole_number
 from scratchnet.classic import calibration, smo
 from scratchnet.classic.estimator import Classifier, softmax
-from scratchnet.classic.gram import TILE, KernelCache, KernelFunction, Points
+from scratchnet.classic.gram import (
+    DEGREE_BITS,
+    TILE,
+    KernelFunction,
+    KernelMatrix,
+    LinearKernelMatrix,
+    Points,
+)
 from scratchnet.classic.saving import require_indices, require_positive
 from scratchnet.classic.settings import finite_number, flag
 from scratchnet.classic.threads import blocks, in_threads, one_blas_thread
@@ -69,7 +76,7 @@ class SVM(Classifier):
     def _fit(self, rows: np.ndarray, classes: np.ndarray, groups: np.ndarray) -> None:
         count, sizes = len(self.classes_), np.bincount(classes)
         self.gamma_ = self._gamma(rows)
-        # Moving all rows alike changes neither a linear nor a Gaussian SVM, and near 0 less is lost to rounding.
+        # Moving all rows alike changes no linear or Gaussian SVM, and near 0 less is lost to rounding.
         self.centre_ = np.zeros(rows.shape[1]) if self.kernel == "poly" else rows.mean(axis=0)
         points = Points.of(rows - self.centre_)
         C = self.C * (sizes.mean() / sizes if self.class_weight else np.ones(count))
@@ -81,9 +88,9 @@ class SVM(Classifier):
             a, b = pair
             both = np.flatnonzero((classes == a) | (classes == b))
             y = np.where(classes[both] == a, 1.0, -1.0)
-            cache = KernelCache(self._function(), points.take(both), megabytes, smo.WORKING_SET)
-            beta, bias, f = smo.solve(cache, y, C[classes[both]], self.tol, self.max_iter)
-            slope, offset = self._calibrate(cache, y, C[classes[both]], f, groups[both])
+            K = self._matrix(points.take(both), megabytes)
+            beta, bias, f = smo.solve(K, y, C[classes[both]], self.tol, self.max_iter)
+            slope, offset = self._calibrate(K, y, C[classes[both]], f, groups[both])
             alpha[both, np.where(y > 0, b, a)] = np.abs(beta)
             lines[:, a, b], lines[:, b, a] = (bias, slope, offset), (-bias, slope, -offset)
 
@@ -95,13 +102,13 @@ class SVM(Classifier):
         self.intercept_, self.sigmoid_slope_, self.sigmoid_offset_ = lines
 
     def _calibrate(
-        self, cache: KernelCache, y: np.ndarray, C: np.ndarray, f: np.ndarray, groups: np.ndarray
+        self, K: smo.Matrix, y: np.ndarray, C: np.ndarray, f: np.ndarray, groups: np.ndarray
     ) -> np.ndarray:
-        """A pair's sigmoid. Its own training rows' margins f are too good, so each is taken from an inner fold."""
+        """A pair's sigmoid. The margins f of its training rows are too good, so inner folds replace them."""
         if not self.probability:
             return np.array([1.0, 0.0])
         for held_out in calibration.held_out_sets(y, groups, self.seed):
-            _, _, unseen = smo.solve(cache, y, np.where(held_out, 0, C), self.tol, self.max_iter)
+            _, _, unseen = smo.solve(K, y, np.where(held_out, 0, C), self.tol, self.max_iter)
             f = np.where(held_out, unseen, f)
         return calibration.fit_sigmoid(f, y)
 
@@ -122,9 +129,7 @@ class SVM(Classifier):
         def add_up(part: slice) -> None:
             some = queries.take(part)
             for a, tile, alpha in tiles:
-                K = np.empty((len(some.x), len(alpha)), np.float32)
-                self._function().fill(some, tile, K, np.arange(len(K)), 0)
-                pull[part, a] += K @ alpha
+                pull[part, a] += self._function().times(some, tile, alpha)
 
         with one_blas_thread():
             in_threads(
@@ -166,11 +171,17 @@ class SVM(Classifier):
             return KernelFunction(False, 1.0, 0.0, 1)
         return KernelFunction(self.kernel == "rbf", float(self.gamma_), float(self.coef0), int(self.degree))
 
+    def _matrix(self, points: Points, megabytes: float) -> smo.Matrix:
+        function = self._function()
+        if function.linear:
+            return LinearKernelMatrix(function, points)
+        return KernelMatrix(function, points, megabytes, smo.WORKING_SET)
+
     def _check_settings(self) -> None:
         for name in ("C", "tol", "cache_size"):
             positive_number(name, getattr(self, name))
         one_of("kernel", self.kernel, ("rbf", "poly", "linear"))
-        whole_number("degree", self.degree, 1, 100)
+        whole_number("degree", self.degree, 1, 2**DEGREE_BITS - 1)
         if isinstance(self.gamma, str):
             one_of("gamma", self.gamma, ("scale", "auto", *WIDTHS))
         else:

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 import numba
 
-Job, Result = TypeVar("Job"), TypeVar("Result")
+Result = TypeVar("Result")
 WORTH_THREADS = 1 << 20  # about the nanoseconds of work that repay starting them
 
 _lock = threading.Lock()
@@ -22,8 +22,8 @@ _users = 0  # of `one_blas_thread`, in all threads
 _limit = contextlib.ExitStack()
 
 
-def in_threads(function: Callable[[Job], Result], jobs: Sequence[Any], work: float) -> list[Result]:
-    """`[function(job) for job in jobs]`, on as many threads as Numba uses. `work` is a guess in nanoseconds."""
+def in_threads(function: Callable[[Any], Result], jobs: Sequence[Any], work: float) -> list[Result]:
+    """`[function(job) for job in jobs]`, on as many threads as Numba has. `work` guesses the nanoseconds."""
     threads = min(numba.get_num_threads(), len(jobs)) if work >= WORTH_THREADS else 1
     if threads < 2:
         return [function(job) for job in jobs]
