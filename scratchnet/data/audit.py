@@ -78,12 +78,15 @@ class Copies:
 
 
 def find_copies(seen: Survey, correlation: float) -> Copies:
-    """Near-blank scans are nobody's copies, even where their pixels are equal."""
+    """Near-blank scans are nobody's copies. Nor are slices that are merely like others of their volume."""
     shown = unit_vectors(seen.thumbnails)[1]
     _, first, kind = np.unique(seen.digests[shown], return_index=True, return_inverse=True)
     identical = np.arange(len(seen.scans))
     identical[shown] = shown[first[kind]]
-    return Copies(seen, identical, components(find_originals(seen.thumbnails, correlation), identical))
+    original = find_originals(seen.thumbnails, correlation)
+    source = np.array([id(scan.source) if scan.in_volume else -row for row, scan in enumerate(seen.scans)])
+    in_several = np.isin(original, original[source != source[original]])
+    return Copies(seen, identical, components(np.where(in_several, original, identical), identical))
 
 
 def accuracy(guess: Callable, inputs: np.ndarray, labels: np.ndarray, fold: np.ndarray) -> float:

@@ -2,8 +2,10 @@
 
 import math
 import os
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -66,17 +68,22 @@ def _open_nifti(path: str) -> Volume:
     import nibabel
 
     size = os.path.getsize(path)
-    image = nibabel.load(path, mmap=False)
-    assert isinstance(image, nibabel.Nifti1Image), "no NIfTI image"
-    shape = _three_axes(image.shape)
-    volume = Volume(path, shape, image.affine, partial(_decode_nifti, image.dataobj, shape))
-    if math.prod(shape) * image.get_data_dtype().itemsize > size * BEST_COMPRESSION:
+    image: Any = nibabel.load(path)
+    shape, stored = _three_axes(image.shape), image.dataobj
+    layout = shape, stored.dtype, stored.offset, stored.slope, stored.inter
+    volume = Volume(path, shape, image.affine, partial(_decode_nifti, path, layout))
+    if math.prod(shape) * stored.dtype.itemsize > size * BEST_COMPRESSION:
         raise EOFError("its voxels end early")
     return volume
 
 
-def _decode_nifti(voxels: object, shape: tuple[int, ...]) -> np.ndarray:
-    return np.asanyarray(voxels).reshape(shape)  # which applies the header's slope and intercept
+def _decode_nifti(path: str, layout: tuple) -> np.ndarray:
+    import nibabel
+
+    with nibabel.openers.ImageOpener(path) as file:
+        voxels = np.asanyarray(nibabel.arrayproxy.ArrayProxy(file, layout, mmap=False))
+        file.read(1)  # gzip tests its checksum only at the end
+    return voxels
 
 
 def _open_metaimage(path: str) -> Volume:
@@ -88,7 +95,7 @@ def _open_metaimage(path: str) -> Volume:
     reader = SimpleITK.ImageFileReader()
     reader.SetImageIO("MetaImageIO")
     reader.SetFileName(path)
-    reader.ReadImageInformation()
+    _call_itk(reader.ReadImageInformation)
     axes, channels = reader.GetDimension(), reader.GetNumberOfComponents()
     shape = _three_axes(reader.GetSize()) + (channels,) * (channels > 1)
     n, affine = min(axes, 3), np.eye(4)
@@ -100,7 +107,15 @@ def _open_metaimage(path: str) -> Volume:
 def _decode_metaimage(path: str, shape: tuple[int, ...]) -> np.ndarray:
     import SimpleITK
 
-    return SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(path, imageIO="MetaImageIO")).T.reshape(shape)
+    image = _call_itk(partial(SimpleITK.ReadImage, path, imageIO="MetaImageIO"))
+    return SimpleITK.GetArrayFromImage(image).T.reshape(shape)
+
+
+def _call_itk(read: Callable[[], Any]) -> Any:
+    try:
+        return read()
+    except RuntimeError:  # whose text is about ITK's own source files
+        raise InputError("damaged or truncated MetaImage file, or one whose data file is missing") from None
 
 
 def _three_axes(shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -159,3 +159,11 @@ def test_a_truncated_compressed_metaimage_is_refused(tmp_path):
     (tmp_path / "a.mha").write_bytes((tmp_path / "a.mha").read_bytes()[:-2000])
     with pytest.raises(InputError, match=r"a\.mha: damaged or truncated"):
         open_volume(tmp_path / "a.mha").voxels()
+
+
+def test_a_wrong_checksum_is_noticed(tmp_path):
+    write_nifti(tmp_path / "a.nii.gz", np.zeros((64, 128, 128), np.int16))
+    content = (tmp_path / "a.nii.gz").read_bytes()
+    (tmp_path / "a.nii.gz").write_bytes(content[:-8] + bytes(4) + content[-4:])
+    with pytest.raises(InputError, match="CRC check failed"):
+        open_volume(tmp_path / "a.nii.gz").voxels()

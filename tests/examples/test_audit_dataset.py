@@ -8,7 +8,7 @@ import pytest
 
 from scratchnet.data import make_phantoms, resize
 from scratchnet.study import run_command
-from tests.scan_files import PERSON, head, write_picture, write_series
+from tests.scan_files import PERSON, head, write_nifti, write_picture, write_series
 
 IMAGES = make_phantoms(patients=24, slices=1, size=64).images
 ODD = "=1+$x$ & 'b'"
@@ -77,3 +77,11 @@ def test_dicom_patients_are_counted_but_not_named(tmp_path, capsys):
     assert "no patient split: class 'a' has 1 group" in found["Shortcuts"]["text"]
     everything = capsys.readouterr().out + "".join(p.read_text("utf-8") for p in (tmp_path / "out").iterdir())
     assert not any(secret in everything for secret in PERSON.values())
+
+
+def test_neighbouring_slices_are_no_near_copies(tmp_path):
+    write_nifti(tmp_path / "data/a.nii", np.stack([IMAGES[0] + np.int16(n) for n in range(5)]))
+    assert (
+        "5 distinct images, or 5"
+        in audit(tmp_path / "out", "--data", tmp_path / "data")["Duplicates"]["text"]
+    )
