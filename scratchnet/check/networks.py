@@ -16,7 +16,7 @@ import numpy as np
 
 from scratchnet import nn
 from scratchnet.check.comparison import Report, judge, relative_error
-from scratchnet.check.precision import dtype_name, narrowest, tolerance_for
+from scratchnet.check.precision import LOOSEST, dtype_name, narrowest, tolerance_for
 from scratchnet.check.recipe import Convention
 from scratchnet.check.recipes.layers import OP_OF, fan_in, input_name, weights_of
 from scratchnet.check.running import as_array, leaves
@@ -204,7 +204,7 @@ class _Walk:
     ) -> None:
         """Each layer that ran unseen adds its own rounding. These point either way, so their squares add."""
         each = [tolerance_for(self.dtype, terms) for terms in self.unseen.values() or [1]]
-        tolerance = math.hypot(*each) if self.tolerance is None else self.tolerance
+        tolerance = min(math.hypot(*each), LOOSEST) if self.tolerance is None else self.tolerance
         results, expected = _named(theirs), _named([x.numpy() for x in ours])
         unseen, self.unseen = [name for name in self.unseen if name != key], {}
         found = LayerVerdict(key, type(layer).__name__, judge(results, expected, tolerance), unseen)

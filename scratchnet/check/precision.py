@@ -1,10 +1,11 @@
 """How much rounding a right function may show.
 
-    tolerance = margin · ε · (3 + √n) · magnitude
+    tolerance = min(margin · ε · (3 + √n), ⅛) · magnitude
 
 ε is the gap between 1 and the dtype's next number. A few roundings happen in any formula: hence the 3. Those
 in a sum of n terms point either way, and so grow like √n. An input of large `magnitude` is itself known only
 to ε times that. The margin leaves room for methods such as Winograd's, where the dtype has bits to spare.
+And however long its sums, a result must have three bits right, or anything would pass in half precision.
 """
 
 import math
@@ -26,13 +27,14 @@ PRECISIONS = {
     "float16": Precision(2.0**-10, 1),
     "bfloat16": Precision(2.0**-7, 1),
 }
+LOOSEST = 1 / 8
 PIXELS = ("uint8", "uint16")
 
 
 def tolerance_for(dtype: Any, terms: float = 1, magnitude: float = 1) -> float:
     """The relative error allowed in `dtype`, for sums of `terms` numbers."""
     epsilon, margin = PRECISIONS[one_of("dtype", dtype_name(dtype), PRECISIONS)]
-    return margin * epsilon * (3 + math.sqrt(terms)) * magnitude
+    return min(margin * epsilon * (3 + math.sqrt(terms)), LOOSEST) * magnitude
 
 
 def dtype_name(dtype: Any) -> str:

@@ -42,6 +42,7 @@ class Recipe:
     dtype: str = "float32"  # unless the user names one
     differentiable: bool = True  # whether the reference takes tensors, or else NumPy arrays
     keeps_dtype: bool = True  # whether a result must have the dtype of the inputs
+    hides_kinks: bool = False  # so that rounding in half precision can make a gradient jump
     least_tolerance: float = 0
     lens: Callable[[Any, Arguments], Any] = lambda function, a: function  # through which both are seen
 

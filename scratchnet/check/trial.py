@@ -31,7 +31,8 @@ class Trial:
         gradients: bool = True,
     ) -> None:
         self.function, self.subject = subject.recipe.lens(function, subject.options), subject
-        self.tolerance, self.gradients = tolerance, gradients
+        self.tolerance = tolerance
+        self.gradients = gradients and not (subject.recipe.hides_kinks and subject.dtype.endswith("float16"))
         self.keeps_dtype = subject.recipe.keeps_dtype
         names = {convention.name: convention for convention in subject.recipe.conventions}
         known = [known] if isinstance(known, str) else known

@@ -9,7 +9,7 @@ import numpy as np
 from scratchnet.check.comparison import Report
 from scratchnet.check.draws import Case
 from scratchnet.check.recipe import Convention
-from scratchnet.check.running import Arrays
+from scratchnet.check.running import GRADIENT, Arrays
 
 SHOWN = 40  # elements of an array
 LISTED = 6  # faults
@@ -29,11 +29,10 @@ class Outcome:
         return f"{self.case}: {self.report}"
 
     def __str__(self) -> str:
-        lines = [repr(self), *(_show(name, x) for name, x in self.inputs.items())]
-        if self.report.error > self.report.tolerance:
-            name = max(self.report.errors, key=self.report.errors.__getitem__)
-            lines.append(worst_element(name, self.results[name], self.expected[name]))
-        return "\n".join(lines)
+        lines = [repr(self.case), *(_show(name, x) for name, x in self.inputs.items())]
+        wrong = [name for name, error in self.report.errors.items() if error > self.report.tolerance]
+        lines += [worst_element(name, self.results[name], self.expected[name]) for name in wrong[:LISTED]]
+        return "\n".join(lines if wrong else [*lines, f"  {self.report}"])
 
 
 @dataclass(eq=False, repr=False)
@@ -75,14 +74,16 @@ class Verdict:
         kinds: dict[str, str] = {}
         for outcome in self.failures:
             for fault in outcome.report.faults:
-                kinds.setdefault(re.sub(r"[\d.e+-]*\d", "", fault), f"{fault} ({outcome.case.kind})")
+                kinds.setdefault(re.sub(r"[\d.e+-]*\d", "", fault), f"{fault} ({outcome.case.kind} input)")
         return list(kinds.values())
 
     def __repr__(self) -> str:
         """One line, which pytest prints when `assert verify(...)` fails."""
         count = f"{len(self.outcomes)} case{'s' * (len(self.outcomes) > 1)}"
         if self:
-            return f"{self.subject} agrees in {count}, to {self.error:.1e}: {', '.join(self.compared)}"
+            gradients = sum(name.startswith(GRADIENT) for name in self.compared)
+            what = f"values and {gradients} gradient{'s' * (gradients > 1)}" if gradients else "values only"
+            return f"{self.subject} agrees in {count}, to {self.error:.1e} ({what})"
         why = self.cause or (self.smallest or self.failures[0]).report.faults[0]
         return f"{self.subject} differs in {len(self.failures)} of {count}: {why}"
 

@@ -35,6 +35,7 @@ def test_a_stack_of_layers_in_the_wrong_mode():
     ours, theirs = (m.Sequential(m.Conv2d(2, 3, 3), m.BatchNorm2d(3), m.Tanh()) for m in (nn, torch.nn))
     check.assert_agrees(theirs, ours, framework=torch)
     assert check.verify(theirs.eval(), ours, framework=torch).cause == "mode: evaluation"
+    assert check.verify(theirs.train(), ours, framework=torch, dtype="bfloat16").compared == ["value"]
     with pytest.raises(ValueError, match=r"has the weights .*0\.weight"):
         check.verify(theirs[:1], ours, framework=torch)
 
@@ -70,3 +71,15 @@ def test_gradients_follow_a_convention():
     assert (
         check.verify(keras_like, ops.conv2d, framework=torch).cause == "flipped kernel + axes: channels last"
     )
+
+
+def test_routing_whose_couplings_get_no_gradient():
+    def routing(u_hat):
+        b = u_hat.new_zeros(u_hat.shape[:3])
+        for _ in range(3):
+            s = (b.softmax(2)[..., None] * u_hat).sum(1)
+            v = s * (norm := s.norm(dim=-1, keepdim=True)) / (1 + norm**2)
+            b = b + (u_hat * v[:, None]).sum(3).detach()
+        return v
+
+    assert check.verify(routing, ops.dynamic_routing, framework=torch).cause == "couplings detached"

@@ -6,11 +6,12 @@ tests/examples/test_check_frameworks.py has those that a library follows.
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.special import expit, softmax
+from scipy.special import expit, log_softmax, softmax
 
 import features
 import optim
 from scratchnet import check, nn, ops
+from scratchnet.classic import Standardizer
 
 
 def conv(x, w, b, widths=(0, 0), mode="constant", stride=1):
@@ -103,6 +104,48 @@ def four_neighbours(sets_bit, image):
     return sum(sets_bit(neighbour, image) << k for k, neighbour in enumerate(around))
 
 
+def windows_of(x, padding=0, fill=0):
+    padded = np.pad(x, [(0, 0), (0, 0), (padding,) * 2, (padding,) * 2], constant_values=fill)
+    return sliding_window_view(padded, (3, 3), (2, 3))
+
+
+def response(x):
+    squares = np.pad(x * x, [(0, 0), (1, 1), (0, 0), (0, 0)])
+    return x / (1 + 0.5 * sliding_window_view(squares, 3, 1).sum(-1)) ** 0.75
+
+
+def weighted_over_the_count(logits, labels):
+    return -(np.float32([1, 3])[labels] * log_softmax(logits, 1)[np.arange(len(labels)), labels]).mean()
+
+
+def averaged_velocity(w, gradients):
+    v = 0
+    for g in gradients:
+        v = 0.9 * v + 0.1 * g
+        w = w - 0.1 * v
+    return w
+
+
+def haar(signs, scale, x):
+    x = np.pad(x, [(0, n % 2) for n in x.shape], "edge")
+    corners = x[::2, ::2], x[::2, 1::2], x[1::2, ::2], x[1::2, 1::2]
+    return [scale * sum(s * c for s, c in zip(band, corners, strict=True)) for band in signs]
+
+
+def bits_clockwise(image):
+    padded = np.pad(image, 1, "edge")
+    around = padded[1:-1, 2:], padded[2:, 1:-1], padded[1:-1, :-2], padded[:-2, 1:-1]
+    return sum((neighbour >= image) << k for k, neighbour in enumerate(around))
+
+
+def correlation(image):
+    return {"correlation": np.corrcoef(image[:, :-1].ravel() // 32, image[:, 1:].ravel() // 32)[0, 1]}
+
+
+def last_of_equals(won):
+    return won & (np.cumsum(won[::-1], 0)[::-1] == 1)
+
+
 def given(function, *first, **options):
     return lambda *arrays: function(*first, *arrays, **options)
 
@@ -172,7 +215,58 @@ OTHERS = {
 }
 
 
-@pytest.mark.parametrize(("cause", "entry"), [*TENSORS.items(), *OTHERS.items()], ids=[*TENSORS, *OTHERS])
+LL, DOWN, ACROSS, HH = (1, 1, 1, 1), (1, 1, -1, -1), (1, -1, 1, -1), (1, -1, -1, 1)
+PADDED = {"kernel_size": 3, "stride": 1, "padding": 1}
+RARER = {
+    "ties: last": (given(max_pool, last_of_equals), ops.max_pool2d, POOL),
+    "ties: first": (
+        lambda a, b: (np.maximum(a, b), lambda dy: [dy * (a >= b), dy * (a < b)]),
+        ops.maximum,
+        {},
+    ),
+    "padding: zeros": (lambda x: windows_of(x, 1).max((4, 5)), ops.max_pool2d, PADDED),
+    "padding: not counted": (
+        lambda x: np.nanmean(windows_of(x, 1, np.nan), (4, 5)),
+        nn.AvgPool2d(3, 1, 1),
+        {},
+    ),
+    "padding: half the kernel": (given(conv, widths=(1, 1)), ops.conv2d, SAME | {"kernel_size": 2}),
+    "windows: floor mode": (lambda x: max_pool(None, x)[0], ops.max_pool2d, POOL | {"ceil_mode": True}),
+    "slope: 0.2": (lambda x: np.maximum(x, 0.2 * x), nn.LeakyReLU(), {}),
+    "order: channels last": (lambda x: np.moveaxis(x, 1, -1).reshape(len(x), -1), nn.Flatten(), {}),
+    "alpha: not divided": (response, ops.local_response_norm, {"size": 3, "alpha": 0.5}),
+    "axes: batch first + weights: (in, out)": (
+        lambda x, h, W, U, b, c: gru(x.swapaxes(0, 1), h, W.T, U.T, b, c).swapaxes(0, 1),
+        ops.gru,
+        {},
+    ),
+    "reduction: by count": (weighted_over_the_count, nn.cross_entropy, {"weight": [1, 3]}),
+    "sums: pooled + score, not loss": (
+        lambda p, t: ((2 * (p * t).sum((0, 2, 3)) + 1) / ((p + t).sum((0, 2, 3)) + 1)).mean(),
+        nn.dice_loss,
+        {},
+    ),
+    "velocity averaged": (averaged_velocity, optim.SGD, {"lr": 0.1, "momentum": 0.9}),
+    "direction: reversed": (lambda image: pairs(image).mT, features.glcm_matrix, {}),
+    "distance: Euclidean": (given(pairs, offset=(1, 1)), features.glcm_matrix, {"offsets": [(2, 2)]}),
+    "one level": (correlation, features.glcm_features, {}),
+    "neighbours clockwise": (bits_clockwise, features.lbp_codes, {"neighbors": 4}),
+    "lh and hl swapped": (given(haar, (LL, ACROSS, DOWN, HH), 0.5), features.dwt2, {}),
+    "high-pass negated + averaging": (
+        given(haar, (LL, DOWN[::-1], ACROSS[::-1], HH), 0.25),
+        features.dwt2,
+        {},
+    ),
+    "deviation: unbiased": (
+        lambda rows, _, new: (new - rows.mean(0)) / rows.std(0, ddof=1),
+        Standardizer(),
+        {},
+    ),
+}
+ENTRIES = [*TENSORS.items(), *OTHERS.items(), *RARER.items()]
+
+
+@pytest.mark.parametrize(("cause", "entry"), ENTRIES, ids=[cause for cause, _ in ENTRIES])
 def test_the_cause_is_named(cause, entry):
     function, reference, options = entry
     verdict = check.verify(function, reference, **options)

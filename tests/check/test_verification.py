@@ -183,6 +183,7 @@ def test_the_failing_input_is_shrunk_to_the_sizes_that_matter():
 def test_the_tolerance_follows_its_rule():
     assert check.tolerance_for(np.float32, terms=25) == 16 * 2.0**-23 * 8
     assert check.tolerance_for("bfloat16", magnitude=2) == 2.0**-7 * 4 * 2
+    assert check.tolerance_for("bfloat16", terms=1e6) == 1 / 8
     verdict = check.verify(np.sum, ops.sum, dtype="float16", input_shape=(10, 10))
     assert verdict.outcomes[0].report.tolerance == 2.0**-10 * 13
 

@@ -42,7 +42,9 @@ OP_OF = {
     nn.Upsample: "resize",
 }
 # In a stack of layers, rounding decides on which side of a kink a tie falls. So ties are not tried.
-NETWORK = Recipe(tensors.any_x, tensors.per_channel, [*MODES, *IMAGE_LAYOUTS], ["column-major"])
+NETWORK = Recipe(
+    tensors.any_x, tensors.per_channel, [*MODES, *IMAGE_LAYOUTS], ["column-major"], hides_kinks=True
+)
 
 
 def layer_recipe(layer: nn.Module) -> Recipe:
