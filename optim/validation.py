@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 
 from scratchnet.arguments import whole_number
 from scratchnet.classic.estimator import checked_rows
-from scratchnet.data import InputError, stratified_folds
 
 Map = Callable[..., Iterable[Any]]  # the builtin `map`, or a pool's
 
@@ -29,6 +28,8 @@ def labelled_rows(X: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
 
 def inner_folds(labels: np.ndarray, groups: ArrayLike | None, folds: int, seed: int) -> np.ndarray:
     """A fold for each row, with no group parted. Fewer groups than `folds` get a fold each."""
+    from scratchnet.data import InputError, stratified_folds  # here, since that package loads the readers
+
     groups = np.asarray(groups)
     if groups.shape != labels.shape:
         raise ValueError(
