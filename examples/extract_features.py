@@ -104,7 +104,7 @@ def extract(options: argparse.Namespace) -> None:
     check_folder(None if to_file else out, run)
     dataset = load_any(options.data, modality=options.modality, target=None)
     if options.region == "mask" and not dataset.has_masks:
-        raise InputError(f"{options.data}: has no masks; name them in the 'mask' column of an index.csv")
+        raise InputError(f"{options.data}: has no masks, in masks/, as NAME_mask, or named in an index.csv")
     if dataset.synthetic:
         print("These scans are synthetic. For real ones, run: scratchnet extract_features --data FOLDER")
     console.print_skipped(dataset)

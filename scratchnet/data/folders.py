@@ -14,7 +14,7 @@ from scratchnet.data.dataset import Scan
 from scratchnet.data.errors import InputError, NoLayoutError
 from scratchnet.data.files import IMAGE_FOLDERS, folders_of, subject_of
 from scratchnet.data.gather import place_of
-from scratchnet.data.names import PARTS, PATIENT_ID, plain
+from scratchnet.data.names import PARTS, is_patient_id, plain
 from scratchnet.data.volume import Volume
 
 MANY = 20  # so many numbered folders are patients, not classes
@@ -26,9 +26,7 @@ def label_by_folders(root: Path, scans: list[Scan]) -> list[Scan]:
     folds = _take_parts(root, paths)
     has_masks = any(scan.has_mask for scan in paths)
     if has_masks and _are_patients(paths):
-        return [
-            replace(s, patient=path[0] if path else s.patient, fold=folds[s]) for s, path in paths.items()
-        ]
+        return [replace(s, patient=(path or [s.patient])[0], fold=folds[s]) for s, path in paths.items()]
     if not any(paths.values()) and not any(folds.values()):
         raise NoLayoutError(f"{root}: holds scans, but no class folders, no masks and no index.csv")
     labelled = []
@@ -67,11 +65,11 @@ def _are_patients(paths: dict[Scan, list[str]]) -> bool:
     """Whether the top folders, if any, are named like patients, or are all that tells volumes apart."""
     tops = Counter(path[0] for path in paths.values() if path)
     volumes = [scan for scan, path in paths.items() if isinstance(scan.source, Volume) and len(path) == 1]
-    subjects = [subject_of(scan.file, any_sequence=True) or ("",) for scan in volumes]
-    own_names = {subject[-1] for subject in subjects if subject[-1] not in subject[:-1] and subject[1:]}
+    subjects = [subject_of(scan.file, any_sequence=True) for scan in volumes]
+    own_names = {subject[-1] for subject in subjects if subject[1:] and subject[-1] not in subject[:-1]}
     one_volume_each = len(tops) == len(volumes) == len(paths) and len(own_names) < min(len(tops), 2)
     numbered = len(tops) >= MANY and all(re.search(r"\d", top) for top in tops)
-    return one_volume_each or numbered or all(PATIENT_ID.match(plain(top)) for top in tops)
+    return one_volume_each or numbered or all(map(is_patient_id, tops))
 
 
 def _refuse_lookalike_layouts(root: Path, scans: list[Scan]) -> None:
@@ -83,9 +81,8 @@ def _refuse_lookalike_layouts(root: Path, scans: list[Scan]) -> None:
         if len(folders) > 1 and folders == inside.keys() - {label}:
             raise _no_class(root, label, "the other classes again")
     inner = sorted(set().union(*inside.values()))
-    outer_ids, inner_ids = (all(PATIENT_ID.match(plain(name)) for name in names) for names in (inside, inner))
     few_words = len(inner) < len(inside) and not any(re.search(r"\d", name) for name in inner)
-    if all(inner) and not inner_ids and (outer_ids or few_words):
+    if all(inner) and not all(map(is_patient_id, inner)) and (few_words or all(map(is_patient_id, inside))):
         example, advice = f"{scans[0].label}/{scans[0].patient}/", "swap the two levels, or add index.csv"
         raise InputError(f"{root}: {example} looks like patient/class/, not class/patient/; {advice}")
 

@@ -73,16 +73,17 @@ def _load(path: Path, modality: str) -> Dataset:
         used.add(os.path.join(root, index.name))
     else:
         scans, used = _from_folders(root, files, modality)
-    labels, patients = (
-        one_spelling([getattr(scan, fact) for scan in scans]) for fact in ("label", "patient")
-    )
-    scans = [
-        scan if (scan.label, scan.patient) == facts else replace(scan, label=facts[0], patient=facts[1])
-        for scan, facts in zip(scans, zip(labels, patients, strict=True), strict=True)
-    ]
+    scans = _with_one_spelling(scans)
     named = (root if is_table else path).resolve()
     name = f"{named.parent.name}/{named.name}" if plain(named.name) in PARTS else named.name
     return _sliced(name, scans, _unused(root, files, scans, used), modality)
+
+
+def _with_one_spelling(scans: list[Scan]) -> list[Scan]:
+    labels = one_spelling([scan.label for scan in scans])
+    patients = one_spelling([scan.patient for scan in scans])
+    facts = zip(scans, labels, patients, strict=True)
+    return [replace(scan, label=label, patient=patient) for scan, label, patient in facts]
 
 
 def _from_folders(root: Path, files: list[str], modality: str) -> tuple[list[Scan], set[str]]:
@@ -93,18 +94,16 @@ def _from_folders(root: Path, files: list[str], modality: str) -> tuple[list[Sca
         slices, used = figshare_scans(root, files)
         if slices:
             return slices, used
+    if not scans and any(map(is_mask, files)):
+        raise InputError(f"{root}: holds masks, but no scans{on_unread(files)}")
     if not scans:
-        what = (
-            "masks, but no scans" if any(map(is_mask, files)) else "no pictures or volumes, and no index.csv"
-        )
-        raise InputError(f"{root}: holds {what}{on_unread(files)}")
+        raise InputError(f"{root}: holds no pictures or volumes, and no index.csv{on_unread(files)}")
     scans, used = pair_masks(root, files, scans)
     scans = label_tcga(root, files, scans) or label_brats(root, files, scans) or label_by_folders(root, scans)
     if not any(scan.label or scan.has_mask for scan in scans):
         raise NoLayoutError(f"{root}: its scans have neither labels nor masks; --predict can label them")
-    return scans, used | {
-        os.path.join(root, f) for f in files if f.endswith(("name_mapping.csv", "data.csv"))
-    }
+    tables = [file for file in files if file.endswith(("name_mapping.csv", "data.csv"))]
+    return scans, used | {os.path.join(root, table) for table in tables}
 
 
 def find_scans(paths: Iterable[str | os.PathLike[str]], *, modality: str = "flair") -> Dataset:

@@ -38,6 +38,11 @@ def plain(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
+def is_patient_id(name: str) -> bool:
+    """Such as `sub-01`, `Patient 7` or `case_3_20240131`, but not `p53_mutant`."""
+    return bool(re.fullmatch(rf"(?:{PATIENT_ID.pattern})[\W_\d]*", plain(name)))
+
+
 def meaning(cell: str) -> str:
     """The same for `No tumour.` and `no_tumour`, or for `12.0` and `12`. `007` and `7` stay apart."""
     return re.sub(r"\.0*$", "", plain(cell.replace("_", " ")))

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -23,12 +24,15 @@ def with_patients(scans: list[Scan]) -> list[Scan]:
     Patients whose DICOM headers name one person become one, unless the headers of all name the same.
     """
     first_names: dict[object, str] = {}
+    owners: dict[str, object] = {}
     names, identities = [], []
     for scan in scans:
         name, identity = scan.patient, scan.source.identity if isinstance(scan.source, Volume) else ""
         if isinstance(scan.source, Volume) and not name:
-            key, stem = (identity, scan.file) if identity else _subject(scan.file)
-            name = first_names.setdefault(key, stem)
+            key, name = (identity, scan.file) if identity else _subject(scan.file, Path(scan.source.path))
+            if owners.setdefault(name, key) != key:  # as in two folders that are given to --predict
+                name = Path(scan.source.path).as_posix()
+            name = first_names.setdefault(key, name)
         names.append(name)
         identities.append(identity)
     if len(set(identities) - {""}) > 1:
@@ -37,12 +41,14 @@ def with_patients(scans: list[Scan]) -> list[Scan]:
     return [scan if scan.patient == name else replace(scan, patient=name) for scan, name in pairs]
 
 
-def _subject(file: str) -> tuple[tuple[str, ...], str]:
+def _subject(file: str, path: Path) -> tuple[object, str]:
     """A key that a patient's sequences and visits in one folder share, and a name."""
     folder, stem = posixpath.split(split_suffix(file)[0])
     if visit := VISIT.match(stem):
-        return (folder, plain(visit[0])), posixpath.join(folder, visit[0])
-    return (folder, *subject_of(file, any_sequence=True)), posixpath.join(folder, stem)
+        return (path.parent, plain(visit[0])), posixpath.join(folder, visit[0])
+    if subject := subject_of(path.name, any_sequence=True):
+        return (path.parent, subject), posixpath.join(folder, stem)
+    return path.parent, folder or path.parent.resolve().name  # flair.nii.gz names nobody
 
 
 def _first_alike(keys: list[str]) -> np.ndarray:

@@ -33,11 +33,11 @@ def label_brats(root: Path, files: list[str], scans: list[Scan]) -> list[Scan]:
         for case in row.values()
         if not is_missing(row["grade"])
     }
-    sorted_by_hand = not tables and len({tuple(path[:-1]) for path in paths.values()}) > 1
+    in_classes = not tables and len({tuple(path[:-1]) for path in paths.values()}) > 1
     labelled = []
     for scan, (*above, case) in paths.items():
         parent = above[-1] if len(above) > 1 else ""
-        is_class = sorted_by_hand and "brats" not in plain(parent) and plain(parent) not in PARTS
+        is_class = in_classes and "brats" not in plain(parent) and plain(parent) not in PARTS
         label = grades.get(plain(case)) or (parent if is_class or parent.upper() in ("HGG", "LGG") else "")
         fold = next((PARTS[plain(folder)] for folder in above[1:] if plain(folder) in PARTS), "")
         labelled.append(replace(scan, label=label, patient=BRATS_VISIT.sub("", case), fold=fold))
@@ -47,9 +47,8 @@ def label_brats(root: Path, files: list[str], scans: list[Scan]) -> list[Scan]:
 def label_tcga(root: Path, files: list[str], scans: list[Scan]) -> list[Scan]:
     """TCGA_<site>_<patient>_<date>_<slice>.tif, and data.csv. Empty if this is not TCGA-LGG as published."""
     named = [scan for scan in scans if TCGA_NAME.fullmatch(scan.file)]
-    if not named or not all(
-        posixpath.basename(posixpath.dirname(s.file))[:5] in ("TCGA_", "") for s in named
-    ):
+    folders = {posixpath.basename(posixpath.dirname(scan.file)) for scan in named}
+    if not named or not all(folder.startswith("TCGA_") for folder in folders - {""}):
         return []
     grades = {
         plain(row["patient"]).replace("-", "_"): f"grade_{meaning(row['grade'].replace(',', '.'))}"

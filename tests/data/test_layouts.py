@@ -195,6 +195,7 @@ def test_an_unrelated_index_does_not_stop_a_prediction(tmp_path):
         ("train/images/{}.png", "train/masks/{}_seg.png", "", ""),
         ("images/glioma/{}.png", "masks/glioma/{}.png", "glioma", ""),
         ("glioma/ann/images/{}.png", "glioma/ann/masks/{}.png", "glioma", "ann"),
+        ("p53_mutant/{}.png", "p53_mutant/{}_mask.png", "p53_mutant", ""),
         ("images/patient_4/{}.png", "masks/patient_4/{}.png", "", "patient_4"),
     ],
 )
@@ -268,3 +269,11 @@ def test_the_slice_column_numbers_pictures_and_picks_slices_of_volumes(tmp_path)
     (tmp_path / "index.csv").write_text(table + "a.nii,x,6")
     with pytest.raises(InputError, match=r"line 5: a\.nii has the slices 0 to 5, not '6'"):
         load_dataset(tmp_path)
+
+
+def test_volumes_of_different_inputs_are_different_patients(tmp_path):
+    files = ["ann/flair.nii", "bo/t1.nii", "c/scan.nii", "d/scan.nii.gz", "e/x_t1.nii", "e/x_t2.nii"]
+    for file in files:
+        write_nifti(tmp_path / file, head()[0])
+    patients = find_scans([tmp_path / file for file in files]).patients[::6].tolist()
+    assert patients == ["ann", "bo", "scan", (tmp_path / files[3]).as_posix(), "x_t1", "x_t1"]
