@@ -41,10 +41,10 @@ def run() -> None:
         fold = one_fold(rows, features)
         theirs = {"n_neighbors" if name == "k" else name: value for name, value in settings.items()}
         peers = {
-            f"scikit-learn, {method}": partial(
-                fit_and_predict, KNeighborsClassifier(**theirs, algorithm=method), *fold
+            f"scikit-learn, {method}, n_jobs={jobs}": partial(
+                fit_and_predict, KNeighborsClassifier(**theirs, algorithm=method, n_jobs=jobs), *fold
             )
-            for method in (["brute", "kd_tree"] if features <= 15 else ["brute"])
+            for method, jobs in [("brute", 1), ("kd_tree", 1), ("kd_tree", -1)][: 3 if features <= 15 else 1]
         }
         label = f"{rows}×{features}, " + ", ".join(f"{name}={value}" for name, value in settings.items())
         race(label, partial(fit_and_predict, KNN(**settings), *fold), peers, np.array_equal, 3)

@@ -31,6 +31,13 @@ class Limits(NamedTuple):
     rows_in_leaf: int = 1
 
 
+class Data(NamedTuple):
+    X: np.ndarray
+    ranks: np.ndarray
+    classes: np.ndarray
+    weights: np.ndarray
+
+
 class Grower:
     """A training set, ranked once for all the trees that will grow on it."""
 
@@ -45,20 +52,20 @@ class Grower:
         feature, left, size = np.zeros((3, most), np.int64)
         tree = Tree(feature, np.zeros(most), left, size, np.zeros(most), np.zeros((most, self.class_count)))
         scratch = Scratch.of(len(members), self.class_count)
-        data = (self.rows, self.ranks, self.classes, weights.astype(np.float64))
+        data = Data(self.rows, self.ranks, self.classes, weights.astype(np.float64))
         nodes = _grow(tree, data, members, self.limits, rng, scratch)
         return Tree(*(column[:nodes].copy() for column in tree))
 
 
 @jit
 def _grow(
-    tree: Tree, data: tuple, members: np.ndarray, limits: Limits, rng: np.random.Generator, s: Scratch
+    tree: Tree, data: Data, members: np.ndarray, limits: Limits, rng: np.random.Generator, s: Scratch
 ) -> int:
     """Fill in the tree, and count its nodes. A node's rows lie side by side in `members`, from start[node].
 
     As in MATLAB, a level that would pass the limit on splits keeps those that gain most.
     """
-    X = data[0]
+    X = data.X
     start, features = np.zeros(len(tree.left), np.int64), np.arange(X.shape[1])
     tree.size[0] = len(members)
     first, nodes, depth = 0, 1, 0
@@ -82,9 +89,9 @@ def _grow(
 
 
 @jit(_nrt=False)
-def _describe(shares: np.ndarray, data: tuple, own: np.ndarray, s: Scratch) -> float:
+def _describe(shares: np.ndarray, data: Data, own: np.ndarray, s: Scratch) -> float:
     """Note the classes and weights of a node's rows. Return its purity, or 0 if there is one class only."""
-    _, _, classes, weights = data
+    classes, weights = data.classes, data.weights
     W, purity, mixed = 0.0, 0.0, False
     for k, row in enumerate(own):
         s.classes[k], s.weights[k] = classes[row], weights[row]
@@ -99,19 +106,18 @@ def _describe(shares: np.ndarray, data: tuple, own: np.ndarray, s: Scratch) -> f
 
 @jit(_nrt=False)
 def _find_split(
-    tree: Tree, node: int, purity: float, data: tuple, own: np.ndarray,
+    tree: Tree, node: int, purity: float, data: Data, own: np.ndarray,
     features: np.ndarray, limits: Limits, rng: np.random.Generator, s: Scratch,
 ) -> None:  # fmt: skip
     """Try features in random order: as many as the limit says, and more while all were constant."""
-    X, ranks, _, _ = data
-    best, varied = 0.0, False
+    X, best, varied = data.X, 0.0, False
     for tried in range(len(features)):
         if tried >= limits.features and varied:
             break
         drawn = tried + int(rng.random() * (len(features) - tried))
         features[tried], features[drawn] = features[drawn], features[tried]
         f = features[tried]
-        best, on_left = best_cut(ranks[f], own, limits.rows_in_leaf, best, s)
+        best, on_left = best_cut(data.ranks[f], own, limits.rows_in_leaf, best, s)
         varied |= on_left >= 0
         if on_left > 0:
             below, above = X[own[s.order[on_left - 1]], f], X[own[s.order[on_left]], f]
@@ -156,9 +162,8 @@ def with_merged_leaves(tree: Tree) -> Tree:
         if left[a] == left[b] == 0 and winner[a] == winner[b]:
             left[node], kept[a], kept[b] = 0, False, False
     new_number = np.cumsum(kept) - 1
-    return Tree(
-        *(column[kept] for column in tree._replace(left=new_number[left], gain=tree.gain * (left > 0)))
-    )
+    merged = tree._replace(left=new_number[left], gain=tree.gain * (left > 0))
+    return Tree(*(column[kept] for column in merged))
 
 
 @jit(_nrt=False)

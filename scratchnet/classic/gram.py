@@ -29,6 +29,11 @@ class Points(NamedTuple):
         return Points(self.x[which], self.square[which])
 
 
+def work(rows: int, points: Points) -> float:
+    """About the nanoseconds that K takes, between so many rows and the points."""
+    return rows * (len(points.x) + points.x.size / 30)
+
+
 class KernelFunction(NamedTuple):
     """K(x, z) = exp(-γ |x - z|²) if `gaussian`, and (γ x·z + coef0)^degree if not.
 
@@ -130,12 +135,12 @@ class KernelMatrix:
         evicted = self.owner[slots]
         self.slot[evicted[evicted >= 0]] = -1
         self.slot[missing], self.owner[slots], self.last_use[slots] = slots, missing, self.clock
-        new, (n, features) = self.points.take(missing), self.points.x.shape
+        new = self.points.take(missing)
 
         def fill(part: slice) -> None:
             self.function.fill(new, self.points.take(part), self.cache, slots, part.start)
 
-        in_threads(fill, blocks(n, TILE), work=len(missing) * n * (1 + features / 30))
+        in_threads(fill, blocks(len(self.slot), TILE), work(len(missing), self.points))
 
 
 class LinearKernelMatrix:

@@ -97,7 +97,7 @@ def _search(
             for j in range(boxes.start[node], boxes.end[node]):
                 power = powered_distance(query, rows[j], p)
                 if power <= last * TIE:
-                    last = offer(power, np.int64(boxes.members[j]), powers[i], indices[i])
+                    last = offer(power, boxes.members[j], powers[i], indices[i])
 
 
 @jit(_nrt=False, forceinline=True)

@@ -1,6 +1,7 @@
 """A shallow neural network, differentiated by scratchnet's own engine."""
 
 import contextlib
+import contextvars
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -59,8 +60,9 @@ class ShallowNetwork(Classifier):
             decay = penalty * parameters
             return entropy.item() + decay @ parameters / 2, gradient + decay
 
+        afresh = contextvars.Context().run  # outside any `no_grad` of the caller's
         with _one_thread():
-            self.parameters_, self.n_iter_ = minimise(loss, start, self.max_iter, self.tol)
+            self.parameters_, self.n_iter_ = afresh(minimise, loss, start, self.max_iter, self.tol)
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         x = scratchnet.Tensor(self._new_rows(X).astype(np.float32))

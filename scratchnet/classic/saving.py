@@ -29,7 +29,7 @@ def state_of(estimator: Any) -> dict[str, np.ndarray]:
         "settings": settings,
     }
     state = {name: np.array(getattr(estimator, name)) for name in estimator.learned}
-    state["header"] = np.array(json.dumps(header, default=lambda number: number.tolist()))
+    state["header"] = np.array(json.dumps(header, default=lambda value: np.asarray(value).tolist()))
     if hasattr(estimator, "classes_"):
         labels = estimator.classes_
         state["classes_"] = np.array(labels.tolist() if labels.dtype == object else labels)

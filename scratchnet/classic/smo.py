@@ -13,6 +13,7 @@ processor's cache, and then brings the other rows' g up to date in one product.
 """
 
 import warnings
+from typing import Any
 
 import numpy as np
 
@@ -31,13 +32,13 @@ def solve(
     """β, b, and f at every row. A row whose C is 0 takes no part, so its f is that of an unseen row."""
     state = np.array([np.zeros(len(y)), y, np.minimum(y * C, 0), np.maximum(y * C, 0)])
     beta, g, low, high = state
-    working, steps_left = np.empty(0, np.int64), int(max_iter)
+    working, steps, steps_left = np.empty(0, np.int64), 0, int(max_iter)
     while True:
         rising, falling = np.where(beta < high, g, -np.inf), np.where(beta > low, g, np.inf)
         top, bottom = rising.max(), falling.min()
         if top - bottom < tol or steps_left <= 0:
             break
-        working = _choose(rising, falling, working)
+        working = _choose(rising, falling, working, laborious=steps > 20 * len(working))
         # A part of the problem is not worth solving exactly while the rest is far from solved.
         enough = tol if len(working) == len(y) else max(tol, (top - bottom) / 10)
         new, steps = _solve_part(K, working, state, float(enough), steps_left)
@@ -51,12 +52,16 @@ def solve(
     return beta, float(b), y - g + b
 
 
-def _choose(rising: np.ndarray, falling: np.ndarray, previous: np.ndarray) -> np.ndarray:
-    """The rows that most want to rise and to fall, beside those of the last set that are still free."""
-    if len(rising) <= WORKING_SET:
-        return np.arange(len(rising))
+def _choose(rising: np.ndarray, falling: np.ndarray, previous: np.ndarray, laborious: bool) -> np.ndarray:
+    """The rows that most want to rise and to fall, beside those of the last set that are still free.
+
+    If that set took many steps, they went to its free rows. Then few others are added, to keep steps cheap.
+    """
     kept = previous[rising[previous] == falling[previous]][: WORKING_SET * 3 // 4]
-    each = (WORKING_SET - len(kept)) // 2
+    size = _whole_vectors(len(kept) + 16) if laborious else WORKING_SET
+    if len(rising) <= size:
+        return np.arange(len(rising))
+    each = (size - len(kept)) // 2
     up, down = np.argpartition(-rising, each)[:each], np.argpartition(falling, each)[:each]
     chosen = np.concatenate([up, down, kept])
     return chosen[np.sort(np.unique(chosen, return_index=True)[1])]  # each once, the newest first
@@ -67,7 +72,7 @@ def _solve_part(
 ) -> tuple[np.ndarray, int]:
     """The working set's best β, with all others fixed, and the steps that this took."""
     q = len(working)
-    padded = -(-q // 32) * 32  # whole vectors; the added rows have no room to move
+    padded = _whole_vectors(q)  # the added rows have no room to move
     block, part = np.zeros((padded, padded)), np.zeros((4, padded))
     K.block(working, block)
     part[:, :q] = state[:, working]
@@ -76,16 +81,15 @@ def _solve_part(
     return beta[:q], steps
 
 
+def _whole_vectors(rows: int) -> int:
+    return -(-rows // 32) * 32
+
+
 @jit(fuse=True)
 def _move_pairs(
-    K: np.ndarray,
-    beta: np.ndarray,
-    g: np.ndarray,
-    low: np.ndarray,
-    high: np.ndarray,
-    tol: float,
-    most_steps: int,
-) -> int:
+    K: np.ndarray, beta: np.ndarray, g: np.ndarray, low: np.ndarray, high: np.ndarray,
+    tol: float, most_steps: int,
+) -> int:  # fmt: skip
     """SMO, with the pairs chosen as in LIBSVM: i has the largest g, and j promises the largest gain with it.
 
     Along a pair's direction the objective is a parabola, of slope gᵢ - gⱼ and curvature Kᵢᵢ + Kⱼⱼ - 2 Kᵢⱼ.
@@ -126,7 +130,7 @@ def _argmax(values: np.ndarray) -> int:
     """
     best, last = -MAGNITUDE - 1, WORKING_SET - 1
     for k in range(len(values)):
-        bits = np.float64(values[k]).view(np.int64)
+        bits: Any = np.float64(values[k]).view(np.int64)
         bits ^= (bits >> 63) & MAGNITUDE
         best = max(best, (bits & ~last) | (last - k))
     return last - (best & last)

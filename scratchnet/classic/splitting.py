@@ -27,17 +27,15 @@ class Scratch(NamedTuple):
     weights: np.ndarray
     order: np.ndarray  # positions in the node, by rising rank
     spare: np.ndarray
-    buckets: np.ndarray
+    piles: np.ndarray  # for radix sort
     purities: np.ndarray
     totals: np.ndarray  # a weight for each class
 
     @staticmethod
     def of(rows: int, classes: int) -> "Scratch":
         ranks, row_classes, order, spare = np.empty((4, rows), np.uint32)
-        buckets = np.empty(257, np.uint32)
-        return Scratch(
-            ranks, row_classes, np.empty(rows), order, spare, buckets, np.empty(rows), np.empty(classes)
-        )
+        (weights, purities), piles = np.empty((2, rows)), np.empty(257, np.uint32)
+        return Scratch(ranks, row_classes, weights, order, spare, piles, purities, np.empty(classes))
 
 
 def ranks_of(rows: np.ndarray) -> np.ndarray:
@@ -75,7 +73,7 @@ def best_cut(
     if m <= FEW and highest < 2**32 // FEW:
         _sort_by_counting(s.ranks[:m], s.order, s.spare)
     else:
-        _radix_sort(s.ranks[:m], highest, s.order, s.spare, s.buckets)
+        _radix_sort(s.ranks[:m], highest, s.order, s.spare, s.piles)
 
     s.totals[:] = 0
     squares = W = 0.0

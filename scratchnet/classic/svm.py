@@ -4,21 +4,13 @@ import itertools
 import math
 from typing import ClassVar
 
-import numba
 import numpy as np
 from numpy.typing import ArrayLike
 
 from scratchnet.arguments import one_of, positive_number, whole_number
-from scratchnet.classic import calibration, smo
+from scratchnet.classic import calibration, gram, smo
 from scratchnet.classic.estimator import Classifier, softmax
-from scratchnet.classic.gram import (
-    DEGREE_BITS,
-    TILE,
-    KernelFunction,
-    KernelMatrix,
-    LinearKernelMatrix,
-    Points,
-)
+from scratchnet.classic.gram import KernelFunction, KernelMatrix, LinearKernelMatrix, Points
 from scratchnet.classic.saving import require_indices, require_positive
 from scratchnet.classic.settings import finite_number, flag
 from scratchnet.classic.threads import blocks, in_threads, one_blas_thread
@@ -28,8 +20,9 @@ WIDTHS = {"fine": 1 / 4, "medium": 1, "coarse": 4}  # MATLAB's kernel scales, in
 
 class SVM(Classifier):
     """A soft-margin SVM for each pair of classes (one against one). Each finds the f(x) = w·φ(x) + b that
+    minimises
 
-    minimises  ½ |w|² + C Σᵢ max(0, 1 - yᵢ f(xᵢ)),    where φ(x)·φ(z) = K(x, z).
+        ½ |w|² + C Σᵢ max(0, 1 - yᵢ f(xᵢ)),    where φ(x)·φ(z) = K(x, z).
 
     kernel        "rbf" exp(-γ |x - z|²), "poly" (γ x·z + coef0)^degree, or "linear" x·z
     gamma         a number; "scale" 1 / (features · variance of X); "auto" 1 / features; or MATLAB's
@@ -38,7 +31,7 @@ class SVM(Classifier):
                   "hinge": the class with the least hinge loss over its pairs, as in MATLAB
     probability   calibrate `predict_proba` on five inner folds; `predict` then follows it
     class_weight  "balanced" scales each class's C by the inverse of its size
-    cache_size    megabytes for rows of the kernel matrix, in all
+    cache_size    megabytes for rows of the kernel matrix, for each pair that is being fitted
     max_iter      the most steps of SMO for a pair
     """
 
@@ -50,7 +43,7 @@ class SVM(Classifier):
         "intercept_": "float classes classes",
         "sigmoid_slope_": "float classes classes",
         "sigmoid_offset_": "float classes classes",
-        "centre_": "float features",
+        "centre_": "float features",  # subtracted from every row before the kernel
         "gamma_": "float",
     }
 
@@ -81,21 +74,20 @@ class SVM(Classifier):
         points = Points.of(rows - self.centre_)
         C = self.C * (sizes.mean() / sizes if self.class_weight else np.ones(count))
         pairs = list(itertools.combinations(range(count), 2))
-        megabytes = self.cache_size / max(1, min(numba.get_num_threads(), len(pairs)))
         alpha, lines = np.zeros((len(rows), count)), np.zeros((3, count, count))
 
         def fit_pair(pair: tuple[int, int]) -> None:
             a, b = pair
             both = np.flatnonzero((classes == a) | (classes == b))
             y = np.where(classes[both] == a, 1.0, -1.0)
-            K = self._matrix(points.take(both), megabytes)
+            K = self._matrix(points.take(both))
             beta, bias, f = smo.solve(K, y, C[classes[both]], self.tol, self.max_iter)
             slope, offset = self._calibrate(K, y, C[classes[both]], f, groups[both])
             alpha[both, np.where(y > 0, b, a)] = np.abs(beta)
             lines[:, a, b], lines[:, b, a] = (bias, slope, offset), (-bias, slope, -offset)
 
         with one_blas_thread():
-            in_threads(fit_pair, pairs, work=len(rows) ** 2 * (4 + rows.shape[1] / 30))
+            in_threads(fit_pair, pairs, gram.work(len(rows), points))
         support = np.flatnonzero(alpha.any(axis=1))
         self.support_vectors_, self.support_classes_ = rows[support], classes[support]
         self.dual_coef_ = alpha[support]
@@ -120,11 +112,10 @@ class SVM(Classifier):
         tiles = [
             (a, vectors.take(own[part]), self.dual_coef_[own[part]])
             for a, own in enumerate(members)
-            for part in blocks(len(own), TILE)
+            for part in blocks(len(own), gram.TILE)
         ]
-        pull = np.zeros(
-            (len(queries.x), *self.intercept_.shape)
-        )  # [n, a, b]: Σ α K over a's vectors against b
+        # pull[n, a, b] is Σ α K(x, row n) over class a's vectors x in the SVM against b.
+        pull = np.zeros((len(queries.x), *self.intercept_.shape))
 
         def add_up(part: slice) -> None:
             some = queries.take(part)
@@ -132,11 +123,7 @@ class SVM(Classifier):
                 pull[part, a] += self._function().times(some, tile, alpha)
 
         with one_blas_thread():
-            in_threads(
-                add_up,
-                blocks(len(pull), 128),
-                work=len(pull) * len(vectors.x) * (2 + self.n_features_in_ / 30),
-            )
+            in_threads(add_up, blocks(len(pull), 128), gram.work(len(pull), vectors))
         return pull - pull.transpose(0, 2, 1) + self.intercept_
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
@@ -171,17 +158,17 @@ class SVM(Classifier):
             return KernelFunction(False, 1.0, 0.0, 1)
         return KernelFunction(self.kernel == "rbf", float(self.gamma_), float(self.coef0), int(self.degree))
 
-    def _matrix(self, points: Points, megabytes: float) -> smo.Matrix:
+    def _matrix(self, points: Points) -> smo.Matrix:
         function = self._function()
         if function.linear:
             return LinearKernelMatrix(function, points)
-        return KernelMatrix(function, points, megabytes, smo.WORKING_SET)
+        return KernelMatrix(function, points, self.cache_size, smo.WORKING_SET)
 
     def _check_settings(self) -> None:
         for name in ("C", "tol", "cache_size"):
             positive_number(name, getattr(self, name))
         one_of("kernel", self.kernel, ("rbf", "poly", "linear"))
-        whole_number("degree", self.degree, 1, 2**DEGREE_BITS - 1)
+        whole_number("degree", self.degree, 1, 2**gram.DEGREE_BITS - 1)
         if isinstance(self.gamma, str):
             one_of("gamma", self.gamma, ("scale", "auto", *WIDTHS))
         else:

@@ -2,6 +2,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
 
+from scratchnet import no_grad
 from scratchnet.classic import ShallowNetwork
 from tests.classic.tables import overlapping
 
@@ -19,7 +20,8 @@ def test_without_a_hidden_layer_it_is_softmax_regression():
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=2e-3)
 
 
-def test_it_learns_xor():
+@no_grad()
+def test_it_learns_xor_even_where_the_caller_records_no_gradients():
     X = np.random.default_rng(0).uniform(-1, 1, (600, 2))
     y = X[:, 0] * X[:, 1] > 0
     assert ShallowNetwork((10, 10)).fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.95
