@@ -3,8 +3,9 @@
 from scratchnet.check.adapters import in_jax, in_torch, with_gradients
 from scratchnet.check.comparison import TOLERANCES, Report, compare, relative_error
 from scratchnet.check.exchange import export_cases, verify_saved
-from scratchnet.check.networks import NetworkVerdict, record_activations, verify_network
+from scratchnet.check.networks import NetworkVerdict, verify_network
 from scratchnet.check.precision import tolerance_for
+from scratchnet.check.recording import record_activations
 from scratchnet.check.verdict import Verdict
 from scratchnet.check.verification import assert_agrees, describe, verify
 

@@ -6,6 +6,7 @@ shows in its own layer alone.
 """
 
 import copy
+import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -19,6 +20,7 @@ from scratchnet.check.comparison import Report, judge, relative_error
 from scratchnet.check.precision import LOOSEST, dtype_name, narrowest, tolerance_for
 from scratchnet.check.recipe import Convention
 from scratchnet.check.recipes.layers import OP_OF, fan_in, input_name, weights_of
+from scratchnet.check.recording import numbered
 from scratchnet.check.running import as_array, leaves
 from scratchnet.check.subject import Subject
 from scratchnet.check.trial import combinations
@@ -68,19 +70,15 @@ class NetworkVerdict:
     def __repr__(self) -> str:
         unused = f". No layer ran under the names {', '.join(self.unused)}" if self.unused else ""
         error = max(layer.report.error for layer in self.layers)
-        found = (
-            f"first diverges at {self.first}"
-            if self.first
-            else f"{len(self.layers)} layers agree to {error:.1e}"
-        )
-        return found + unused
+        agreement = f"{len(self.layers)} layers agree to {error:.1e}"
+        return (f"first diverges at {self.first}" if self.first else agreement) + unused
 
     def __str__(self) -> str:
-        wrong = [layer for layer in self.layers if not layer.report]
-        details = (
-            [f"  {c.name}. {c.meaning}" for c in wrong[0].conventions] + [wrong[0].worst] if wrong else []
-        )
-        return "\n".join(filter(None, [repr(self), *details, *(f"also at {layer}" for layer in wrong[1:])]))
+        if self.first is None:
+            return repr(self)
+        meanings = [f"  {convention.name}. {convention.meaning}" for convention in self.first.conventions]
+        later = [f"also at {layer}" for layer in self.layers if not layer.report][1:]
+        return "\n".join(filter(None, [repr(self), *meanings, self.first.worst, *later]))
 
 
 def verify_network(
@@ -115,11 +113,8 @@ def verify_network(
         return [np.moveaxis(x, -1, 1) if channels_last and x.ndim == 4 else x for x in parts]
 
     theirs = {name: arrays(value) for name, value in activations.items()}
-    dtype = (
-        narrowest([*activations.values(), *(x for parts in theirs.values() for x in parts)])
-        if dtype is None
-        else dtype
-    )
+    if dtype is None:
+        dtype = narrowest([*activations.values(), *itertools.chain(*theirs.values())])
     walk = _Walk(theirs, dtype_name(dtype), tolerance)
     for name, layer in list(model.named_modules()):
         layer.training &= not isinstance(layer, nn.Dropout)
@@ -131,41 +126,8 @@ def verify_network(
         raise ValueError(
             f"no activation has a layer's name: they are {list(theirs)[:5]}, and ours {names[:9]}"
         )
-    walk.verdict.unused = [
-        name for name in theirs if name not in {layer.name for layer in walk.verdict.layers}
-    ]
+    walk.verdict.unused = sorted(theirs.keys() - {layer.name for layer in walk.verdict.layers})
     return walk.verdict
-
-
-def record_activations(module: Any, *inputs: Any) -> dict[str, Any]:
-    """Run a PyTorch module, and return a copy of each layer's output, named for `verify_network`."""
-    activations: dict[str, Any] = {}
-    runs: Counter[str] = Counter()
-
-    def keep(name: str, output: Any) -> None:
-        parts = [
-            x.detach().clone()
-            for x in (output if isinstance(output, tuple) else [output])
-            if hasattr(x, "detach")
-        ]
-        if parts:
-            activations[_numbered(name, runs)] = parts[0] if len(parts) == 1 else tuple(parts)
-
-    hooks = [
-        layer.register_forward_hook(lambda layer, inputs, output, name=name: keep(name, output))
-        for name, layer in module.named_modules()
-    ]
-    try:
-        module(*inputs)
-    finally:
-        for hook in hooks:
-            hook.remove()
-    return activations
-
-
-def _numbered(name: str, runs: Counter[str]) -> str:
-    runs[name] += 1
-    return name if runs[name] == 1 else f"{name}#{runs[name]}"
 
 
 class _Walk:
@@ -183,10 +145,14 @@ class _Walk:
         )
 
         def checked(*inputs: Any, **options: Any) -> Any:
-            output, key = forward(*inputs, **options), _numbered(name, self.runs)
+            output, key = forward(*inputs, **options), numbered(name, self.runs)
             ours = list(output) if isinstance(output, tuple | list) else [output]
             if is_leaf:
-                pooled = inputs[0].data.size / max(ours[0].data.size, 1) if inputs else 1
+                pooled = (
+                    inputs[0].data.size / max(ours[0].data.size, 1)
+                    if inputs and isinstance(inputs[0], Tensor)
+                    else 1
+                )
                 self.unseen[key] = max([pooled, *(fan_in(p.shape) for p in layer.parameters())])
             if key not in self.theirs:
                 return output

@@ -11,7 +11,7 @@ from scipy.special import expit, log_softmax, softmax
 import features
 import optim
 from scratchnet import check, nn, ops
-from scratchnet.classic import Standardizer
+from scratchnet.classic import LDA, Standardizer
 
 
 def conv(x, w, b, widths=(0, 0), mode="constant", stride=1):
@@ -142,6 +142,13 @@ def correlation(image):
     return {"correlation": np.corrcoef(image[:, :-1].ravel() // 32, image[:, 1:].ravel() // 32)[0, 1]}
 
 
+def discriminant(rows, labels, queries):
+    means = np.array([rows[labels == k].mean(0) for k in range(3)])
+    residuals = rows - means[labels]
+    W = np.linalg.solve(residuals.T @ residuals / (len(rows) - 3), means.T)
+    return softmax(queries @ W - (means.T * W).sum(0) / 2, axis=1)
+
+
 def last_of_equals(won):
     return won & (np.cumsum(won[::-1], 0)[::-1] == 1)
 
@@ -257,6 +264,7 @@ RARER = {
         features.dwt2,
         {},
     ),
+    "covariance: unbiased": (discriminant, LDA(), {}),
     "deviation: unbiased": (
         lambda rows, _, new: (new - rows.mean(0)) / rows.std(0, ddof=1),
         Standardizer(),

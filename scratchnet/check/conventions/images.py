@@ -86,7 +86,7 @@ def _extended(feature: str) -> Callable[[Op, Arguments, Any], Any]:
 
 
 def _variance_of_probabilities(op: Op, a: Arguments) -> Any:
-    """The variance of the numbers p_diff[k] has no use for ours, so they are counted here."""
+    """The variance of the shares of each |i - j|. They cannot be had from our features, so are counted."""
     image, variances = a["image"].astype(int), []
     if a["convention"] != "haralick" or a["image"].dtype != np.uint8 or a["levels"] or not a["average"]:
         return op(a)
@@ -97,6 +97,13 @@ def _variance_of_probabilities(op: Op, a: Arguments) -> Any:
             np.var(np.bincount(abs(first - second).ravel(), minlength=image.max() + 1) / first.size)
         )
     return op(a) | {"difference_variance": np.mean(variances)}
+
+
+def _open_if_one_level(op: Op, a: Arguments) -> Any:
+    """These divide by a spread, and our correlation is exactly 1 where there is none."""
+    is_flat = np.any(op(a | {"average": False})["correlation"] == 1)
+    divided = ("correlation", "information_correlation", "kurtosis", "skewness")
+    return {k: np.ma.masked_array(v, is_flat and k.startswith(divided)) for k, v in op(a).items()}
 
 
 GLCM_FEATURES = [
@@ -125,18 +132,9 @@ GLCM_FEATURES = [
     Convention(
         "one level",
         "Where a side of the pairs has one level, correlation and its kin are 0 or NaN.",
-        lambda op, a: {
-            k: np.ma.masked_array(
-                v, ("correlation" in k or k in ("kurtosis", "skewness")) and _one_level(op, a)
-            )
-            for k, v in op(a).items()
-        },
+        _open_if_one_level,
     ),
 ]
-
-
-def _one_level(op: Op, a: Arguments) -> bool:
-    return bool(np.any(op(a | {"average": False})["correlation"] == 1))
 
 
 def _ties_open(op: Op, a: Arguments) -> Any:

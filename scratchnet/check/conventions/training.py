@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from scratchnet.check.conventions.windows import IMAGE_LAYOUTS
+from scratchnet.check.precision import rounded
 from scratchnet.check.recipe import Arguments, Convention, Op, switch, with_options
 from scratchnet.tensor import Tensor
 
@@ -76,6 +77,17 @@ def _uncorrected(adam: Any, t: int) -> Arguments:
     return _late_eps(adam, t) | {"lr": adam.lr * (1 - beta1**t) / math.sqrt(1 - beta2**t)}
 
 
+def _rounded_correction(op: Op, a: Arguments) -> Any:
+    """1 - β^t has few digits in half precision, and in bfloat16 0.999 is 1."""
+
+    def change(adam: Any, t: int) -> Arguments:
+        betas = np.array(adam.betas)
+        first, second = (1 - rounded(rounded(betas, a["dtype"]) ** t, a["dtype"])) / (1 - betas**t)
+        return {"lr": adam.lr * math.sqrt(second) / first, "eps": adam.eps * math.sqrt(second)}
+
+    return op(a | {"changes": (*a.get("changes", ()), change)})
+
+
 def _underflow(op: Op, a: Arguments) -> Any:
     """float16 has few digits below 6e-5, and none below 3e-8. The first v is the smallest."""
     g = a["gradients"][0]
@@ -103,21 +115,22 @@ ADAM = [
     with_options("eps: 1e-07", "Adam's eps is 0.0000001.", eps=1e-7),
     _each_step("correction: after eps", "eps is added to √v, not to √v̂.", _late_eps),
     _each_step("correction: none", "m and v are not corrected for their start at 0.", _uncorrected),
+    Convention("correction: rounded", "1 − βᵗ is computed in the weights' dtype.", _rounded_correction),
     Convention(
         "v underflows", "v is kept in float16, which cannot hold a small gradient's square.", _underflow
     ),
 ]
 
 
-def _sharper(op: Op, a: Arguments) -> np.ndarray:
-    """A smaller covariance scales the log-likelihoods."""
+def _softer(op: Op, a: Arguments) -> np.ndarray:
+    """A larger covariance scales the log-likelihoods."""
     n, prior = len(a["labels"]), np.unique_counts(a["labels"]).counts
-    p = prior * (op(a) / prior) ** (n / (n - len(prior)))
+    p = prior * (op(a) / prior) ** ((n - len(prior)) / n)
     return p / p.sum(axis=1, keepdims=True)
 
 
 ESTIMATORS = {
-    "LDA": [Convention("covariance: biased", "It divides by n, not by n minus the classes.", _sharper)],
+    "LDA": [Convention("covariance: unbiased", "It divides by n minus the classes, not by n.", _softer)],
     "Standardizer": [
         Convention(
             "deviation: unbiased",

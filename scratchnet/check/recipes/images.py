@@ -36,9 +36,8 @@ def feature(least: Callable[[Arguments], Any] = lambda a: 2, **changes: Any) -> 
     def draw(d: Draw, a: Arguments) -> Arrays:
         image = d.image(int(least(a)))
         if a.get("convention") == "skimage" and "levels" in a:  # the pixels are the levels
-            image = np.rint(image * ((a["levels"] or 256) - 1)).astype(
-                np.uint8 if (a["levels"] or 0) <= 256 else np.uint16
-            )
+            top = (a["levels"] or 256) - 1
+            image = np.rint(image * top).astype(np.min_scalar_type(top))
         return {"image": image} | ({"mask": d.rng.random(image.shape) < 0.8} if a.get("mask") is True else {})
 
     usual = {
@@ -87,6 +86,7 @@ def _pyramid(wavedec2: Any, a: Arguments) -> Arrays:
 
 
 def _bands(d: Draw, a: Arguments) -> Arrays:
+    """Long enough for the filter: "db4" has 8 taps, and "haar" 2."""
     taps = 2 * int("".join(filter(str.isdigit, a["wavelet"])) or 1)
     return {name: d.numbers(*d.shape(d.h + taps, d.w + taps)) for name in BANDS}
 

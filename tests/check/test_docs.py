@@ -1,0 +1,26 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from scratchnet.check.conventions.training import ESTIMATORS
+from scratchnet.check.recipes import RECIPES
+
+PAGE = (Path(__file__).parents[2] / "docs" / "checking.md").read_text(encoding="utf-8")
+BLOCKS = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
+
+
+def test_the_page_runs_and_its_first_check_takes_five_lines(tmp_path, monkeypatch):
+    pytest.importorskip("torch")
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(BLOCKS), {})
+    assert len([line for line in BLOCKS[0].splitlines() if line]) == 5
+
+
+def test_the_table_lists_the_conventions_and_no_others():
+    lists = [recipe.conventions for recipes in RECIPES.values() for recipe in recipes.values()]
+    names = {convention.name for conventions in (*lists, *ESTIMATORS.values()) for convention in conventions}
+    rows = [
+        line.split("|")[2] for line in PAGE.partition("## Conventions")[2].splitlines() if line[:1] == "|"
+    ]
+    assert set(re.findall("`(.*?)`", "".join(rows))) == names
