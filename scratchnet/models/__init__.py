@@ -1,8 +1,22 @@
 """Whole networks, one to a file. Each returns raw scores: the loss applies the sigmoid or softmax."""
 
+from scratchnet.models.attention_unet import AttentionUNet
 from scratchnet.models.capsnet import CapsNet
+from scratchnet.models.cascaded_gru import CascadedGRU
 from scratchnet.models.isolated_cnn import IsolatedCNN
+from scratchnet.models.region_cnn import RegionCNN
 from scratchnet.models.unet import UNet
 from scratchnet.models.vgg import VGG16, imagenet_input
+from scratchnet.models.vgg_unet import VGGUNet
 
-__all__ = ["VGG16", "CapsNet", "IsolatedCNN", "UNet", "imagenet_input"]
+__all__ = [
+    "VGG16",
+    "AttentionUNet",
+    "CapsNet",
+    "CascadedGRU",
+    "IsolatedCNN",
+    "RegionCNN",
+    "UNet",
+    "VGGUNet",
+    "imagenet_input",
+]

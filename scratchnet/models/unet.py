@@ -6,6 +6,8 @@ from itertools import pairwise
 from scratchnet import nn, ops
 from scratchnet.tensor import Tensor
 
+RARE = -3.0  # a first bias for the logits of something that fills few pixels: sigmoid(-3) is 0.05
+
 
 class UNet(nn.Module):
     """(N, in_channels, H, W) -> logits (N, out_channels, H, W), for any H and W.
@@ -27,8 +29,7 @@ class UNet(nn.Module):
         self.head = nn.Conv2d(widths[0], out_channels, 1, init=nn.init.glorot_uniform)
 
     def forward(self, x: Tensor) -> Tensor:
-        logits = self.head(self.decode(self.encode(x)))
-        return logits if logits.shape[2:] == x.shape[2:] else logits[:, :, : x.shape[2], : x.shape[3]]
+        return crop_like(self.head(self.decode(self.encode(x))), x)
 
     def encode(self, x: Tensor) -> list[Tensor]:
         """Each level's map, finest first. Zeros below and to the right make every halving exact."""
@@ -60,3 +61,8 @@ def pad_to_multiple(x: Tensor, multiple: int) -> Tensor:
         raise ValueError(f"UNet: images must be (N, C, H, W), not {x.shape}; grey ones are images[:, None]")
     below, right = -x.shape[2] % multiple, -x.shape[3] % multiple
     return ops.pad(x, ((0, 0), (0, 0), (0, below), (0, right))) if below or right else x
+
+
+def crop_like(padded: Tensor, x: Tensor) -> Tensor:
+    """Undo `pad_to_multiple(x)`."""
+    return padded if padded.shape[2:] == x.shape[2:] else padded[:, :, : x.shape[2], : x.shape[3]]

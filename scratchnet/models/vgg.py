@@ -32,16 +32,24 @@ class VGG16(nn.Module):
 
     `features` holds the 13 convolutions and `classifier` the three dense layers, with 89% of the weights.
     With `classes=None` there is no classifier, and the output is the last map, (N, 512, H / 32, W / 32).
+    `width` is the first block's number of channels, and the other blocks scale with it.
     """
 
-    def __init__(self, classes: int | None = 1000, pool: str = "max", init: Initialiser = he_uniform) -> None:
+    def __init__(
+        self,
+        classes: int | None = 1000,
+        pool: str = "max",
+        init: Initialiser = he_uniform,
+        *,
+        width: int = 64,
+    ) -> None:
         one_of("VGG16: pool", pool, ("max", "average"))
         layers: list[nn.Module] = []
         channels = 3
         for block in BLOCKS:
-            for width in block:
-                layers += [nn.Conv2d(channels, width, 3, padding=1, init=init), nn.ReLU()]
-                channels = width
+            for usual in block:
+                before, channels = channels, usual * width // 64
+                layers += [nn.Conv2d(before, channels, 3, padding=1, init=init), nn.ReLU()]
             layers.append(nn.MaxPool2d(2) if pool == "max" else nn.AvgPool2d(2))
         self.features = nn.Sequential(*layers)
         self.classifier = None

@@ -127,3 +127,15 @@ def test_schedules():
     assert factors(optim.cosine_decay(warmup=0.5, final=0.2), 4) == [0.5, 1, 1, 0.6]
     assert factors(optim.step_decay(), 4) == [1, 1, 0.1, 0.01]
     assert factors(optim.exponential_decay(0.001), 3) == [1, 0.1, 0.01]
+
+
+def test_scale_lr_slows_only_the_chosen_parameters():
+    slow, fast = (Tensor(np.zeros(2, np.float32), requires_grad=True) for _ in range(2))
+    optimizer = optim.SGD([slow, fast], lr=1.0)
+    assert "lr_scales" not in optimizer.settings()  # so checkpoints from without it resume
+    assert optimizer.scale_lr([slow], 0.25).settings()["lr_scales"] == [0.25, 1.0]
+    (slow + fast).sum().backward()
+    optimizer.step(lr_factor=0.5)
+    assert (slow.numpy()[0], fast.numpy()[0]) == (-0.125, -0.5)
+    with pytest.raises(ValueError, match="does not hold"):
+        optimizer.scale_lr([Tensor(np.zeros(1))], 0.5)

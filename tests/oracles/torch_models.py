@@ -53,10 +53,10 @@ class UNet(nn.Module):
 
 
 class VGG16(nn.Module):
-    def __init__(self, classes=1000, pool=nn.MaxPool2d):
+    def __init__(self, classes=1000, pool=nn.MaxPool2d, first=64):
         super().__init__()
         layers, before = [], 3
-        for width, count in ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3)):
+        for width, count in ((first, 2), (2 * first, 2), (4 * first, 3), (8 * first, 3), (8 * first, 3)):
             for _ in range(count):
                 layers += [nn.Conv2d(before, width, 3, padding=1, device="meta"), nn.ReLU(inplace=True)]
                 before = width

@@ -1,0 +1,198 @@
+"""Outline the tumour with a VGG-UNet, then name it from deep and texture features that moths select.
+
+    slice -- VGG16 encoder --+-- decoder -- outline -- 77 GLCM and DWT features -- MFO --+
+                             |                 |                                         +-- classifier
+                             +---- mean over the outline -- dense layers: 1000 -- MFO ---+
+
+This is the method of "Automatic Finding of Brain-Tumour Group Using CNN Segmentation and
+Moth-Flame-Algorithm, Selected Deep and Handcrafted Features", which reports 99% on BraTS. It does not keep
+patients apart, and we do: for its protocol, give --split slice. docs/vgg_unet_mfo.md lists where else we
+depart from it.
+
+For study, not diagnosis.
+"""
+
+import argparse
+import sys
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from features import glcm_dwt_features
+from optim import AdamW, cosine_decay, select_features
+from scratchnet import classic, nn
+from scratchnet.data import InputError
+from scratchnet.models import VGG16, VGGUNet
+from scratchnet.models.tumour_features import Found, feature_maps, find_tumours
+from scratchnet.models.tumour_training import seconds_per_scan
+from scratchnet.models.vgg_unet import dense_layers
+from scratchnet.study import Answers, Cell, Exhibit, Paper, Pictures, State, Table, Training, main
+from scratchnet.study.segmenting import SegmentingPipeline, preset_table
+
+CLASSIFIERS: dict[str, Callable[[int], classic.Classifier]] = {  # each from a seed
+    "softmax": lambda _: classic.Standardized(classic.SoftmaxRegression()),
+    "tree": lambda seed: classic.DecisionTree(seed=seed),
+    "forest": lambda seed: classic.RandomForest(seed=seed),
+    "naive-bayes": lambda _: classic.GaussianNB(),
+    "knn": lambda _: classic.preset("medium-knn"),
+    "linear-svm": lambda seed: classic.preset("linear-svm", seed),
+}
+TEXTURES = {"mask": "binary mask", "image": "masked image"}
+PUBLISHED = {("linear-svm", "deep"): 0.9575, ("knn", "fused, binary mask"): 0.99}  # on BraTS
+PUBLISHED_COUNTS = {"deep": 638, "texture": 43}
+SETTINGS = {  # quick, full, paper
+    "size": (128, 128, 512),
+    "weights": (None, "imagenet", "imagenet"),
+    "encoder_width": (16, 64, 64),
+    "decoder_widths": ([32, 32, 16], [64, 48, 32], [512, 256, 128, 64]),
+    "frozen_blocks": (0, 2, 0),  # edges and blobs look alike in photographs and in scans
+    "crop_epochs": (12, 6, 0),
+    "epochs": (8, 3, 50),
+    "batch_size": (8, 8, 2),
+    "lr": (3e-3, 3e-3, 1e-3),
+    "encoder_lr": (5e-4, 1.5e-4, 2e-5),
+    "threshold": (0.5, 0.2, 0.5),
+    "dense_width": (256, 256, 4096),
+    "dense_epochs": (20, 10, 10),
+    "texture": ("image", "image", "mask"),
+    "classifier": ("linear-svm", "linear-svm", "knn"),
+}
+
+
+class VGGUNetMFO(SegmentingPipeline):
+    name, presets = "vgg_unet_mfo", preset_table(SETTINGS)
+    segmenter_settings = ("size", "encoder_width", "decoder_widths", "frozen_blocks", "threshold")
+
+    @staticmethod
+    def add_options(parser: argparse.ArgumentParser) -> None:
+        SegmentingPipeline.add_options(parser)
+        add = parser.add_argument
+        add("--classifier", type=str.lower, choices=CLASSIFIERS, help="of the fused features (linear-svm)")
+        add("--texture", type=str.lower, choices=TEXTURES, help="of the masked image, or the paper's mask")
+        add("--weights", metavar="FILE", help="VGG16's ImageNet weights, in place of a download")
+
+    def paper(self) -> Paper:
+        return Paper(
+            "Automatic Finding of Brain-Tumour Group Using CNN Segmentation and Moth-Flame-Algorithm, "
+            "Selected Deep and Handcrafted Features",
+            "FLAIR slices of BraTS 2015, as low or high grade",
+            "It cross-validates on slices, does not say that it keeps patients apart, and reports the best "
+            "of six classifiers.",
+            accuracy=0.99,
+            auc=0.9804,
+        )
+
+    def describe(self, images: np.ndarray) -> np.ndarray:
+        return images
+
+    def fit_segmenter(self, training: Training) -> None:
+        self.learn("unet", self.fit_unet, training)
+
+    def fit_unet(self, training: Training) -> State:
+        s, unet = self.settings, self.new_unet()
+        for parameter in nn.Sequential(*unet.blocks()[: s["frozen_blocks"]]).parameters():
+            parameter.requires_grad = False
+
+        def adam(parameters: list[nn.Parameter]) -> AdamW:
+            return AdamW(parameters, s["lr"]).scale_lr(unet.features.parameters(), s["encoder_lr"] / s["lr"])
+
+        plan = {"new_optimizer": adam, "batch_size": s["batch_size"], "schedule": cosine_decay(warmup=0.05)}
+        return self.train_unet(unet, training, **plan)
+
+    def find(self, images: np.ndarray) -> Found:
+        return find_tumours(self.unet, images, self.settings["threshold"])
+
+    def fit_classifier(self, training: Training) -> None:
+        self.found = Found(**training.stage("found", lambda: self.find(training.inputs)._asdict()))
+        self.learn("dense", self.fit_dense_layers, training)
+        features = self.feature_sets(training.inputs, self.found, self.settings["texture"])
+        self.learn("kept", lambda _: select(features, training), training)
+        fused, new = fuse(features, self.parts["kept"]), CLASSIFIERS[self.settings["classifier"]]
+        self.learn("classifier", lambda t: new(t.seed).fit(fused, t.labels).state_dict(), training)
+
+    def fit_dense_layers(self, training: Training) -> State:
+        rows, width = nn.Examples(self.found.features, training.labels), self.settings["dense_width"]
+        dense = dense_layers(self.found.features.shape[1], width, len(training.classes)).to(self.device)
+        plan = {"epochs": self.settings["dense_epochs"], "checkpoint": training.checkpoint("dense")}
+        optimizer = AdamW(dense.parameters(), lr=0.1 / width)
+        nn.fit(dense, optimizer, nn.cross_entropy, rows, **plan, schedule=cosine_decay(), progress=False)
+        return dense.state_dict()
+
+    def feature_sets(self, images: np.ndarray, found: Found, texture: str) -> State:
+        """(n, 1000) and (n, 77). An empty outline leaves a black image, whose features are finite."""
+        tumours = (found.masks > 0.5) * (images if texture == "image" else np.uint8(255))
+        return {"deep": nn.predict(self.dense[:-1], found.features), "texture": glcm_dwt_features(tumours)}
+
+    def classify(self, images: np.ndarray, found: Found) -> Answers:
+        features = self.feature_sets(images, found, self.settings["texture"])
+        return Answers(self.classifier.predict_proba(fuse(features, self.parts["kept"])))
+
+    def compare(self, training: Training, inputs: np.ndarray) -> Iterator[Cell]:
+        """The paper's table: each classifier on all deep features, the selected, and those with texture."""
+        if not training.classes:
+            return
+        found, columns = self.find(inputs), {}
+        for texture, source in TEXTURES.items():
+            train = self.feature_sets(training.inputs, self.found, texture)
+            test, kept = self.feature_sets(inputs, found, texture), select(train, training)
+            columns["deep"] = train, test, {"deep": np.ones_like(kept["deep"])}
+            columns["deep, selected"] = train, test, {"deep": kept["deep"]}
+            columns[f"fused, {source}"] = train, test, kept
+        for name, new_classifier in CLASSIFIERS.items():
+            for column, (train, test, kept) in columns.items():
+                classifier = new_classifier(training.seed).fit(fuse(train, kept), training.labels)
+                answers = Answers(classifier.predict_proba(fuse(test, kept)))
+                counts = {f"{kind} features": int(np.sum(kept.get(kind, 0))) for kind in train}
+                yield Cell(name, column, answers, counts, PUBLISHED.get((name, column)))
+
+    def exhibits(self, inputs: np.ndarray) -> Iterator[Exhibit]:
+        maps = {f"block {k}": level for k, level in enumerate(feature_maps(self.unet, inputs), start=1)}
+        columns = {"scan": inputs, **maps, "outline": self.find(inputs).masks}
+        yield Pictures("The encoder's feature maps", "The mean of each block's channels.", columns)
+        yield from super().exhibits(inputs)
+        if kept := self.parts.get("kept"):
+            rows = [[kind, len(kept[kind]), int(kept[kind].sum()), n] for kind, n in PUBLISHED_COUNTS.items()]
+            yield Table("What the moths kept", "", [["features", "all", "kept", "kept in the paper"], *rows])
+
+    def seconds_to_fit(self, sample: Training, scans: int) -> float:
+        unet = VGGUNet(self.settings["decoder_widths"]).to(self.device)
+        return scans * (self.passes(sample) + 0.5) * seconds_per_scan(unet, sample.inputs[:1])
+
+    def new_unet(self) -> VGGUNet:
+        if self.settings["weights"] and "unet" not in self.parts:
+            encoder = imagenet_encoder(self.settings["weights"])
+        else:
+            encoder = VGG16(None, "average", width=self.settings["encoder_width"])
+        return self.restored(VGGUNet(self.settings["decoder_widths"], encoder), "unet")
+
+    def build(self) -> None:
+        self.unet = self.new_unet()
+        if weights := self.parts.get("dense"):
+            (width, features), classes = weights["1.weight"].shape, len(weights["8.bias"])
+            self.dense = self.restored(dense_layers(features, width, classes), "dense")
+        if saved := self.parts.get("classifier"):
+            self.classifier = CLASSIFIERS[self.settings["classifier"]](0).load_state_dict(saved)
+
+
+def select(features: State, training: Training) -> State:
+    """For each set, which of its features to keep: the moths seek those whose class means lie far apart."""
+    labels, seed = training.labels, training.seed
+    return {kind: select_features(X, labels, method="mfo", seed=seed).mask for kind, X in features.items()}
+
+
+def fuse(features: State, kept: State) -> np.ndarray:
+    """Serial fusion: the kept features of each set, side by side."""
+    return np.hstack([X[:, kept[kind]] for kind, X in features.items() if kind in kept])
+
+
+def imagenet_encoder(weights: str) -> VGG16:
+    try:
+        return VGG16.pretrained(None if weights == "imagenet" else weights, classifier=False, pool="average")
+    except (ImportError, OSError, ValueError) as error:
+        raise InputError(f"{error} (--weights FILE). --preset quick needs no weights") from None
+
+
+PIPELINE = VGGUNetMFO
+
+if __name__ == "__main__":
+    sys.exit(main(PIPELINE))

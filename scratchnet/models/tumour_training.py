@@ -1,0 +1,123 @@
+"""Training a UNet to outline tumours, in the time that a CPU allows.
+
+A tumour fills about a fiftieth of a slice. So the first epochs see only crops about it, of half the slice's
+side, which teach nearly as much at a quarter of the cost. The last epochs see whole slices, and unlearn what
+the crops taught wrongly: that there is always a tumour, and that it is large.
+"""
+
+import functools
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from scratchnet import nn, ops
+from scratchnet.data import Augment, InputError
+from scratchnet.models.tumour_features import Segmenter, as_input, count_mean_features, mean_features
+from scratchnet.models.unet import crop_like
+from scratchnet.nn.training import Optimizer
+from scratchnet.tensor import Tensor
+
+AUGMENT = Augment(rotate=20, scale=0.15, intensity=0.15)
+CLASS_WEIGHT = 0.3  # of the class's loss, beside the outline's
+JITTER = 0.4  # how far a crop's centre may lie from the tumour's, as a share of the crop's side
+
+
+class WithClasses(nn.Module):
+    """A UNet, and for its training only, a linear guess at the class from the features of what it outlines.
+
+    Outlines alone would teach the encoder to ignore all that tells one kind of tumour from another.
+    """
+
+    def __init__(self, unet: Segmenter, classes: int) -> None:
+        self.unet = unet
+        self.guess = nn.Linear(count_mean_features(unet), classes).to(unet.head.weight.device)
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        maps = self.unet.encode(x)
+        logits = self.unet.decode(maps)
+        features = mean_features(maps, ops.sigmoid(logits.detach()))
+        return crop_like(logits, x), self.guess(ops.dropout(features, 0.2, self.training))
+
+
+def outline_and_class_loss(outputs: tuple[Tensor, Tensor], masks: np.ndarray, labels: np.ndarray) -> Tensor:
+    """Cross-entropy and Dice on the pixels. An empty mask has no Dice, so with one the sums are pooled."""
+    logits, scores = outputs
+    dice = nn.dice_loss(ops.sigmoid(logits), masks, pooled=not masks.any(axis=(1, 2)).all())
+    pixels = nn.binary_cross_entropy_with_logits(logits, masks)
+    return pixels + dice + nn.cross_entropy(scores, labels) * CLASS_WEIGHT
+
+
+def train_segmenter(
+    unet: Segmenter,
+    examples: nn.Examples,
+    *,
+    new_optimizer: Callable[[list[nn.Parameter]], Optimizer],
+    crop_epochs: int,
+    epochs: int,
+    batch_size: int,
+    schedule: Callable[[int, int], float],
+    checkpoint: Path | None = None,
+    progress: bool = True,
+) -> list[float]:
+    """Train on `Examples(images, (masks, labels))`, with (n, H, W) uint8 images. Returns each epoch's loss.
+
+    `crop_epochs` on crops come first, then `epochs` on whole slices; one `schedule` spans both.
+    A batch of crops holds twice `batch_size`.
+    """
+    masks, labels = examples.targets
+    has_tumour = masks.any(axis=(1, 2))
+    if not has_tumour.any():
+        raise InputError("every training mask is empty, so there is no outline to learn")
+    mostly_tumour = np.r_[np.flatnonzero(has_tumour), np.flatnonzero(~has_tumour)[::3]]
+    model = WithClasses(unet, int(labels.max()) + 1)
+    optimizer = new_optimizer(model.parameters())
+    crop_steps = crop_epochs * examples.count_batches(2 * batch_size)
+    steps = crop_steps + epochs * examples.count_batches(batch_size)
+
+    def train(rows: nn.Examples, crop: bool) -> list[float]:
+        name = "crops" if crop else "whole"
+        history = nn.fit(
+            *(model, optimizer, outline_and_class_loss, rows),
+            epochs=crop_epochs if crop else epochs,
+            batch_size=2 * batch_size if crop else batch_size,
+            augment=functools.partial(_augment, crop=crop),
+            schedule=lambda step, _: schedule(step if crop else crop_steps + step, steps),
+            checkpoint=checkpoint and checkpoint.with_stem(f"{checkpoint.stem}-{name}"),
+            progress=progress,
+        )
+        return history.loss
+
+    losses = train(examples[np.resize(mostly_tumour, len(examples))], crop=True) if crop_epochs else []
+    return losses + train(examples, crop=False)
+
+
+def seconds_per_scan(unet: Segmenter, images: np.ndarray) -> float:
+    """What a scan costs in an epoch on whole slices. The first pass loads the kernels, and is not timed."""
+    x = Tensor(as_input(images)).to(unet.head.weight.device)
+    unet(x).mean().backward()
+    start = time.perf_counter()
+    unet(x).mean().backward()
+    return (time.perf_counter() - start) / len(images)
+
+
+def _augment(inputs: Any, targets: Any, generator: np.random.Generator, crop: bool) -> Any:
+    images, (masks, labels) = AUGMENT(as_input(inputs[0]), targets, generator)
+    if crop:
+        images, masks = crop_near_tumours(images, masks, generator)
+    return (images,), (masks, labels)
+
+
+def crop_near_tumours(
+    images: np.ndarray, masks: np.ndarray, generator: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Of each image and its mask, half the height and width: near the tumour, or else near the middle."""
+    shape = np.array(masks.shape[1:])
+    height, width = side = shape // 2
+    centres = np.array([np.argwhere(mask).mean(axis=0) if mask.any() else shape / 2 for mask in masks])
+    centres += generator.uniform(-JITTER, JITTER, centres.shape) * side
+    corners = np.clip(centres - side / 2, 0, shape - side).astype(int)
+    crops = [np.s_[n, ..., i : i + height, j : j + width] for n, (i, j) in enumerate(corners)]
+    return np.stack([images[crop] for crop in crops]), np.stack([masks[crop] for crop in crops])

@@ -1,0 +1,118 @@
+"""What the pipelines share that train a UNet to outline the tumour, and then classify from what it found."""
+
+import argparse
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any, ClassVar, Self, TypeVar
+
+import numpy as np
+
+from scratchnet import nn
+from scratchnet.models.tumour_features import Found, Segmenter
+from scratchnet.models.tumour_training import train_segmenter
+from scratchnet.study.answers import Answers
+from scratchnet.study.exhibits import Curves, Exhibit
+from scratchnet.study.options import whole_from
+from scratchnet.study.pipeline import Pipeline, Settings
+from scratchnet.study.training import State, Training, join_states, part_of
+
+Network = TypeVar("Network", bound=nn.Module)
+
+
+def preset_table(rows: Mapping[str, tuple[Any, Any, Any]]) -> dict[str, Settings]:
+    """The three presets, from each setting's values in quick, full and paper."""
+    presets = enumerate(("quick", "full", "paper"))
+    return {preset: {name: values[k] for name, values in rows.items()} for k, preset in presets}
+
+
+class SegmentingPipeline(Pipeline):
+    """Each step `learn`s one of the `parts`, and `build` makes the networks from the parts there are so far.
+
+    --segmenter and --init start from another model's parts. Data without labels stops after the segmenter.
+    """
+
+    trains_network = learns_from_masks = True
+    segmenter_parts: ClassVar[tuple[str, ...]] = ("unet",)
+
+    def __init__(self, settings: Settings, device: str = "cpu") -> None:
+        super().__init__(settings, device)
+        self.parts: dict[str, State] = {}
+        self.histories: dict[str, np.ndarray] = {}
+
+    @staticmethod
+    def add_options(parser: argparse.ArgumentParser) -> None:
+        add = parser.add_argument
+        add("--crop-epochs", type=whole_from(0), metavar="N", help="of the UNet, on crops about the tumour")
+        add("--epochs", type=whole_from(1), metavar="N", help="of the UNet, on whole slices after those")
+
+    @abstractmethod
+    def fit_segmenter(self, training: Training) -> None: ...
+
+    @abstractmethod
+    def fit_classifier(self, training: Training) -> None:
+        """From what `find` sees in the training scans. Their masks have been taken away."""
+
+    @abstractmethod
+    def build(self) -> None: ...
+
+    @abstractmethod
+    def find(self, images: np.ndarray) -> Found: ...
+
+    @abstractmethod
+    def classify(self, images: np.ndarray, found: Found) -> Answers: ...
+
+    def fit(self, training: Training) -> Self:
+        if given := training.segmenter or training.init:
+            self.parts = {name: part_of(given.state_dict(), name) for name in self.segmenter_parts}
+            self.build()
+        if not training.segmenter:
+            self.fit_segmenter(training)
+        if training.classes:
+            self.fit_classifier(replace(training, masks=None))
+        return self
+
+    def predict(self, inputs: np.ndarray) -> Answers:
+        found, classifies = self.find(inputs), self.parts.keys() - set(self.segmenter_parts)
+        answers = self.classify(inputs, found) if classifies else Answers(np.empty((len(inputs), 0)))
+        notes = ["" if mask.max() > 0.5 else "no tumour outlined" for mask in found.masks]
+        return replace(answers, masks=found.masks, notes=notes)
+
+    def learn(self, part: str, fit: Callable[[Training], State], training: Training) -> None:
+        """One stage, which a resumed run skips. An array "history" goes to the report, not to the model."""
+        self.parts[part] = training.stage(part, lambda: fit(training))
+        if "history" in self.parts[part]:
+            self.histories[part] = self.parts[part].pop("history")
+        self.build()
+
+    def restored(self, network: Network, part: str) -> Network:
+        """The network on the device, with that part's weights if it has been learnt."""
+        if part in self.parts:
+            network.load_state_dict(self.parts[part])
+        return network.to(self.device)
+
+    def train_unet(self, unet: Segmenter, training: Training, **plan: Any) -> State:
+        """`train_segmenter`, by default for the settings' epochs and with a checkpoint."""
+        examples = nn.Examples(training.inputs, (training.masks, training.labels))
+        usual = {name: self.settings[name] for name in ("crop_epochs", "epochs")}
+        losses = train_segmenter(unet, examples, **usual | {"checkpoint": training.checkpoint("unet")} | plan)
+        return unet.state_dict() | {"history": np.array(losses)}
+
+    def passes(self, training: Training) -> float:
+        """What the UNet's training costs, in epochs on whole slices."""
+        return 0 if training.segmenter else self.settings["crop_epochs"] / 4 + self.settings["epochs"]
+
+    def exhibits(self, inputs: np.ndarray) -> Iterator[Exhibit]:
+        if "unet" in self.histories:
+            text = "{crop_epochs} epochs on crops, then {epochs} on whole slices.".format(**self.settings)
+            yield Curves("Training the UNet", text, "epoch", "loss", {"training": self.histories["unet"]})
+
+    def state_dict(self) -> State:
+        return join_states(**self.parts)
+
+    def load_state_dict(self, state: State) -> Self:
+        self.parts = {
+            part: part_of(state, part) for part in dict.fromkeys(key.split("/")[0] for key in state)
+        }
+        self.build()
+        return self

@@ -1,0 +1,200 @@
+"""vgg_unet_mfo and eo_capsnet from the command line, with tiny networks."""
+
+import csv
+import json
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from scratchnet import load_model
+from scratchnet.data import make_phantoms, read_mask
+from scratchnet.models.tumour_training import train_segmenter
+from scratchnet.nn import training
+from scratchnet.study import main, segmenting
+from scratchnet.study.shipped import shipped_pipeline
+from tests.scan_files import head, write_nifti, write_picture
+
+BOTH = {"size": 32, "crop_epochs": 1, "epochs": 2, "threshold": 0.06}  # low, to outline something
+TINY = {
+    "vgg_unet_mfo": {"encoder_width": 4, "decoder_widths": [8, 8], "dense_width": 16, "dense_epochs": 2},
+    "eo_capsnet": {"widths": [[4, 4, 8], [4, 8, 8], [8, 8, 8]], "budget": 2, "trial_scans": 8, "window": 5}
+    | {"capsules": [8, 2, 3], "capsule_epochs": 2, "gru_widths": [4, 4], "gru_epochs": 2},
+}
+
+
+def write_data(folder, seed=0, masks=True, labels=True, blank_test=False):
+    """Eight patients in four classes train, and four more test."""
+    made, lines = make_phantoms(patients=12, slices=2, size=40, seed=seed), []
+    for n, (image, mask, label) in enumerate(zip(made.images, made.masks, made.labels, strict=True)):
+        write_picture(folder / f"scans/{n}.png", image)
+        row = {"image": f"scans/{n}.png", "patient": f"p{n // 2}", "fold": "train" if n < 16 else "test"}
+        if masks:
+            write_picture(folder / f"masks/{n}.png", np.uint8(255) * mask * (n < 16 or not blank_test))
+        lines.append(
+            row | ({"mask": f"masks/{n}.png"} if masks else {}) | ({"label": label} if labels else {})
+        )
+    (folder / "index.csv").write_text("\n".join(map(",".join, [lines[0], *map(dict.values, lines)])))
+    return folder
+
+
+class Example:
+    def __init__(self, name):
+        shipped = shipped_pipeline(name)
+        presets = shipped.presets | {"quick": shipped.presets["quick"] | BOTH | TINY[name]}
+        self.name, self.kind = name, type(shipped.__name__, (shipped,), {"presets": presets})
+
+    def run(self, data, out, *options, split="given"):
+        arguments = ["--data", data, "--out", out, "--preset", "quick", "--split", split, *options]
+        return main(self.kind, [*map(str, arguments)])
+
+
+def rows(path):
+    return [*csv.DictReader(Path(path).read_text("utf-8-sig").splitlines())]
+
+
+def state(out):
+    return load_model(out / "model.npz").pipeline.state_dict()
+
+
+def differing(first, second):
+    """The parts in which two runs' models differ."""
+    first, second = state(first), state(second)
+    return {
+        key.split("/")[0] for key in first | second if not np.array_equal(first.get(key), second.get(key))
+    }
+
+
+@pytest.fixture(scope="module", params=TINY)
+def example(request, tmp_path_factory):
+    """With a finished run of it: `example.data` and `example.out`."""
+    example, folder = Example(request.param), tmp_path_factory.mktemp(request.param)
+    example.data, example.out = write_data(folder / "data"), folder / "out"
+    assert example.run(example.data, example.out, "--compare") == 0
+    return example
+
+
+def test_the_saved_model_repeats_the_test_predictions_and_writes_masks(example, tmp_path):
+    tested = rows(example.out / "predictions.csv")
+    files = [str(example.data / row["file"]) for row in tested]
+    prediction = load_model(example.out / "model.npz").predict(files)
+    expected = [[float(row[key]) for key in row if key.startswith("p_")] for row in tested]
+    assert prediction.probabilities == pytest.approx(np.array(expected), abs=1e-3)
+    arguments = ["--model", str(example.out / "model.npz"), "--predict", files[0], "--out", str(tmp_path)]
+    assert main(example.kind, arguments) == 0
+    assert read_mask(tmp_path / "masks/16.png").shape == (40, 40)
+
+
+def test_compare_holds_the_papers_variants_and_the_default_among_them(example):
+    cells = {(row["row"], row["column"]): row for row in rows(example.out / "comparison.csv")}
+    accuracy = json.loads((example.out / "metrics.json").read_text())["accuracy"]
+    if example.name == "vgg_unet_mfo":
+        default = cells["linear-svm", "fused, masked image"]
+        assert len(cells) == 6 * 4
+        assert float(cells["knn", "deep"]["deep features"]) == 1000 > float(default["deep features"])
+        assert 0 < float(default["texture features"]) < 77
+        assert "feature maps" in (example.out / "report.html").read_text("utf-8")
+    else:
+        default = cells["capsules + GRU", "EO"]
+        assert {column for _, column in cells} == {"EO", "random search", "no tuning"}
+        assert len(cells) == 8 * 3
+    assert float(default["accuracy"]) == pytest.approx(accuracy)
+
+
+def test_blanking_the_test_masks_changes_no_prediction(example, tmp_path):
+    assert example.run(write_data(tmp_path / "data", blank_test=True), tmp_path / "out") == 0
+    before, after = (rows(out / "predictions.csv") for out in (example.out, tmp_path / "out"))
+    assert len(after) == 8
+    assert [row.pop("dice") for row in before] != [row.pop("dice") for row in after]
+    assert before == after
+    assert not differing(example.out, tmp_path / "out")
+
+
+def test_a_run_that_is_killed_again_and_again_ends_with_the_same_model(example, tmp_path, monkeypatch):
+    """It dies after every second epoch that it saves, in whichever network, and never repeats an epoch."""
+    saved, save = [], training.SavedRun.save
+
+    def save_and_die(run, history, *weights):
+        save(run, history, *weights)
+        saved.append((run.path.name, history.epochs))
+        if len(saved) % 2 == 0:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(training.SavedRun, "save", save_and_die)
+    statuses = [
+        example.run(example.data, tmp_path) for _ in range(3 if example.name == "vgg_unet_mfo" else 4)
+    ]
+    assert (set(statuses[:-1]), statuses[-1]) == ({130}, 0)
+    assert len(saved) == len(set(saved))
+    assert not differing(example.out, tmp_path)
+
+
+def test_a_given_segmenter_classifies_data_without_masks(example, tmp_path, capsys):
+    data = write_data(tmp_path / "data", seed=1, masks=False)
+    assert example.run(data, tmp_path / "out") == 2
+    assert "figshare_knn" in capsys.readouterr().err
+    assert example.run(data, tmp_path / "out", "--segmenter", example.out / "model.npz") == 0
+    expected = {"dense", "kept", "classifier"} if example.name == "vgg_unet_mfo" else {"capsnet", "gru"}
+    assert differing(example.out, tmp_path / "out") == expected
+
+
+def test_init_fine_tunes_and_data_without_labels_trains_the_segmenter_alone(example, tmp_path, monkeypatch):
+    starts = []
+
+    def train(unet, *arguments, **plan):
+        starts.append(unet.state_dict())
+        return train_segmenter(unet, *arguments, **plan)
+
+    monkeypatch.setattr(segmenting, "train_segmenter", train)
+    data = write_data(tmp_path / "data", seed=1, labels=False)
+    assert example.run(data, tmp_path / "out", "--init", example.out / "model.npz") == 0
+    (start,) = starts
+    assert_array_equal(start["head.weight"], state(example.out)["unet/head.weight"])
+    assert "unet" in differing(example.out, tmp_path / "out")
+    assert {key.split("/")[0] for key in state(tmp_path / "out")} <= {"chosen", "unet"}
+
+
+def test_a_brats_folder(example, tmp_path):
+    for n in range(12):
+        case, (volume, labels) = f"Brats18_{n}_1", head(seed=n)
+        write_nifti(tmp_path / f"data/{'HL'[n % 2]}GG/{case}/{case}_flair.nii.gz", volume)
+        write_nifti(tmp_path / f"data/{'HL'[n % 2]}GG/{case}/{case}_seg.nii.gz", labels)
+    assert example.run(tmp_path / "data", tmp_path / "out", "--folds", "2", split="patient") == 0
+    tested = rows(tmp_path / "out/predictions.csv")
+    assert sorted(row["label"] for row in tested) == ["HGG"] * 9 + ["LGG"] * 9
+    assert 0 <= json.loads((tmp_path / "out/metrics.json").read_text())["dice_per_volume"] <= 1
+
+
+def test_an_empty_outline_gives_probabilities_and_a_note(example):
+    pipeline = load_model(example.out / "model.npz").pipeline
+    pipeline.unet.head.bias.data[:] = -1e4
+    scans = np.stack([np.zeros((32, 32), np.uint8), make_phantoms(1, 1, 32).images[0]])
+    answers = pipeline.predict(pipeline.describe(scans))
+    assert answers.notes == ["no tumour outlined"] * 2
+    assert answers.probabilities.sum(axis=1) == pytest.approx(1)
+
+
+def test_missing_imagenet_weights_are_explained(tmp_path, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
+    assert (
+        Example("vgg_unet_mfo").run(write_data(tmp_path / "data"), tmp_path / "out", "--preset", "full") == 2
+    )
+    message = capsys.readouterr().err
+    assert all(advice in message for advice in ("[pretrained]", "--weights FILE", "--preset quick"))
+
+
+def test_a_search_needs_patients_to_hold_out(tmp_path, capsys):
+    index = write_data(tmp_path / "data") / "index.csv"
+    index.write_text(re.sub(r",p(\d),train", lambda p: f",p{int(p[1]) % 4},train", index.read_text()))
+    assert Example("eo_capsnet").run(index.parent, tmp_path / "out") == 2
+    assert "--tune none" in capsys.readouterr().err
+
+
+def test_stripping_keeps_the_tumours_and_takes_away_scalp():
+    made, kind = make_phantoms(patients=4, slices=2), shipped_pipeline("eo_capsnet")
+    kept = kind(kind.presets["full"]).describe(made.images) > 0
+    assert kept[made.masks].all()
+    assert kept[(made.images > 100) & ~made.brains].mean() < 0.9
