@@ -39,6 +39,7 @@ class Finding:
     edges: np.ndarray = field(repr=False)  # the pixels of all segments
     circle: tuple[float, float, float] | None = None  # row, column and radius
     seed: tuple[int, int] | None = None
+    labels: np.ndarray = field(repr=False, kw_only=True)  # each pixel's cluster, darkest first; -1 for none
 
 
 def find_tumour(image: Array, brain: Array | None = None, clusters: int = 4, radius: float = 0.35) -> Any:
@@ -61,12 +62,12 @@ def _find(image: np.ndarray, brain: np.ndarray, clusters: int, radius: float) ->
         brain, 2 * round(0.04 * size) + 1
     )  # the edge at the skull would always win
     if not inner.any() or image[brain].min() == image[brain].max():
-        return Finding(np.zeros_like(brain), np.zeros_like(brain))
+        return Finding(np.zeros_like(brain), np.zeros_like(brain), labels=brain.astype(np.int8) - 1)
     found, speck = fuzzy_cmeans(image, clusters, mask=brain), 2 * round(0.03 * size) + 1
     parts, count = ndimage.label(ndimage.grey_opening(found.labels == clusters - 1, speck), SQUARE)
     edges, midpoints = _segments(image.astype(float), inner, max(size / 50, 0.8))
     if not count:
-        return Finding(np.zeros_like(brain), edges)
+        return Finding(np.zeros_like(brain), edges, labels=found.labels)
 
     centres, areas = _centroids(parts)
     held = np.array([np.sum(np.hypot(*(midpoints - centre).T) <= radius * size) for centre in centres])
@@ -79,7 +80,7 @@ def _find(image: np.ndarray, brain: np.ndarray, clusters: int, radius: float) ->
     capped[row, column] = brightest
     region = grow_region(capped, (row, column), 0.75 * (brightest - second), brain)
     circle = float(centres[best, 0]), float(centres[best, 1]), float(radius * size)
-    return Finding(fill_holes(region), edges, circle, (row, column))
+    return Finding(fill_holes(region), edges, circle, (row, column), labels=found.labels)
 
 
 def _segments(image: np.ndarray, inside: np.ndarray, sigma: float) -> tuple[np.ndarray, np.ndarray]:

@@ -15,9 +15,21 @@ DESIGNS = {19: (3, (24, 6, 1, 2)), 22: (4, (24, 6, 1, 2)), 25: (5, (32, 4, 1, 2)
 
 
 class IsolatedCNN(nn.Module):
-    """(N, in_channels, size, size) -> logits (N, classes). `features(x)` is the last pooling layer's map."""
+    """(N, in_channels, size, size) -> logits (N, classes). `features(x)` is the last pooling layer's map.
 
-    def __init__(self, layers: int = 22, classes: int = 4, in_channels: int = 3, size: int = 227) -> None:
+    With `batch_norm`, every stage but the first normalises its convolution's output, and learns in fewer
+    epochs. Once trained, that is a fixed scale and shift, which the convolution could have held itself.
+    """
+
+    def __init__(
+        self,
+        layers: int = 22,
+        classes: int = 4,
+        in_channels: int = 3,
+        size: int = 227,
+        *,
+        batch_norm: bool = False,
+    ) -> None:
         if layers not in DESIGNS:
             raise ValueError(f"IsolatedCNN: layers must be 19, 22 or 25, not {layers!r}")
         count, head = DESIGNS[layers]
@@ -30,7 +42,8 @@ class IsolatedCNN(nn.Module):
         channels = in_channels
         for stage in STAGES[:count]:
             norm = [] if stages else [nn.LocalResponseNorm(5, alpha=1e-4, beta=0.75, k=2.0)]
-            stages += [nn.Conv2d(channels, *stage, init=glorot_uniform), nn.ReLU(), *norm, nn.MaxPool2d(2)]
+            relu = nn.BatchNorm(stage[0], relu=True) if stages and batch_norm else nn.ReLU()
+            stages += [nn.Conv2d(channels, *stage, init=glorot_uniform), relu, *norm, nn.MaxPool2d(2)]
             channels = stage[0]
         self.features = nn.Sequential(*stages)
         self.head = nn.Sequential(

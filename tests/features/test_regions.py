@@ -112,6 +112,7 @@ def test_the_tumour_finder_on_phantoms():
     for found, truth in zip(findings, PHANTOMS.masks[with_tumour], strict=True):
         assert truth[found.seed]
         assert found.mask[found.seed]
+        assert (found.labels[0, 0], found.labels[found.seed]) == (-1, 3)
     assert dice(np.array([found.mask for found in findings]), PHANTOMS.masks[with_tumour]).mean() > 0.8
 
 

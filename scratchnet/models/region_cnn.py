@@ -1,0 +1,68 @@
+"""A small CNN that reads a segmented scan, and four measurements of the region that was found in it.
+
+The fcm-hho-cnn paper names convolution, ReLU, pooling and one dense layer, and gives no size. These are ours.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from scratchnet import nn, ops
+from scratchnet.tensor import Tensor
+
+STAGES = 4  # each halves the side, and doubles the channels
+
+
+class RegionFeatures(nn.Module):
+    """-> (N, 8 width + 4): the mean of each channel of the last map, and then the standardised moments."""
+
+    def __init__(self, width: int, dropout: float) -> None:
+        layers: list[nn.Module] = []
+        channels = 2
+        for wider in (width * 2**stage for stage in range(STAGES)):
+            convolution = nn.Conv2d(channels, wider, 3, padding=1, bias=False)
+            # Pooling comes first, so that the norm and the ReLU have a quarter of the work.
+            layers += [convolution, nn.MaxPool2d(2), nn.BatchNorm(wider, relu=True)]
+            channels = wider
+        self.convolutions = nn.Sequential(*layers, nn.GlobalAvgPool2d(), nn.Dropout(dropout))
+        self.standardize = nn.BatchNorm(4)
+        self.length = channels + 4
+
+    def forward(self, images: Tensor, moments: Tensor) -> Tensor:
+        return ops.concatenate([self.convolutions(images), self.standardize(moments)], axis=1)
+
+
+class RegionCNN(nn.Module):
+    """Images (N, 2, H, W) and moments (N, 4) -> logits (N, classes), for H and W of at least 16.
+
+    The two channels are the scan and the region's mask. The layer `last` reads `features(images, moments)`.
+    """
+
+    def __init__(self, classes: int = 2, width: int = 8, dropout: float = 0.3) -> None:
+        self.features = RegionFeatures(width, dropout)
+        self.last = nn.Linear(self.features.length, classes)
+
+    def forward(self, images: Tensor, moments: Tensor) -> Tensor:
+        return self.last(self.features(images, moments))
+
+    def mirrored_features(self, images: np.ndarray, moments: np.ndarray) -> np.ndarray:
+        """The mean of each image's features and its mirror image's: a tumour is one on either side."""
+        straight, mirrored = (nn.predict(self.features, (x, moments)) for x in (images, images[..., ::-1]))
+        return (straight + mirrored) / 2
+
+    def last_layer(self) -> np.ndarray:
+        """A copy of its weights as one matrix, (features + 1, classes), with the bias as the last row."""
+        state = self.last.state_dict()
+        return np.vstack([state["weight"].T, state["bias"]])
+
+
+def classify(last: np.ndarray, hidden: np.ndarray) -> np.ndarray:
+    """Class probabilities, under one last layer (features + 1, classes) or a stack of them."""
+    logits = hidden @ last[..., :-1, :] + last[..., -1:, :]
+    odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return odds / odds.sum(axis=-1, keepdims=True)
+
+
+def mse(probabilities: np.ndarray, labels: np.ndarray) -> Any:
+    """The paper's equation 9, against 1 for the true class and 0 for the others."""
+    return np.mean((probabilities - np.eye(probabilities.shape[-1])[labels]) ** 2, axis=(-2, -1))
