@@ -6,7 +6,8 @@ from scratchnet.data.errors import InputError
 from scratchnet.data.export import mask_files
 from scratchnet.data.formats import open_volume, read_image, read_mask
 from scratchnet.data.groups import Groups, find_groups
-from scratchnet.data.layouts import find_scans, load_any, load_dataset
+from scratchnet.data.layouts import load_dataset
+from scratchnet.data.loose import find_scans, load_any
 from scratchnet.data.names import MODALITIES
 from scratchnet.data.phantoms import Phantoms, make_phantoms
 from scratchnet.data.prepare import resize, scale_to_bytes, thumbnail

@@ -1,7 +1,7 @@
 """A data set is a list of scans. Pixels stay on disk until they are asked for."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -67,9 +67,18 @@ class Dataset:
     synthetic: bool = False
     modality: str = ""  # the MRI sequence that was read, where the files tell
     notes: list[str] = field(default_factory=list, repr=False)  # sentences on what was read or left out
+    left_out: list[Scan] = field(default_factory=list, repr=False)  # the slices that were not chosen
 
     def __len__(self) -> int:
         return len(self.scans)
+
+    def keeping(self, scans: list[Scan], why_not_others: str) -> "Dataset":
+        """Only these of its scans, with a note on the others."""
+        kept = set(scans)
+        if not (others := [scan for scan in self.scans if scan not in kept]):
+            return self
+        note = f"Left out {len(others)} of {len(self)} slices: {why_not_others}."
+        return replace(self, scans=scans, notes=[*self.notes, note], left_out=self.left_out + others)
 
     @property
     def classes(self) -> list[str]:

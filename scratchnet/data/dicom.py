@@ -18,7 +18,7 @@ import numpy as np
 
 from scratchnet.data.errors import InputError, blaming
 from scratchnet.data.names import plain, sequence_named
-from scratchnet.data.pictures import MAX_BYTES, check_header, to_grey
+from scratchnet.data.pictures import check_file_size, check_header, to_grey
 from scratchnet.data.volume import MAX_SIDE, Volume
 
 SUFFIXES = (".dcm", ".dicom", ".ima")
@@ -36,6 +36,7 @@ class Plane:
     steps: np.ndarray  # (2, 3) millimetres from one column to the next, and from one row to the next
     position: np.ndarray  # (3,) of the first pixel
     rescale: tuple[float, float]  # slope, intercept
+    instance: str  # the same in copies of a file
     series: str
     sequence: str
     identity: str
@@ -56,7 +57,7 @@ def open_series(paths: Iterable[str]) -> list[Volume]:
         series[os.path.dirname(plane.path), plane.identity, plane.series, plane.shape].append(plane)
     volumes = []
     for planes in series.values():
-        if whole := _stack(planes):
+        if whole := _stack(_without_copies(planes)):
             volumes.append(whole)
             continue
         for path, frames in itertools.groupby(planes, lambda plane: plane.path):
@@ -64,6 +65,14 @@ def open_series(paths: Iterable[str]) -> list[Volume]:
                 raise InputError(f"{path}: its frames are not one even stack of slices")
             volumes.append(single)
     return volumes
+
+
+def _without_copies(planes: list[Plane]) -> list[Plane]:
+    """`IM7 copy` would spoil the stack. Where all look like copies, their ids and positions were erased."""
+    distinct: dict[tuple[object, ...], Plane] = {}
+    for plane in planes:
+        distinct.setdefault((plane.instance, plane.frame, *plane.position), plane)
+    return list(distinct.values()) if len(distinct) > 1 else planes
 
 
 def _stack(planes: list[Plane]) -> Volume | None:
@@ -90,8 +99,7 @@ def _read_header(path: str) -> list[Plane]:
     import pydicom
 
     with blaming(path, "DICOM file"):
-        if os.path.getsize(path) > MAX_BYTES:
-            raise InputError(f"larger than the limit of {MAX_BYTES // 10**6} MB")
+        check_file_size(path)
         header = pydicom.dcmread(path, stop_before_pixels=True, force=True)
         if "Rows" not in header:
             kind = header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID")
@@ -129,6 +137,7 @@ def _plane(path: str, header: Any, frame: int) -> Plane:
         directions.reshape(2, 3) * spacing[::-1, None],
         position.reshape(3),
         (float(rescale("RescaleSlope", 1)), float(rescale("RescaleIntercept", 0))),
+        str(header.get("SOPInstanceUID") or path),
         str(header.get("SeriesInstanceUID")),
         sequence_named(str(header.get("SeriesDescription"))),
         _identity(header),

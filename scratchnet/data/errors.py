@@ -12,16 +12,20 @@ class NoLayoutError(InputError):
     """Scans were found, but neither labels nor masks."""
 
 
+class _BlamedError(InputError):
+    """Names its file already. That of a slice is not then also blamed on its series."""
+
+
 @contextmanager
 def blaming(path: object, kind: str) -> Iterator[None]:
     """Turn whatever a decoder raises into one line that names the file. Each has exceptions of its own."""
     try:
         yield
-    except InputError as error:
-        raise InputError(f"{path}: {str(error).removeprefix(f'{path}: ')}") from None
-    except MemoryError:
+    except (_BlamedError, MemoryError):
         raise
+    except InputError as error:
+        raise _BlamedError(f"{path}: {str(error).removeprefix(f'{path}: ')}") from None
     except Exception as error:
         detail = " ".join(str(error).split())[:200]
         cause = getattr(error, "strerror", None) or f"damaged or truncated {kind} ({detail})"
-        raise InputError(f"{path}: {cause}") from error
+        raise _BlamedError(f"{path}: {cause}") from error

@@ -13,7 +13,7 @@ from scratchnet.data.dataset import Scan
 from scratchnet.data.errors import InputError
 from scratchnet.data.files import is_hidden
 from scratchnet.data.matlab import MatFile, open_zip
-from scratchnet.data.names import natural, split_suffix
+from scratchnet.data.names import natural, split_suffix, stem_of
 
 CLASSES = {1: "meningioma", 2: "glioma", 3: "pituitary"}
 PUBLISHED_NAME = re.compile(r"(.*/)?(\d+\.mat|(brainTumorDataPublic|1512427).*\.zip)", re.IGNORECASE)
@@ -58,7 +58,7 @@ def figshare_scans(root: Path, files: list[str]) -> tuple[list[Scan], set[str]]:
     loose = {posixpath.basename(name) for name, mat in found.items() if not mat.members}
     scans, used, folds = [], set(), np.zeros(0)
     for name in sorted(found, key=lambda name: natural(posixpath.basename(name))):
-        mat, stem = found[name], split_suffix(posixpath.basename(name))[0]
+        mat, stem = found[name], stem_of(name)
         if mat.members and posixpath.basename(name) in loose:  # a zip that was unpacked beside itself
             continue
         if scan := _scan(name, mat):
@@ -114,5 +114,5 @@ def _scan(name: str, mat: MatFile) -> Scan | None:
 
 def _fold(file: str, folds: np.ndarray) -> str:
     """`cvind` lists the folds of 1.mat, 2.mat and so on."""
-    stem = split_suffix(posixpath.basename(file))[0]
+    stem = stem_of(file)
     return f"{folds[int(stem) - 1]:g}" if stem.isdecimal() and 0 < int(stem) <= len(folds) else ""

@@ -7,21 +7,23 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from scratchnet.data.formats import METAIMAGE, NIFTI
-from scratchnet.data.names import SEQUENCES, plain, split_suffix, word
+from scratchnet.data.names import SEQUENCE, plain, split_suffix, stem_of, word
 
 SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found")
+SYSTEM_FILES = ("Thumbs.db", "desktop.ini", "Icon\r")
 VOLUME_SUFFIXES = NIFTI + METAIMAGE
 UNREAD_SUFFIXES = (".nrrd", ".npy", ".npz", ".h5", ".hdr", ".mgz", ".mnc")
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".7z", ".rar")
 
-MASK_FOLDERS = ("mask", "masks", "labels", "labelstr", "labelsts", "segmentation", "segmentations")
+MASK_FOLDER = re.compile(r"(mask|label|seg|segmentation|annotation)s?|labelst[rs]|gt|ground[ _-]?truth")
 IMAGE_FOLDERS = ("image", "images", "imagestr", "imagests", "dicom")
-# mask_a, a-mask, a_mask (2), a_seg
-PICTURE_MASK = re.compile(r"masks?[\W_\d].*|(.*[\W_\d])?(masks?[\W_\d]*|seg|segmentation)")
-MASK_WORDS = r"masks?|seg|segm|segmentation|labels?|gt|truth|ot"  # OT: BraTS 2015's "other"
+# mask_a; a-mask, a_mask (2) and a_mask - Copy; a_seg
+PICTURE_MASK = re.compile(
+    r"masks?[\W_\d].*|(.*[\W_\d])?(masks?([\W_\d]|copy)*|segm?|segmentation|labels?|gt|(ground)?truth)"
+)
+MASK_WORDS = r"masks?|seg|segm|segmentation|labels?|gt|(?:ground[ _-]?)?truth|ot"  # OT: BraTS 2015's "other"
 VOLUME_MASK = re.compile(word(MASK_WORDS) + r"|(?<=\d)(mask|seg)|brainmask")
 ROLE = re.compile(rf"(?<![a-z])({MASK_WORDS}|images?|img|volume)(?![a-z])")
-SEQUENCE = re.compile("|".join(SEQUENCES.values()))
 
 
 def walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[str]:
@@ -40,25 +42,34 @@ def walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[str]:
 
 
 def is_hidden(name: str) -> bool:
-    return name.startswith(".") or name in SYSTEM_FOLDERS
+    return name.startswith(".") or name in SYSTEM_FOLDERS + SYSTEM_FILES
+
+
+def is_volume(file: str) -> bool:
+    return split_suffix(file)[1] in VOLUME_SUFFIXES
 
 
 def is_mask(file: str) -> bool:
     *folders, name = file.split("/")
     stem, suffix = split_suffix(name.lower())
     by_name = VOLUME_MASK.search(stem) if suffix in VOLUME_SUFFIXES else PICTURE_MASK.fullmatch(stem)
-    return bool(by_name) or any(plain(folder) in MASK_FOLDERS for folder in folders)
+    return bool(by_name) or any(MASK_FOLDER.fullmatch(plain(folder)) for folder in folders)
 
 
 def folders_of(file: str) -> list[str]:
     """The folders that may name a file's class or patient: not images/, masks/ or BraTS 2015's VSD.*/"""
-    folders = posixpath.dirname(file).split("/")
-    return [f for f in folders if plain(f) not in ("", *MASK_FOLDERS, *IMAGE_FOLDERS) and f[:4] != "VSD."]
+    return [
+        folder
+        for folder in posixpath.dirname(file).split("/")
+        if plain(folder) not in ("", *IMAGE_FOLDERS)
+        and not MASK_FOLDER.fullmatch(plain(folder))
+        and not folder.startswith("VSD.")
+    ]
 
 
 def subject_of(file: str, any_sequence: bool = False) -> tuple[str, ...]:
     """What is the same in the paths of an image and of its mask, or also of its other MRI sequences."""
-    name = ROLE.sub(" ", plain(split_suffix(posixpath.basename(file))[0]))
+    name = ROLE.sub(" ", plain(stem_of(file)))
     parts = *map(plain, folders_of(file)), SEQUENCE.sub(" ", name) if any_sequence else name
     return tuple(filter(None, (re.sub(r"[\s_.-]+", " ", part).strip() for part in parts)))
 

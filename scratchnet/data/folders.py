@@ -12,9 +12,10 @@ from pathlib import Path
 
 from scratchnet.data.dataset import Scan
 from scratchnet.data.errors import InputError, NoLayoutError
-from scratchnet.data.files import IMAGE_FOLDERS, folders_of, subject_of
+from scratchnet.data.files import IMAGE_FOLDERS, folders_of, is_volume, subject_of
 from scratchnet.data.gather import place_of
-from scratchnet.data.names import PARTS, is_patient_id, plain
+from scratchnet.data.names import PARTS, is_patient_id, is_view, patient_in, plain
+from scratchnet.data.nnunet import case_name
 from scratchnet.data.volume import Volume
 
 MANY = 20  # so many numbered folders are patients, not classes
@@ -26,19 +27,33 @@ def label_by_folders(root: Path, scans: list[Scan]) -> list[Scan]:
     folds = _take_parts(root, paths)
     has_masks = any(scan.has_mask for scan in paths)
     if has_masks and _are_patients(paths):
-        return [replace(s, patient=(path or [s.patient])[0], fold=folds[s]) for s, path in paths.items()]
+        return [replace(s, patient=_patient(s, path[:1]), fold=folds[s]) for s, path in paths.items()]
     if not any(paths.values()) and not any(folds.values()):
-        raise NoLayoutError(f"{root}: holds scans, but no class folders, no masks and no index.csv")
+        raise NoLayoutError(
+            f"{root}: holds scans, but no class folders, no masks named like their scans, and no index.csv"
+        )
     labelled = []
     for scan, path in paths.items():
         if not path:
             raise InputError(f"{os.path.join(root, places[scan])}: lies in no class folder")
-        label, patient = path[0], "".join(path[1:2])
-        if plain(patient) in PARTS:
-            raise _no_class(root, label, f"{patient}/")
-        labelled.append(replace(scan, label=label, patient=patient or scan.patient, fold=folds[scan]))
+        label, inner = path[0], "".join(path[1:2])
+        if plain(inner) in PARTS:
+            raise _no_class(root, label, f"{inner}/")
+        if is_view(inner):  # one patient's scans would lie in several such "patients"
+            advice = "give each patient a folder, or add index.csv"
+            raise InputError(f"{root}: {label}/{inner}/ names a sequence or plane, not a patient; {advice}")
+        labelled.append(replace(scan, label=label, patient=_patient(scan, path[1:2]), fold=folds[scan]))
     _refuse_lookalike_layouts(root, labelled)
     return labelled
+
+
+def _patient(scan: Scan, own_folder: list[str]) -> str:
+    """Named by their folder or, without one, by the id in a volume's name."""
+    if own_folder:
+        return patient_in(own_folder[0]) or own_folder[0]
+    if isinstance(scan.source, Volume) and is_volume(scan.file):
+        return patient_in(case_name(scan.file, scan.source.sequence))
+    return scan.patient
 
 
 def _without_strays(places: dict[Scan, str]) -> dict[Scan, str]:

@@ -13,11 +13,18 @@ from scratchnet.data.dataset import Scan
 from scratchnet.data.errors import InputError
 from scratchnet.data.files import VOLUME_SUFFIXES, folders_of, is_hidden, is_mask, subject_of
 from scratchnet.data.formats import open_volume
-from scratchnet.data.names import MODALITIES, natural, sequence_named, split_suffix
+from scratchnet.data.names import MODALITIES, natural, sequence_named, split_suffix, stem_of
+from scratchnet.data.nnunet import choose_channel
 from scratchnet.data.volume import Volume
 
 TCGA_NAME = re.compile(r"(.*/)?(?P<patient>TCGA_\w\w_\w{4})_\d{8}_(?P<slice>\d{1,4})\.tiff?", re.IGNORECASE)
 TCGA_CHANNELS = ("t1", "flair", "t1ce")  # where a picture has red, green and blue
+
+
+def checked_modality(modality: str) -> str:
+    if str(modality).lower() not in MODALITIES:
+        raise InputError(f"modality must be one of {', '.join(MODALITIES)}, not {modality!r}")
+    return modality.lower()
 
 
 def gather(root: Path, files: list[str], modality: str, take_lone: bool = False) -> list[Scan]:
@@ -38,8 +45,9 @@ def gather(root: Path, files: list[str], modality: str, take_lone: bool = False)
             dicoms.append(file)
     if all(map(TCGA_NAME.fullmatch, flat)):
         flat.sort(key=natural)  # so that neighbouring slices are neighbours
-    volumes = _of_sequence(root, volumes, modality, take_lone)
-    scans = [open_scan(root, file, modality) for file in flat + volumes]
+    scans = [open_scan(root, file, modality) for file in flat]
+    chosen = choose_channel(root, volumes, modality) or _of_sequence(root, volumes, modality, take_lone)
+    scans += [_volume_scan(root, file, sequence) for file, sequence in chosen.items()]
     return scans + _prefer_sequence(series_scans(root, dicoms), modality)
 
 
@@ -59,7 +67,7 @@ def open_scan(root: Path, file: str, modality: str) -> Scan:
     if suffix in pictures.SUFFIXES:
         return Scan(file, path)
     if suffix in VOLUME_SUFFIXES:
-        return Scan(file, replace(open_volume(path), sequence=_sequence(file)))
+        return _volume_scan(root, file, sequence_named(stem_of(file)))
     return Scan(file, open_volume(path) if is_dicom_file(root, file) else path)
 
 
@@ -86,17 +94,24 @@ def place_of(root: Path, scan: Scan) -> str:
     return scan.file
 
 
+def unused_files(root: Path, files: list[str], scans: list[Scan], used: set[str]) -> list[str]:
+    """The files that are neither a scan, nor part of one, nor among the paths `used` otherwise."""
+    series = (path for scan in scans if isinstance(scan.source, Volume) for path in scan.source.files)
+    used, names = {*used, *series}, {scan.file for scan in scans}
+    return [file for file in files if file not in names and os.path.join(root, file) not in used]
+
+
 def relative(path: str, root: Path) -> str:
     return Path(os.path.relpath(path, root)).as_posix()
 
 
-def _sequence(file: str) -> str:
-    return sequence_named(split_suffix(posixpath.basename(file))[0])
+def _volume_scan(root: Path, file: str, sequence: str) -> Scan:
+    return Scan(file, replace(open_volume(os.path.join(root, file)), sequence=sequence))
 
 
-def _of_sequence(root: Path, volumes: list[str], modality: str, take_lone: bool) -> list[str]:
+def _of_sequence(root: Path, volumes: list[str], modality: str, take_lone: bool) -> dict[str, str]:
     """The volumes named `modality`, or after no sequence. The default also takes the only one there is."""
-    named = {file: _sequence(file) for file in volumes}
+    named = {file: sequence_named(stem_of(file)) for file in volumes}
     present = sorted(set(named.values()) - {""})
     take_lone |= modality == MODALITIES[0] and len(present) == 1
     kept = []
@@ -106,7 +121,7 @@ def _of_sequence(root: Path, volumes: list[str], modality: str, take_lone: bool)
             cause = f"has no {modality} volume beside it; these data have {', '.join(present)}"
             raise InputError(f"{os.path.join(root, case[0])}: {cause} (see --modality)")
         kept += chosen or case
-    return kept
+    return {file: named[file] for file in kept}
 
 
 def _cases(named: dict[str, str]) -> list[list[str]]:

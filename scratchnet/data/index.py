@@ -31,6 +31,10 @@ Columns = dict[str, list[str]]
 Row = dict[str, str]
 
 
+def index_among(root: Path, files: list[str]) -> Path | None:
+    return next((root / file for file in files if file.lower() == "index.csv"), None)
+
+
 def read_index(path: Path) -> dict[int, Row]:
     return read_table(path, COLUMNS)
 

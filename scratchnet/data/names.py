@@ -1,5 +1,6 @@
 """Names as people type them: of classes, patients, files and the parts of a split."""
 
+import posixpath
 import re
 import unicodedata
 from collections import Counter
@@ -12,6 +13,13 @@ PARTS = {
     for ending in ("", *(gap + noun for gap in ("", " ", "_", "-") for noun in ("set", "data", "images")))
 }
 PATIENT_ID = re.compile(r"(p|pt|pat|patient|sub|subj|subject|case|id)[\W_]?\d+|tcga[_-]\w\w[_-]\w{4}")
+# The patient's part of a name that goes on to tell one of their visits.
+BEFORE_VISIT = re.compile(
+    rf"(?:{PATIENT_ID.pattern})(?=[\W_]+([a-z]|(19|20)\d\d-?\d\d-?\d\d))"  # sub-01_ses-2, case3_20240131
+    r"|brats_tcia_pat\d+(?=_\d)"  # brats_tcia_pat153_0109
+    r"|brats-[a-z]+-\d{5}(?=-\d)",  # BraTS-GLI-00008-001
+    re.IGNORECASE,
+)
 
 
 def word(pattern: str) -> str:
@@ -27,6 +35,8 @@ SEQUENCES = {
     "t2": word(r"t2w?"),
 }
 MODALITIES = tuple(SEQUENCES)  # the first is the default
+SEQUENCE = re.compile("|".join(SEQUENCES.values()), re.IGNORECASE)
+PLANE = re.compile(word(r"ax|axial|tra|transverse|cor|coronal|sag|sagittal"))
 
 
 def sequence_named(name: str) -> str:
@@ -41,6 +51,19 @@ def plain(name: str) -> str:
 def is_patient_id(name: str) -> bool:
     """Such as `sub-01`, `Patient 7` or `case_3_20240131`, but not `p53_mutant`."""
     return bool(re.fullmatch(rf"(?:{PATIENT_ID.pattern})[\W_\d]*", plain(name)))
+
+
+def patient_in(name: str) -> str:
+    """The id that a file or folder is named after, without its visit; "" if there is none."""
+    if found := BEFORE_VISIT.match(name):
+        return found[0]
+    return name if is_patient_id(name) else ""
+
+
+def is_view(name: str) -> bool:
+    """Whether it only tells how scans were taken, as `T1C+` and `axial_flair` do."""
+    rest, found = re.subn(f"{SEQUENCE.pattern}|{PLANE.pattern}", "", plain(name))
+    return found > 0 and not any(map(str.isalnum, rest))
 
 
 def meaning(cell: str) -> str:
@@ -64,6 +87,11 @@ def one_spelling(names: Sequence[str]) -> list[str]:
 def natural(name: str) -> list[tuple[str, int]]:
     """A key that sorts 2.png before 10.png."""
     return [(text, int(number or -1)) for text, number in re.findall(r"(\D*)(\d{0,30})", name)]
+
+
+def stem_of(file: str) -> str:
+    """A path's last name, without its extension."""
+    return split_suffix(posixpath.basename(file))[0]
 
 
 def split_suffix(file: str) -> tuple[str, str]:

@@ -17,6 +17,7 @@ from scratchnet.data.files import VOLUME_SUFFIXES, folders_of, is_hidden, is_mas
 from scratchnet.data.formats import open_volume, read_mask
 from scratchnet.data.gather import place_of, relative
 from scratchnet.data.names import split_suffix
+from scratchnet.data.nnunet import without_channel
 from scratchnet.data.volume import Volume, check_alignment
 
 BRAIN_MASK = re.compile(r"(brain|bet|head)[\W_]?mask[^/]*$", re.IGNORECASE)  # which outlines no tumour
@@ -34,8 +35,9 @@ class Masks:
                 self.by_folder[tuple(folders_of(file))].append(os.path.join(root, file))
 
     def of(self, file: str) -> list[str]:
-        found = self.by_subject.get(subject_of(file))
-        return found or self.by_subject.get(subject_of(file, any_sequence=True), [])
+        """By its whole name, or else by that name without its MRI sequence."""
+        subjects = subject_of(file), subject_of(file, any_sequence=True), subject_of(without_channel(file))
+        return next(filter(None, map(self.by_subject.get, subjects)), [])
 
 
 def pair_masks(root: Path, files: list[str], scans: list[Scan]) -> tuple[list[Scan], set[str]]:

@@ -1,7 +1,6 @@
 """A patient for every volume, and one name for all of a patient's scans."""
 
 import posixpath
-import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,12 +9,9 @@ import numpy as np
 from scratchnet.data.dataset import Scan
 from scratchnet.data.duplicates import components
 from scratchnet.data.files import subject_of
-from scratchnet.data.names import PATIENT_ID, plain, split_suffix
+from scratchnet.data.names import SEQUENCE, patient_in, plain
+from scratchnet.data.nnunet import case_name
 from scratchnet.data.volume import Volume
-
-VISIT = re.compile(
-    rf"(?:{PATIENT_ID.pattern})(?=[\W_]+[a-z])", re.IGNORECASE
-)  # sub-01_ses-2, patient7_postop
 
 
 def with_patients(scans: list[Scan]) -> list[Scan]:
@@ -29,7 +25,7 @@ def with_patients(scans: list[Scan]) -> list[Scan]:
     for scan in scans:
         name, identity = scan.patient, scan.source.identity if isinstance(scan.source, Volume) else ""
         if isinstance(scan.source, Volume) and not name:
-            key, name = (identity, scan.file) if identity else _subject(scan.file, Path(scan.source.path))
+            key, name = (identity, scan.file) if identity else _subject(scan.file, scan.source)
             if owners.setdefault(name, key) != key:  # as in two folders that are given to --predict
                 name = Path(scan.source.path).as_posix()
             name = first_names.setdefault(key, name)
@@ -41,13 +37,13 @@ def with_patients(scans: list[Scan]) -> list[Scan]:
     return [scan if scan.patient == name else replace(scan, patient=name) for scan, name in pairs]
 
 
-def _subject(file: str, path: Path) -> tuple[object, str]:
+def _subject(file: str, volume: Volume) -> tuple[object, str]:
     """A key that a patient's sequences and visits in one folder share, and a name."""
-    folder, stem = posixpath.split(split_suffix(file)[0])
-    if visit := VISIT.match(stem):
-        return (path.parent, plain(visit[0])), posixpath.join(folder, visit[0])
+    path, folder, stem = Path(volume.path), posixpath.dirname(file), case_name(file, volume.sequence)
+    if patient := patient_in(stem):
+        return (path.parent, plain(patient)), posixpath.join(folder, patient)
     if subject := subject_of(path.name, any_sequence=True):
-        return (path.parent, subject), posixpath.join(folder, stem)
+        return (path.parent, subject), posixpath.join(folder, SEQUENCE.sub("", stem).strip(" _.-"))
     return path.parent, folder or path.parent.resolve().name  # flair.nii.gz names nobody
 
 

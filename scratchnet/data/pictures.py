@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from scratchnet.data.errors import InputError
+from scratchnet.data.errors import InputError, blaming
 
 SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".gif", ".webp")
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP")
@@ -43,25 +43,25 @@ def to_grey(pixels: np.ndarray) -> np.ndarray:
 
 def _read(path: str | os.PathLike[str], as_mask: bool) -> np.ndarray:
     """(H, W) grey or (H, W, 3) colour pixels in the machine's byte order, or an error that names the file."""
-    try:
-        if os.path.getsize(path) > MAX_BYTES:
-            raise InputError(f"larger than the limit of {MAX_BYTES // 10**6} MB")
+    with blaming(path, "picture"):
+        check_file_size(path)
         with open(path, "rb", buffering=0) as file:
             content = file.readall()  # at once: each of a decoder's small reads would hand the GIL over
         decode = _read_tiff if content[:2] in (b"II", b"MM") else _read_with_pillow
-        pixels = decode(io.BytesIO(content), as_mask)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-    except UnidentifiedImageError:
-        raise InputError(f"{path}: not a JPEG, PNG, TIFF or BMP picture") from None
-    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
-        raise InputError(f"{path}: more than the limit of {MAX_PIXELS:,} pixels") from None
-    except Exception as error:  # each decoder has its own exceptions for a damaged file
-        cause = getattr(error, "strerror", None) or f"damaged or truncated picture ({error})"
-        raise InputError(f"{path}: {cause}") from error
+        try:
+            pixels = decode(io.BytesIO(content), as_mask)
+        except UnidentifiedImageError:
+            raise InputError("not a JPEG, PNG, TIFF or BMP picture") from None
+        except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+            raise InputError(f"more than the limit of {MAX_PIXELS:,} pixels") from None
     if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
         raise InputError(f"{path}: holds NaN or infinite pixels")
     return pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
+
+
+def check_file_size(path: str | os.PathLike[str]) -> None:
+    if os.path.getsize(path) > MAX_BYTES:
+        raise InputError(f"larger than the limit of {MAX_BYTES // 10**6} MB")
 
 
 def check_header(pixels: int, slices: int) -> None:

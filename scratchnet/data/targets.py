@@ -29,22 +29,21 @@ def check_choice(target: str | None, slices_per_patient: int | None) -> None:
 
 
 def choose_slices(dataset: Dataset, target: str | None, slices_per_patient: int | None) -> Dataset:
-    scans, notes = dataset.scans, list(dataset.notes)
-
-    def keep(kept: list[Scan], why: str) -> list[Scan]:
-        if len(kept) < len(scans):
-            notes.append(f"Left out {len(scans) - len(kept)} of {len(scans)} slices: {why}.")
-        return kept
-
     if target == "label":
-        scans = keep([scan for scan in scans if scan.label] or scans, "they have no label")
-        scans = keep(_with_tumour(scans), "they show none of their patient's tumour")
+        if dataset.classes:
+            dataset = dataset.keeping([scan for scan in dataset.scans if scan.label], "they have no label")
+        dataset = dataset.keeping(_with_tumour(dataset.scans), "they show none of their patient's tumour")
     elif target == "presence":
-        masked = [scan for scan in scans if scan.has_mask or scan.label]
-        scans = _labelled_by_masks(keep(masked or scans, "they have neither a mask nor a label"))
-    if slices_per_patient:
-        scans = keep(_spread(scans, slices_per_patient), f"a patient gives at most {slices_per_patient}")
-    return replace(dataset, scans=scans, notes=notes)
+        dataset = _labelled_by_masks(without_bare_scans(dataset))
+    if most := slices_per_patient:
+        dataset = dataset.keeping(_spread(dataset, most), f"a patient gives at most {most}")
+    return dataset
+
+
+def without_bare_scans(dataset: Dataset) -> Dataset:
+    """Such as the test cases that a challenge publishes beside its training cases."""
+    known = [scan for scan in dataset.scans if scan.has_mask or scan.label]
+    return dataset.keeping(known or dataset.scans, "they have neither a mask nor a label")
 
 
 def _with_tumour(scans: list[Scan]) -> list[Scan]:
@@ -61,25 +60,26 @@ def _with_tumour(scans: list[Scan]) -> list[Scan]:
     ]
 
 
-def _labelled_by_masks(scans: list[Scan]) -> list[Scan]:
-    if bare := next((scan for scan in scans if not scan.has_mask), None):
-        raise InputError(f"--target presence needs a mask for every scan, but {bare.file} has none")
-    shown = _show_tumour(scans)
-    return [replace(scan, label=PRESENCE[tumour]) for scan, tumour in zip(scans, shown, strict=True)]
+def _labelled_by_masks(dataset: Dataset) -> Dataset:
+    if bare := next((scan for scan in dataset.scans if not scan.has_mask), None):
+        cause = f"--target presence needs a mask for every scan, but {bare.file} has none"
+        raise InputError(f"{dataset.name}: {cause}")
+    shown = zip(dataset.scans, _show_tumour(dataset.scans), strict=True)
+    return replace(dataset, scans=[replace(scan, label=PRESENCE[tumour]) for scan, tumour in shown])
 
 
-def _spread(scans: list[Scan], most: int) -> list[Scan]:
+def _spread(dataset: Dataset, most: int) -> list[Scan]:
     """Cut each patient's slices into `most` equal runs, and keep the middle slice of each."""
     rows = defaultdict(list)
-    for row, scan in enumerate(scans):
+    for row, scan in enumerate(dataset.scans):
         rows[scan.patient].append(row)
     kept = set(rows.pop("", []))
     if not rows:
-        raise InputError("--slices-per-patient needs patient ids, and these scans have none")
+        raise InputError(f"{dataset.name}: --slices-per-patient needs patient ids, and these scans have none")
     for own in rows.values():
         runs = min(most, len(own))
         kept.update(own[(2 * run + 1) * len(own) // (2 * runs)] for run in range(runs))
-    return [scans[row] for row in sorted(kept)]
+    return [dataset.scans[row] for row in sorted(kept)]
 
 
 def _show_tumour(scans: list[Scan]) -> list[bool]:

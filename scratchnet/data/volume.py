@@ -109,6 +109,11 @@ class Volume:
         return _masks.get(self, lambda: self.voxels() != 0, math.prod(self.shape))[index].copy()
 
 
+def three_axes(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """(x, y) and (x, y, z, 1) are volumes too. Any other shape stays, for `Volume` to refuse."""
+    return (*shape, 1)[:3] if math.prod(shape[3:]) == 1 else tuple(shape)
+
+
 def _flatten_air(voxels: np.ndarray) -> np.ndarray:
     """Make the slices beyond the head constant. Scaled by its own range, their noise would fill all greys."""
     low, high = voxels.min(axis=(1, 2)), voxels.max(axis=(1, 2))

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pydicom
 import pytest
@@ -155,3 +157,19 @@ def test_refusals(tmp_path, fields, kept, message):
     (tmp_path / "a.dcm").write_bytes((tmp_path / "a.dcm").read_bytes()[:kept])
     with pytest.raises(InputError, match=rf"a\.dcm: .*{message}"):
         read_image(tmp_path / "a.dcm")
+
+
+def test_a_copied_file_leaves_the_series_whole_and_a_missing_one_is_told(tmp_path):
+    view = head()[0]
+    write_series(tmp_path, view)
+    (tmp_path / "1 - Copy.dcm").write_bytes((tmp_path / "1.dcm").read_bytes())
+    found = find_scans([tmp_path])
+    assert ([scan.slice for scan in found.scans], len(found.skipped)) == ([*range(6)], 1)
+
+    middle = Path(found.scans[0].source.files[3])
+    middle.write_bytes(middle.read_bytes()[:-100])
+    with pytest.raises(InputError) as refusal:
+        found.scans[0].image()
+    assert str(refusal.value).startswith(f"{middle}: damaged")
+    middle.unlink()
+    assert "6 DICOM files as single pictures" in find_scans([tmp_path]).notes[0]

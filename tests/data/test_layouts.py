@@ -44,7 +44,7 @@ def test_a_folder_inside_a_class_is_a_patient(tmp_path):
 def test_masks_are_never_taken_for_scans(tmp_path):
     scans = ["no/damask.png", "no/images/a.png", "yes/Images/p2/a.png", "yes/p1/masked.png"]
     masks = ["no/masks/a.png", "yes/p1/Mask/a.png", "yes/p1/mask.png", "no/a-mask.png", "no/mask_a.png"]
-    touch(tmp_path, *scans, *masks, "no/a (1)_mask_2.png", "$RECYCLE.BIN/old.png")
+    touch(tmp_path, *scans, *masks, "no/a (1)_mask_2.png", "no/a_mask - Copy (2).png", "$RECYCLE.BIN/old.png")
     dataset = load_dataset(tmp_path, target=None)
     assert (
         [scan.file for scan in dataset.scans] == [scan.file for scan in find_scans([tmp_path]).scans] == scans
@@ -88,6 +88,10 @@ def test_links_are_followed_but_not_in_circles(tmp_path):
         (["archive.tar.gz"], "unpack archive.tar.gz first"),
         (["archive/Training/yes/a.png"], "archive/ is no class, as it holds Training/"),
         (["no/a.png", "yes/a.png", "all/no/a.png", "all/yes/a.png"], "all/ is no class"),
+        (["yes/T1C+/a.png", "yes/T2/a.png"], r"yes/T1C\+/ names a sequence or plane, not a patient"),
+        (["no/axial_flair/a.png", "yes/p1/a.png"], "no/axial_flair/ names a sequence or plane"),
+        (["mine/Index.csv", "mine/a.png"], "holds mine/Index.csv, which would be ignored"),
+        (["images/scan1.png", "masks/tumour1.png"], "no masks named like their scans"),
         (["yes/masks/a.png"], "masks, but no scans"),
         (["README.md", "yes/a.NRRD"], "files like yes/a.NRRD are not read"),
     ],
@@ -192,6 +196,9 @@ def test_an_unrelated_index_does_not_stop_a_prediction(tmp_path):
         ("Images/img_{}.png", "Labels/mask_{}.png", "", ""),
         ("{}.png", "{}_mask.png", "", ""),
         ("t{}.png", "t{}_mask.png", "", ""),
+        ("glioma/{}.png", "glioma/{}_GT.png", "glioma", ""),
+        ("glioma/{}.png", "glioma/{}_ground_truth.png", "glioma", ""),
+        ("glioma/{}.png", "glioma/annotations/{}_label.png", "glioma", ""),
         ("train/images/{}.png", "train/masks/{}_seg.png", "", ""),
         ("images/glioma/{}.png", "masks/glioma/{}.png", "glioma", ""),
         ("glioma/ann/images/{}.png", "glioma/ann/masks/{}.png", "glioma", "ann"),
@@ -215,9 +222,9 @@ def test_each_picture_finds_its_mask(tmp_path, image, mask, label, patient):
     [
         ("imagesTr/{}.nii.gz", "labelsTr/{}.nii.gz", "", "imagesTr/{}"),
         ("{}/flair.nii.gz", "{}/labels.nii.gz", "", "{}"),
-        ("glioma/{}_flair.nii", "glioma/{}_seg.nii", "glioma", "glioma/{}_flair"),
+        ("glioma/{}_flair.nii", "glioma/{}_seg.nii", "glioma", "glioma/{}"),
         ("glioma/{}/scan.nii", "glioma/{}/tumour_mask.nii", "glioma", "{}"),
-        ("glioma/sub-01_{}.nii", "glioma/sub-01_{}_mask.nii", "glioma", "glioma/sub-01"),
+        ("glioma/sub-01_{}.nii", "glioma/sub-01_{}_mask.nii", "glioma", "sub-01"),
     ],
 )
 def test_each_volume_finds_its_mask(tmp_path, image, mask, label, patient):
@@ -276,4 +283,25 @@ def test_volumes_of_different_inputs_are_different_patients(tmp_path):
     for file in files:
         write_nifti(tmp_path / file, head()[0])
     patients = find_scans([tmp_path / file for file in files]).patients[::6].tolist()
-    assert patients == ["ann", "bo", "scan", (tmp_path / files[3]).as_posix(), "x_t1", "x_t1"]
+    assert patients == ["ann", "bo", "scan", (tmp_path / files[3]).as_posix(), "x", "x"]
+
+
+def test_a_patient_is_the_same_at_every_visit_and_in_every_folder(tmp_path):
+    visits = ["sub-01_pre", "SUB-01_post", "case2_20240131", "case2_2024-05-06", "case_3_1", "case_3_2"]
+    touch(tmp_path, *(f"Training/yes/{visit}/a.png" for visit in visits))
+    for file in (
+        "Testing/no/sub-01.nii",
+        "Testing/no/BraTS-GLI-00008-000.nii",
+        "Testing/yes/BraTS-GLI-00008-001.nii",
+    ):
+        write_nifti(tmp_path / file, head()[0])
+    patients = set(load_dataset(tmp_path).patients.tolist())
+    assert patients == {"sub-01", "case2", "case_3_1", "case_3_2", "BraTS-GLI-00008"}
+
+
+def test_naming_all_files_of_a_case_reads_what_naming_its_folder_does(tmp_path):
+    for name in ("flair", "seg", "t1"):
+        write_nifti(tmp_path / f"x_{name}.nii", head()[0])
+    found = find_scans(sorted(tmp_path.iterdir()), modality="t1")
+    assert facts(found) == facts(find_scans([tmp_path], modality="t1")) == [("x_t1.nii", "", "x", "")] * 6
+    assert found.skipped == ["x_flair.nii", "x_seg.nii"]

@@ -52,7 +52,7 @@ def test_brats_2015_and_its_repeat_scans(tmp_path):
     for case in ("HGG/brats_tcia_pat153_0002", "HGG/brats_tcia_pat153_0109", "LGG/brats_2013_pat0001_1"):
         write_case(tmp_path / case, pattern, ["MR_Flair", "MR_T1", "MR_T1c", "MR_T2", "OT"], write_metaimage)
     dataset = load_dataset(tmp_path, modality="t1ce")
-    assert patients(dataset) == [("HGG", "brats_tcia_pat153"), ("LGG", "brats_2013_pat0001_1")]
+    assert patients(dataset) == [("HGG", "brats_tcia_pat153"), ("LGG", "LGG/brats_2013_pat0001_1")]
     assert_array_equal([scan.image() for scan in dataset.scans], [*VIEW[2:5] + 2] * 3)
 
 
@@ -98,3 +98,38 @@ def test_tcga_lgg_as_kaggle_packs_it(tmp_path, separator):
     assert_array_equal(find_scans([stem.with_suffix(".tif")], modality="t1ce").scans[0].image(), ~grey[5])
     with pytest.raises(InputError, match="it has no t2"):
         load_dataset(tmp_path, modality="t2")
+
+
+def test_nnunet_channels_are_sequences_and_not_patients(tmp_path):
+    def write_channel(channel):
+        for case in ("a", "b"):
+            write_nifti(tmp_path / f"imagesTr/{case}_000{channel}.nii.gz", VIEW + channel)
+            write_nifti(tmp_path / f"labelsTr/{case}.nii.gz", LABELS)
+
+    write_channel(0)
+    assert_array_equal([scan.image() for scan in load_dataset(tmp_path).scans], [*VIEW[2:5]] * 2)
+    write_channel(1)
+    with pytest.raises(InputError, match=r"dataset\.json: must name one channel flair"):
+        load_dataset(tmp_path)
+    (tmp_path / "dataset.json").write_text('{"channel_names": {"0": "T1gd", "1": "FLAIR"}}')
+    dataset = load_dataset(tmp_path)
+    assert_array_equal([scan.image() for scan in dataset.scans], [*VIEW[2:5] + 1] * 2)
+    assert (dataset.modality, len(patients(dataset))) == ("flair", 2)
+    assert dataset.patients.tolist() == load_dataset(tmp_path, modality="t1ce").patients.tolist()
+
+
+def test_cases_numbered_from_0000_are_no_channels(tmp_path):
+    for n in range(2):
+        write_nifti(tmp_path / f"imagesTr/amos_000{n}.nii.gz", VIEW)
+        write_nifti(tmp_path / f"labelsTr/amos_000{n}.nii.gz", LABELS)
+    assert len(patients(load_dataset(tmp_path))) == 2
+
+
+def test_rows_that_give_a_case_two_grades_are_refused(tmp_path):
+    write_case(tmp_path / "BraTS20_Training_001", names=["flair"])
+    table = "Grade,BraTS_2019_subject_ID,BraTS_2020_subject_ID\nHGG,NA,BraTS20_Training_001\nLGG,NA,other\n"
+    (tmp_path / "name_mapping.csv").write_text(table + table)
+    assert load_dataset(tmp_path).classes == ["HGG"]
+    (tmp_path / "name_mapping.csv").write_text(table + "LGG,NA,brats20_training_001")
+    with pytest.raises(InputError, match="line 4: brats20_training_001 has the grades HGG and LGG"):
+        load_dataset(tmp_path)
