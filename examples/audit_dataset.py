@@ -216,8 +216,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     choice = {name: getattr(options, name) for name in ("modality", "target", "slices_per_patient")}
     dataset = load_any(options.data, **choice)
     other = load_any(options.against, modality=options.modality, target=None) if options.against else None
-    if dataset.synthetic:
-        print("These scans are synthetic. For real ones, run: scratchnet audit_dataset --data FOLDER")
+    console.warn_if_synthetic(dataset, "audit_dataset")
     console.print_skipped(dataset)
     announce_compiling()
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from scratchnet.data import Dataset
+from scratchnet.data.files import is_hidden
 from scratchnet.study.comparison import CAVEAT, grid
 from scratchnet.study.model import Prediction
 from scratchnet.study.pipeline import Paper
@@ -55,7 +56,8 @@ def class_counts(dataset: Dataset) -> list[list[Any]]:
     return [[name, scans[name], patients[name] or "unknown"] for name in dataset.classes]
 
 
-def print_dataset(dataset: Dataset) -> None:
+def print_dataset(dataset: Dataset, example: str) -> None:
+    warn_if_synthetic(dataset, example)
     patients = len({scan.patient for scan in dataset.scans} - {""})
     of_whom = f"of {count(patients, 'patient')}" if patients else "without patient ids"
     print(f"{dataset.name}: {count(len(dataset), 'scan')} {of_whom}")
@@ -64,11 +66,16 @@ def print_dataset(dataset: Dataset) -> None:
     print_skipped(dataset)
 
 
+def warn_if_synthetic(dataset: Dataset, example: str) -> None:
+    if dataset.synthetic:
+        print(f"These scans are synthetic. For real ones, run: scratchnet {example} --data FOLDER")
+
+
 def print_skipped(dataset: Dataset) -> None:
     for note in dataset.notes:
         print(note)
-    if skipped := dataset.skipped:
-        examples = ", ".join([*skipped[:4], "..."] if skipped[4:] else skipped)
+    if skipped := sorted(dataset.skipped, key=lambda file: any(map(is_hidden, file.split("/")))):
+        examples = ", ".join([file.strip() for file in skipped[:4]] + ["..."] * (len(skipped) > 4))
         print(f"Skipped {len(skipped)} other {'files or folders' if skipped[1:] else 'file'}: {examples}")
 
 
@@ -135,8 +142,10 @@ def print_predictions(prediction: Prediction) -> None:
 
 def _print_labels(prediction: Prediction) -> None:
     if len(prediction.files) <= MAX_LISTED:
-        rows = zip(prediction.files, prediction.labels, prediction.probabilities.max(axis=1), strict=True)
-        print_table([["file", "predicted", "probability"], *([f, c, decimal(p)] for f, c, p in rows)], 2)
+        places = zip(prediction.files, prediction.slices, strict=True)
+        names = [file if number is None else f"{file}, slice {number}" for file, number in places]
+        rows = zip(names, prediction.labels, map(decimal, prediction.probabilities.max(axis=1)), strict=True)
+        print_table([["file", "predicted", "probability"], *map(list, rows)], 2)
     else:
         counts = ([name, np.sum(prediction.labels == name)] for name in prediction.classes)
         print_table([["predicted", "scans"], *counts])

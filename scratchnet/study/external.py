@@ -11,7 +11,7 @@ from scratchnet.study.class_names import class_meaning
 from scratchnet.study.pipeline import Pipeline
 from scratchnet.study.reading import describe_scans
 from scratchnet.study.results import Results
-from scratchnet.study.sketches import recognise
+from scratchnet.study.sketches import known_patients, of_its_patients, read_thumbnails, recognise, sketch
 
 
 @dataclass(frozen=True)
@@ -44,19 +44,24 @@ def match_classes(other: Dataset, classes: list[str]) -> dict[str, int]:
 
 
 def prepare_external(
-    other: Dataset, classes: list[str], pipeline: Pipeline, seen: np.ndarray, seed: int
+    other: Dataset, trained: Dataset, pipeline: Pipeline, seen: np.ndarray, seed: int
 ) -> External:
-    """Leave out unmatched classes, and every group with a picture among the sketches `seen`."""
-    matched = match_classes(other, classes)
+    """Leave out unmatched classes, and every group with a picture among the sketches `seen`.
+
+    The two data sets may choose different slices of one patient, so those that either left out count too.
+    """
+    matched = match_classes(other, trained.classes)
     described = describe_scans(pipeline, other.scans, progress=True)
     groups = find_groups(described.thumbnails, other.patients, seed=seed)
-    copied = recognise(described.thumbnails, seen)
-    unseen = ~np.isin(groups.index, groups.index[copied])
+    unchosen = sketch(read_thumbnails(of_its_patients(trained, trained.left_out)))
+    copied = recognise(described.thumbnails, np.concatenate([seen, unchosen]))
+    known = copied | known_patients(other, other.left_out, seen)
+    unseen = ~np.isin(groups.index, groups.index[known])
     rows = np.flatnonzero(unseen & [scan.label in matched for scan in other.scans])
     if not len(rows):
         raise InputError(
-            f"--external {other.name}: nothing is left to test. {copied.sum()} of its scans are in the"
-            " training data, and every group of a matching class holds one"
+            f"--external {other.name}: nothing is left to test. Every group of a matching class shares a"
+            " picture with the training data"
         )
     scans = [other.scans[row] for row in rows]
     total, remaining = (Counter(scan.label for scan in some) for some in (other.scans, scans))
@@ -76,8 +81,8 @@ def prepare_external(
 
 def explain_external(account: dict[str, Any]) -> list[str]:
     sentences = [
-        "{copies_of_training_scans} of the {scans} scans in {name} are also in the training data,"
-        " and their whole groups are left out.".format(**account),
+        "{copies_of_training_scans} of the {scans} scans in {name} are also in the training data."
+        " Every group that shares a picture with it is left out.".format(**account),
         "That leaves {tested} scans in {tested_groups} of {groups} groups.".format(**account),
     ]
     if unmatched := account["unmatched_classes"]:

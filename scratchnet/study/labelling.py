@@ -26,7 +26,7 @@ def label(kind: type[Pipeline], options: Options) -> None:
     dataset = find_scans(options.predict or [], modality=options.selection.get("modality", model.modality))
     console.print_skipped(dataset)
     prediction = model.predict_scans(dataset.scans, progress=True)
-    folder = claim_folder(options.out, run | {"data": dataset_digest(dataset, prediction.probabilities)})
+    folder = claim_folder(options.out, run | {"data": dataset_digest(dataset, prediction.fingerprints)})
     console.print_predictions(prediction)
 
     synthetic = ["model trained on synthetic scans"] * model.trained_on["synthetic"]

@@ -48,6 +48,7 @@ class Prediction:
     notes: list[str]  # what went amiss, such as "no head found"; mostly ""
     slices: list[int | None]  # a scan's axial index in its volume
     verdicts: list[Verdict]  # one for each patient of whom there are volumes
+    fingerprints: np.ndarray  # (N,) a 64-bit hash of each scan
 
 
 @dataclass(frozen=True)
@@ -81,16 +82,18 @@ class Model:
         described = describe_scans(self.pipeline, scans, progress)
         answers = self.pipeline.answer(described.inputs)
         predicted = answers.probabilities.argmax(axis=1) if self.classes else np.zeros(len(scans), int)
+        fingerprints = described.fingerprints()
         return Prediction(
             labels=np.array(self.classes or [""])[predicted],
             probabilities=answers.probabilities,
             classes=self.classes,
             files=[scan.file for scan in scans],
-            seen_in_training=np.isin(described.fingerprints(), self.fingerprints),
+            seen_in_training=np.isin(fingerprints, self.fingerprints),
             masks=None if answers.masks is None else Masks(answers.masks, described.shapes),
             notes=list(answers.notes or ()),
             slices=[scan.slice for scan in scans],
             verdicts=find_verdicts(scans, answers, self.classes, described.thumbnails),
+            fingerprints=fingerprints,
         )
 
     def digest(self) -> str:

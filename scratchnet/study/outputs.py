@@ -16,6 +16,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from scratchnet.data import Dataset, InputError
+from scratchnet.data.files import is_hidden
 
 MARKER = "run.json"  # says which run a folder belongs to
 CHECKPOINTS = "checkpoints"
@@ -24,20 +25,21 @@ Columns = Mapping[str, Iterable[Any]]
 
 
 def check_folder(out: Path | None, run: dict[str, Any]) -> None:
-    """Refuse `out` unless it is new, empty, or holds a run that agrees with `run` in all that that gives."""
+    """Refuse `out` unless it is new, empty, or holds a run that agrees with `run` in all that both give."""
     if out is None:
         return
     nearest = next(folder for folder in (out, *out.absolute().parents) if folder.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise InputError(f"--out {out}: {nearest} is not a folder that can be written to")
-    if not out.exists() or all(entry.name.startswith(".") for entry in out.iterdir()):
+    if not out.exists() or all(is_hidden(entry.name) for entry in out.iterdir()):
         return
     try:
-        earlier = dict(json.loads((out / MARKER).read_bytes()))
+        earlier = {"pipeline": None, **json.loads((out / MARKER).read_bytes())}
     except (OSError, ValueError, TypeError):
         raise InputError(f"--out {out}: holds other files; choose a new or empty folder") from None
     for key, value in json.loads(json.dumps(run)).items():
-        if earlier.get(key) != value and (earlier.get(key) or key not in ADDITIONS):
+        is_added = key in ADDITIONS and not earlier.get(key)
+        if earlier.get(key, value) != value and not is_added:
             raise InputError(f"--out {out}: holds a run that differs in its {key}; choose another folder")
 
 

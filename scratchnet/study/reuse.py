@@ -1,13 +1,15 @@
 """--segmenter and --init: a model from an earlier run, whose patients must never be scored again."""
 
+import contextlib
+from dataclasses import replace
+
 import numpy as np
 
-from scratchnet.data import Dataset, InputError
+from scratchnet.data import Dataset, InputError, Scan, load_dataset
 from scratchnet.study.model import Model, restore
 from scratchnet.study.options import Options
 from scratchnet.study.pipeline import Pipeline
-from scratchnet.study.shipped import example_scripts, shipped_pipeline
-from scratchnet.study.sketches import recognise
+from scratchnet.study.sketches import known_patients, recognise
 
 
 def open_reused(kind: type[Pipeline], options: Options) -> Model | None:
@@ -20,18 +22,25 @@ def open_reused(kind: type[Pipeline], options: Options) -> Model | None:
     return model
 
 
-def require_masks(kind: type[Pipeline], dataset: Dataset, options: Options) -> None:
-    bare = [scan.file for scan in dataset.scans if not scan.has_mask]
-    if not kind.learns_from_masks or options.segmenter or not bare:
-        return
-    others = (shipped_pipeline(name) for name in example_scripts())
-    names = ", ".join(other.name for other in others if other and not other.learns_from_masks)
-    raise InputError(
-        f"{options.data}: {bare[0]} has no tumour mask. {kind.name} needs one for every scan,"
-        f" or --segmenter MODEL. These pipelines need no masks: {names}"
-    )
+def with_its_settings(model: Model, options: Options) -> Options:
+    """A segmenter fixes its image size and widths. Its MRI sequence becomes the default."""
+    brought = {name: model.pipeline.settings[name] for name in model.pipeline.segmenter_settings}
+    selection = {"modality": model.modality} | options.selection
+    return replace(options, settings=options.settings | brought, selection=selection)
 
 
-def seen_before(model: Model, thumbnails: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """(N,) bool: the scans of every group in which `model` has learnt from some scan."""
-    return np.isin(groups, groups[recognise(thumbnails, model.sketches)])
+def seen_before(
+    model: Model, dataset: Dataset, thumbnails: np.ndarray, groups: np.ndarray, data: str
+) -> np.ndarray:
+    """(N,) bool: the scans of every group that `model` has learnt from, even by slices not chosen now."""
+    unchosen = dataset.left_out + _in_its_sequence(model, dataset, data)
+    known = known_patients(dataset, unchosen, model.sketches)
+    return np.isin(groups, groups[known | recognise(thumbnails, model.sketches)])
+
+
+def _in_its_sequence(model: Model, dataset: Dataset, data: str) -> list[Scan]:
+    """The same patients in the MRI sequence that the model learnt from, if that is another one."""
+    if dataset.modality not in ("", model.modality):
+        with contextlib.suppress(InputError):  # the data need not have it
+            return load_dataset(data, modality=model.modality, target=None).scans
+    return []

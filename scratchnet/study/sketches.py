@@ -7,6 +7,7 @@ bits. Slices of different patients, in Figshare and in TCGA-LGG, differ in at le
 
 import numpy as np
 
+from scratchnet.data import Dataset, Scan, scale_to_bytes, thumbnail
 from scratchnet.data.duplicates import unit_vectors
 from scratchnet.data.prepare import THUMBNAIL
 
@@ -32,6 +33,23 @@ def recognise(thumbnails: np.ndarray, sketches: np.ndarray) -> np.ndarray:
             agreement = (_signs(view) @ known.T).max(axis=1, initial=0)  # equal bits minus unequal ones
             found[start : start + 1000] |= agreement >= BITS - 2 * SAME_PICTURE
     return found
+
+
+def known_patients(dataset: Dataset, unchosen: list[Scan], sketches: np.ndarray) -> np.ndarray:
+    """(N,) bool: the scans of each patient who has a sketched slice among `unchosen`."""
+    scans = of_its_patients(dataset, unchosen)
+    sketched = recognise(read_thumbnails(scans), sketches)
+    return np.isin(dataset.patients, [scans[row].patient for row in np.flatnonzero(sketched)])
+
+
+def of_its_patients(dataset: Dataset, scans: list[Scan]) -> list[Scan]:
+    patients = {scan.patient for scan in dataset.scans} - {""}
+    return [scan for scan in scans if scan.patient in patients]
+
+
+def read_thumbnails(scans: list[Scan]) -> np.ndarray:
+    thumbnails = [thumbnail(scale_to_bytes(scan.image())) for scan in scans]
+    return np.array(thumbnails, np.uint8).reshape(-1, THUMBNAIL, THUMBNAIL)
 
 
 def _signs(thumbnails: np.ndarray) -> np.ndarray:

@@ -29,9 +29,7 @@ class Training:
     masks: np.ndarray | None = None  # (n, size, size) bool, for a pipeline that `learns_from_masks`
     classes: tuple[str, ...] = ()  # empty for data with masks and no labels
     seed: int = 0
-    map: Map = (
-        map  # as the builtin, but it may run its function in other processes: for a search's candidates
-    )
+    map: Map = map  # for a search's candidates: as the builtin, but it may work in other processes
     folder: Path | None = None  # for checkpoints
     segmenter: "Pipeline | None" = None  # from --segmenter: use its segmenter as it is; `masks` is then None
     init: "Pipeline | None" = None  # from --init: start from its segmenter's weights

@@ -47,6 +47,22 @@ def test_class_names():
 )
 def test_verdicts(classes, predicted, areas, verdict):
     masks = areas and np.uint8(255) * (np.arange(4) < np.reshape(areas, (5, 1, 1)))
-    scans = [Scan("v.nii", image, patient="v") for image in IMAGES[:5]]
+    scans = [Scan("v.tif", image, patient="v", slice=z) for z, image in enumerate(IMAGES[:5])]
     (found,) = find_verdicts(scans, Answers(np.eye(2)[predicted], masks), classes, THUMBNAILS[:5])
     assert (found.patient, found.slices, found.predicted) == ("v", 5, verdict)
+
+
+@pytest.mark.parametrize(
+    ("numbers", "verdicts"),
+    [
+        ([1, 4, 2, 3], ["no"]),
+        ([1, 10, 11, 2], ["no"]),
+        ([1, 2, 8, 9], ["yes"]),
+        ([1, 5, 9, 13], ["yes"]),
+        ([None] * 4, []),
+    ],
+)
+def test_neighbours_are_those_in_the_head_and_not_in_the_list(numbers, verdicts):
+    scans = [Scan("", IMAGES[0], patient="v", slice=z) for z in numbers]
+    found = find_verdicts(scans, Answers(np.eye(2)[[1, 1, 0, 0]]), ["no", "yes"], THUMBNAILS[:4])
+    assert [verdict.predicted for verdict in found] == verdicts

@@ -122,6 +122,61 @@ def test_a_fine_tuned_model_remembers_the_patients_of_the_one_before(bench, caps
     assert "trained on every patient that would be tested" in capsys.readouterr().err
 
 
+def as_volumes(folder, sequences):
+    """The data's patients, each with the same tumour in sequences that look nothing alike."""
+    for patient in range(10):
+        case = Path(folder, "ab"[patient % 2], f"p{patient}")
+        case.mkdir(parents=True)
+        for name, (ending, offset) in {**sequences, "seg": ("_mask", 0)}.items():
+            slices = [Image.open(f"data/{(patient + offset) % 10}_{z}{ending}.png") for z in range(3)]
+            voxels = np.roll(np.stack(slices), 8 * offset, axis=1).T
+            nibabel.save(nibabel.Nifti1Image(voxels, np.diag([-1.0, -1, 5, 1])), case / f"{name}.nii")
+
+
+@pytest.mark.parametrize("now", ["--slices-per-patient 2", "--modality flair"])
+def test_a_model_s_patients_are_known_by_slices_and_sequences_that_are_not_chosen_now(bench, now):
+    as_volumes("heads", {"t2": ("", 0), "flair": ("", 3)})
+    assert bench.run("--data heads --modality t2 --slices-per-patient 1 --out first") == 0
+    assert bench.run(f"--data heads --segmenter first --fold all {now} --out second") == 0
+    first, second = (bench.rows(f"{out}/predictions.csv") for out in ("first", "second"))
+    assert {row["group"] for row in second} == {row["group"] for row in first}
+    assert second[0]["file"].endswith("flair.nii" if "flair" in now else "t2.nii")
+
+
+@pytest.mark.parametrize(("trimmed", "slices"), [("data", "02"), ("other", "02"), ("data", "1")])
+def test_external_knows_a_patient_by_slices_that_either_side_left_out(bench, trimmed, slices):
+    bench.write("other", range(6, 14))
+    index = Path(trimmed, "index.csv")
+    rows = index.read_text().splitlines()
+    index.write_text("\n".join(row for row in rows if row.split(",")[2] in ("slice", *slices)))
+    most = 2 if slices == "1" else 1  # the middle slice of three, or the outer two
+    assert bench.run(f"--data data --external other --slices-per-patient {most} --out out") == 0
+    assert {row["group"] for row in bench.rows("out/external.csv")} == {"p10", "p11", "p12", "p13"}
+
+
+def test_stages_learnt_from_other_masks_are_not_reused(bench, capsys):
+    assert bench.run("--data data --out out") == 0
+    shutil.copy("data/0_2_mask.png", "data/0_0_mask.png")
+    assert bench.run("--data data --out out") == 2
+    assert "differs in its masks" in capsys.readouterr().err
+
+
+def test_another_scan_of_the_same_name_does_not_overwrite_a_mask(bench):
+    bench.write("masked", range(6), classes=())
+    assert bench.run("--data masked --out model") == 0
+    for source, status in (("0_0", 0), ("0_0", 0), ("1_2", 2)):
+        shutil.copy(f"data/{source}.png", "scan.png")
+        assert bench.run("--model model --predict scan.png --out out") == status
+
+
+def test_a_segmenter_leaves_out_a_challenge_s_test_cases(bench, capsys):
+    bench.write("masked", range(6), classes=())
+    Path("masked/index.csv").unlink()
+    Path("masked/5_2_mask.png").unlink()
+    assert bench.run("--data masked") == 0
+    assert "Left out 1 of 18 slices: they have neither a mask nor a label." in capsys.readouterr().out
+
+
 def test_a_volume_gets_rows_a_verdict_and_a_mask_in_its_own_grid(bench):
     assert bench.run("--data data --out out") == 0
     slices = [np.asarray(Image.open(f"data/1_{z}.png")) for z in range(3)] + [
