@@ -22,9 +22,8 @@ def load_training_data(kind: type[Pipeline], options: Options) -> Dataset:
                 f"{options.data}: has no labels in class folders, index.csv, name_mapping.csv or data.csv."
                 " With masks, --target presence makes them"
             )
-        every_slice: dict[str, Any] = options.selection | {
-            "target": None
-        }  # empty slices teach a segmenter too
+        # Empty slices teach a segmenter too.
+        every_slice: dict[str, Any] = options.selection | {"target": None}
         dataset = without_bare_scans(load_dataset(options.data, **every_slice))
     if trains_segmenter:
         _require_masks(dataset, options.data, kind.name)
