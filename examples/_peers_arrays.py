@@ -13,6 +13,11 @@ def channel_sums(convolve: Any, x: np.ndarray, weight: np.ndarray) -> np.ndarray
     return np.array([[sum(map(convolve, image, kernels)) for kernels in weight] for image in x])
 
 
+def soft_log_loss(log_loss: Any, p: np.ndarray, t: np.ndarray) -> float:
+    """It takes only labels, so a target t is a 1 of weight t and a 0 of weight 1 - t."""
+    return log_loss(np.repeat([1, 0], p.size), np.append(p, p), sample_weight=np.append(t, 1 - t))
+
+
 def classifier(peer: str, ours: Any, **settings: Any) -> tuple[Any, ...]:
     return (
         peer,
@@ -51,12 +56,7 @@ ROWS: list[tuple[Any, ...]] = [
     ("scipy.signal.medfilt2d", features.median_filter),
     ("sklearn.utils.extmath.softmax", ops.softmax),
     ("sklearn.metrics.mean_squared_error", nn.mse_loss, WIDE, lambda f, x, t: f(t.ravel(), x.ravel())),
-    (
-        "sklearn.metrics.log_loss",
-        nn.binary_cross_entropy,
-        WIDE,
-        lambda f, p, t: f(t.ravel(), p.ravel(), labels=[0, 1]),
-    ),
+    ("sklearn.metrics.log_loss", nn.binary_cross_entropy, WIDE, soft_log_loss),
     (
         "sklearn.preprocessing.StandardScaler",
         classic.Standardizer(),

@@ -16,6 +16,13 @@ def each_plane(function: Any, x: np.ndarray) -> np.ndarray:
     return np.array([[function(plane) for plane in image] for image in x])
 
 
+def filtered(filter2D: Any, x: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    def summed(image: np.ndarray, kernels: np.ndarray) -> Any:
+        return sum(filter2D(plane, -1, kernel) for plane, kernel in zip(image, kernels, strict=True))
+
+    return np.array([[summed(image, kernels) for kernels in weight] for image in x])
+
+
 def cooccurrences(graycomatrix: Any, image: np.ndarray) -> np.ndarray:
     """At 45°, with the pixels in 8 levels."""
     return graycomatrix(image // 32, [1], [np.pi / 4], levels=8)[:, :, 0]
@@ -61,9 +68,8 @@ def head_box(findContours: Any, image: np.ndarray) -> list[int]:
     bright = cv2.threshold(cv2.GaussianBlur(image, (5, 5), 0), 45, 255, cv2.THRESH_BINARY)[1]
     square = np.ones((3, 3), np.uint8)
     opened = cv2.dilate(cv2.erode(bright, square, iterations=2), square, iterations=2)
-    x, y = max(findContours(opened, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0], key=cv2.contourArea)[
-        :, 0
-    ].T
+    contours, _ = findContours(opened, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    x, y = max(contours, key=cv2.contourArea)[:, 0].T
     return [y.min(), y.max(), x.min(), x.max()]
 
 
@@ -75,9 +81,8 @@ def cropped(findContours: Any, image: np.ndarray) -> np.ndarray:
 def clustered(cmeans: Any, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Three clusters from an even start, in ascending order."""
     start = np.linspace(rows[:, :1].min(), rows[:, :1].max(), 3)[:, None]
-    centres, u, *_ = cmeans(
-        rows.T, 3, 2, 1e-9, 500, init=np.exp(-abs(rows[:, 0] - start) / np.ptp(start) * 9)
-    )
+    nearness = np.exp(-abs(rows[:, 0] - start) / np.ptp(start) * 9)
+    centres, u, *_ = cmeans(rows.T, 3, 2, 1e-9, 500, init=nearness)
     order = centres[:, 0].argsort()
     return centres[order], u[order].T
 
@@ -121,14 +126,7 @@ ROWS: list[tuple[Any, ...]] = [
     ("cv2.findContours", features.head_box, {}, head_box),
     ("cv2.findContours", features.crop_to_head, {}, cropped),
     ("cv2.resize", ops.resize, BILINEAR, lambda f, x: each_plane(lambda plane: f(plane, (7, 6)), x)),
-    (
-        "cv2.filter2D",
-        ops.conv2d,
-        {"padding": "same", "bias": None},
-        lambda f, x, w: np.array(
-            [[sum(map(f, image, [-1] * len(image), kernels)) for kernels in w] for image in x]
-        ),
-    ),
+    ("cv2.filter2D", ops.conv2d, {"padding": "same", "bias": None}, filtered),
     ("pywt.dwt2", features.dwt2, {"wavelet": "db4"}),
     ("pywt.dwt2", features.dwt2, {"wavelet": "sym4", "mode": "periodization"}),
     ("pywt.idwt2", features.idwt2, {"wavelet": "db2"}, lambda f, ll, *details: f((ll, details), "db2")),

@@ -23,6 +23,7 @@ from scratchnet.study import run_command
 
 LIBRARIES = ("torch", "jax", "skimage", "cv2", "scipy", "pywt", "sklearn", "mahotas", "skfuzzy")
 FRAMEWORKS = ("torch", "jax")  # these get their own tensors, and their autodiff is checked too
+DTYPES = ("float64", "float32", "float16", "bfloat16")
 TABLES = ("_peers_torch.py", "_peers_jax.py", "_peers_images.py", "_peers_arrays.py")
 
 
@@ -80,27 +81,20 @@ def check_row(row: Row, options: argparse.Namespace) -> tuple[str, str, check.Ve
     return "differs", verdict.cause + others or "UNEXPLAINED", verdict
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__)
-    add = parser.add_argument
-    add(
-        "--library",
-        nargs="+",
-        choices=LIBRARIES,
-        default=LIBRARIES,
-        metavar="NAME",
-        help=", ".join(LIBRARIES),
-    )
+    add, libraries = parser.add_argument, ", ".join(LIBRARIES)
+    add("--library", nargs="+", choices=LIBRARIES, default=LIBRARIES, metavar="NAME", help=libraries)
     add("--only", default="", metavar="TEXT", help="the rows whose names hold this text")
-    add(
-        "--dtype",
-        choices=("float64", "float32", "float16", "bfloat16"),
-        default="float32",
-        help="of PyTorch and JAX",
-    )
+    add("--dtype", choices=DTYPES, default="float32", help="of PyTorch and JAX")
     add("--device", default="cpu", help="of PyTorch, such as cuda or mps")
     add("--seed", type=int, default=0)
     add("--verbose", action="store_true", help="show the smallest input on which each row differs")
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = make_parser()
     options = parser.parse_args(arguments)
     rows = [row for row in all_rows() if options.only.lower() in f"{row.peer} {row.label}".lower()]
     rows = [row for library in dict.fromkeys(options.library) for row in rows if row.library == library]

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from scratchnet.arguments import one_of
-from scratchnet.check.running import Arrays, Fault, as_array
+from scratchnet.check.precision import dtype_name
+from scratchnet.check.running import Arrays, Fault, as_array, first_part
 from scratchnet.kernels.layout import move
 from scratchnet.nn.module import Module
 from scratchnet.tensor import Tensor
@@ -36,7 +37,7 @@ def with_gradients(
         output = function(*inputs)
 
         def pullback(upstream: np.ndarray) -> Arrays:
-            _first(output).backward(upstream)
+            first_part(output).backward(upstream)
             return {
                 name: np.zeros(x.shape, x.dtype) if x.grad is None else x.grad.numpy()
                 for name, x in leaves.items()
@@ -70,15 +71,17 @@ def in_torch(
         output = function(*inputs)
         for x, after in zip(arrays, map(as_array, inputs), strict=True):
             if not np.array_equal(x, after, equal_nan=True):
-                x[...] = after
+                x[...] = after  # where `observe` looks for a change
 
         def pullback(upstream: np.ndarray) -> Arrays:
             dy = tensor(upstream)
-            gradients = torch.autograd.grad(_first(output), [*leaves.values()], dy, materialize_grads=True)
+            gradients = torch.autograd.grad(
+                first_part(output), [*leaves.values()], dy, materialize_grads=True
+            )
             return dict(zip(leaves, map(as_array, gradients), strict=True))
 
         value = _to_numpy(output, bfloat16)
-        return (value, pullback) if getattr(_first(output), "requires_grad", False) else value
+        return (value, pullback) if getattr(first_part(output), "requires_grad", False) else value
 
     return on_arrays
 
@@ -97,7 +100,7 @@ def in_jax(jax: Any, function: Function, constants: Collection[int] = (), bfloat
 
         def of_leaves(leaves: dict[str, Any]) -> Any:
             output = function(*[leaves.get(f"input {index}", x) for index, x in enumerate(inputs)])
-            return _first(output), output
+            return first_part(output), output
 
         _, backward, output = jax.vjp(of_leaves, leaves, has_aux=True)
         return _to_numpy(output, bfloat16), lambda upstream: backward(array(upstream))[0]
@@ -134,29 +137,22 @@ def _taking_weights(torch: Any, layer: Any, names: Sequence[str]) -> Function:
 
 
 def _leaves(inputs: list[Any], arrays: Sequence[np.ndarray], constants: Collection[int]) -> dict[str, Any]:
+    """The inputs that get a gradient."""
     wanted = [index for index, x in enumerate(arrays) if x.dtype.kind == "f" and index not in constants]
     return {f"input {index}": inputs[index] for index in wanted}
-
-
-def _first(output: Any) -> Any:
-    if isinstance(output, Mapping):
-        return next(iter(output.values()))
-    return _first(output[0]) if isinstance(output, tuple | list) else output
 
 
 def _each(convert: Function, output: Any) -> Any:
     if isinstance(output, Mapping):
         return {name: convert(part) for name, part in output.items()}
-    return (
-        tuple(_each(convert, part) for part in output)
-        if isinstance(output, tuple | list)
-        else convert(output)
-    )
+    if isinstance(output, tuple | list):
+        return tuple(_each(convert, part) for part in output)
+    return convert(output)
 
 
 def _to_numpy(output: Any, bfloat16: bool) -> Any:
     """Once a result is a NumPy array, bfloat16 and float32 look alike. So they are told apart here."""
-    dtype = str(getattr(_first(output), "dtype", "")).removeprefix("torch.")
+    dtype = dtype_name(getattr(first_part(output), "dtype", ""))
     if (bfloat16 and dtype == "float32") or (not bfloat16 and dtype == "bfloat16"):
         raise Fault(f"the value is {dtype}, unlike the inputs")
     return None if output is None else _each(as_array, output)

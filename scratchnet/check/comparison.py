@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from scratchnet.arguments import positive_number
 from scratchnet.check.precision import narrowest
-from scratchnet.check.running import GRADIENT, Arrays, draw_upstream, observe, run_reference, values_of
+from scratchnet.check.running import GRADIENT, Arrays, gradients_of, observe, run_reference, upstream_for
 
 TOLERANCES = {"float64": 1e-10, "float32": 1e-4, "float16": 1e-2}  # where the sums' length is not known
 ROUNDING = 1e-10  # a gradient this much smaller than the others is one that cancels to 0
@@ -60,9 +61,8 @@ def compare(
     """
     named = {f"input {index}": x for index, x in enumerate(inputs)}
     expected = run_reference(reference, named, seed)
-    upstream = draw_upstream(next(iter(expected.values())).shape, seed)
-    results, faults = observe(function, named, expected, upstream)
-    ours, theirs = (side.keys() - values_of(side).keys() for side in (results, expected))
+    results, faults = observe(function, named, expected, upstream_for(expected, seed))
+    theirs, ours = gradients_of(results).keys(), gradients_of(expected).keys()
     if ours and theirs and ours != theirs:
         faults.append(f"only one side gives the {', '.join(sorted(ours ^ theirs))}")
 
@@ -86,7 +86,7 @@ def judge(
     must have `dtype`, unless only one of it and the expected array is a float.
     """
     report = Report(tolerance)
-    steepest = max([0, *[largest(array) for name, array in expected.items() if name.startswith(GRADIENT)]])
+    steepest = max(map(largest, gradients_of(expected).values()), default=0)
     for name in [name for name in results if name in expected]:
         result, wanted = results[name], np.ma.getdata(expected[name])
         if result.shape != wanted.shape:
@@ -108,6 +108,13 @@ def judge(
         elif error > tolerance:
             report.faults.append(f"the {name} is off by {error:.1e}, over {tolerance:.1e}")
     return report
+
+
+def check_tolerance(tolerance: float | None) -> float | None:
+    """A user's own limit, where None leaves it to the rule."""
+    if tolerance is not None and tolerance != 0:
+        positive_number("tolerance", tolerance)
+    return tolerance
 
 
 def largest(array: Any) -> float:

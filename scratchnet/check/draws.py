@@ -1,5 +1,6 @@
 """Seeded inputs: ordinary ones in several sizes, and the edge cases on which kernels go wrong."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -20,10 +21,17 @@ class Size(NamedTuple):
     w: int
     k: int
 
+    def lessened(self) -> Iterator["Size"]:
+        """Those that are smaller along one axis, the boldest step first."""
+        for axis, length in self._asdict().items():
+            for less in sorted({1, length // 2, length - 1} - {0, length}):
+                yield self._replace(**{axis: less})
 
-# The least; all different; square and even; and one past a vector's length, which leaves a tail.
-SIZES = (Size(1, 1, 1, 1, 1), Size(2, 3, 4, 5, 2), Size(2, 2, 8, 8, 3), Size(2, 17, 5, 19, 9))
-EDGE_SIZES = SIZES[1::2]
+
+# The least; small and oblong; square and even; and just past 16 and 32, to leave vectors and tiles a tail.
+SIZES = (Size(1, 1, 1, 1, 1), Size(2, 3, 4, 5, 2), Size(2, 2, 8, 8, 3), Size(3, 17, 2, 35, 9))
+SMALL = SIZES[1]
+EDGE_SIZES = SMALL, SIZES[3]
 REPEATS = 3  # ordinary cases of each size
 
 ORDINARY = "ordinary"
@@ -44,6 +52,12 @@ class Case:
     @property
     def elements(self) -> int:
         return sum(x.size for x in self.inputs.values())
+
+    @property
+    def dtype(self) -> np.dtype:
+        """That of its floats, or else of its pixels."""
+        dtypes = [x.dtype for x in self.inputs.values()]
+        return next((dtype for dtype in dtypes if dtype.kind == "f"), dtypes[0])
 
     def __repr__(self) -> str:
         return f"{self.kind}, " + ", ".join(f"{name} {x.shape}" for name, x in self.inputs.items())
@@ -75,8 +89,8 @@ class Draw:
 
     def numbers(self, *shape: int) -> np.ndarray:
         x = self.normal(*shape)
-        if self.kind == "NaN":
-            x.flat[x.size // 2] = np.nan
+        if self.kind == "NaN":  # many, since a maximum may lose a NaN at only one place of its window
+            x[self.rng.random(shape) < 0.05] = x.flat[x.size // 2] = np.nan
         large = magnitude("large", self.dtype)
         return {
             "zeros": np.zeros(shape),
@@ -90,6 +104,11 @@ class Draw:
     def positive(self, *shape: int) -> np.ndarray:
         large = magnitude("large", self.dtype)
         return self.uniform(*shape) * {"tiny": 1 / large, "large": large}.get(self.kind, 1)
+
+    def statistic(self, name: str, *shape: int) -> np.ndarray:
+        """A running mean or variance. Tiny inputs have tiny ones, beside which eps shows."""
+        scale = 1 / magnitude("large", self.dtype) if self.kind == "tiny" else 1
+        return self.normal(*shape) * scale if name.endswith("mean") else self.uniform(*shape) * scale**2
 
     def probabilities(self, *shape: int) -> np.ndarray:
         return expit(self.numbers(*shape))

@@ -16,13 +16,24 @@ from typing import Any
 import numpy as np
 import scipy.io
 
+from scratchnet.check.diagnosis import diagnose
 from scratchnet.check.draws import Case, Size
-from scratchnet.check.running import GRADIENT, Arrays, Fault, draw_upstream, name_parts, values_of
+from scratchnet.check.running import (
+    GRADIENT,
+    Arrays,
+    Fault,
+    gradients_of,
+    name_parts,
+    shaped_like,
+    upstream_for,
+    values_of,
+)
 from scratchnet.check.subject import Subject
-from scratchnet.check.trial import Trial
+from scratchnet.check.trial import Observer, Trial
 from scratchnet.check.verdict import Verdict
 
 FORMAT = 1
+DAMAGE = (ValueError, OSError, EOFError, LookupError, AttributeError, TypeError)  # what the readers raise
 File = str | os.PathLike[str]
 
 
@@ -45,19 +56,11 @@ def export_cases(
     for number, case in enumerate(cases, start=1):
         expected = subject.expected(case)
         contents = case.inputs | {f"expected {name}": x for name, x in expected.items()}
-        if len(values_of(expected)) < len(expected):
-            first = next(iter(expected.values()))
-            contents["upstream"] = subject.cast(draw_upstream(first.shape, seed))
+        if gradients_of(expected):
+            contents["upstream"] = subject.cast(upstream_for(expected, seed))
         arrays |= {_variable(number, name): x for name, x in contents.items()}
     header = {"format": FORMAT, **_identity(subject), "dtype": subject.dtype, "seed": seed}
-    header["cases"] = [
-        {
-            "kind": c.kind,
-            "size": c.size,
-            "inputs": {name: [x.dtype.name, x.shape] for name, x in c.inputs.items()},
-        }
-        for c in cases
-    ]
+    header["cases"] = [_entry(case) for case in cases]
     contents = {"header": np.array(json.dumps(header)), "count": np.array(len(cases))} | arrays
     with path.open("xb") as file:
         if path.suffix.lower() == ".npz":
@@ -77,17 +80,28 @@ def verify_saved(
     **options: Any,
 ) -> Verdict:
     """`verify` for the `results` of the file `cases`, which was written with `reference` and `options`."""
-    given = _read(cases)
+    given, saved = _read(cases), _read(results)
+    subject, numbers = _exported(cases, given, reference, options)
+    _check_names(results, saved, given, subject, numbers)
+    trial = Trial(_looking_up(saved, numbers), subject, conventions, tolerance, any_dtype=True)
+    return diagnose(trial, list(numbers), shrinks=False)
+
+
+def _exported(
+    path: File, given: Arrays, reference: Any, options: dict[str, Any]
+) -> tuple[Subject, dict[Case, int]]:
+    """The subject that a file of cases was written for, and each case with its number."""
     try:
         header = json.loads(given["header"].item())
         version = header["format"]
     except (KeyError, TypeError, ValueError):
-        raise ValueError(f"{cases} was not written by export_cases; the results come first") from None
+        raise ValueError(f"{path} was not written by export_cases; the results come first") from None
     if version > FORMAT:
-        raise ValueError(f"{cases} has format {version}, which needs a newer scratchnet")
+        raise ValueError(f"{path} has format {version}, which needs a newer scratchnet")
+    options = {k: v for k, v in options.items() if k not in ("dtype", "skip", "seed")}  # the file knows these
     subject = Subject(reference, header["dtype"], header["seed"], options)
     if (written := {key: header[key] for key in ("reference", "options")}) != _identity(subject):
-        raise ValueError(f"{cases} was written for {written}, not for {_identity(subject)}")
+        raise ValueError(f"{path} was written for {written}, not for {_identity(subject)}")
 
     numbers = {}
     for number, entry in enumerate(header["cases"], start=1):
@@ -96,24 +110,35 @@ def verify_saved(
             for name, (dtype, shape) in entry["inputs"].items()
         }
         numbers[Case(entry["kind"], inputs, Size(*entry["size"]))] = number
-    verdict = _SavedTrial(_read(results), numbers, subject, conventions, tolerance).verdict(list(numbers))
-    if not any(outcome.results for outcome in verdict.outcomes) and "was saved" in verdict.faults[0]:
-        raise ValueError(f"{results} holds no results: they have names such as {_variable(1, 'value')}")
-    return verdict
+    return subject, numbers
 
 
-class _SavedTrial(Trial):
-    """Looks results up. They may have any dtype, and axes of length 1 may come and go, as in MATLAB."""
+def _check_names(
+    path: File, saved: Arrays, given: Arrays, subject: Subject, numbers: dict[Case, int]
+) -> None:
+    """A result under a wrong name would go unchecked."""
+    case = next(iter(numbers))
+    names = {"value", *subject.expected(case), *(GRADIENT + name for name in case.inputs)}
+    usable = {_variable(number, name) for number in numbers.values() for name in names}
+    if not saved.keys() & usable:
+        raise ValueError(f"{path} holds no results: they have names such as {_variable(1, 'value')}")
+    for variable in sorted(saved.keys() - usable - given.keys()):
+        if re.match(r"case\d+_", variable):
+            known = ", ".join(_variable(1, name) for name in subject.expected(case))
+            raise ValueError(f"{path} holds {variable}, which is no result. The first case has {known}")
 
-    def __init__(self, saved: Arrays, numbers: dict[Case, int], subject: Subject, *settings: Any) -> None:
-        super().__init__(print, subject, *settings)
-        self.saved, self.numbers, self.keeps_dtype = saved, numbers, False
 
-    def observe(
-        self, case: Case, inputs: Arrays, expected: Arrays, upstream: Any
-    ) -> tuple[Arrays, list[str]]:
-        names = {name: _variable(self.numbers[case], name) for name in ("value", *expected)}
-        results = {name: self.saved[variable] for name, variable in names.items() if variable in self.saved}
+def _looking_up(saved: Arrays, numbers: dict[Case, int]) -> Observer:
+    """What one case has, all must have. Axes of length 1 may come and go."""
+    kept = {variable.partition("_")[2] for variable in saved if re.match(r"case\d+_", variable)}
+
+    def observer(case: Case, inputs: Arrays, expected: Arrays, upstream: Any) -> tuple[Arrays, list[str]]:
+        variables = {name: _variable(numbers[case], name) for name in ("value", *expected)}
+        wanted = [variable for variable in variables.values() if variable.partition("_")[2] in kept]
+        results = {name: saved[variable] for name, variable in variables.items() if variable in saved}
+        missing = [variable for variable in wanted if variable not in saved]
+        if not missing and not values_of(results):
+            missing = [variables["value"]]
         if "value" in results and "value" not in expected:  # all parts in one array
             try:
                 results = name_parts(
@@ -121,14 +146,16 @@ class _SavedTrial(Trial):
                 )
             except Fault as fault:
                 return {}, [str(fault)]
-        for name, x in results.items():
-            if x.squeeze().shape == expected[name].squeeze().shape:
-                results[name] = x.reshape(expected[name].shape)
-        missing = all(name.startswith(GRADIENT) for name in results)
-        return results, [f"no {names['value']} was saved"] * missing
+        results = {name: shaped_like(x, expected[name]) for name, x in results.items()}
+        return results, [f"no {variable} was saved" for variable in missing]
 
-    def shrink(self, failure: Any, extra: Any) -> Any:
-        return failure
+    return observer
+
+
+def _entry(case: Case) -> dict[str, Any]:
+    """MATLAB's files forget some shapes and dtypes, so the header keeps them."""
+    inputs = {name: [x.dtype.name, x.shape] for name, x in case.inputs.items()}
+    return {"kind": case.kind, "size": case.size, "inputs": inputs}
 
 
 def _identity(subject: Subject) -> dict[str, Any]:
@@ -155,16 +182,6 @@ def _read(path: File) -> Arrays:
             return {name: x for name, x in scipy.io.loadmat(file).items() if not name.startswith("__")}
         except NotImplementedError:
             raise ValueError(f"{path} is in MATLAB's format 7.3: save it with '-v7'") from None
-        except (
-            ValueError,
-            OSError,
-            EOFError,
-            LookupError,
-            AttributeError,
-            TypeError,
-            zipfile.BadZipFile,
-            scipy.io.matlab.MatReadError,
-        ) as error:
-            raise ValueError(
-                f"{path} is damaged, or is no {Path(path).suffix} file of arrays: {error}"
-            ) from None
+        except (*DAMAGE, zipfile.BadZipFile, scipy.io.matlab.MatReadError) as error:
+            kind = Path(path).suffix
+            raise ValueError(f"{path} is damaged, or is no {kind} file of arrays: {error}") from None

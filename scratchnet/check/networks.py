@@ -10,75 +10,24 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from scratchnet import nn
-from scratchnet.check.comparison import Report, judge, relative_error
-from scratchnet.check.precision import LOOSEST, dtype_name, narrowest, tolerance_for
-from scratchnet.check.recipe import Convention
+from scratchnet.check.comparison import check_tolerance, judge, relative_error
+from scratchnet.check.diagnosis import combinations
+from scratchnet.check.precision import LOOSEST, PRECISIONS, dtype_name, narrowest, rounded, tolerance_for
+from scratchnet.check.recipe import Convention, Conventions, layout_of
 from scratchnet.check.recipes.layers import OP_OF, fan_in, input_name, weights_of
 from scratchnet.check.recording import numbered
-from scratchnet.check.running import as_array, leaves
+from scratchnet.check.running import arrays_in, as_array, first_part, numbered_parts, shaped_like
 from scratchnet.check.subject import Subject
-from scratchnet.check.trial import combinations
-from scratchnet.check.verdict import worst_element
+from scratchnet.check.verdict import LayerVerdict, NetworkVerdict, worst_element
 from scratchnet.modes import no_grad
 from scratchnet.tensor import Tensor
 
-OVERWRITTEN = Convention(
-    "overwritten by a ReLU", "An in-place ReLU changed the activation before it was copied."
-)
-
-
-@dataclass
-class LayerVerdict:
-    name: str
-    kind: str
-    report: Report
-    unseen: list[str]  # the layers that ran since the last known activation; a fault may lie in any
-    conventions: tuple[Convention, ...] = ()
-    worst: str = ""
-
-    @property
-    def cause(self) -> str:
-        return " + ".join(convention.name for convention in self.conventions)
-
-    def __repr__(self) -> str:
-        before = f", or a layer from {self.unseen[0]} on" if self.unseen and not self.report else ""
-        cause = f"; explained by {self.cause}" if self.cause else ""
-        return f"{self.name or 'the output'} ({self.kind}){before}: {self.report}{cause}"
-
-
-@dataclass(repr=False)
-class NetworkVerdict:
-    """True if every layer agrees. `layers` are in the order in which they ran."""
-
-    layers: list[LayerVerdict] = field(default_factory=list)
-    unused: list[str] = field(default_factory=list)  # activations that belong to no layer that ran
-
-    @property
-    def first(self) -> LayerVerdict | None:
-        """The first layer that diverges."""
-        return next((layer for layer in self.layers if not layer.report), None)
-
-    def __bool__(self) -> bool:
-        return self.first is None
-
-    def __repr__(self) -> str:
-        unused = f". No layer ran under the names {', '.join(self.unused)}" if self.unused else ""
-        error = max(layer.report.error for layer in self.layers)
-        agreement = f"{len(self.layers)} layers agree to {error:.1e}"
-        return (f"first diverges at {self.first}" if self.first else agreement) + unused
-
-    def __str__(self) -> str:
-        if self.first is None:
-            return repr(self)
-        meanings = [f"  {convention.name}. {convention.meaning}" for convention in self.first.conventions]
-        later = [f"also at {layer}" for layer in self.layers if not layer.report][1:]
-        return "\n".join(filter(None, [repr(self), *meanings, self.first.worst, *later]))
+RECTIFIED = Convention("a ReLU", "This is our output after a ReLU: a fused one, or one that ran in place.")
 
 
 def verify_network(
@@ -109,97 +58,122 @@ def verify_network(
         )
 
     def arrays(value: Any) -> list[np.ndarray]:
-        parts = leaves(value if isinstance(value, tuple) else as_array(value))
+        parts = arrays_in(value if isinstance(value, tuple) else as_array(value))
         return [np.moveaxis(x, -1, 1) if channels_last and x.ndim == 4 else x for x in parts]
 
-    theirs = {name: arrays(value) for name, value in activations.items()}
-    if dtype is None:
-        dtype = narrowest([*activations.values(), *itertools.chain(*theirs.values())])
-    walk = _Walk(theirs, dtype_name(dtype), tolerance)
+    theirs = {name: parts for name, value in activations.items() if (parts := arrays(value))}
+    every = list(itertools.chain(*theirs.values()))
+    dtype = narrowest([*activations.values(), *every]) if dtype is None else dtype_name(dtype)
+    walk = _Walk(theirs, dtype, check_tolerance(tolerance))
     for name, layer in list(model.named_modules()):
         layer.training &= not isinstance(layer, nn.Dropout)
         vars(layer)["forward"] = walk.checking(name, layer)
     with no_grad():
         model(*[Tensor(x.astype(np.float64)) for x in arrays(inputs)])
-    if not walk.verdict.layers:
-        names = [name for name, _ in model.named_modules()]
-        raise ValueError(
-            f"no activation has a layer's name: they are {list(theirs)[:5]}, and ours {names[:9]}"
-        )
-    walk.verdict.unused = sorted(theirs.keys() - {layer.name for layer in walk.verdict.layers})
-    return walk.verdict
+    if not walk.layers:
+        ours = [name for name, _ in model.named_modules()]
+        raise ValueError(f"no activation has a layer's name: they are {[*theirs][:5]}, and ours {ours[:9]}")
+    verdict = NetworkVerdict(walk.layers, sorted(theirs.keys() - {layer.name for layer in walk.layers}))
+    verdict.hint = "" if verdict else _widening_hint(every, dtype)
+    return verdict
 
 
 class _Walk:
+    """Follows one run of our network, and gives a verdict on each layer whose activation is known."""
+
     def __init__(self, theirs: dict[str, list[np.ndarray]], dtype: str, tolerance: float | None) -> None:
         self.theirs, self.dtype, self.tolerance = theirs, dtype, tolerance
-        self.verdict = NetworkVerdict()
+        self.layers: list[LayerVerdict] = []
         self.runs: Counter[str] = Counter()
-        self.unseen: dict[str, float] = {}  # the terms that each such layer sums
+        self.unseen: dict[
+            str, float
+        ] = {}  # the layers since the last known activation, and their sums' terms
 
     def checking(self, name: str, layer: nn.Module) -> Callable[..., Any]:
         """The layer's `forward`, followed by the comparison."""
         forward, is_leaf = layer.forward, len(list(layer.named_modules())) == 1
-        untouched = (
-            copy.deepcopy(layer, {id(p): p for p in layer.parameters()}) if type(layer) in OP_OF else None
-        )
+        # A twin without this hook, which shares the parameters, tries the conventions.
+        twin = copy.deepcopy(layer, {id(p): p for p in layer.parameters()}) if type(layer) in OP_OF else None
 
         def checked(*inputs: Any, **options: Any) -> Any:
             output, key = forward(*inputs, **options), numbered(name, self.runs)
             ours = list(output) if isinstance(output, tuple | list) else [output]
             if is_leaf:
-                pooled = (
-                    inputs[0].data.size / max(ours[0].data.size, 1)
-                    if inputs and isinstance(inputs[0], Tensor)
-                    else 1
-                )
-                self.unseen[key] = max([pooled, *(fan_in(p.shape) for p in layer.parameters())])
+                self.unseen[key] = _terms(layer, inputs, ours[0])
             if key not in self.theirs:
                 return output
-            theirs = self.theirs[key]
-            self.compare(key, layer, untouched if len(inputs) == 1 else None, inputs, ours, theirs)
-            for k, x in enumerate(theirs[: len(ours)]):
+            expected = [y.numpy() for y in ours]
+            theirs = [shaped_like(x, y) for x, y in zip(self.theirs[key], expected, strict=False)]
+            found = self.compare(key, layer, theirs, expected)
+            if not found.report:
+                _look_closer(found, twin, inputs, theirs[0], expected[0])
+            for k, x in enumerate(theirs):
                 if x.shape == ours[k].shape and x.dtype.kind == "f" and np.isfinite(x).all():
                     ours[k] = Tensor(x.astype(np.float64))
             return type(output)(ours) if isinstance(output, tuple | list) else ours[0]
 
         return checked
 
-    def compare(
-        self, key: str, layer: Any, untouched: Any, inputs: Any, ours: list[Any], theirs: list[Any]
-    ) -> None:
+    def compare(self, key: str, layer: nn.Module, theirs: list[Any], expected: list[Any]) -> LayerVerdict:
         """Each layer that ran unseen adds its own rounding. These point either way, so their squares add."""
         each = [tolerance_for(self.dtype, terms) for terms in self.unseen.values() or [1]]
         tolerance = min(math.hypot(*each), LOOSEST) if self.tolerance is None else self.tolerance
-        results, expected = _named(theirs), _named([x.numpy() for x in ours])
+        report = judge(numbered_parts(theirs), numbered_parts(expected), tolerance)
         unseen, self.unseen = [name for name in self.unseen if name != key], {}
-        found = LayerVerdict(key, type(layer).__name__, judge(results, expected, tolerance), unseen)
-        self.verdict.layers.append(found)
-        if found.report:
-            return
-        result, wanted = results["value"], expected["value"]
-        if result.shape == wanted.shape and result.dtype.kind == "f":
-            found.worst = worst_element("value", result, wanted)
-            if relative_error(result, np.maximum(wanted, 0)) <= tolerance:
-                found.conventions = (OVERWRITTEN,)
-        elif result.ndim == 4 and np.moveaxis(result, -1, 1).shape == wanted.shape:
-            found.worst = "  if the activations are (N, H, W, C), pass channels_last=True"
-        if untouched is not None and not found.conventions:
-            found.conventions = _explain(untouched, inputs[0], result, tolerance)
+        self.layers.append(LayerVerdict(key, type(layer).__name__, report, unseen))
+        return self.layers[-1]
 
 
-def _named(parts: list[np.ndarray]) -> dict[str, np.ndarray]:
-    return {f"output {k}" if k else "value": x for k, x in enumerate(parts)}
+def _terms(layer: nn.Module, inputs: tuple[Any, ...], y: Tensor) -> float:
+    """Of the longest sum behind one output: a row of weights, or the inputs that are pooled."""
+    pooled = [x.data.size / max(y.data.size, 1) for x in inputs[:1] if isinstance(x, Tensor)]
+    return max([*pooled, *(fan_in(p.shape) for p in layer.parameters())], default=1)
 
 
-def _explain(layer: nn.Module, x: Tensor, result: np.ndarray, tolerance: float) -> tuple[Convention, ...]:
-    subject = Subject(layer, "float64", 0, {})
-    for conventions in combinations([c for c in subject.recipe.conventions if not c.layout], x.data.size):
-        weights = {name: Tensor(w.numpy().copy()) for name, w in weights_of(layer).items()}
+def _look_closer(
+    found: LayerVerdict, layer: Any, inputs: Any, result: np.ndarray, wanted: np.ndarray
+) -> None:
+    """Add the worst element and the cause to the verdict on a layer that diverges."""
+    tolerance = found.report.tolerance
+    if layer is not None and len(inputs) == 1:
+        found.conventions = _explain(layer, inputs[0], result, tolerance)
+    if result.shape == wanted.shape and result.dtype.kind == "f":
+        found.worst = worst_element("value", result, wanted)
+        if not found.conventions and relative_error(result, np.maximum(wanted, 0)) <= tolerance:
+            found.conventions = (RECTIFIED,)
+    elif result.ndim == 4 and np.moveaxis(result, -1, 1).shape == wanted.shape:
+        found.worst = "  if the activations are (N, H, W, C), pass channels_last=True"
+
+
+def _explain(layer: nn.Module, x: Tensor, result: np.ndarray, tolerance: float) -> Conventions:
+    """The activations' axes are settled. The weights' may be in another order that has the same shape."""
+    subject, own = (
+        Subject(layer, "float64", 0, {}),
+        {name: w.numpy() for name, w in weights_of(layer).items()},
+    )
+    candidates = [c for c in subject.recipe.conventions if "value" not in c.layout]
+    for conventions in [(), *combinations(candidates, x.data.size)]:
+        undo = {name: np.argsort(axes).tolist() for name, axes in layout_of(conventions).items()}
+        weights = {
+            name: Tensor(w.transpose(undo.get(name, [*range(w.ndim)])).copy()) for name, w in own.items()
+        }
+        if any(weights[name].shape != w.shape for name, w in own.items()):
+            continue
         try:
-            y = subject.op(conventions)(subject.options | weights | {input_name(layer): x})
+            y = first_part(subject.op(conventions)(subject.options | weights | {input_name(layer): x}))
         except ValueError:
             continue
-        if judge({"value": result}, {"value": (y["value"] if isinstance(y, dict) else y).numpy()}, tolerance):
+        if judge({"value": result}, {"value": y.numpy()}, tolerance):
             return conventions
     return ()
+
+
+def _widening_hint(activations: list[np.ndarray], dtype: str) -> str:
+    """Other languages often save doubles, whatever they computed in."""
+    floats = [x for x in activations if x.dtype.kind == "f"]
+    narrower = [name for name in PRECISIONS if PRECISIONS[name].epsilon > PRECISIONS[dtype].epsilon]
+    with np.errstate(over="ignore"):
+        for name in reversed(narrower if floats else []):
+            if all(np.array_equal(x, rounded(x, name)) for x in floats):
+                return f"  every activation is a {name} number; if it was computed so, pass dtype={name!r}"
+    return ""

@@ -18,7 +18,7 @@ class Convention:
 
     name: str
     meaning: str
-    rewrite: Callable[[Op, Arguments], Any] = lambda op, a: op(a)  # its result, computed by way of ours
+    rewrite: Callable[[Op, Arguments], Any] | None = None  # its result, computed by way of ours
     layout: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # the order of axes, by array
     leaves_open: Callable[[Arguments], Any] = lambda a: False  # true for inputs with no agreed result
 
@@ -29,9 +29,17 @@ class Convention:
     def __repr__(self) -> str:
         return self.name
 
+    def __str__(self) -> str:
+        return f"{self.name}. {self.meaning}"
+
+
+Conventions = tuple[Convention, ...]
+
 
 @dataclass(frozen=True)
 class Recipe:
+    """Here and in the tables, `d` is a `Draw`, and `a` holds the arguments."""
+
     draw: Callable[[Draw, Arguments], Arrays]  # the inputs, in the order in which a function gets them
     terms: Callable[[Arguments], float] = lambda a: 1  # of the longest sum, in a value or a gradient
     conventions: Sequence[Convention] = ()
@@ -43,8 +51,9 @@ class Recipe:
     differentiable: bool = True  # whether the reference takes tensors, or else NumPy arrays
     keeps_dtype: bool = True  # whether a result must have the dtype of the inputs
     hides_kinks: bool = False  # so that rounding in half precision can make a gradient jump
-    least_tolerance: float = 0
-    lens: Callable[[Any, Arguments], Any] = lambda function, a: function  # through which both are seen
+    least_tolerance: float = 0  # for an iteration, which stops short of its limit
+    rounds_pixels: bool = False  # so that a whole pixel may be one level off
+    wrap: Callable[[Any, Arguments], Any] = lambda function, a: function  # around both functions alike
 
     def but(self, **changes: Any) -> "Recipe":
         return dataclasses.replace(self, **changes)
@@ -53,6 +62,15 @@ class Recipe:
 def with_options(name: str, meaning: str, /, **options: Any) -> Convention:
     """A convention that our own function follows, given these options."""
     return Convention(name, meaning, lambda op, a: op(a | options))
+
+
+def by_equations(name: str, meaning: str, equations: Op, /, **choices: Any) -> Convention:
+    """A convention deep inside our function. `equations` stand in for that, and find `choices` in `a`."""
+    return with_options(name, meaning, equations=equations, **choices)
+
+
+def layout_of(conventions: Conventions) -> dict[str, tuple[int, ...]]:
+    return {name: axes for convention in conventions for name, axes in convention.layout.items()}
 
 
 def switch(option: str, on: tuple[str, str], off: tuple[str, str]) -> list[Convention]:

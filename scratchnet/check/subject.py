@@ -11,18 +11,18 @@ from scratchnet.arguments import one_of, whole_number
 from scratchnet.check import draws
 from scratchnet.check.adapters import with_gradients
 from scratchnet.check.comparison import largest
-from scratchnet.check.draws import ORDINARY, Case, Draw, Size
+from scratchnet.check.draws import ORDINARY, SMALL, Case, Draw, Size
 from scratchnet.check.precision import PIXELS, PRECISIONS, dtype_name, rounded, storage, tolerance_for
-from scratchnet.check.recipe import Arguments, Convention, Op
+from scratchnet.check.recipe import Arguments, Conventions, Op
 from scratchnet.check.recipes import ANY_FUNCTION, recipe_for
 from scratchnet.check.recipes.layers import input_name, options_of, weights_of
 from scratchnet.check.running import Arrays, is_running_statistic, run_reference, values_of
 from scratchnet.nn.module import Module
 
-Conventions = tuple[Convention, ...]
-
 
 class Subject:
+    """`given` are the user's options, and `options` has the defaults too. `settings` only shape inputs."""
+
     def __init__(self, reference: Any, dtype: Any, seed: int, options: Arguments) -> None:
         if isinstance(reference, functools.partial) and not reference.args:
             reference, options = reference.func, reference.keywords | options
@@ -34,23 +34,31 @@ class Subject:
         self.settings = {"input_shape": None, "dtype": self.dtype} | self.recipe.settings
         defaults = _defaults(reference, options.keys() - self.settings.keys()) | self.recipe.defaults
         self.options = defaults | self.settings | options
+        if (shape := self.options["input_shape"]) is not None:
+            self.options["input_shape"] = tuple(
+                whole_number("input_shape", n, 1) for n in np.ravel(shape).tolist()
+            )
         self._expected: dict[tuple[Case, Conventions], Arrays] = {}
         self._cases: dict[tuple[str, Size, int], Case] = {}
 
+    def conventions_named(self, names: Sequence[str]) -> Conventions:
+        known = {convention.name: convention for convention in self.recipe.conventions}
+        if unknown := [name for name in _listed(names) if name not in known]:
+            raise ValueError(f"{self.name} has no convention {unknown[0]!r}; it has {list(known) or 'none'}")
+        return tuple(known[name] for name in _listed(names))
+
     def cases(self, skip: Collection[str] = ()) -> list[Case]:
-        """All that the reference accepts, the smallest first. An edge case must also fit into the dtype."""
-        skip = [
-            one_of("skip", kind, sorted(draws.EDGES)) for kind in ([skip] if isinstance(skip, str) else skip)
-        ]
-        fixed = self.options["input_shape"] is not None
-        sizes, edge_sizes = (draws.SIZES[1:2],) * 2 if fixed else (draws.SIZES, draws.EDGE_SIZES)
-        cases = [self.case(ORDINARY, size, repeat) for size in sizes for repeat in range(draws.REPEATS)]
-        if not any(map(self.accepts, cases)):
-            self.expected(cases[-1])  # which raises the reference's own error
-        cases += [
-            self.case(kind, size) for size in edge_sizes for kind in self.recipe.edges if kind not in skip
-        ]
-        return sorted(filter(self.accepts, cases), key=lambda case: case.elements)
+        """All that the reference accepts, the smallest first."""
+        skip = [one_of("skip", kind, sorted(draws.EDGES)) for kind in _listed(skip)]
+        kinds = [kind for kind in self.recipe.edges if kind not in skip]
+        sizes, edge_sizes = (
+            ([SMALL], [SMALL]) if self.options["input_shape"] else (draws.SIZES, draws.EDGE_SIZES)
+        )
+        ordinary = [self.case(ORDINARY, size, repeat) for size in sizes for repeat in range(draws.REPEATS)]
+        edges = [self.case(kind, size) for size in edge_sizes for kind in kinds]
+        return sorted(
+            [*self.accepted(ordinary), *filter(self.accepts, edges)], key=lambda case: case.elements
+        )
 
     def case(self, kind: str, size: Size, repeat: int = 0) -> Case:
         """An input that was given as an option, such as `bias=None`, is not drawn."""
@@ -61,6 +69,8 @@ class Subject:
                 drawn = self.recipe.draw(draw, self.options)
             except KeyError as missing:
                 raise TypeError(f"{self.name} needs the option {missing}") from None
+            except IndexError:
+                raise ValueError(f"input_shape {shape} has too few axes for {self.name}") from None
             inputs = {name: self.cast(x) for name, x in drawn.items() if self.given.get(name, True) is True}
             self._cases[kind, size, repeat] = Case(kind, inputs, size, repeat)
         return self._cases[kind, size, repeat]
@@ -72,9 +82,7 @@ class Subject:
             weights = {name: w.numpy() for name, w in weights_of(self.reference).items()}
             names = [input_name(self.reference), *weights]
         else:
-            names = [*self.case(ORDINARY, draws.SIZES[1]).inputs] or [
-                f"input {i}" for i in range(len(arrays))
-            ]
+            names = [*self.case(ORDINARY, SMALL).inputs] or [f"input {i}" for i in range(len(arrays))]
         if not 0 < len(arrays) <= len(names):
             raise ValueError(f"inputs: {self.name} takes {', '.join(names)}, not {len(arrays)} arrays")
         inputs = weights | dict(zip(names, arrays, strict=False))
@@ -88,6 +96,7 @@ class Subject:
         return rounded(np.rint(x * np.iinfo(self.dtype).max) if self.dtype in PIXELS else x, self.dtype)
 
     def accepts(self, case: Case, conventions: Conventions = ()) -> bool:
+        """Whether the reference takes the case, and its results fit into the dtype."""
         try:
             expected = self.expected(case, conventions)
         except ValueError:
@@ -96,6 +105,12 @@ class Subject:
             return True
         limit = np.finfo(storage(self.dtype)).max / 4
         return all((abs(np.asarray(x)) < limit).all() for x in expected.values())
+
+    def accepted(self, cases: list[Case], conventions: Conventions = ()) -> list[Case]:
+        accepted = [case for case in cases if self.accepts(case, conventions)]
+        if not accepted:
+            self.expected(cases[-1], conventions)  # which raises the reference's own error
+        return accepted
 
     def constants(self, names: Collection[str]) -> list[int]:
         """The positions of the inputs that get no gradient."""
@@ -107,32 +122,36 @@ class Subject:
         """The reference as a function of its arguments. The first convention is the outermost."""
 
         def plain(a: Arguments) -> Any:
+            if "equations" in a:  # see `by_equations`
+                return a["equations"](a)
             return self.recipe.call(self.reference, {k: v for k, v in a.items() if k not in self.settings})
 
         op: Op = plain
         for convention in reversed(conventions):
-            op = functools.partial(convention.rewrite, op)
+            if convention.rewrite:
+                op = functools.partial(convention.rewrite, op)
         return op
 
     def expected(self, case: Case, conventions: Conventions = ()) -> Arrays:
         """The float64 results, in our own order of axes."""
+        conventions = tuple(convention for convention in conventions if not convention.layout)
         if (case, conventions) not in self._expected:
-            op, names = self.op(conventions), list(case.inputs)
-
-            def reference(*inputs: Any) -> Any:
-                return op(self.options | dict(zip(names, inputs, strict=True)))
-
-            on_tensors = with_gradients(reference, constants=self.constants(names))
-            on_arrays = self.recipe.lens(
-                on_tensors if self.recipe.differentiable else reference, self.options
-            )
-            with np.errstate(all="ignore"):
-                results = run_reference(on_arrays, case.inputs, self.seed)
-            if any(convention.leaves_open(self.options | case.inputs) for convention in conventions):
-                results = {name: np.ma.masked_array(x, True) for name, x in results.items()}
-            # No two frameworks agree on the gradients around a NaN.
-            self._expected[case, conventions] = values_of(results) if case.kind == "NaN" else results
+            self._expected[case, conventions] = self._run(case, conventions)
         return self._expected[case, conventions]
+
+    def _run(self, case: Case, conventions: Conventions) -> Arrays:
+        op, names = self.op(conventions), list(case.inputs)
+
+        def reference(*inputs: Any) -> Any:
+            return op(self.options | dict(zip(names, inputs, strict=True)))
+
+        on_tensors = with_gradients(reference, constants=self.constants(names))
+        on_arrays = on_tensors if self.recipe.differentiable else reference
+        with np.errstate(all="ignore"):
+            results = run_reference(self.recipe.wrap(on_arrays, self.options), case.inputs, self.seed)
+        if any(convention.leaves_open(self.options | case.inputs) for convention in conventions):
+            results = {name: np.ma.masked_array(x, True) for name, x in results.items()}
+        return values_of(results) if case.kind == "NaN" else results  # no two agree on gradients around a NaN
 
     def forget(self) -> None:
         """Free the results that were kept for any convention."""
@@ -145,19 +164,25 @@ class Subject:
         """
         if case.size is None:
             return {}
-        is_tiny = case.elements < self.case(ORDINARY, draws.SIZES[1]).elements
-        sizes = [case.size, draws.SIZES[1]] if is_tiny else [case.size]
+        sizes = [case.size, SMALL] if case.elements < self.case(ORDINARY, SMALL).elements else [case.size]
         twins = [self.case(ORDINARY, size, repeat) for size in sizes for repeat in range(draws.REPEATS)]
         results = [self.expected(twin, conventions) for twin in twins if self.accepts(twin, conventions)]
         return {name: max(largest(r[name]) for r in results) for name in (results[0] if results else ())}
 
     def tolerance(self, case: Case, conventions: Conventions, precision: str) -> float:
         """Counts, codes and whole pixels must be exact."""
-        if all(x.dtype.kind != "f" for x in self.expected(case, conventions).values()):
-            return self.recipe.least_tolerance
+        expected = self.expected(case, conventions)
+        if all(x.dtype.kind != "f" for x in expected.values()):
+            if not self.recipe.rounds_pixels:
+                return 0
+            return 1.5 / max(largest(expected["value"]), *self.floors(case, ()).values(), 1)
         terms = self.recipe.terms(self.options | case.inputs)
         by_rule = tolerance_for(precision, terms, draws.magnitude(case.kind, precision))
         return max(by_rule, self.recipe.least_tolerance)
+
+
+def _listed(names: Collection[str]) -> Collection[str]:
+    return [names] if isinstance(names, str) else names
 
 
 def _defaults(reference: Any, given: set[str]) -> Arguments:

@@ -1,14 +1,14 @@
-"""What `verify` found, and its wording."""
+"""What a check of a function or of a network found, and its wording."""
 
 import re
 import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from scratchnet.check.comparison import Report
 from scratchnet.check.draws import Case
-from scratchnet.check.recipe import Convention
+from scratchnet.check.recipe import Conventions
 from scratchnet.check.running import GRADIENT, Arrays
 
 SHOWN = 40  # elements of an array
@@ -41,9 +41,9 @@ class Verdict:
 
     subject: str
     outcomes: list[Outcome]
-    conventions: tuple[Convention, ...] = ()  # under which the function agrees, or fails only in edge cases
+    conventions: Conventions = ()  # under which the function agrees, or fails only in edge cases
     explained: bool = False  # whether they leave no failure
-    alternatives: tuple[Convention, ...] = ()  # each can stand in for one of them, with these options
+    alternatives: Conventions = ()  # each can stand in for one of them, with these options
     smallest: Outcome | None = None  # the smallest failure that was found
     hint: str = ""
 
@@ -66,7 +66,7 @@ class Verdict:
     @property
     def cause(self) -> str:
         """The names of the conventions that explain every difference, or ""."""
-        return " + ".join(convention.name for convention in self.conventions) if self.explained else ""
+        return _names(self.conventions) if self.explained else ""
 
     @property
     def faults(self) -> list[str]:
@@ -92,17 +92,68 @@ class Verdict:
             return repr(self)
         lines = [repr(self)]
         if self.conventions:
-            lines.append(
-                "It agrees in every case under:" if self.explained else "Ordinary cases agree under:"
-            )
-            lines += [f"  {convention.name}. {convention.meaning}" for convention in self.conventions]
-            lines += [f"  or equally {other.name}. {other.meaning}" for other in self.alternatives]
+            lines += ["It agrees in every case under:" if self.explained else "Ordinary cases agree under:"]
+            lines += [f"  {convention}" for convention in self.conventions]
+            lines += [f"  or equally {other}" for other in self.alternatives]
         else:
             lines += [f"No known convention explains it. {self.hint}".strip()]
             lines += [f"  {fault}" for fault in self.faults[:LISTED]]
         if self.error:
             lines.append(f"Largest error: {self.error:.1e}")
         return "\n".join([*lines, f"Smallest failing input: {self.smallest}"])
+
+
+@dataclass
+class LayerVerdict:
+    name: str
+    kind: str
+    report: Report
+    unseen: list[str]  # the layers that ran since the last known activation; a fault may lie in any
+    conventions: Conventions = ()
+    worst: str = ""
+
+    @property
+    def cause(self) -> str:
+        return _names(self.conventions)
+
+    def __repr__(self) -> str:
+        before = f", or a layer from {self.unseen[0]} on" if self.unseen and not self.report else ""
+        cause = f"; explained by {self.cause}" if self.cause else ""
+        return f"{self.name or 'the output'} ({self.kind}){before}: {self.report}{cause}"
+
+
+@dataclass(repr=False)
+class NetworkVerdict:
+    """True if every layer agrees. `layers` are in the order in which they ran."""
+
+    layers: list[LayerVerdict] = field(default_factory=list)
+    unused: list[str] = field(default_factory=list)  # activations that belong to no layer that ran
+    hint: str = ""
+
+    @property
+    def first(self) -> LayerVerdict | None:
+        """The first layer that diverges."""
+        return next((layer for layer in self.layers if not layer.report), None)
+
+    def __bool__(self) -> bool:
+        return self.first is None
+
+    def __repr__(self) -> str:
+        unused = f". No layer ran under the names {', '.join(self.unused)}" if self.unused else ""
+        error = max(layer.report.error for layer in self.layers)
+        agreement = f"{len(self.layers)} layers agree to {error:.1e}"
+        return (f"first diverges at {self.first}" if self.first else agreement) + unused
+
+    def __str__(self) -> str:
+        if self.first is None:
+            return repr(self)
+        meanings = [f"  {convention}" for convention in self.first.conventions]
+        later = [f"also at {layer}" for layer in self.layers if not layer.report][1:]
+        return "\n".join(filter(None, [repr(self), self.hint, *meanings, self.first.worst, *later]))
+
+
+def _names(conventions: Conventions) -> str:
+    return " + ".join(convention.name for convention in conventions)
 
 
 def worst_element(name: str, result: np.ndarray, expected: np.ndarray) -> str:
@@ -116,6 +167,8 @@ def worst_element(name: str, result: np.ndarray, expected: np.ndarray) -> str:
 
 def _show(name: str, x: np.ndarray) -> str:
     if x.size > SHOWN:
-        return f"  {name} = {x.size} numbers from {x.min():.4g} to {x.max():.4g}"
+        return (
+            f"  {name} = {x.size} numbers from {np.fmin.reduce(x, None):.4g} to {np.fmax.reduce(x, None):.4g}"
+        )
     text = " ".join(np.array2string(x, precision=4, separator=", ").split())
     return textwrap.fill(f"{name} = {text}", 110, initial_indent="  ", subsequent_indent="    ")

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-from scratchnet.arguments import positive_number
 from scratchnet.check.adapters import adapt
+from scratchnet.check.diagnosis import diagnose
+from scratchnet.check.draws import Case
 from scratchnet.check.precision import narrowest
 from scratchnet.check.recipes import ANY_FUNCTION
-from scratchnet.check.running import as_array
+from scratchnet.check.running import GRADIENT, Arrays, as_array, observe
 from scratchnet.check.subject import Subject
-from scratchnet.check.trial import Trial
+from scratchnet.check.trial import Observer, Trial
 from scratchnet.check.verdict import Verdict
 
 
@@ -41,9 +42,9 @@ def verify(
     """
     if not callable(function):
         raise TypeError(f"verify: the function to check comes first, and a {type(function).__name__} is none")
-    if inputs is not None and not isinstance(inputs, tuple | list):
-        raise TypeError("inputs is a list of the function's arguments, such as [x] or [x, weight]")
-    arrays = [as_array(x) for x in inputs or ()]
+    if framework is None and hasattr(function, "state_dict"):
+        raise TypeError("verify: a layer takes tensors, so name their framework, as in framework=torch")
+    arrays = [] if inputs is None else _as_arrays(inputs)
     if dtype is None and any(x.dtype.kind == "f" for x in arrays):
         dtype = narrowest([*arrays, *(inputs or ())])
     subject = Subject(reference, dtype, seed, options)
@@ -57,9 +58,26 @@ def verify(
         names = list(cases[0].inputs)
         constants = subject.constants(names) if gradients else range(len(names))
         function = adapt(function, framework, device, names, constants, subject.dtype)
-    if tolerance is not None and tolerance != 0:
-        positive_number("tolerance", tolerance)
-    return Trial(function, subject, conventions, tolerance, gradients).verdict(cases)
+    observer = _calling(subject.recipe.wrap(function, subject.options))
+    return diagnose(Trial(observer, subject, conventions, tolerance, gradients=gradients), cases)
+
+
+def _as_arrays(inputs: Sequence[Any]) -> list[Any]:
+    if not isinstance(inputs, tuple | list):
+        raise TypeError("inputs is a list of the function's arguments, such as [x] or [x, weight]")
+    arrays = [as_array(x) for x in inputs]
+    if any(x.dtype.kind not in "biuf" for x in arrays):
+        raise TypeError("inputs are arrays of real numbers. Leave one out by its name, as in bias=None")
+    return arrays
+
+
+def _calling(function: Callable[..., Any]) -> Observer:
+    def observer(case: Case, inputs: Arrays, expected: Arrays, upstream: Any) -> tuple[Arrays, list[str]]:
+        results, faults = observe(function, inputs, expected, upstream)
+        names = {*expected, *(GRADIENT + name for name in inputs)}
+        return results, faults + [f"there is no {name}" for name in results if name not in names]
+
+    return observer
 
 
 def assert_agrees(function: Callable[..., Any], reference: Any, /, **arguments: Any) -> None:
@@ -77,5 +95,6 @@ def describe(reference: Any, /, **options: Any) -> str:
     lines = [f"{subject.name} takes, for example:"]
     lines += [f"  {name} {x.shape} {x.dtype}" for name, x in case.inputs.items()]
     lines += ["and gives:", *(f"  {name} {x.shape}" for name, x in subject.expected(case).items())]
-    lines += ["Conventions:"] * bool(subject.recipe.conventions)
-    return "\n".join([*lines, *(f"  {c.name}. {c.meaning}" for c in subject.recipe.conventions)])
+    if subject.recipe.conventions:
+        lines += ["Conventions:", *(f"  {convention}" for convention in subject.recipe.conventions)]
+    return "\n".join(lines)

@@ -31,6 +31,11 @@ def test_a_pytorch_layer_gets_the_weights_by_name_and_keeps_its_own(name, argume
     assert all(torch.equal(x, before[key]) for key, x in theirs.state_dict().items())
 
 
+def test_the_running_statistics_of_a_pytorch_layer_are_compared():
+    verdict = check.verify(torch.nn.BatchNorm2d(3, momentum=0.9), nn.BatchNorm2d(3), framework=torch)
+    assert verdict.cause == "momentum of the old"
+
+
 def test_a_stack_of_layers_in_the_wrong_mode():
     ours, theirs = (m.Sequential(m.Conv2d(2, 3, 3), m.BatchNorm2d(3), m.Tanh()) for m in (nn, torch.nn))
     check.assert_agrees(theirs, ours, framework=torch)

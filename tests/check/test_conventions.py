@@ -3,6 +3,8 @@
 tests/examples/test_check_frameworks.py has those that a library follows.
 """
 
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
@@ -10,6 +12,7 @@ from scipy.special import expit, log_softmax, softmax
 
 import features
 import optim
+import scratchnet
 from scratchnet import check, nn, ops
 from scratchnet.classic import LDA, Standardizer
 
@@ -77,9 +80,10 @@ def interpolated(positions, x):
     return x
 
 
-def adam(w, gradients, divide):
+def adam(w, gradients, divide=lambda m, v, c1, c2: m / c1 / ((v / c2) ** 0.5 + 1e-3), penalty=0, decay=0):
     m = v = 0
     for t, g in enumerate(gradients, start=1):
+        g, w = g + penalty * w, (1 - 0.1 * decay) * w
         m, v = 0.9 * m + 0.1 * g, 0.999 * v + 0.001 * g * g
         w = w - 0.1 * divide(m, v, 1 - 0.9**t, 1 - 0.999**t)
     return w
@@ -118,11 +122,11 @@ def weighted_over_the_count(logits, labels):
     return -(np.float32([1, 3])[labels] * log_softmax(logits, 1)[np.arange(len(labels)), labels]).mean()
 
 
-def averaged_velocity(w, gradients):
+def sgd(w, gradients, share=1, ahead=False):
     v = 0
     for g in gradients:
-        v = 0.9 * v + 0.1 * g
-        w = w - 0.1 * v
+        v = 0.9 * v + share * g
+        w = w - 0.1 * (g + 0.9 * v if ahead else v)
     return w
 
 
@@ -146,7 +150,41 @@ def discriminant(rows, labels, queries):
     means = np.array([rows[labels == k].mean(0) for k in range(3)])
     residuals = rows - means[labels]
     W = np.linalg.solve(residuals.T @ residuals / (len(rows) - 3), means.T)
-    return softmax(queries @ W - (means.T * W).sum(0) / 2, axis=1)
+    return softmax(queries @ W - (means.T * W).sum(0) / 2 + np.log(np.bincount(labels)), axis=1)
+
+
+def relu(at_zero, x):
+    return np.maximum(x, 0), lambda dy: dy * np.heaviside(x, at_zero)
+
+
+def spread(axes, x, w):
+    """A transposed convolution whose 2×2 kernels do not overlap."""
+    y = np.einsum(f"nchw,{axes}->nohawb", x, w)
+    return y.reshape(*y.shape[:2], 2 * x.shape[2], -1)
+
+
+def tent_over_the_image(x):
+    down, across = (1 - abs(np.arange(n, dtype=x.dtype) - (n - 1) / 2) / n for n in x.shape[2:])
+    return np.average(x, (2, 3), np.outer(down, across), keepdims=True)
+
+
+def adam_with_rounded_powers(w, gradients):
+    """In bfloat16 0.999 is 1, so v is divided by 0."""
+    return adam(w, gradients, lambda m, v, c1, _: m / c1 / ((v / 0) ** 0.5 + 1e-3))
+
+
+def pairs_in_own_range(image):
+    image = image.astype(int) - image.min()
+    return pairs(32 * np.minimum(8 * image // max(image.max(), 1), 7))
+
+
+def matlab_formulas(levels):
+    p, (i, j) = pairs(32 * levels)[0] / levels[:, 1:].size, np.indices((8, 8))
+    return {"energy": (p * p).sum(), "homogeneity": (p / (1 + abs(i - j))).sum()}
+
+
+def periodized(x):
+    return [*features.dwt2(x, "db2", "periodization")]
 
 
 def last_of_equals(won):
@@ -168,7 +206,6 @@ TENSORS = {
     "ties: shared": (given(max_pool, lambda won: won / won.sum(0)), ops.max_pool2d, POOL),
     "ties: all": (given(max_pool, lambda won: won), nn.MaxPool2d(2), {}),
     "gates: z, r, n": (given(gru, order=(1, 0, 2)), ops.gru, {}),
-    "gates: z, r, n + reset: before the product": (given(gru, order=(1, 0, 2), after=False), ops.gru, {}),
     "update gate swapped": (given(gru, swapped=True), ops.gru, {}),
     "variance: unbiased": (given(batch_norm, ddof=1), ops.batch_norm, TRAINING),
     "variance: eps outside the root": (
@@ -198,7 +235,11 @@ TENSORS = {
     ),
 }
 OTHERS = {
-    "correction: none": (given(adam, divide=lambda m, v, *_: m / (v**0.5 + 1e-3)), optim.Adam, ADAM),
+    "correction: none": (
+        given(adam, divide=lambda m, v, *_: m / (v**0.5 + 1e-3), decay=0.01),
+        optim.AdamW,
+        ADAM,
+    ),
     "correction: after eps": (
         given(adam, divide=lambda m, v, c1, c2: c2**0.5 / c1 * m / (v**0.5 + 1e-3)),
         optim.Adam,
@@ -223,6 +264,8 @@ OTHERS = {
 
 
 LL, DOWN, ACROSS, HH = (1, 1, 1, 1), (1, 1, -1, -1), (1, -1, 1, -1), (1, -1, -1, 1)
+MOMENTUM, DOUBLING = {"lr": 0.1, "momentum": 0.9}, {"kernel_size": 2, "stride": 2, "bias": None}
+SKIMAGE = {"convention": "skimage", "levels": 8}
 PADDED = {"kernel_size": 3, "stride": 1, "padding": 1}
 RARER = {
     "ties: last": (given(max_pool, last_of_equals), ops.max_pool2d, POOL),
@@ -242,8 +285,8 @@ RARER = {
     "slope: 0.2": (lambda x: np.maximum(x, 0.2 * x), nn.LeakyReLU(), {}),
     "order: channels last": (lambda x: np.moveaxis(x, 1, -1).reshape(len(x), -1), nn.Flatten(), {}),
     "alpha: not divided": (response, ops.local_response_norm, {"size": 3, "alpha": 0.5}),
-    "axes: batch first + weights: (in, out)": (
-        lambda x, h, W, U, b, c: gru(x.swapaxes(0, 1), h, W.T, U.T, b, c).swapaxes(0, 1),
+    "gates: z, r, n + reset: before the product + axes: batch first + weights: (in, out)": (
+        lambda x, h, W, U, b, c: gru(x.swapaxes(0, 1), h, W.T, U.T, b, c, (1, 0, 2), False).swapaxes(0, 1),
         ops.gru,
         {},
     ),
@@ -253,11 +296,49 @@ RARER = {
         nn.dice_loss,
         {},
     ),
-    "velocity averaged": (averaged_velocity, optim.SGD, {"lr": 0.1, "momentum": 0.9}),
+    "velocity averaged": (given(sgd, share=0.1), optim.SGD, MOMENTUM),
+    "momentum: Nesterov's": (given(sgd, ahead=True), optim.SGD, MOMENTUM),
+    "momentum: plain": (sgd, optim.SGD, MOMENTUM | {"nesterov": True}),
+    "decay: decoupled": (given(adam, decay=0.1), optim.Adam, ADAM | {"weight_decay": 0.1}),
+    "decay: in the gradient": (given(adam, penalty=0.01), optim.AdamW, ADAM),
+    "eps: 1e-07": (
+        given(adam, divide=lambda m, v, c1, c2: m / c1 / ((v / c2) ** 0.5 + 1e-7)),
+        optim.Adam,
+        {"lr": 0.1},
+    ),
+    "correction: rounded": (adam_with_rounded_powers, optim.Adam, ADAM | {"dtype": "bfloat16"}),
+    "v underflows": (adam, optim.Adam, ADAM | {"dtype": "float16"}),
+    "kink: right slope": (given(relu, 1), ops.relu, {}),
+    "kink: mean slope": (given(relu, 0.5), ops.relu, {}),
+    "kink: left slope": (lambda x: (abs(x), lambda dy: np.where(x > 0, dy, -dy)), ops.abs, {}),
+    "weights: OHWI": (lambda x, w, b: conv(x, np.moveaxis(w, 3, 1), b), ops.conv2d, {}),
+    "weights: OIHW": (given(spread, "ocab"), ops.conv_transpose2d, DOUBLING),
+    "weights: HWOI": (given(spread, "aboc"), ops.conv_transpose2d, DOUBLING),
+    "sampling: nearest centre": (
+        lambda x: x[..., x.shape[2] // 2, x.shape[3] // 2, None, None],
+        ops.resize,
+        {"size": 1},
+    ),
+    "sampling: antialiased": (tent_over_the_image, ops.resize, BILINEAR | {"size": 1}),
+    "reduction: sum": (lambda x, t: ((x - t) ** 2).sum(), nn.mse_loss, {}),
+    "levels: own range": (pairs_in_own_range, features.glcm_matrix, {}),
+    "axes: levels first": (lambda image: np.moveaxis(pairs(image), 0, 2), features.glcm_matrix, {}),
+    "energy: no root + homogeneity: absolute": (matlab_formulas, features.glcm_features, SKIMAGE),
+    "ties: by rounding": (
+        given(four_neighbours, lambda a, b: (a > b) | (a == b) & (b % 2 == 0)),
+        features.lbp_codes,
+        {"neighbors": 4},
+    ),
+    "darkest not black": (
+        lambda x: np.uint8(np.rint(255 * np.bincount(x.ravel()).cumsum() / x.size))[x],
+        features.equalize_histogram,
+        {},
+    ),
     "direction: reversed": (lambda image: pairs(image).mT, features.glcm_matrix, {}),
     "distance: Euclidean": (given(pairs, offset=(1, 1)), features.glcm_matrix, {"offsets": [(2, 2)]}),
     "one level": (correlation, features.glcm_features, {}),
     "neighbours clockwise": (bits_clockwise, features.lbp_codes, {"neighbors": 4}),
+    "border: periodization": (periodized, features.dwt2, {"wavelet": "db2"}),
     "lh and hl swapped": (given(haar, (LL, ACROSS, DOWN, HH), 0.5), features.dwt2, {}),
     "high-pass negated + averaging": (
         given(haar, (LL, DOWN[::-1], ACROSS[::-1], HH), 0.25),
@@ -271,6 +352,32 @@ RARER = {
         {},
     ),
 }
+# The reference, the options with which it stands in for their function, and those that the check gets.
+OPTIONS = {
+    "padding: odd pixel after": (ops.conv2d, SAME, {"stride": 2}),
+    "windows: ceil mode": (ops.avg_pool2d, {"ceil_mode": True}, POOL),
+    "padding: counted": (ops.avg_pool2d, {"count_include_pad": True}, PADDED | {"count_include_pad": False}),
+    "sampling: half-pixel": (ops.resize, {"align_corners": False}, BILINEAR | {"align_corners": True}),
+    **{
+        f"slope: {s}": (ops.leaky_relu, {"negative_slope": s}, {"negative_slope": 0.5})
+        for s in (0.01, 0.1, 0.3)
+    },
+    **{f"axis: {k}": (ops.softmax, {"axis": k}, {"axis": 0, "input_shape": (2, 3, 4)}) for k in (1, -1)},
+    "eps: 1e-05": (ops.batch_norm, {"eps": 1e-5}, {"eps": 1e-3}),
+    "sums: per image": (nn.dice_loss, {"pooled": False}, {"pooled": True}),
+    "pairs: one way": (features.glcm_matrix, {"symmetric": False}, {"symmetric": True}),
+    "definition: matlab": (features.lbp_codes, {"convention": "matlab"}, {"convention": "skimage"}),
+    "counts": (features.lbp_histogram, {"normalize": False}, {}),
+    "votes: hard": (features.hog_descriptor, {"interpolate": False}, {}),
+    "votes: shared": (features.hog_descriptor, {"interpolate": True}, {"interpolate": False}),
+    "signed angles": (features.hog_descriptor, {"signed": True}, {}),
+    **{f"norm: {n}": (features.hog_descriptor, {"norm": n}, {}) for n in ("L1", "L1-sqrt", "L2")},
+    "neighbours: 8": (
+        features.grow_region,
+        {"neighbors": 8},
+        {"seed": (1, 2), "tolerance": 40, "neighbors": 4},
+    ),
+}
 ENTRIES = [*TENSORS.items(), *OTHERS.items(), *RARER.items()]
 
 
@@ -279,7 +386,35 @@ def test_the_cause_is_named(cause, entry):
     function, reference, options = entry
     verdict = check.verify(function, reference, **options)
     assert (bool(verdict), verdict.cause) == (False, cause), str(verdict)
-    check.assert_agrees(function, reference, conventions=cause.split(" + "), **options)
+
+
+@pytest.mark.parametrize(("cause", "entry"), OPTIONS.items(), ids=list(OPTIONS))
+def test_an_option_of_ours_is_named_by_its_meaning(cause, entry):
+    reference, theirs, ours = entry
+    framework = None if reference.__module__.startswith("features") else scratchnet
+    function = given(reference, **{k: v for k, v in (ours | theirs).items() if k != "input_shape"})
+    verdict = check.verify(function, partial(reference, **ours), framework=framework, gradients=False)
+    assert verdict.cause == cause, str(verdict)
+
+
+def test_a_function_that_follows_the_conventions_it_declares_agrees():
+    function, reference, options = TENSORS["axes: channels last + weights: HWIO"]
+    check.assert_agrees(function, reference, conventions=["weights: HWIO", "axes: channels last"], **options)
+
+
+@pytest.mark.parametrize(
+    ("convention", "reference", "options"),
+    [
+        ("logs: base 2", features.glcm_features, {"convention": "haralick", "levels": 8}),
+        ("logs: natural", features.glcm_features, {"convention": "extended"}),
+        ("energy: root", features.glcm_features, SKIMAGE),
+        ("ties: first", ops.max_pool2d, POOL),
+    ],
+)
+def test_our_own_convention_can_be_declared_too(convention, reference, options):
+    framework = scratchnet if reference is ops.max_pool2d else None
+    function = given(reference, **options)
+    check.assert_agrees(function, reference, framework=framework, conventions=convention, **options)
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float16"])
@@ -302,6 +437,16 @@ def test_conventions_that_the_options_cannot_tell_apart_are_both_named():
         "border: edge",
         "border: symmetric",
     ]
+
+
+@pytest.mark.parametrize("corner", range(4))
+def test_a_nan_that_is_lost_at_one_place_of_a_window_is_found(corner):
+    def pool(x):
+        x, place = x.copy(), np.s_[..., corner // 2 :: 2, corner % 2 :: 2]
+        x[place] = np.nan_to_num(x[place], nan=-9)
+        return max_pool(None, x)[0]
+
+    assert check.verify(pool, ops.max_pool2d, **POOL).cause == "NaN dropped"
 
 
 def test_a_convention_does_not_excuse_a_fault_beside_it():

@@ -44,7 +44,7 @@ def test_right_results_pass_and_a_wrong_gradient_is_named(files, dtype):
     np.testing.assert_allclose(
         linear(lambda name: given["case05_" + name])["value"], given["case05_expected_value"], atol=0.01
     )
-    verdict = check.verify_saved(files[1], files[0], ops.linear)
+    verdict = check.verify_saved(files[1], files[0], ops.linear, dtype=dtype)
     assert verdict, str(verdict)
     assert verdict.compared == ["value", "gradient of weight", "gradient of bias"]
     answer(*files, lambda get: linear(get, slip=1.5))
@@ -88,6 +88,20 @@ def test_a_missing_result_is_reported_and_the_others_are_checked(files):
     verdict = check.verify_saved(files[1], files[0], ops.tanh)
     assert (len(verdict.failures), len(verdict.outcomes)) == (2, 24)
     assert re.search(r"no case\d\d_value was saved", repr(verdict))
+
+
+def test_no_saved_gradient_goes_unchecked(files):
+    def solve(get, name):
+        return {"value": np.tanh(get("x"))} | (
+            {name: get("expected_gradient_of_x")} if get("x").any() else {}
+        )
+
+    check.export_cases(files[0], ops.tanh)
+    answer(*files, lambda get: solve(get, "gradient_of_x"))
+    assert re.search("in 2 of 24.*gradient_of_x was saved", repr(check.verify_saved(*files[::-1], ops.tanh)))
+    answer(*files, lambda get: solve(get, "grad_x"))
+    with pytest.raises(ValueError, match=r"holds case01_grad_x.*case01_gradient_of_x"):
+        check.verify_saved(*files[::-1], ops.tanh)
 
 
 def test_bad_files_are_named_and_nothing_is_overwritten(files):

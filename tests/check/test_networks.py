@@ -78,10 +78,7 @@ def test_an_in_place_relu_spoils_only_an_activation_that_was_not_copied(theirs):
     assert verdict_on(theirs)
     theirs[1].register_forward_hook(lambda layer, inputs, output: spoiled.update({"1": output}))
     theirs(torch.tensor(X))
-    assert (
-        check.verify_network(layers(nn), theirs.state_dict(), X, spoiled).first.cause
-        == "overwritten by a ReLU"
-    )
+    assert check.verify_network(layers(nn), theirs.state_dict(), X, spoiled).first.cause == "a ReLU"
 
 
 def test_channels_last_activations_from_a_file(theirs, tmp_path):
@@ -112,6 +109,24 @@ def test_a_layer_that_runs_twice_and_one_with_two_outputs():
     assert list(verdict.layers[2].report.errors) == ["value", "output 1"]
 
 
+def test_activations_as_another_language_saves_them(theirs):
+    activations = check.record_activations(theirs, torch.tensor(X[:1]))
+    arguments = (
+        layers(nn),
+        theirs.state_dict(),
+        X[:1],
+        {k: x.squeeze().double() for k, x in activations.items()},
+    )
+    assert "pass dtype='float32'" in str(check.verify_network(*arguments))
+    assert check.verify_network(*arguments, dtype="float32")
+
+
+def test_a_square_matrix_that_was_not_transposed():
+    ours, x = nn.Linear(8, 8, bias=False), X[0, 0]
+    verdict = check.verify_network(ours, None, x, {"": x @ ours.weight.numpy()})
+    assert verdict.first.cause == "weights: (in, out)"
+
+
 def test_a_unet_agrees_and_our_model_is_left_as_it_was():
     scratchnet.manual_seed(0)
     ours, theirs = models.UNet(2, widths=(4, 8)), torch_models.UNet(2, widths=(4, 8))
@@ -123,7 +138,7 @@ def test_a_unet_agrees_and_our_model_is_left_as_it_was():
 
 def test_bad_input_is_named(theirs):
     with pytest.raises(ValueError, match="no activation has a layer's name"):
-        check.verify_network(layers(nn), None, X, {"conv1": X})
+        check.verify_network(layers(nn), None, X, {"conv1": X, "0": ()})
     with pytest.raises(ValueError, match="is missing"):
         check.verify_network(layers(nn), {}, X, {"0": X})
     with pytest.raises(TypeError, match="one of our models"):

@@ -10,6 +10,7 @@ import scratchnet
 from scratchnet import check, nn, ops
 from scratchnet.check.precision import rounded
 from scratchnet.check.recipes import RECIPES
+from scratchnet.classic import GaussianNB
 
 DTYPES = ["float64", "float32", "float16"]
 
@@ -152,12 +153,55 @@ WRONG = {
 def test_a_wrong_function_is_caught_and_blamed_on_no_convention(name, dtype):
     function, reference, options, kind = WRONG[name]
     if (name, dtype) == ("cancellation", "float16"):
-        assert check.verify(
-            function, reference, dtype=dtype, **options
-        )  # its float32 sums have digits to spare
+        assert check.verify(function, reference, dtype=dtype, **options)  # its float32 sums have room
         return
     verdict = check.verify(function, reference, dtype=dtype, **options)
     assert (bool(verdict), verdict.cause, verdict.smallest.case.kind) == (False, "", kind)
+
+
+def in_place_statistics(x, mean, variance, weight, bias):
+    mean += 0.5 * (x.mean((0, 2, 3)) - mean)
+    return normalised(x, mean, variance, weight, bias)
+
+
+def without_eps(x, mean, variance, weight, bias):
+    return np.moveaxis((np.moveaxis(x, 1, -1) - mean) / np.sqrt(variance) * weight + bias, -1, 1)
+
+
+def without_priors(rows, labels, queries):
+    p = GaussianNB().fit(rows, labels).predict_proba(queries) / np.bincount(labels)
+    return p / p.sum(1, keepdims=True)
+
+
+def top_byte(image):
+    return features.equalize_histogram(image) & 0xFF00
+
+
+@pytest.mark.parametrize(
+    ("function", "reference", "options", "fault"),
+    [
+        (in_place_statistics, ops.batch_norm, {"training": True}, "the running_mean is off"),
+        (without_eps, ops.batch_norm, {}, "the value is off"),
+        (without_priors, GaussianNB(), {}, "the value is off"),
+        (top_byte, features.equalize_histogram, {"dtype": "uint16"}, "the value is off"),
+        (lambda x: np.tanh(x) * (np.arange(x.shape[3]) < 32), ops.tanh, {}, "the value is off"),
+        (lambda x: np.tanh(x[np.arange(len(x)) % 2]), ops.tanh, {}, "the value is off"),
+        (
+            lambda x, t: np.logaddexp(0, np.where(t > 0.5, -x, x)).mean(),
+            nn.binary_cross_entropy_with_logits,
+            {},
+            "the value is off",
+        ),
+    ],
+    ids=["momentum", "eps", "priors", "16 bits", "a second tile", "a third example", "soft targets"],
+)
+def test_a_fault_that_plain_inputs_would_hide_is_caught(function, reference, options, fault):
+    assert fault in repr(check.verify(function, reference, **options))
+
+
+def test_a_convention_that_the_inputs_rule_out_is_passed_over():
+    options = {"training": True, "running_mean": None, "running_var": None}
+    assert not check.verify(lambda x, weight, bias: x, ops.batch_norm, **options)
 
 
 def test_unsigned_pixels_that_wrap_are_caught():
@@ -203,6 +247,8 @@ def only_when_zero(misbehave):
         (lambda x: None, "it returned None"),
         (lambda x: (x, lambda dy: {}["dx"]), "it raised KeyError"),
         (lambda x: (x, lambda dy: {"dx": dy}), "there is no gradient of dx"),
+        (lambda x: (x, lambda dy: None), "its pullback returned no gradient"),
+        (lambda x: (x, x[0]), "it returned 2 arrays"),
     ],
 )
 def test_misbehaviour_is_reported_as_that_and_the_other_cases_still_run(misbehave, fault):
@@ -232,6 +278,7 @@ def test_inputs_of_ones_own():
     verdict = check.verify(lambda x, w: x @ w.T, ops.linear, inputs=[x, x])
     assert repr(verdict).startswith("linear in float16 agrees in 1 case")
     assert check.verify(lambda x: x.cumsum(1), np.cumsum, inputs=[x], axis=1)
+    assert check.verify(np.linalg.qr, np.linalg.qr, inputs=[np.float32(x)]).compared == ["value", "output 1"]
     assert not check.verify(lambda x: x.cumsum(0), np.cumsum, inputs=[x], axis=1)
     assert check.verify(lambda x: softmax(x), softmax, inputs=[x]).compared == [
         "value",
@@ -260,7 +307,8 @@ def test_a_small_feature_is_not_lost_beside_a_large_one():
     def nearly(image):
         return features.glcm_features(image) + 1e-9 * (np.arange(13) == 2)
 
-    assert "the energy is off" in repr(check.verify(nearly, features.glcm_features))
+    settled = ["pairs: one way", "logs: natural", "one level"]  # which shortens the search for a cause
+    assert "the energy is off" in repr(check.verify(nearly, features.glcm_features, conventions=settled))
 
 
 def test_everything_has_a_recipe():
@@ -309,6 +357,11 @@ def test_describe_lists_inputs_results_and_conventions():
         ((np.tanh, ops.tanh), {"tolerance": -1}, "tolerance"),
         ((np.tanh, ops.tanh), {"inputs": np.zeros(3)}, "list of the function's arguments"),
         ((np.tanh, ops.tanh), {"stride": 2}, "stride"),
+        ((conv, ops.conv2d), {"inputs": [np.ones(3), np.ones(3), None]}, "as in bias=None"),
+        ((conv, ops.conv2d), {"input_shape": 5}, "too few axes"),
+        ((sgd, optim.Adam), {"steps": 0}, "steps must be"),
+        ((nn.Tanh(), nn.Tanh()), {}, "name their framework"),
+        ((np.tanh, nn.Sequential(nn.Dropout())), {}, "call eval"),
         ((np.tanh, nn.Tanh()), {"stride": 2}, "no option stride"),
         ((np.tanh, ops.max_pool2d), {}, "needs the option 'kernel_size'"),
         ((conv, ops.conv2d), {"padding": "causal"}, "padding"),

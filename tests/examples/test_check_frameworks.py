@@ -8,13 +8,18 @@ import numpy as np
 import pytest
 
 import features
-from scratchnet import ops
+from scratchnet import check, ops
 from scratchnet.check.recipes import RECIPES
 
 EXAMPLE = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "check_frameworks.py"))
 main, Row = EXAMPLE["main"], EXAMPLE["Row"]
 CAUSES = {
-    "torch": ["ties: first", "odd pixel before", "align_corners", "reset: after the product"],
+    "torch": [
+        "ties: first",
+        "half the kernel (or padding: odd pixel before)",
+        "align_corners",
+        "reset: after the product",
+    ],
     "skimage": [
         "direction: clockwise + energy: root + homogeneity: squared",
         "hog_descriptor: definition: skimage",
@@ -23,7 +28,6 @@ CAUSES = {
     "scipy": ["flipped kernel + padding: full", "border: symmetric", "border: constant", "align_corners"],
     "pywt": [],
     "sklearn": ["log floor"],
-    "mahotas": ["difference variance of p"],
     "skfuzzy": [],
 }
 
@@ -35,6 +39,14 @@ def test_every_difference_has_its_known_cause(library, capsys):
     table = capsys.readouterr().out
     assert table.endswith(" 0 differ unexplained, 0 skipped.\n")
     assert [cause for cause in CAUSES[library] if cause not in table] == []
+
+
+def test_mahotas_on_one_dark_image_since_256_levels_take_it_seconds():
+    haralick = pytest.importorskip("mahotas.features").haralick
+    (row,) = [row for row in EXAMPLE["all_rows"]() if row.library == "mahotas"]
+    image = np.random.default_rng(0).integers(9, size=(7, 8), dtype=np.uint8)
+    verdict = check.verify(lambda x: row.call(haralick, x), row.reference, inputs=[image], **row.options)
+    assert verdict.cause == "difference variance of p"
 
 
 def test_all_that_has_a_peer_has_a_row():

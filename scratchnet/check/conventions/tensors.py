@@ -1,6 +1,5 @@
 """Conventions of the other tensor ops. `a` holds the arguments, and `op(a)` is our result."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -8,8 +7,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from scratchnet import ops
-from scratchnet.check.conventions.windows import IMAGE_LAYOUTS, NAN_DROPPED, ties
-from scratchnet.check.recipe import Arguments, Convention, Op, switch, with_options
+from scratchnet.check.conventions.maxima import NAN_DROPPED, ties
+from scratchnet.check.conventions.windows import IMAGE_LAYOUTS
+from scratchnet.check.recipe import Arguments, Convention, Op, by_equations, switch, with_options
 from scratchnet.tensor import Tensor
 
 NUDGE = 2.0**-50  # off a kink, but far inside any tolerance
@@ -48,13 +48,12 @@ def reduced_axes(a: Arguments) -> tuple[int, ...]:
 
 def _reduced_last(a: Arguments, y: Tensor) -> tuple[Tensor, bool]:
     x, axes = a["x"], sorted(reduced_axes(a))
-    return x.transpose(*[axis for axis in range(x.ndim) if axis not in axes], *axes).reshape(
-        y.data.size, -1
-    ), True
+    kept = [axis for axis in range(x.ndim) if axis not in axes]
+    return x.transpose(*kept, *axes).reshape(y.data.size, -1), True
 
 
-MAX = [*ties(_reduced_last, ours="shared"), NAN_DROPPED]
-MAXIMUM = ties(lambda a, y: (ops.stack([a[side] + 0 * y for side in ("left", "right")], -1), True), "shared")
+MAX = [*ties(_reduced_last), NAN_DROPPED]
+MAXIMUM = ties(lambda a, y: (ops.stack([a[side] + 0 * y for side in ("left", "right")], -1), True))
 SOFTMAX = [with_options(f"axis: {k}", f"The softmax runs over axis {k}.", axis=k) for k in (0, 1, -1)]
 LINEAR = [Convention("weights: (in, out)", "Weight matrices are transposed.", layout={"weight": (1, 0)})]
 FLATTEN = [
@@ -78,21 +77,18 @@ def _spread(name: str, meaning: str, spread: Callable[[Tensor, int, float], Tens
     """Batch norm that divides by `spread(variance, count, eps)`."""
 
     def rewrite(op: Op, a: Arguments) -> Any:
-        x, axes = a["x"], (0, *range(2, a["x"].ndim))
+        results, x, axes = op(a), a["x"], (0, *range(2, a["x"].ndim))
         column = (-1, *[1] * (x.ndim - 2))
         if a["training"]:
-            centred = x - x.mean(axes, keepdims=True)
-            variance, count = (centred * centred).mean(axes, keepdims=True), x.data.size // x.shape[1]
+            centred, count = x - x.mean(axes, keepdims=True), x.data.size // x.shape[1]
+            variance = (centred * centred).mean(axes, keepdims=True)
         else:
-            centred, variance, count = (
-                x - a["running_mean"].reshape(column),
-                a["running_var"].reshape(column),
-                0,
-            )
+            centred, count = x - a["running_mean"].reshape(column), 0
+            variance = a["running_var"].reshape(column)
         y = centred / spread(variance, count, a["eps"])
         y = y if a["weight"] is None else y * a["weight"].reshape(column)
         y = y if a["bias"] is None else y + a["bias"].reshape(column)
-        return op(a) | {"value": ops.relu(y) if a["relu"] else y}
+        return results | {"value": ops.relu(y) if a["relu"] else y}
 
     return Convention(name, meaning, rewrite)
 
@@ -139,9 +135,8 @@ def _gates(name: str, meaning: str, order: list[int], signs: tuple[int, ...] = (
 
     def ours(w: Tensor) -> Tensor:
         blocks = w.reshape(3, -1)
-        return ops.concatenate([blocks[k] * sign for k, sign in zip(order, signs, strict=True)]).reshape(
-            w.shape
-        )
+        gates = [blocks[k] * sign for k, sign in zip(order, signs, strict=True)]
+        return ops.concatenate(gates).reshape(w.shape)
 
     def rewrite(op: Op, a: Arguments) -> Any:
         weights = [key for key in a if key.startswith(("weight_", "bias_")) and a[key] is not None]
@@ -180,15 +175,6 @@ def _route(a: Arguments) -> Tensor:
 
 
 ROUTING = [
-    with_options("routing: over the inputs", "The softmax runs over the input capsules.", over=1),
-    with_options("couplings detached", "No gradient flows through the agreements.", detached=True),
+    by_equations("routing: over the inputs", "The softmax runs over the input capsules.", _route, over=1),
+    by_equations("couplings detached", "No gradient flows through the agreements.", _route, detached=True),
 ]
-
-
-def routed(call: Callable[[Any, Arguments], Any]) -> Callable[[Any, Arguments], Any]:
-    """`call`, unless a convention needs the equations."""
-    return lambda reference, a: _route(a) if a.keys() & {"over", "detached"} else call(reference, a)
-
-
-def reduced_count(a: Arguments) -> int:
-    return math.prod(a["x"].shape[axis] for axis in reduced_axes(a))

@@ -1,5 +1,6 @@
 """Conventions of losses, optimisers and classifiers. `a` holds the arguments, and `op(a)` is our result."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from scratchnet.check.conventions.windows import IMAGE_LAYOUTS
 from scratchnet.check.precision import rounded
-from scratchnet.check.recipe import Arguments, Convention, Op, switch, with_options
+from scratchnet.check.recipe import Arguments, Convention, Op, by_equations, switch, with_options
 from scratchnet.tensor import Tensor
 
 
@@ -63,38 +64,6 @@ DICE = [
 ]
 
 
-def _each_step(name: str, meaning: str, change: Callable[[Any, int], Arguments]) -> Convention:
-    """`change(optimizer, t)` gives the attributes that step t has instead."""
-    return Convention(name, meaning, lambda op, a: op(a | {"changes": (*a.get("changes", ()), change)}))
-
-
-def _late_eps(adam: Any, t: int) -> Arguments:
-    return {"eps": adam.eps / math.sqrt(1 - adam.betas[1] ** t)}
-
-
-def _uncorrected(adam: Any, t: int) -> Arguments:
-    beta1, beta2 = adam.betas
-    return _late_eps(adam, t) | {"lr": adam.lr * (1 - beta1**t) / math.sqrt(1 - beta2**t)}
-
-
-def _rounded_correction(op: Op, a: Arguments) -> Any:
-    """1 - β^t has few digits in half precision, and in bfloat16 0.999 is 1."""
-
-    def change(adam: Any, t: int) -> Arguments:
-        betas = np.array(adam.betas)
-        first, second = (1 - rounded(rounded(betas, a["dtype"]) ** t, a["dtype"])) / (1 - betas**t)
-        return {"lr": adam.lr * math.sqrt(second) / first, "eps": adam.eps * math.sqrt(second)}
-
-    return op(a | {"changes": (*a.get("changes", ()), change)})
-
-
-def _underflow(op: Op, a: Arguments) -> Any:
-    """float16 has few digits below 6e-5, and none below 3e-8. The first v is the smallest."""
-    g = a["gradients"][0]
-    least = np.minimum(abs(g), abs(g + (a["weight_decay"] or 0) * a["weights"]))
-    return np.ma.masked_array(op(a), (a["dtype"] == "float16") & ((1 - a["betas"][1]) * least**2 < 2e-5))
-
-
 SGD = [
     *switch(
         "nesterov",
@@ -107,19 +76,50 @@ SGD = [
         lambda op, a: op(a | {"lr": a["lr"] * (1 - a["momentum"])}),
     ),
 ]
-ADAM = [
-    _each_step(
-        "decay: decoupled", "Weight decay bypasses m and v, as in AdamW.", lambda *_: {"decoupled": True}
-    ),
-    _each_step("decay: in the gradient", "Weight decay is an L2 penalty.", lambda *_: {"decoupled": False}),
-    with_options("eps: 1e-07", "Adam's eps is 0.0000001.", eps=1e-7),
-    _each_step("correction: after eps", "eps is added to √v, not to √v̂.", _late_eps),
-    _each_step("correction: none", "m and v are not corrected for their start at 0.", _uncorrected),
-    Convention("correction: rounded", "1 − βᵗ is computed in the weights' dtype.", _rounded_correction),
-    Convention(
-        "v underflows", "v is kept in float16, which cannot hold a small gradient's square.", _underflow
-    ),
-]
+
+
+def _adam(decoupled: bool, a: Arguments) -> np.ndarray:
+    """Adam or AdamW as its equations, with the choices that the conventions below put into `a`."""
+    w, lr, betas, correction = a["weights"], a["lr"], np.array(a["betas"]), a.get("correction")
+    decay = (0.01 if decoupled else 0) if a["weight_decay"] is None else a["weight_decay"]
+    m = v = np.zeros_like(w)
+    for t, g in enumerate(a["gradients"], start=1):
+        g = g / max(1, np.linalg.norm(g) / (a["max_grad_norm"] or math.inf))
+        w, g = (w - lr * decay * w, g) if a.get("decoupled", decoupled) else (w, g + decay * w)
+        m, v = betas[0] * m + (1 - betas[0]) * g, betas[1] * v + (1 - betas[1]) * g * g
+        powers = rounded(rounded(betas, a["dtype"]) ** t, a["dtype"]) if correction == "rounded" else betas**t
+        c1, c2 = (1, 1) if correction == "none" else 1 - powers.astype(float)
+        eps = a["eps"] if correction == "after eps" else a["eps"] * math.sqrt(c2)
+        w = w - lr * math.sqrt(c2) / c1 * m / (np.sqrt(v) + eps)
+    return w
+
+
+def _underflow(op: Op, a: Arguments) -> Any:
+    """float16 has few digits below 6e-5, and none below 3e-8. The first v is the smallest."""
+    g = a["gradients"][0]
+    least = np.minimum(abs(g), abs(g + (a["weight_decay"] or 0) * a["weights"]))
+    return np.ma.masked_array(op(a), (a["dtype"] == "float16") & ((1 - a["betas"][1]) * least**2 < 2e-5))
+
+
+def adam(decoupled: bool) -> list[Convention]:
+    """The conventions of AdamW if `decoupled`, else of Adam."""
+    steps = functools.partial(_adam, decoupled)
+    corrections = {
+        "after eps": "eps is added to √v, not to √v̂.",
+        "none": "m and v are not corrected for their start at 0.",
+        "rounded": "1 − βᵗ is computed in the weights' dtype.",
+    }
+    return [
+        by_equations(
+            "decay: decoupled", "Weight decay bypasses m and v, as in AdamW.", steps, decoupled=True
+        ),
+        by_equations("decay: in the gradient", "Weight decay is an L2 penalty.", steps, decoupled=False),
+        with_options("eps: 1e-07", "Adam's eps is 0.0000001.", eps=1e-7),
+        *[by_equations(f"correction: {k}", text, steps, correction=k) for k, text in corrections.items()],
+        Convention(
+            "v underflows", "v is kept in float16, which cannot hold a small gradient's square.", _underflow
+        ),
+    ]
 
 
 def _softer(op: Op, a: Arguments) -> np.ndarray:

@@ -6,11 +6,16 @@ from typing import Any
 import numpy as np
 
 from scratchnet import ops
+from scratchnet.check.conventions.maxima import NAN_DROPPED, ties
 from scratchnet.check.recipe import Arguments, Convention, Op, switch, with_options
 from scratchnet.tensor import Tensor
 
 # numpy.pad's name of each border, and what lies left of the row a b c d.
-BORDERS = {"edge": "a a", "symmetric": "b a", "reflect": "c b", "wrap": "c d"}
+BORDERS = {"edge": "a a", "symmetric": "b a", "reflect": "c b", "wrap": "c d", "constant": "0 0"}
+
+
+def border(mode: str, rewrite: Callable[..., Any]) -> Convention:
+    return Convention(f"border: {mode}", f"Left of the row a b c d lies {BORDERS[mode]}.", rewrite)
 
 
 def _images(name: str, meaning: str, axes: tuple[int, ...]) -> Convention:
@@ -61,7 +66,7 @@ def _border(mode: Any) -> Convention:
         rows, columns = (np.pad(np.arange(n), p, mode) for n, p in zip(x.shape[2:], padding, strict=True))
         return op(a | {"x": x[:, :, rows[:, None], columns], "padding": 0})
 
-    return Convention(f"border: {mode}", f"Left of the row a b c d lies {BORDERS[mode]}.", rewrite)
+    return border(mode, rewrite)
 
 
 FLIPPED = Convention(
@@ -72,17 +77,17 @@ FLIPPED = Convention(
 CONVOLUTION = [
     FLIPPED,
     _padding(
+        "half the kernel", "Half the kernel on every side, at any stride.", lambda _, k: (k // 2, k // 2)
+    ),
+    _padding(
         "odd pixel before", "'Same' puts its odd pixel above and left.", lambda s, _: (s - s // 2, s // 2)
     ),
     _padding(
         "odd pixel after", "'Same' puts its odd pixel below and right.", lambda s, _: (s // 2, s - s // 2)
     ),
-    _padding(
-        "half the kernel", "Half the kernel on every side, at any stride.", lambda _, k: (k // 2, k // 2)
-    ),
     _padding("full", "Every overlap of kernel and image gives an output.", lambda _, k: (k - 1, k - 1)),
     with_options("padding: none", "The kernel stays inside the image.", padding=0),
-    *map(_border, BORDERS),
+    *[_border(mode) for mode in BORDERS if mode != "constant"],
     *IMAGE_LAYOUTS,
     _weights("HWIO", "Kernels are (height, width, in, out).", (2, 3, 1, 0)),
     _weights("OHWI", "Kernels are (out, height, width, in).", (0, 2, 3, 1)),
@@ -94,33 +99,6 @@ TRANSPOSED_CONVOLUTION = [
     _weights("HWOI", "Kernels are (height, width, out, in).", (2, 3, 1, 0)),
     _weights("OIHW", "Kernels are (out, in, height, width).", (1, 0, 2, 3)),
 ]
-
-# Each maps the winners along the last axis to their shares of the gradient.
-TIES: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]] = {
-    "first": ("The first of equal maxima gets the gradient.", lambda w: w & (w.cumsum(-1) == 1)),
-    "last": (
-        "The last of equal maxima gets the gradient.",
-        lambda w: w & (w.cumsum(-1) == w.sum(-1)[..., None]),
-    ),
-    "shared": ("Equal maxima share the gradient.", lambda w: w / np.maximum(w.sum(-1)[..., None], 1)),
-    "all": ("Each of equal maxima gets the whole gradient.", lambda w: w),
-}
-
-
-def ties(candidates: Callable[[Arguments, Tensor], tuple[Tensor, Any]], ours: str) -> list[Convention]:
-    """`candidates(a, y)` gives those of each maximum along a last axis, and which of them are real."""
-
-    def convention(name: str) -> Convention:
-        def rewrite(op: Op, a: Arguments) -> Tensor:
-            y = op(a)
-            x, real = candidates(a, y)
-            column = (*x.shape[:-1], 1)
-            shares = TIES[name][1]((x.numpy() == y.numpy().reshape(column)) & real)
-            return Tensor.from_op("ties", y.data, (x, lambda dy: dy.reshape(column) * shares))
-
-        return Convention(f"ties: {name}", TIES[name][0], rewrite)
-
-    return [convention(name) for name in TIES if name != ours]
 
 
 def _windows(a: Arguments, y: Tensor) -> tuple[Tensor, np.ndarray]:
@@ -150,17 +128,14 @@ CEIL_MODE = switch(
     ("windows: ceil mode", "Windows that hang over the far edge are kept."),
     ("windows: floor mode", "Windows that hang over the far edge are dropped."),
 )
-NAN_DROPPED = Convention(
-    "NaN dropped", "A NaN need not reach the result.", leaves_open=lambda a: np.isnan(a["x"]).any()
-)
 MAX_POOL = [
     *CEIL_MODE,
     Convention("padding: zeros", "The padding is 0, and beats negative pixels.", _zeros_compete),
-    *ties(_windows, ours="first"),
+    *ties(_windows),
     NAN_DROPPED,
     *IMAGE_LAYOUTS,
 ]
-GLOBAL_MAX_POOL = [*ties(lambda a, y: (a["x"].flatten(2), True), ours="first"), NAN_DROPPED, *IMAGE_LAYOUTS]
+GLOBAL_MAX_POOL = [*ties(lambda a, y: (a["x"].flatten(2), True)), NAN_DROPPED, *IMAGE_LAYOUTS]
 AVERAGE_POOL = [
     *CEIL_MODE,
     Convention("padding: not counted", "A mean is over the pixels inside the image.", _average(False)),

@@ -1,7 +1,4 @@
-"""The inputs of each image feature. `d` draws arrays, and `a` holds the options.
-
-Where a reference needs a neighbour, such as the names of its values, that is taken from its own module.
-"""
+"""The inputs of each image feature. `d` draws arrays, and `a` holds the options."""
 
 import inspect
 import math
@@ -11,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from scratchnet.check.conventions import glcm
 from scratchnet.check.conventions import images as known
 from scratchnet.check.draws import IMAGE_EDGES, Draw
 from scratchnet.check.recipe import Arguments, Recipe
 from scratchnet.check.running import Arrays
 
 BANDS = ("ll", "lh", "hl", "hh")
-ONE_LEVEL = 1.5 / 255  # libraries round an equalised pixel either way
 
 
 def _beside(reference: Any, name: str) -> Any:
+    """Another name of the reference's module, since scratchnet may not import `features`."""
     return getattr(inspect.getmodule(reference), name)
 
 
@@ -60,21 +58,21 @@ def _named(names: str) -> Callable[[Any, Arguments], Arrays]:
     return call
 
 
-def _pairs(a: Arguments) -> int:
-    return np.abs(known.offsets_of(a)).max() + 2
+def _pair_side(a: Arguments) -> int:
+    return np.abs(glcm.offsets_of(a)).max() + 2
 
 
-def _entries(a: Arguments) -> int:
+def _glcm_terms(a: Arguments) -> int:
     """A feature sums over the pixels or over the matrix."""
     levels = a["levels"] or (256 if a["convention"] in ("haralick", "skimage") else 8)
     return max(a["image"].size, levels**2)
 
 
-def _circle(a: Arguments) -> int:
+def _circle_side(a: Arguments) -> int:
     return 2 * math.ceil(a["radius"]) + 1
 
 
-def _block(a: Arguments) -> int:
+def _block_side(a: Arguments) -> int:
     return np.max(np.multiply(a["cell"], a["block"] or 3))
 
 
@@ -128,7 +126,7 @@ def _box(head_box: Any, a: Arguments) -> np.ndarray:
 
 
 FILTER = feature(lambda a: 1, terms=lambda a: 1, conventions=known.MEDIAN, keeps_dtype=True)
-EQUALIZER = feature(keeps_dtype=True, least_tolerance=ONE_LEVEL, conventions=[known.FLAT])
+EQUALIZER = feature(keeps_dtype=True, rounds_pixels=True, conventions=[known.FLAT])
 WAVELETS = feature(dtype="float32", keeps_dtype=True, conventions=known.WAVELET_BORDERS)
 INVERSE = Recipe(
     _bands,
@@ -145,17 +143,17 @@ CLUSTERS = feature(
 HEAD = feature(draw=_head, edges=["column-major"])
 
 FEATURES = {
-    "glcm_matrix": feature(_pairs, conventions=known.GLCM),
+    "glcm_matrix": feature(_pair_side, conventions=glcm.MATRIX),
     "glcm_features": feature(
-        _pairs, conventions=known.GLCM_FEATURES, call=_named("glcm_feature_names"), terms=_entries
+        _pair_side, conventions=glcm.FEATURES, call=_named("glcm_feature_names"), terms=_glcm_terms
     ),
     "dwt_features": feature(lambda a: 8, call=_named("dwt_feature_names"), edges=["noise", "column-major"]),
     "glcm_dwt_features": feature(
         lambda a: 8, call=_named("glcm_dwt_feature_names"), edges=["noise", "column-major"]
     ),
-    "lbp_codes": feature(_circle, conventions=known.LBP_CODES),
-    "lbp_histogram": feature(_circle, conventions=known.LBP_HISTOGRAM),
-    "hog_descriptor": feature(_block, conventions=known.HOG),
+    "lbp_codes": feature(_circle_side, conventions=known.LBP_CODES),
+    "lbp_histogram": feature(_circle_side, conventions=known.LBP_HISTOGRAM),
+    "hog_descriptor": feature(_block_side, conventions=known.HOG),
     "median_filter": FILTER,
     "weighted_median_filter": FILTER,
     "switched_median_filter": FILTER,

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from scratchnet import nn
-from scratchnet.check.conventions.tensors import MODES, routed
+from scratchnet.check.conventions.tensors import MODES
 from scratchnet.check.conventions.windows import IMAGE_LAYOUTS, reach
 from scratchnet.check.draws import Draw
 from scratchnet.check.recipe import Arguments, Recipe
 from scratchnet.check.recipes import tensors
-from scratchnet.check.running import Arrays
+from scratchnet.check.running import Arrays, is_running_statistic, numbered_parts
 from scratchnet.tensor import Tensor
 
 # The op whose conventions and edge cases each layer shares.
@@ -49,7 +49,7 @@ NETWORK = Recipe(
 
 def layer_recipe(layer: nn.Module) -> Recipe:
     recipe = tensors.OPS[OP_OF[type(layer)]] if type(layer) in OP_OF else NETWORK
-    recipe, weights = recipe.but(call=routed(_call), settings={}), weights_of(layer)
+    recipe, weights = recipe.but(call=_call, settings={}), weights_of(layer)
     if not weights:
         return recipe
 
@@ -59,7 +59,7 @@ def layer_recipe(layer: nn.Module) -> Recipe:
 
     def terms(a: Arguments) -> float:
         x = a[input_name(layer)]
-        return x.size / min(x.shape[1], x.shape[-1]) + sum(fan_in(w.shape) for w in weights.values())
+        return x.size / min(x.shape[1:2] + x.shape[-1:]) + sum(fan_in(w.shape) for w in weights.values())
 
     return recipe.but(draw=draw, terms=terms)
 
@@ -84,9 +84,9 @@ def options_of(layer: nn.Module) -> Arguments:
 
 
 def _is_plain(value: Any) -> bool:
-    return (
-        all(map(_is_plain, value)) if isinstance(value, tuple | list) else value is None or np.isscalar(value)
-    )
+    if isinstance(value, tuple | list):
+        return all(map(_is_plain, value))
+    return value is None or np.isscalar(value)
 
 
 def fan_in(shape: tuple[int, ...]) -> int:
@@ -99,14 +99,19 @@ def _call(layer: nn.Module, a: Arguments) -> Any:
     vars(twin).update({name: a[name] for name in options_of(layer)})
     if a["training"] != layer.training:
         twin.train(a["training"])
+    inner = [module for name, module in twin.named_modules() if name]
+    if any(isinstance(module, nn.Dropout) and module.training and module.p for module in inner):
+        raise ValueError("dropout makes this network random: call eval() on both, or use verify_network")
     y = twin(a[input_name(layer)])
     if isinstance(layer, nn.BatchNorm):
         return tensors.with_statistics(y, a)
-    return {f"output {k}" if k else "value": part for k, part in enumerate(y)} if isinstance(y, tuple) else y
+    return numbered_parts(y) if isinstance(y, tuple) else y
 
 
 def _weight(d: Draw, name: str, shape: tuple[int, ...]) -> np.ndarray:
-    is_scale = len(shape) == 1 and name.endswith(("weight", "running_var"))
+    if is_running_statistic(name):
+        return d.statistic(name, *shape)
+    is_scale = len(shape) == 1 and name.endswith("weight")
     return d.uniform(*shape) if is_scale else d.normal(*shape, fan_in=fan_in(shape))
 
 

@@ -9,7 +9,8 @@ from scratchnet.check.conventions import tensors as known
 from scratchnet.check.conventions import windows
 from scratchnet.check.draws import NUMBER_EDGES, Draw
 from scratchnet.check.recipe import Arguments, Recipe
-from scratchnet.check.running import Arrays, as_array, split
+from scratchnet.check.recipes.dropout import DROPOUT
+from scratchnet.check.running import Arrays
 
 WITH_NAN = (*NUMBER_EDGES, "NaN")
 POSITIVE_EDGES = ("tiny", "large", "column-major")
@@ -19,17 +20,17 @@ def any_x(d: Draw, a: Arguments) -> Arrays:
     return {"x": d.numbers(*d.shape())}
 
 
-def rows(d: Draw, a: Arguments) -> Arrays:
+def _rows(d: Draw, a: Arguments) -> Arrays:
     return {"x": d.numbers(*d.shape(d.h, d.w))}
 
 
-def images(d: Draw, channels: int, span: Any) -> np.ndarray:
+def _images(d: Draw, channels: int, span: Any) -> np.ndarray:
     """Large enough for a window that spans these rows and columns."""
     return d.numbers(*d.shape(d.n, channels, d.h + span[0] - 1, d.w + span[1] - 1))
 
 
 def per_channel(a: Arguments) -> float:
-    return a["x"].size / a["x"].shape[1]
+    return a["x"].size / math.prod(a["x"].shape[1:2])
 
 
 def longest_side(a: Arguments) -> float:
@@ -63,7 +64,7 @@ def _linear(d: Draw, a: Arguments) -> Arrays:
 def _convolution(transposed: bool) -> Recipe:
     def draw(d: Draw, a: Arguments) -> Arrays:
         kernel = np.broadcast_to(a["kernel_size"], 2).tolist()
-        x = images(d, d.c, (1, 1) if transposed else windows.reach(a, kernel))
+        x = _images(d, d.c, (1, 1) if transposed else windows.reach(a, kernel))
         channels = (x.shape[1], d.k) if transposed else (d.k, x.shape[1])
         weight = d.normal(*channels, *kernel, fan_in=x.shape[1] * math.prod(kernel))
         return {"x": x, "weight": weight, "bias": d.normal(d.k)}
@@ -76,7 +77,7 @@ def _convolution(transposed: bool) -> Recipe:
 
 
 def _pooled(d: Draw, a: Arguments) -> Arrays:
-    return {"x": images(d, d.c, windows.reach(a, a["kernel_size"]))}
+    return {"x": _images(d, d.c, windows.reach(a, a["kernel_size"]))}
 
 
 def _window(a: Arguments) -> float:
@@ -98,7 +99,7 @@ def batch_shape(d: Draw, channels: int) -> tuple[int, ...]:
 def _batch(d: Draw, a: Arguments) -> Arrays:
     x = d.numbers(*batch_shape(d, d.c))
     C = x.shape[1]
-    running = {"running_mean": d.normal(C), "running_var": d.uniform(C)}
+    running = {name: d.statistic(name, C) for name in ("running_mean", "running_var")}
     return {"x": x, **running, "weight": d.uniform(C), "bias": d.normal(C)}
 
 
@@ -124,43 +125,15 @@ def _sequence(d: Draw, a: Arguments) -> Arrays:
 
 
 def _joined(reference: Any, a: Arguments) -> Any:
-    return reference(
-        [a["first"], a["second"]], **{k: v for k, v in a.items() if k not in ("first", "second")}
-    )
-
-
-def _undropped(function: Any, a: Arguments) -> Any:
-    """Dropout is random. So its holes are filled with what would have stood there, and only counted."""
-    p = a["p"] * a["training"]
-
-    def filled(x: np.ndarray) -> Any:
-        y, pullback = split(function(x))
-        y = as_array(y)
-        if y.shape != x.shape:
-            return y
-        refill = ((y == 0) / (1 - p) if p < 1 else 0 * y).astype(y.dtype)
-        by_chance = abs((y == 0).mean() - p) <= 6 * math.sqrt(p * (1 - p) / x.size)
-        value = {
-            "value": y + refill * x,
-            "share of zeros": np.array(p if by_chance else (y == 0).mean(), y.dtype),
-        }
-
-        def gradient(dy: np.ndarray) -> Any:
-            dx = pullback(dy)
-            dx = [*dx.values()] if isinstance(dx, dict) else dx
-            return as_array(dx[0] if isinstance(dx, tuple | list) else dx) + refill * dy
-
-        return value if pullback is None else (value, gradient)
-
-    return filled
+    return reference([a.pop("first"), a.pop("second")], **a)
 
 
 POINTWISE = Recipe(any_x)
 KINKED = Recipe(any_x, conventions=known.KINKS, edges=WITH_NAN)
 POSITIVE = Recipe(lambda d, a: {"x": d.positive(*d.shape())}, edges=POSITIVE_EDGES)
 ARITHMETIC = _pair("left", "right", Draw.numbers, Draw.normal)
-REDUCTION = Recipe(any_x, known.reduced_count)
-ROWS = Recipe(rows, longest_side)
+REDUCTION = Recipe(any_x, lambda a: math.prod(a["x"].shape[axis] for axis in known.reduced_axes(a)))
+ROWS = Recipe(_rows, longest_side)
 JOINED = Recipe(lambda d, a: {"first": d.numbers(*d.shape()), "second": d.normal(*d.shape())}, call=_joined)
 IMAGES = Recipe(any_x, per_channel, windows.IMAGE_LAYOUTS)
 
@@ -193,15 +166,8 @@ OPS = {
         _batch, per_channel, known.BATCH_NORM, call=lambda reference, a: with_statistics(reference(**a), a)
     ),
     "local_response_norm": Recipe(any_x, lambda a: a["size"], known.RESPONSE_NORM),
-    "dropout": Recipe(
-        lambda d, a: {"x": d.uniform(*d.shape(d.c, 16 * d.h, 16 * d.w))}, edges=(), lens=_undropped
-    ),
+    "dropout": DROPOUT,
     "capsule_predictions": Recipe(_capsules, lambda a: a["weight"].size / a["u"].shape[1]),
-    "dynamic_routing": Recipe(
-        _predictions,
-        lambda a: a["rounds"] * a["u_hat"][0].size,
-        known.ROUTING,
-        call=known.routed(lambda reference, a: reference(**a)),
-    ),
+    "dynamic_routing": Recipe(_predictions, lambda a: a["rounds"] * a["u_hat"][0].size, known.ROUTING),
     "gru": Recipe(_sequence, lambda a: a["x"].size + a["h0"].size, known.GRU),
 }

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from scratchnet.arguments import whole_number
 from scratchnet.check.conventions import training as known
 from scratchnet.check.draws import Draw
 from scratchnet.check.recipe import Arguments, Convention, Recipe
@@ -12,12 +13,11 @@ from scratchnet.check.running import Arrays
 from scratchnet.tensor import Tensor
 
 
-def _against_target(name: str, draw: Any, soft: bool, conventions: list[Convention]) -> Recipe:
-    """A `soft` target lies anywhere on [0, 1], and any other is a mask."""
+def _against_target(name: str, draw: Any, conventions: list[Convention]) -> Recipe:
+    """Half the targets are 0 or 1, and the others lie between."""
 
     def inputs(d: Draw, a: Arguments) -> Arrays:
-        target = d.uniform(*d.shape(), low=0, high=1)
-        return {name: draw(d, *d.shape()), "target": target if soft else target.round()}
+        return {name: draw(d, *d.shape()), "target": d.uniform(*d.shape(), low=-0.5, high=1.5).clip(0, 1)}
 
     return Recipe(inputs, lambda a: a[name].size, conventions)
 
@@ -38,9 +38,9 @@ def _masks(d: Draw, a: Arguments) -> Arrays:
 
 
 LOSSES = {
-    "mse_loss": _against_target("prediction", Draw.numbers, True, known.SQUARED_ERROR),
-    "binary_cross_entropy": _against_target("probabilities", Draw.probabilities, False, known.BINARY_ENTROPY),
-    "binary_cross_entropy_with_logits": _against_target("logits", Draw.numbers, False, known.REDUCTIONS),
+    "mse_loss": _against_target("prediction", Draw.numbers, known.SQUARED_ERROR),
+    "binary_cross_entropy": _against_target("probabilities", Draw.probabilities, known.BINARY_ENTROPY),
+    "binary_cross_entropy_with_logits": _against_target("logits", Draw.numbers, known.REDUCTIONS),
     "cross_entropy": _against_labels("logits", Draw.numbers, known.CROSS_ENTROPY),
     "margin_loss": _against_labels("lengths", Draw.probabilities, [known.SUMMED]),
     "dice_loss": Recipe(_masks, lambda a: a["target"].size, known.DICE),
@@ -50,25 +50,19 @@ LOSSES = {
 def _descent(d: Draw, a: Arguments) -> Arrays:
     """Beside weights of ordinary size a wrong step would vanish, so the smaller cases have small ones."""
     weights = d.normal(*d.shape(d.h, d.w)) * (1 if d.w > 8 else a["lr"])
-    return {"weights": weights, "gradients": d.numbers(a["steps"], *weights.shape)}
+    return {
+        "weights": weights,
+        "gradients": d.numbers(whole_number("steps", a["steps"], least=1), *weights.shape),
+    }
 
 
 def _descend(Optimizer: Any, a: Arguments) -> np.ndarray:
     """The weights after one step for each gradient."""
-    options = dict(a)
-    w, gradients, changes = (
-        Tensor(options.pop("weights")),
-        options.pop("gradients"),
-        options.pop("changes", ()),
-    )
-    optimizer = Optimizer([w], **options)
-    for t, gradient in enumerate(gradients, start=1):
-        instead = {name: value for change in changes for name, value in change(optimizer, t).items()}
-        usual = {name: getattr(optimizer, name) for name in instead}
-        vars(optimizer).update(instead)
+    w, gradients = Tensor(a.pop("weights")), a.pop("gradients")
+    optimizer = Optimizer([w], **a)
+    for gradient in gradients:
         w.grad = Tensor(gradient)
         optimizer.step()
-        vars(optimizer).update(usual)
     return w.numpy()
 
 
@@ -84,8 +78,8 @@ STEP = Recipe(
 )
 STEPS = {
     "SGD": STEP.but(conventions=known.SGD),
-    "Adam": STEP.but(conventions=known.ADAM),
-    "AdamW": STEP.but(conventions=known.ADAM),
+    "Adam": STEP.but(conventions=known.adam(decoupled=False)),
+    "AdamW": STEP.but(conventions=known.adam(decoupled=True)),
     "clip_grad_norm": Recipe(
         lambda d, a: {"gradient": d.numbers(*d.shape(d.h, d.w)) * a["max_norm"]},
         lambda a: a["gradient"].size,
@@ -96,9 +90,9 @@ STEPS = {
 
 
 def _samples(d: Draw, a: Arguments) -> Arrays:
-    """Three classes that overlap."""
+    """Three classes that overlap. The first is the largest, so that priors matter."""
     count, features = d.shape(15 * (d.h + 1), d.c + 1)
-    labels, centres = np.arange(count) % 3, d.normal(3, features)
+    labels, centres = np.arange(count) % 4 % 3, d.normal(3, features)
     queries = d.normal(d.w, features)
     return {"rows": centres[labels] + d.normal(count, features), "labels": labels, "queries": queries}
 
