@@ -38,7 +38,8 @@ PAIRS = {
     "Gaussian naive Bayes": (classic.GaussianNB(), GaussianNB()),
     "LDA": (classic.LDA(), LinearDiscriminantAnalysis()),
     "softmax regression": (classic.SoftmaxRegression(), LogisticRegression()),
-    "network": (classic.ShallowNetwork(), MLPClassifier(solver="lbfgs")),
+    "network by L-BFGS": (classic.ShallowNetwork(solver="lbfgs"), MLPClassifier(solver="lbfgs")),
+    "network by Adam": (classic.ShallowNetwork(), MLPClassifier()),
 }
 
 

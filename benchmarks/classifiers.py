@@ -1,26 +1,32 @@
 """The classifiers, fit plus predict, against scikit-learn's with the same settings and on all cores."""
 
+import warnings
 from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.datasets import make_classification
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks._timing import race, wanted
+from benchmarks.classifier_accuracy import PAIRS
 from benchmarks.knn import fit_and_predict
 from scratchnet.classic import SVM, DecisionTree, RandomForest
+from scratchnet.classic.threads import one_blas_thread
 
 SIZES = [(300, 108, 4), (3000, 108, 4), (30000, 108, 4), (300, 8, 2), (3000, 8, 2), (30000, 8, 2)]
+OTHERS = ("AdaBoost", "Gaussian naive Bayes", "LDA", "softmax regression", "network by Adam")
 CONTESTS: list[tuple[str, Any, Any, list[tuple[int, int, int]]]] = [  # sizes: rows, features, classes
     ("RBF SVM", SVM(), SVC(), [*SIZES, (1000, 6144, 4)]),
     ("linear SVM", SVM(kernel="linear"), SVC(kernel="linear"), [*SIZES[:2], *SIZES[3:]]),
     ("cubic SVM", SVM(kernel="poly", coef0=1), SVC(kernel="poly", coef0=1), [*SIZES[:2], *SIZES[3:]]),
     ("tree", DecisionTree(), DecisionTreeClassifier(random_state=0), [*SIZES, (1000, 6144, 4)]),
     ("forest", RandomForest(), RandomForestClassifier(n_jobs=-1, random_state=0), [*SIZES, (1000, 6144, 4)]),
+    *((name, *PAIRS[name], SIZES[1:2]) for name in OTHERS),
 ]
 
 
@@ -46,11 +52,16 @@ def as_accurate(truth: np.ndarray, ours: np.ndarray, theirs: np.ndarray) -> bool
 
 
 def run() -> None:
+    warnings.simplefilter("ignore", ConvergenceWarning)
     for name, ours, theirs, sizes in CONTESTS:
         for rows, features, classes in sizes:
             label = f"{name}, {rows}×{features}, {classes} classes"
             if wanted(label):
                 *fold, truth = one_fold(rows, features, classes)
                 peer = {"scikit-learn": partial(fit_and_predict, theirs, *fold)}
-                rounds = 3 if rows * features < 200_000 else 1
+                if name in OTHERS:  # NumPy's and SciPy's BLAS threads can get in each other's way
+                    peer["scikit-learn, one thread"] = partial(
+                        one_blas_thread()(fit_and_predict), theirs, *fold
+                    )
+                rounds = 7 if rows <= 300 else 3 if rows * features < 200_000 else 1
                 race(label, partial(fit_and_predict, ours, *fold), peer, partial(as_accurate, truth), rounds)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scratchnet.classic.lbfgs import minimise
+from scratchnet.classic.minimisers import lbfgs
 
 FOLDS = 5
 
@@ -34,7 +34,7 @@ def fit_sigmoid(f: np.ndarray, y: np.ndarray) -> np.ndarray:
         error = sigmoid(z) - t
         return np.mean(np.logaddexp(0, z) - t * z), np.array([np.mean(error * u), error.mean()])
 
-    (A, B), _ = minimise(loss, np.array([1.0, 0.0]), 100, 1e-8, bounds=[(0, None), (None, None)])
+    (A, B), _ = lbfgs(loss, np.array([1.0, 0.0]), 100, 1e-8, bounds=[(0, None), (None, None)])
     return np.array([A / spread, B - A * centre / spread])
 
 

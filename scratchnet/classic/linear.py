@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from scratchnet.arguments import positive_number, whole_number
 from scratchnet.classic.estimator import Classifier, softmax
-from scratchnet.classic.lbfgs import minimise
+from scratchnet.classic.minimisers import lbfgs
 from scratchnet.classic.threads import one_blas_thread
 
 
@@ -87,7 +87,7 @@ class SoftmaxRegression(LinearClassifier):
             gradient = (powers / total - truth) @ X.T + penalty * W
             return value / n, gradient.ravel() / n
 
-        parameters, self.n_iter_ = minimise(loss, np.zeros(count * len(X)), self.max_iter, self.tol)
+        parameters, self.n_iter_ = lbfgs(loss, np.zeros(count * len(X)), self.max_iter, self.tol)
         W = parameters.reshape(count, -1)
         self.coef_, self.intercept_ = W[:, :-1].copy(), W[:, -1] - (W[:, :-1] * centre).sum(axis=1)
 

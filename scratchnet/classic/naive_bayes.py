@@ -36,22 +36,28 @@ class GaussianNB(Classifier):
         self.var_smoothing = var_smoothing
 
     def _fit(self, rows: np.ndarray, classes: np.ndarray, groups: np.ndarray) -> None:
-        shifted = rows - rows[0]  # a constant feature is now exactly zero, whatever the rounding of its mean
-        parts = [shifted[classes == k] for k in range(len(self.classes_))]
-        floor = self.var_smoothing * (shifted.var(axis=0).max() or 1.0)
         self.class_prior_ = np.bincount(classes) / len(rows)
-        self.theta_ = rows[0] + np.array([part.mean(axis=0) for part in parts])
-        self.var_ = floor + np.array([part.var(axis=0) for part in parts])
+        means, variances = np.empty((2, len(self.classes_), rows.shape[1]))
+        for k in range(len(means)):
+            own = rows[classes == k]
+            own -= rows[0]  # a constant feature is now exactly zero, whatever the rounding of its mean
+            means[k] = own.mean(axis=0)
+            own -= means[k]
+            variances[k] = np.einsum("ij,ij->j", own, own) / len(own)
+        prior = self.class_prior_[:, None]
+        overall = (prior * (variances + (means - (prior * means).sum(axis=0)) ** 2)).sum(axis=0)
+        self.theta_, self.var_ = rows[0] + means, variances + self.var_smoothing * (overall.max() or 1.0)
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         rows = self._new_rows(X)
         # A feature that is alike in all classes says nothing, and its huge term would drown the others.
         telling = np.ptp(self.theta_, axis=0) + np.ptp(self.var_, axis=0) > 0
-        x, means, variances = rows[:, telling], self.theta_[:, telling], self.var_[:, telling]
+        precision = telling / self.var_
+        gaps = (rows - mean for mean in self.theta_)
         squares = np.transpose(
-            [((x - m) ** 2 / v).sum(axis=1) for m, v in zip(means, variances, strict=True)]
+            [np.einsum("ij,ij,j->i", d, d, p) for d, p in zip(gaps, precision, strict=True)]
         )
-        return softmax(np.log(self.class_prior_) - (squares + np.log(variances).sum(axis=1)) / 2)
+        return softmax(np.log(self.class_prior_) - (squares + np.log(self.var_).sum(axis=1)) / 2)
 
     def _check_settings(self) -> None:
         positive_number("var_smoothing", self.var_smoothing)

@@ -4,7 +4,8 @@ import contextlib
 import contextvars
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, ClassVar
 
 import numba
@@ -12,23 +13,26 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import scratchnet  # its engine is loaded on first use
-from scratchnet.arguments import positive_number, whole_number
+from scratchnet.arguments import one_of, positive_number, whole_number
 from scratchnet.classic.estimator import Classifier, softmax
-from scratchnet.classic.lbfgs import minimise
+from scratchnet.classic.minimisers import adam, lbfgs
 from scratchnet.classic.settings import finite_number
 from scratchnet.classic.threads import one_blas_thread
 
 if TYPE_CHECKING:
     from scratchnet import Tensor
 
+ALL = slice(None)
+
 
 class ShallowNetwork(Classifier):
     """Fully connected layers with ReLU between them, and a softmax at the end.
 
-    From Glorot's uniform weights and zero biases, L-BFGS on all n rows at once minimises
+    From Glorot's uniform weights and zero biases, it minimises
 
-        (-Σᵢ ln P(yᵢ | xᵢ) + ½ alpha Σ |W|²) / n.
+        (-Σᵢ ln P(yᵢ | xᵢ) + ½ alpha Σ |W|²) / n
 
+    over batches of n = 200 rows if `solver` is "adam", and over all n rows at once if it is "lbfgs".
     `parameters_` holds each layer's W (outputs, inputs) and then its b, laid end to end.
     """
 
@@ -37,29 +41,30 @@ class ShallowNetwork(Classifier):
     def __init__(
         self,
         hidden_layer_sizes: int | Sequence[int] = (100,),
+        solver: str = "adam",
         alpha: float = 1e-4,
         max_iter: int = 200,
         tol: float = 1e-4,
         seed: int = 0,
     ) -> None:
-        self.hidden_layer_sizes, self.alpha = hidden_layer_sizes, alpha
+        self.hidden_layer_sizes, self.solver, self.alpha = hidden_layer_sizes, solver, alpha
         self.max_iter, self.tol, self.seed = max_iter, tol, seed
 
     def _fit(self, rows: np.ndarray, classes: np.ndarray, groups: np.ndarray) -> None:
         shapes, rng = self._shapes(rows.shape[1]), np.random.default_rng(self.seed)
-        is_weight = np.concatenate([np.full(math.prod(shape), len(shape) == 2) for shape in shapes])
+        is_weight = np.concatenate([np.full(math.prod(shape), float(len(shape) == 2)) for shape in shapes])
         bound = np.concatenate([np.full(math.prod(shape), math.sqrt(6 / sum(shape))) for shape in shapes])
-        start, penalty = is_weight * rng.uniform(-bound, bound), is_weight * self.alpha / len(rows)
-        x = scratchnet.Tensor(rows.astype(np.float32))
+        start, X = is_weight * rng.uniform(-bound, bound), rows.astype(np.float32)
 
-        def loss(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-            tensors = _tensors(parameters, shapes)
-            entropy = scratchnet.nn.cross_entropy(_forward(x, tensors), classes)
+        def loss(parameters: np.ndarray, batch: np.ndarray | slice = ALL) -> tuple[float, np.ndarray]:
+            x, y, tensors = scratchnet.Tensor(X[batch]), classes[batch], _tensors(parameters, shapes)
+            entropy = scratchnet.nn.cross_entropy(_forward(x, tensors), y)
             entropy.backward()
             gradient = np.concatenate([tensor.grad.numpy().ravel() for tensor in tensors])
-            decay = penalty * parameters
+            decay = self.alpha / len(y) * (parameters * is_weight)
             return entropy.item() + decay @ parameters / 2, gradient + decay
 
+        minimise: Callable = lbfgs if self.solver == "lbfgs" else partial(adam, rows=len(X), rng=rng)
         afresh = contextvars.Context().run  # outside any `no_grad` of the caller's
         with _one_thread():
             self.parameters_, self.n_iter_ = afresh(minimise, loss, start, self.max_iter, self.tol)
@@ -77,6 +82,7 @@ class ShallowNetwork(Classifier):
     def _check_settings(self) -> None:
         for width in np.ravel(self.hidden_layer_sizes).tolist():
             whole_number("each of hidden_layer_sizes", width, 1)
+        one_of("solver", self.solver, ("adam", "lbfgs"))
         finite_number("alpha", self.alpha, 0)
         whole_number("max_iter", self.max_iter, 1)
         positive_number("tol", self.tol)
@@ -88,11 +94,11 @@ class ShallowNetwork(Classifier):
 
 
 def _tensors(parameters: np.ndarray, shapes: list[tuple[int, ...]]) -> list["Tensor"]:
-    pieces = np.split(parameters.astype(np.float32), np.cumsum([math.prod(shape) for shape in shapes[:-1]]))
-    return [
-        scratchnet.Tensor(p.reshape(shape), requires_grad=True)
-        for p, shape in zip(pieces, shapes, strict=True)
-    ]
+    rest, tensors = parameters.astype(np.float32), []
+    for shape in shapes:
+        piece, rest = rest[: math.prod(shape)], rest[math.prod(shape) :]
+        tensors.append(scratchnet.Tensor(piece.reshape(shape), requires_grad=True))
+    return tensors
 
 
 def _forward(x: "Tensor", tensors: list["Tensor"]) -> "Tensor":
@@ -104,7 +110,7 @@ def _forward(x: "Tensor", tensors: list["Tensor"]) -> "Tensor":
 
 @contextlib.contextmanager
 def _one_thread() -> Iterator[None]:
-    """The engine cuts long sums among its threads, and L-BFGS would magnify the change in their rounding."""
+    """The engine cuts long sums among its threads, and training would magnify the change in rounding."""
     threads = numba.get_num_threads()
     numba.set_num_threads(1)
     try:

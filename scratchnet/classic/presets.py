@@ -29,7 +29,7 @@ def _gaussian_svm(width: str) -> Classifier:
 
 
 def _network(width: int) -> Classifier:
-    return Standardized(ShallowNetwork((width,), alpha=0.0, max_iter=1000))
+    return Standardized(ShallowNetwork((width,), "lbfgs", alpha=0.0, max_iter=1000))
 
 
 _MODELS: dict[str, Classifier] = {

@@ -16,6 +16,7 @@ import numba
 
 Result = TypeVar("Result")
 WORTH_THREADS = 1 << 20  # about the nanoseconds of work that repay starting them
+PER_JOB = 50_000  # and those that a job loses in waiting for Python's lock
 
 _lock = threading.Lock()
 _users = 0  # of `one_blas_thread`, in all threads
@@ -24,8 +25,8 @@ _limit = contextlib.ExitStack()
 
 def in_threads(function: Callable[[Any], Result], jobs: Sequence[Any], work: float) -> list[Result]:
     """`[function(job) for job in jobs]`, on as many threads as Numba has. `work` guesses the nanoseconds."""
-    threads = min(numba.get_num_threads(), len(jobs)) if work >= WORTH_THREADS else 1
-    if threads < 2:
+    threads = min(numba.get_num_threads(), len(jobs))
+    if threads < 2 or work < WORTH_THREADS + PER_JOB * len(jobs):
         return [function(job) for job in jobs]
     with ThreadPoolExecutor(threads, initializer=numba.set_num_threads, initargs=(1,)) as pool:
         return list(pool.map(function, jobs))

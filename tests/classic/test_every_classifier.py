@@ -19,6 +19,7 @@ y = np.array(["glioma", "meningioma", "pituitary"])[numbers]
 MODELS = {name: preset(name, **({"max_iter": 20} if "network" in name else {})) for name in PRESETS} | {
     "calibrated": SVM(probability=True),
     "adaboost": classic.AdaBoost(),
+    "adam": classic.ShallowNetwork(max_iter=60),
     "lda": classic.LDA(),
     "softmax": classic.SoftmaxRegression(),
 }
@@ -47,7 +48,7 @@ def test_it_survives_pickling_and_saving(model, tmp_path):
 
 
 def test_the_number_of_threads_changes_nothing(model, monkeypatch):
-    monkeypatch.setattr(threads, "WORTH_THREADS", 0)
+    monkeypatch.setattr(threads, "WORTH_THREADS", -np.inf)
     many, count = model.fit(X, y).predict_proba(np.tile(X, (3, 1))), numba.get_num_threads()
     numba.set_num_threads(1)
     try:
