@@ -29,6 +29,10 @@ class Standardizer(Estimator):
         rows = checked_rows(X)
         shifted = rows - rows[0]  # a constant feature is now exactly zero, whatever the rounding of its mean
         self.mean_, deviation = rows[0] + shifted.mean(axis=0), shifted.std(axis=0)
+        if not np.isfinite(deviation).all():
+            raise ValueError(
+                f"X holds values too large to square, in column {np.isfinite(deviation).argmin()}"
+            )
         # A spread of a few roundings is noise, which must not be blown up into a feature.
         self.scale_ = np.where(deviation > 1e-14 * np.abs(self.mean_), deviation, 1.0)
         return self
