@@ -25,11 +25,11 @@ from scipy import ndimage, special
 
 from features import brain_mask, equalize_clahe
 from optim import AdamW, Choice, Real, cosine_decay, tune
-from scratchnet import classic, nn
+from scratchnet import Tensor, classic, nn
 from scratchnet.data import InputError
 from scratchnet.models import AttentionUNet, CapsNet, CascadedGRU
 from scratchnet.models.tumour_features import Found, find_tumours, mean_features, window_features
-from scratchnet.models.tumour_training import AUGMENT, seconds_per_scan
+from scratchnet.models.tumour_training import AUGMENT, seconds_per_scan, train_segmenter
 from scratchnet.random import generator, manual_seed
 from scratchnet.study import Answers, Cell, Curves, Exhibit, Paper, Pictures, State, Table, Training, main
 from scratchnet.study.options import whole_from
@@ -38,10 +38,15 @@ from scratchnet.study.segmenting import SegmentingPipeline, preset_table
 MARGIN = 0.04  # of the scan's side, kept about the brain: a meningioma lies against the skull
 HELD_OUT = 0.2  # the share of the training patients that score a short run
 SEARCHES = {"eo": "EO", "random": "random search", "none": "no tuning"}
-RANGES = {"dropout": Real(0, 0.2), "lr": Real(2e-3, 8e-3, log=True)}
 SCHEDULE = cosine_decay(warmup=0.05)
-CLASSIC: dict[str, Any] = {"lda": classic.LDA, "logistic-regression": classic.SoftmaxRegression}
-CLASSIC |= {k: partial(classic.preset, k) for k in ("fine-tree", "linear-svm", "medium-knn", "bagged-trees")}
+CLASSIC: dict[str, Any] = {  # the paper's rivals to the GRU
+    "lda": classic.LDA,
+    "logistic-regression": classic.SoftmaxRegression,
+    "fine-tree": partial(classic.preset, "fine-tree"),
+    "linear-svm": partial(classic.preset, "linear-svm"),
+    "medium-knn": partial(classic.preset, "medium-knn"),
+    "bagged-trees": partial(classic.preset, "bagged-trees"),
+}
 SETTINGS = {  # quick, full, paper
     "size": (128, 128, 240),
     "stride": (2, 2, 1),
@@ -56,7 +61,7 @@ SETTINGS = {  # quick, full, paper
     "budget": (6, 6, 30),
     "trial_scans": (600, 1500, 3000),
     "crop_epochs": (8, 16, 0),
-    "epochs": (10, 14, 50),
+    "epochs": (10, 20, 50),
     "threshold": (0.5, 0.3, 0.5),
     "window": (7, 7, 28),  # in cells of the UNet's last map but one
     "capsules": ([64, 8, 3], [64, 8, 3], [256, 32, 9]),  # channels, types of primary capsule, kernel size
@@ -67,7 +72,8 @@ SETTINGS = {  # quick, full, paper
 
 
 class EOCapsNet(SegmentingPipeline):
-    name, presets = "eo_capsnet", preset_table(SETTINGS)
+    name = "eo_capsnet"
+    presets = preset_table(SETTINGS)
     segmenter_settings = ("size", "stride", "slim", "threshold")
     segmenter_parts = ("chosen", "unet")
 
@@ -88,127 +94,191 @@ class EOCapsNet(SegmentingPipeline):
         )
 
     def describe(self, images: np.ndarray) -> np.ndarray:
+        """Strip the skull, and even out the contrast."""
         reach = 2 * round(MARGIN * images.shape[-1]) + 1
-        return equalize_clahe(images) * ndimage.maximum_filter(brain_mask(images), (1, reach, reach))
+        brain = ndimage.maximum_filter(brain_mask(images), (1, reach, reach))
+        return equalize_clahe(images) * brain
+
+    # First the outline: EO chooses the UNet's settings, and the UNet is trained with them.
 
     def fit_segmenter(self, training: Training) -> None:
         if not training.init:  # a given UNet keeps its settings
             self.learn("chosen", self.search, training)
         self.learn("unet", self.fit_unet, training)
 
-    def fit_unet(self, training: Training) -> State:
-        return self.train_unet(self.new_unet(self.chosen), training, **adam(self.chosen))
-
     def search(self, training: Training) -> State:
-        s, dice = self.settings, []
-        chosen = {"widths": s["widths"][1], "batch_size": s["batch_sizes"][1], "dropout": 0.0, "lr": 4e-3}
-        if s["tune"] != "none":
+        chosen, dice = self.untuned(), []
+        if self.settings["tune"] != "none":
             if len(np.unique(training.held_out(HELD_OUT))) < 2:
                 raise InputError("too few training patients to hold some out for a search; give --tune none")
-            space = {"widths": Choice(s["widths"]), "batch_size": Choice(s["batch_sizes"]), **RANGES}
-            plan = {"method": s["tune"], "budget": s["budget"], "map": training.resumable_map("trials")}
-            found = tune(partial(self.short_run, training), space, start=chosen, seed=training.seed, **plan)
-            chosen, dice = found.settings, [1 - trial.cost for trial in found.trials]
-        return {name: np.array(value) for name, value in (chosen | {"history": dice}).items()}
+            result = tune(
+                partial(self.short_run, training),
+                space={
+                    "widths": Choice(self.settings["widths"]),
+                    "batch_size": Choice(self.settings["batch_sizes"]),
+                    "dropout": Real(0, 0.2),
+                    "lr": Real(2e-3, 8e-3, log=True),
+                },
+                method=self.settings["tune"],
+                budget=self.settings["budget"],
+                start=chosen,
+                seed=training.seed,
+                map=training.resumable_map("trials"),
+            )
+            chosen, dice = result.settings, [1 - trial.cost for trial in result.trials]
+        return {name: np.array(value) for name, value in chosen.items()} | {"history": np.array(dice)}
+
+    def untuned(self) -> dict[str, Any]:
+        widths, batch_size = self.settings["widths"][1], self.settings["batch_sizes"][1]
+        return {"widths": widths, "batch_size": batch_size, "dropout": 0.0, "lr": 4e-3}
 
     def short_run(self, training: Training, chosen: dict[str, Any]) -> float:
         """1 - Dice on held-out patients, after one pass over some of the others' scans, at half the size."""
         manual_seed(training.seed)
-        held, unet = training.held_out(HELD_OUT), self.new_unet(chosen)
+        unet = self.new_unet(chosen)
+        images, masks = training.inputs[:, ::2, ::2], np.asarray(training.masks)[:, ::2, ::2]
+        held = training.held_out(HELD_OUT)
         rows = np.resize(generator().permutation(np.flatnonzero(~held)), self.settings["trial_scans"])
-        images, masks = (np.asarray(x)[:, ::2, ::2] for x in (training.inputs, training.masks))
-        few = replace(training, inputs=images, masks=masks, folder=None)[rows]
-        self.train_unet(unet, few, **adam(chosen), crop_epochs=0, epochs=1, progress=False)
+        train_segmenter(
+            unet,
+            nn.Examples(images, (masks, training.labels))[rows],
+            new_optimizer=partial(AdamW, lr=chosen["lr"]),
+            crop_epochs=0,
+            epochs=1,
+            batch_size=chosen["batch_size"],
+            schedule=SCHEDULE,
+            progress=False,
+        )
         found, truth = find_tumours(unet, images[held]).masks > 0.5, masks[held]
         return 1 - 2 * np.sum(found & truth) / max(found.sum() + truth.sum(), 1)
 
+    def fit_unet(self, training: Training) -> State:
+        adam = partial(AdamW, lr=self.chosen["lr"])
+        unet = self.new_unet(self.chosen)
+        return self.train_unet(unet, training, adam, self.chosen["batch_size"], SCHEDULE)
+
     def find(self, images: np.ndarray) -> Found:
-        """The outlines and, as features, the class capsules: (n, classes, 16)."""
-        read = (lambda *seen: self.capsnet(self.window(*seen))) if "capsnet" in self.parts else mean_features
+        """The outlines and, once there is a CapsNet, its class capsules as features: (n, classes, 16)."""
+        read = self.capsules if "capsnet" in self.parts else mean_features
         return find_tumours(self.unet, images, self.settings["threshold"], read)
+
+    # Then the class: CapsNet reads the UNet's maps about the tumour, and the GRU reads the capsules.
+
+    def window(self, maps: list[Tensor], tumour: Tensor) -> Tensor:
+        return window_features(maps, tumour, self.settings["window"])
+
+    def capsules(self, maps: list[Tensor], tumour: Tensor) -> Tensor:
+        return self.capsnet(self.window(maps, tumour))
 
     def fit_classifier(self, training: Training) -> None:
         self.learn("capsnet", self.fit_capsnet, training)
         self.learn("gru", self.fit_gru, training)
 
     def fit_capsnet(self, training: Training) -> State:
-        def look(inputs: tuple, labels: tuple, random: np.random.Generator) -> tuple:
+        def move_and_look(inputs: tuple, labels: tuple, random: np.random.Generator) -> tuple:
             """Every batch is moved afresh, and the capsules get what the UNet then sees."""
             moved = AUGMENT(inputs[0], generator=random)
             return find_tumours(self.unet, moved, read=self.window).features, labels
 
-        net, rows = self.new_capsnet(len(training.classes)), nn.Examples(training.inputs, training.labels)
-        plan = {"epochs": self.settings["capsule_epochs"], "checkpoint": training.checkpoint("capsnet")}
-        nn.fit(net, AdamW(net.parameters()), net.loss, rows, **plan, augment=look, schedule=SCHEDULE)
-        return net.state_dict()
+        capsnet = self.new_capsnet(len(training.classes))
+        nn.fit(
+            capsnet,
+            AdamW(capsnet.parameters()),
+            capsnet.loss,
+            nn.Examples(training.inputs, training.labels),
+            epochs=self.settings["capsule_epochs"],
+            augment=move_and_look,
+            schedule=SCHEDULE,
+            checkpoint=training.checkpoint("capsnet"),
+        )
+        return capsnet.state_dict()
 
     def fit_gru(self, training: Training) -> State:
-        gru, capsules = self.new_gru(len(training.classes)), self.find(training.inputs).features
-        rows, optimizer = nn.Examples(capsules, training.labels), AdamW(gru.parameters(), lr=3e-3)
-        plan = {"epochs": self.settings["gru_epochs"], "checkpoint": training.checkpoint("gru")}
-        nn.fit(gru, optimizer, nn.cross_entropy, rows, **plan, schedule=SCHEDULE, progress=False)
+        gru = self.new_gru(len(training.classes))
+        nn.fit(
+            gru,
+            AdamW(gru.parameters(), lr=3e-3),
+            nn.cross_entropy,
+            nn.Examples(self.find(training.inputs).features, training.labels),
+            epochs=self.settings["gru_epochs"],
+            schedule=SCHEDULE,
+            checkpoint=training.checkpoint("gru"),
+            progress=False,
+        )
         return gru.state_dict()
 
     def classify(self, images: np.ndarray, found: Found) -> Answers:
+        probabilities = special.softmax(nn.predict(self.gru, found.features), axis=1)
         lengths = np.linalg.norm(found.features, axis=2) + 1e-9
-        alone = {"capsules alone": lengths / lengths.sum(axis=1, keepdims=True)}
-        return Answers(special.softmax(nn.predict(self.gru, found.features), axis=1), stages=alone)
+        return Answers(probabilities, stages={"capsules alone": lengths / lengths.sum(axis=1, keepdims=True)})
 
-    def compare(self, training: Training, inputs: np.ndarray) -> Iterator[Cell]:
-        """A column for each search in place of EO, and a row for each classifier in place of the GRU."""
-        given = {self.settings["tune"]: "given UNet"} if training.segmenter or training.init else None
-        for search, column in (given or SEARCHES).items():
-            variant = self
-            if search != self.settings["tune"]:
-                apart = replace(training, folder=training.folder and training.folder / search)
-                variant = type(self)(self.settings | {"tune": search}, self.device).fit(apart)
-            answers = variant.answer(inputs)
-            yield Cell("capsules + GRU" if training.classes else "outline", column, answers)
-            if training.classes:
-                yield Cell("capsules alone", column, Answers(answers.stages["capsules alone"]))
-                X, test = (variant.find(x).features.reshape(len(x), -1) for x in (training.inputs, inputs))
-                for name, new in CLASSIC.items():
-                    yield Cell(name, column, Answers(new().fit(X, training.labels).predict_proba(test)))
+    # The networks, new or with the weights that have been learnt.
 
-    def exhibits(self, inputs: np.ndarray) -> Iterator[Exhibit]:
-        yield Pictures("What the UNet sees", "", {"prepared": inputs, "outline": self.find(inputs).masks})
-        yield Table("The UNet's settings", "", [[*self.chosen], [*self.chosen.values()]])
-        if len(dice := self.histories.get("chosen", [])):
-            yield Curves("The search", "It starts untuned.", "short run", "Dice", {"held-out patients": dice})
-        yield from super().exhibits(inputs)
-
-    def seconds_to_fit(self, sample: Training, scans: int) -> float:
-        s, unet = self.settings, self.new_unet({"widths": self.settings["widths"][1], "dropout": 0.0})
-        trials = 0 if sample.segmenter or sample.init or s["tune"] == "none" else s["budget"]
-        work = scans * (self.passes(sample) + s["capsule_epochs"] / 2) + trials * s["trial_scans"] / 4
-        return work * seconds_per_scan(unet, sample.inputs[:2])
+    def build(self) -> None:
+        self.chosen = {name: value.tolist() for name, value in self.parts["chosen"].items()}
+        self.unet = self.new_unet(self.chosen)
+        if "capsnet" in self.parts:
+            classes = self.parts["capsnet"]["classes.weight"].shape[1]
+            self.capsnet, self.gru = self.new_capsnet(classes), self.new_gru(classes)
 
     def new_unet(self, chosen: dict[str, Any]) -> AttentionUNet:
-        options = {name: self.settings[name] for name in ("slim", "stride")}
-        return self.restored(AttentionUNet(1, chosen["widths"], chosen["dropout"], **options), "unet")
+        slim, stride = self.settings["slim"], self.settings["stride"]
+        unet = AttentionUNet(1, chosen["widths"], chosen["dropout"], slim=slim, stride=stride)
+        return self.restored(unet, "unet")
 
     def new_capsnet(self, classes: int) -> CapsNet:
-        channels, side = sum(self.unet.channels[-2:]) + 1, self.settings["window"]
-        sizes = dict(zip(("width", "types", "kernel_size"), self.settings["capsules"], strict=True))
-        return self.restored(CapsNet(classes, channels, side, **sizes), "capsnet")
+        channels = sum(self.unet.channels[-2:]) + 1  # two maps and the outline
+        width, types, kernel = self.settings["capsules"]
+        side = self.settings["window"]
+        capsnet = CapsNet(classes, channels, side, width=width, types=types, kernel_size=kernel)
+        return self.restored(capsnet, "capsnet")
 
     def new_gru(self, classes: int) -> nn.Sequential:
         """It standardises the capsules' numbers, and reads each class's 16 as one group."""
         gru = CascadedGRU(classes, groups=classes, hidden=self.settings["gru_widths"])
         return self.restored(nn.Sequential(nn.Flatten(), nn.BatchNorm(16 * classes), gru), "gru")
 
-    def build(self) -> None:
-        self.chosen = {name: value.tolist() for name, value in self.parts["chosen"].items()}
-        self.unet = self.new_unet(self.chosen)
-        self.window = partial(window_features, side=self.settings["window"])
-        if "capsnet" in self.parts:
-            classes = self.parts["capsnet"]["classes.weight"].shape[1]
-            self.capsnet, self.gru = self.new_capsnet(classes), self.new_gru(classes)
+    # For the report.
 
+    def compare(self, training: Training, inputs: np.ndarray) -> Iterator[Cell]:
+        """A column for each search in place of EO, and a row for each classifier in place of the GRU."""
+        if training.segmenter or training.init:
+            yield from self.cells("given UNet", training, inputs)
+            return
+        for search, column in SEARCHES.items():
+            variant = self
+            if search != self.settings["tune"]:
+                folder = training.folder and training.folder / search
+                variant = type(self)(self.settings | {"tune": search}, self.device)
+                variant.fit(replace(training, folder=folder))
+            yield from variant.cells(column, training, inputs)
 
-def adam(chosen: dict[str, Any]) -> dict[str, Any]:
-    optimizer = partial(AdamW, lr=chosen["lr"])
-    return {"new_optimizer": optimizer, "batch_size": chosen["batch_size"], "schedule": SCHEDULE}
+    def cells(self, column: str, training: Training, inputs: np.ndarray) -> Iterator[Cell]:
+        answers = self.answer(inputs)
+        if not training.classes:
+            yield Cell("outline", column, answers)
+            return
+        yield Cell("capsules + GRU", column, answers)
+        yield Cell("capsules alone", column, Answers(answers.stages["capsules alone"]))
+        train = self.find(training.inputs).features.reshape(len(training), -1)
+        test = self.find(inputs).features.reshape(len(inputs), -1)
+        for name, new_classifier in CLASSIC.items():
+            classifier = new_classifier().fit(train, training.labels)
+            yield Cell(name, column, Answers(classifier.predict_proba(test)))
+
+    def exhibits(self, inputs: np.ndarray) -> Iterator[Exhibit]:
+        yield Pictures("What the UNet sees", "", {"prepared": inputs, "outline": self.find(inputs).masks})
+        yield Table("The UNet's settings", "", [list(self.chosen), list(self.chosen.values())])
+        dice = self.histories.get("chosen", ())
+        if len(dice):
+            yield Curves("The search", "It starts untuned.", "short run", "Dice", {"held-out patients": dice})
+        yield from super().exhibits(inputs)
+
+    def seconds_to_fit(self, sample: Training, scans: int) -> float:
+        work = scans * (self.passes(sample) + self.settings["capsule_epochs"] / 2)
+        if self.settings["tune"] != "none" and not (sample.segmenter or sample.init):
+            work += self.settings["budget"] * self.settings["trial_scans"] / 4
+        return work * seconds_per_scan(self.new_unet(self.untuned()), sample.inputs[:2])
 
 
 PIPELINE = EOCapsNet

@@ -14,6 +14,7 @@ For study, not diagnosis.
 
 import argparse
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -60,7 +61,8 @@ SETTINGS = {  # quick, full, paper
 
 
 class VGGUNetMFO(SegmentingPipeline):
-    name, presets = "vgg_unet_mfo", preset_table(SETTINGS)
+    name = "vgg_unet_mfo"
+    presets = preset_table(SETTINGS)
     segmenter_settings = ("size", "encoder_width", "decoder_widths", "frozen_blocks", "threshold")
 
     @staticmethod
@@ -85,56 +87,97 @@ class VGGUNetMFO(SegmentingPipeline):
     def describe(self, images: np.ndarray) -> np.ndarray:
         return images
 
+    # First the outline.
+
     def fit_segmenter(self, training: Training) -> None:
         self.learn("unet", self.fit_unet, training)
 
     def fit_unet(self, training: Training) -> State:
-        s, unet = self.settings, self.new_unet()
-        for parameter in nn.Sequential(*unet.blocks()[: s["frozen_blocks"]]).parameters():
-            parameter.requires_grad = False
+        unet = self.new_unet()
+        for block in unet.blocks()[: self.settings["frozen_blocks"]]:
+            for parameter in block.parameters():
+                parameter.requires_grad = False
 
         def adam(parameters: list[nn.Parameter]) -> AdamW:
-            return AdamW(parameters, s["lr"]).scale_lr(unet.features.parameters(), s["encoder_lr"] / s["lr"])
+            """The encoder knows much already, and takes smaller steps."""
+            lr, encoder_lr = self.settings["lr"], self.settings["encoder_lr"]
+            return AdamW(parameters, lr).scale_lr(unet.features.parameters(), encoder_lr / lr)
 
-        plan = {"new_optimizer": adam, "batch_size": s["batch_size"], "schedule": cosine_decay(warmup=0.05)}
-        return self.train_unet(unet, training, **plan)
+        return self.train_unet(unet, training, adam, self.settings["batch_size"], cosine_decay(warmup=0.05))
 
     def find(self, images: np.ndarray) -> Found:
         return find_tumours(self.unet, images, self.settings["threshold"])
 
+    # Then the class: two sets of features, the moths' choice from each, and a classifier on both.
+
     def fit_classifier(self, training: Training) -> None:
         self.found = Found(**training.stage("found", lambda: self.find(training.inputs)._asdict()))
         self.learn("dense", self.fit_dense_layers, training)
+
         features = self.feature_sets(training.inputs, self.found, self.settings["texture"])
         self.learn("kept", lambda _: select(features, training), training)
-        fused, new = fuse(features, self.parts["kept"]), CLASSIFIERS[self.settings["classifier"]]
-        self.learn("classifier", lambda t: new(t.seed).fit(fused, t.labels).state_dict(), training)
+
+        fused = fuse(features, self.parts["kept"])
+        classifier = CLASSIFIERS[self.settings["classifier"]](training.seed)
+        self.learn("classifier", lambda _: classifier.fit(fused, training.labels).state_dict(), training)
 
     def fit_dense_layers(self, training: Training) -> State:
-        rows, width = nn.Examples(self.found.features, training.labels), self.settings["dense_width"]
-        dense = dense_layers(self.found.features.shape[1], width, len(training.classes)).to(self.device)
-        plan = {"epochs": self.settings["dense_epochs"], "checkpoint": training.checkpoint("dense")}
-        optimizer = AdamW(dense.parameters(), lr=0.1 / width)
-        nn.fit(dense, optimizer, nn.cross_entropy, rows, **plan, schedule=cosine_decay(), progress=False)
+        means, width = self.found.features, self.settings["dense_width"]
+        dense = dense_layers(means.shape[1], width, len(training.classes)).to(self.device)
+        nn.fit(
+            dense,
+            AdamW(dense.parameters(), lr=0.1 / width),
+            nn.cross_entropy,
+            nn.Examples(means, training.labels),
+            epochs=self.settings["dense_epochs"],
+            schedule=cosine_decay(),
+            checkpoint=training.checkpoint("dense"),
+            progress=False,
+        )
         return dense.state_dict()
 
     def feature_sets(self, images: np.ndarray, found: Found, texture: str) -> State:
         """(n, 1000) and (n, 77). An empty outline leaves a black image, whose features are finite."""
         tumours = (found.masks > 0.5) * (images if texture == "image" else np.uint8(255))
-        return {"deep": nn.predict(self.dense[:-1], found.features), "texture": glcm_dwt_features(tumours)}
+        with warnings.catch_warnings(action="ignore"):  # that a dark tumour falls into one grey level
+            handcrafted = glcm_dwt_features(tumours)
+        return {"deep": nn.predict(self.dense[:-1], found.features), "texture": handcrafted}
 
     def classify(self, images: np.ndarray, found: Found) -> Answers:
         features = self.feature_sets(images, found, self.settings["texture"])
         return Answers(self.classifier.predict_proba(fuse(features, self.parts["kept"])))
 
+    # The networks, new or with the weights that have been learnt.
+
+    def build(self) -> None:
+        self.unet = self.new_unet()
+        if "dense" in self.parts:
+            width, means = self.parts["dense"]["1.weight"].shape  # of the first dense layer
+            classes = len(self.parts["dense"]["8.bias"])  # of the last
+            self.dense = self.restored(dense_layers(means, width, classes), "dense")
+        if "classifier" in self.parts:
+            self.classifier = CLASSIFIERS[self.settings["classifier"]](0)
+            self.classifier.load_state_dict(self.parts["classifier"])
+
+    def new_unet(self) -> VGGUNet:
+        if self.settings["weights"] and "unet" not in self.parts:
+            encoder = imagenet_encoder(self.settings["weights"])
+        else:
+            encoder = VGG16(None, "average", width=self.settings["encoder_width"])
+        return self.restored(VGGUNet(self.settings["decoder_widths"], encoder), "unet")
+
+    # For the report.
+
     def compare(self, training: Training, inputs: np.ndarray) -> Iterator[Cell]:
         """The paper's table: each classifier on all deep features, the selected, and those with texture."""
         if not training.classes:
             return
-        found, columns = self.find(inputs), {}
+        found = self.find(inputs)
+        columns = {}  # the training features, the test features, and which of them to keep
         for texture, source in TEXTURES.items():
             train = self.feature_sets(training.inputs, self.found, texture)
-            test, kept = self.feature_sets(inputs, found, texture), select(train, training)
+            test = self.feature_sets(inputs, found, texture)
+            kept = select(train, training)
             columns["deep"] = train, test, {"deep": np.ones_like(kept["deep"])}
             columns["deep, selected"] = train, test, {"deep": kept["deep"]}
             columns[f"fused, {source}"] = train, test, kept
@@ -150,28 +193,15 @@ class VGGUNetMFO(SegmentingPipeline):
         columns = {"scan": inputs, **maps, "outline": self.find(inputs).masks}
         yield Pictures("The encoder's feature maps", "The mean of each block's channels.", columns)
         yield from super().exhibits(inputs)
-        if kept := self.parts.get("kept"):
-            rows = [[kind, len(kept[kind]), int(kept[kind].sum()), n] for kind, n in PUBLISHED_COUNTS.items()]
-            yield Table("What the moths kept", "", [["features", "all", "kept", "kept in the paper"], *rows])
+        if "kept" in self.parts:
+            rows: list[list] = [["features", "all", "kept", "kept in the paper"]]
+            for kind, kept in self.parts["kept"].items():
+                rows.append([kind, len(kept), int(kept.sum()), PUBLISHED_COUNTS[kind]])
+            yield Table("What the moths kept", "", rows)
 
     def seconds_to_fit(self, sample: Training, scans: int) -> float:
         unet = VGGUNet(self.settings["decoder_widths"]).to(self.device)
         return scans * (self.passes(sample) + 0.5) * seconds_per_scan(unet, sample.inputs[:1])
-
-    def new_unet(self) -> VGGUNet:
-        if self.settings["weights"] and "unet" not in self.parts:
-            encoder = imagenet_encoder(self.settings["weights"])
-        else:
-            encoder = VGG16(None, "average", width=self.settings["encoder_width"])
-        return self.restored(VGGUNet(self.settings["decoder_widths"], encoder), "unet")
-
-    def build(self) -> None:
-        self.unet = self.new_unet()
-        if weights := self.parts.get("dense"):
-            (width, features), classes = weights["1.weight"].shape, len(weights["8.bias"])
-            self.dense = self.restored(dense_layers(features, width, classes), "dense")
-        if saved := self.parts.get("classifier"):
-            self.classifier = CLASSIFIERS[self.settings["classifier"]](0).load_state_dict(saved)
 
 
 def select(features: State, training: Training) -> State:

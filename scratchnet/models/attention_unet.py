@@ -55,7 +55,7 @@ class AttentionUNet(nn.Module):
             self.scores.append(nn.Conv2d(width, 1, 1, init=nn.init.glorot_uniform))
             below = width
         self.head = nn.Conv2d(len(self.up), 1, 3, padding=1, init=nn.init.glorot_uniform)
-        self.head.bias.data[:] = RARE
+        self.head.bias = nn.Parameter(np.full(1, RARE, np.float32))
 
     def forward(self, x: Tensor) -> Tensor:
         return crop_like(self.decode(self.encode(x)), x)

@@ -20,6 +20,7 @@ from scratchnet.models.unet import crop_like
 from scratchnet.nn.training import Optimizer
 from scratchnet.tensor import Tensor
 
+NewOptimizer = Callable[[list[nn.Parameter]], Optimizer]
 AUGMENT = Augment(rotate=20, scale=0.15, intensity=0.15)
 CLASS_WEIGHT = 0.3  # of the class's loss, beside the outline's
 JITTER = 0.4  # how far a crop's centre may lie from the tumour's, as a share of the crop's side
@@ -54,7 +55,7 @@ def train_segmenter(
     unet: Segmenter,
     examples: nn.Examples,
     *,
-    new_optimizer: Callable[[list[nn.Parameter]], Optimizer],
+    new_optimizer: NewOptimizer,
     crop_epochs: int,
     epochs: int,
     batch_size: int,
@@ -80,7 +81,10 @@ def train_segmenter(
     def train(rows: nn.Examples, crop: bool) -> list[float]:
         name = "crops" if crop else "whole"
         history = nn.fit(
-            *(model, optimizer, outline_and_class_loss, rows),
+            model,
+            optimizer,
+            outline_and_class_loss,
+            rows,
             epochs=crop_epochs if crop else epochs,
             batch_size=2 * batch_size if crop else batch_size,
             augment=functools.partial(_augment, crop=crop),

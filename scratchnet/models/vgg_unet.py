@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from scratchnet import nn, ops
 from scratchnet.models.unet import RARE, crop_like, double_conv, pad_to_multiple
 from scratchnet.models.vgg import BLOCKS, IMAGENET_MEAN, IMAGENET_SD, VGG16
@@ -34,7 +36,7 @@ class VGGUNet(nn.Module):
             double_conv(before + width, width) for before, width in zip(below, widths, strict=False)
         ]
         self.head = nn.Conv2d(widths[-1], 1, 1, init=nn.init.glorot_uniform)
-        self.head.bias.data[:] = RARE
+        self.head.bias = nn.Parameter(np.full(1, RARE, np.float32))
         self.train()
 
     def forward(self, x: Tensor) -> Tensor:

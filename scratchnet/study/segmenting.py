@@ -10,7 +10,7 @@ import numpy as np
 
 from scratchnet import nn
 from scratchnet.models.tumour_features import Found, Segmenter
-from scratchnet.models.tumour_training import train_segmenter
+from scratchnet.models.tumour_training import NewOptimizer, train_segmenter
 from scratchnet.study.answers import Answers
 from scratchnet.study.exhibits import Curves, Exhibit
 from scratchnet.study.options import whole_from
@@ -63,7 +63,8 @@ class SegmentingPipeline(Pipeline):
     def classify(self, images: np.ndarray, found: Found) -> Answers: ...
 
     def fit(self, training: Training) -> Self:
-        if given := training.segmenter or training.init:
+        given = training.segmenter or training.init
+        if given:
             self.parts = {name: part_of(given.state_dict(), name) for name in self.segmenter_parts}
             self.build()
         if not training.segmenter:
@@ -73,8 +74,9 @@ class SegmentingPipeline(Pipeline):
         return self
 
     def predict(self, inputs: np.ndarray) -> Answers:
-        found, classifies = self.find(inputs), self.parts.keys() - set(self.segmenter_parts)
-        answers = self.classify(inputs, found) if classifies else Answers(np.empty((len(inputs), 0)))
+        found = self.find(inputs)
+        has_classifier = len(self.parts) > len(self.segmenter_parts)
+        answers = self.classify(inputs, found) if has_classifier else Answers(np.empty((len(inputs), 0)))
         notes = ["" if mask.max() > 0.5 else "no tumour outlined" for mask in found.masks]
         return replace(answers, masks=found.masks, notes=notes)
 
@@ -91,11 +93,20 @@ class SegmentingPipeline(Pipeline):
             network.load_state_dict(self.parts[part])
         return network.to(self.device)
 
-    def train_unet(self, unet: Segmenter, training: Training, **plan: Any) -> State:
-        """`train_segmenter`, by default for the settings' epochs and with a checkpoint."""
-        examples = nn.Examples(training.inputs, (training.masks, training.labels))
-        usual = {name: self.settings[name] for name in ("crop_epochs", "epochs")}
-        losses = train_segmenter(unet, examples, **usual | {"checkpoint": training.checkpoint("unet")} | plan)
+    def train_unet(
+        self, unet: Segmenter, training: Training, new_optimizer: NewOptimizer, batch_size: int, schedule: Any
+    ) -> State:
+        """For the settings' epochs, with a checkpoint."""
+        losses = train_segmenter(
+            unet,
+            nn.Examples(training.inputs, (np.asarray(training.masks), training.labels)),
+            new_optimizer=new_optimizer,
+            crop_epochs=self.settings["crop_epochs"],
+            epochs=self.settings["epochs"],
+            batch_size=batch_size,
+            schedule=schedule,
+            checkpoint=training.checkpoint("unet"),
+        )
         return unet.state_dict() | {"history": np.array(losses)}
 
     def passes(self, training: Training) -> float:
@@ -111,8 +122,7 @@ class SegmentingPipeline(Pipeline):
         return join_states(**self.parts)
 
     def load_state_dict(self, state: State) -> Self:
-        self.parts = {
-            part: part_of(state, part) for part in dict.fromkeys(key.split("/")[0] for key in state)
-        }
+        names = dict.fromkeys(key.split("/")[0] for key in state)
+        self.parts = {name: part_of(state, name) for name in names}
         self.build()
         return self
