@@ -1,0 +1,242 @@
+"""Tell whether an MRI slice shows a tumour: outline a region by fuzzy c-means, then ask a CNN tuned by hawks.
+
+    slice -- median --+-- equalise -- FCM -- circle -- grow --+-- mean, SD, skewness, kurtosis --+
+                      |                                       |                                  |
+                      +---------------------------------------+-- CNN ------------ last layer (HHO) -- class
+
+This is the method of "Brain tumor classification using meta-heuristic optimized convolutional neural
+networks", which reports 98%. Where that paper is silent or we depart from it:
+
+- It gives no setting for any step before the CNN, and misprints FCM. We take a 3 x 3 median, and four
+  sub-histograms and four clusters inside the skull. The tumour finder is our reading: features/tumour.py.
+- It gives no size for its CNN, nor says what "the segmented image" holds. Ours sees the filtered scan beside
+  the region's mask, cropped to the head, and averages its features with those of the mirror image.
+- It has HHO update "network parameters" after gradient descent. Ours refines the last layer, on its MSE.
+- Its equations are not Harris hawks, and force every weight to 0. We run the real one, and --compare scores
+  it beside its repaired equation 14, random search and no search. --tune goes beyond the paper.
+- It states no split, and its data hold many copies. We keep copies and look-alikes together.
+
+A healthy brain has a brightest region too, so a mask is no finding. For study, not diagnosis.
+"""
+
+import argparse
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+import features
+import optim
+from features.statistics import NAMES, pixel_statistics
+from scratchnet import manual_seed, nn, study
+from scratchnet.data import Augment, InputError, resize
+from scratchnet.models.region_cnn import RegionCNN, classify, mse
+from scratchnet.study import Answers, Settings, State, Training
+
+MOMENTS = [NAMES.index(name) for name in ("mean", "standard_deviation", "skewness", "kurtosis")]
+SEARCHES = {"HHO": optim.harris_hawks, "random search": optim.random_search, "eq. 14": optim.blind_hawks}
+REACH = 0.1  # how far a search may move each weight of the last layer
+BUDGET = 12  # CNNs that --tune may train
+USUAL = {"width": 8, "dropout": 0.3, "lr": 3e-3, "weight_decay": 0.05}
+SPACE: dict[str, Any] = {
+    "width": optim.Choice([8, 16, 32]),
+    "dropout": optim.Real(0, 0.6),
+    "lr": optim.Real(3e-4, 3e-2, log=True),
+    "weight_decay": optim.Real(0.005, 0.5, log=True),
+}
+
+
+def segment(scan: np.ndarray) -> tuple[np.ndarray, np.ndarray, features.Finding]:
+    """The filtered scan, the equalised scan, and what is found in it. Nothing here is learnt."""
+    filtered = features.median_filter(scan)
+    brain = features.brain_mask(filtered)  # before equalising, which would hide the dark ring of bone
+    equalised = features.equalize_subhistograms(filtered, 4, brain) if brain.any() else filtered
+    return filtered, equalised, features.find_tumour(equalised, brain, clusters=4)
+
+
+def record(size: int, cnn_size: int) -> np.dtype:
+    """What is kept of each scan."""
+    return np.dtype(
+        [
+            ("scan", np.uint8, (size, size)),
+            ("region", bool, (size, size)),
+            ("view", np.uint8, (2, cnn_size, cnn_size)),  # the filtered scan and the region, cropped
+            ("moments", np.float32, 4),
+            ("note", "U15"),
+        ]
+    )
+
+
+def for_cnn(inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Images on [0, 1], and moments on a scale that is logarithmic for large ones, as a kurtosis may be."""
+    return inputs["view"] / np.float32(255), np.arcsinh(inputs["moments"])
+
+
+class FuzzyHawksCNN(study.Pipeline):
+    name = "fcm_hho_cnn"
+    trains_network = True
+    presets: ClassVar[dict[str, Settings]] = {
+        "quick": {"size": 128, "cnn_size": 64, "epochs": 40, "evaluations": 3000},
+        "full": {"size": 256, "cnn_size": 64, "epochs": 40, "evaluations": 3000},
+        "paper": {"size": 512, "cnn_size": 128, "epochs": 40, "evaluations": 3000},
+    }
+
+    def __init__(self, settings: Settings, device: str = "cpu") -> None:
+        super().__init__(settings, device)
+        self.progress: dict[str, np.ndarray] = {}  # of each search, for the report
+        self.tuned: dict[str, optim.Tuning] = {}
+        if "budget" in settings and "tune" not in settings:
+            raise InputError("--budget needs --tune")
+
+    @staticmethod
+    def add_options(parser: argparse.ArgumentParser) -> None:
+        add, count = parser.add_argument, study.whole_from(1)
+        add("--epochs", type=count, metavar="N", help="of gradient descent (40)")
+        add("--evaluations", type=count, metavar="N", help="last layers that a search may score (3000)")
+        add("--tune", action="store_true", help="first let HHO choose the CNN's hyperparameters")
+        add("--budget", type=count, metavar="N", help=f"CNNs that --tune may train ({BUDGET})")
+
+    def paper(self) -> study.Paper:
+        title = "Brain tumor classification using meta-heuristic optimized convolutional neural networks"
+        return study.Paper(title, "253 Kaggle slices, with a tumour or none", "It states no split.", 0.98)
+
+    def describe(self, images: np.ndarray) -> np.ndarray:
+        """Segment each scan. Without a head, the CNN sees all of it; without a region, the moments are 0."""
+        side = self.settings["cnn_size"]
+        rows = np.zeros(len(images), record(images.shape[-1], side))
+        for row, scan in zip(rows, images, strict=True):
+            filtered, equalised, found = segment(scan)
+            head = features.head_box(filtered)
+            channels = (filtered, found.mask * np.uint8(255))
+            row["scan"], row["region"] = scan, found.mask
+            row["view"] = [resize(channel[head] if head else channel, side) for channel in channels]
+            if found.seed:
+                row["moments"] = pixel_statistics(equalised[None], found.mask[None], None)[0, MOMENTS]
+            if not (head and found.seed):
+                row["note"] = "no region found" if head else "no head found"
+        return rows
+
+    def descend(self, rows: nn.Examples, chosen: Settings, seed: int, kept: Path | None = None) -> RegionCNN:
+        """Gradient descent, with the `chosen` hyperparameters. `kept` is its checkpoint."""
+        manual_seed(seed)
+        cnn = RegionCNN(self.classes, chosen["width"], chosen["dropout"]).to(self.device)
+        self.history = nn.fit(
+            cnn,
+            optim.AdamW(cnn.parameters(), chosen["lr"], weight_decay=chosen["weight_decay"]),
+            nn.cross_entropy,
+            rows,
+            epochs=self.settings["epochs"],
+            batch_size=16,
+            augment=Augment(),
+            schedule=optim.cosine_decay(warmup=0.1),
+            checkpoint=kept,
+            progress=len(rows) > 500,  # fewer take a moment
+        )
+        return cnn
+
+    def refine(self, cnn: RegionCNN, rows: nn.Examples, search: str, seed: int) -> np.ndarray:
+        """The last layer, moved to lower the MSE on the training scans. A hawk is a move of every weight."""
+        last = cnn.last_layer()
+        hidden = cnn.mirrored_features(*rows.inputs)
+
+        def cost(moves: np.ndarray) -> np.ndarray:
+            return mse(classify(last + moves.reshape(-1, *last.shape), hidden), *rows.targets)
+
+        unmoved = np.zeros(last.size)
+        budget = self.settings["evaluations"]
+        found = SEARCHES[search](cost, -REACH, REACH, seed=seed, budget=budget, start=unmoved)
+        steps = np.diff(found.spent, prepend=1)  # evaluations in each iteration, after that of `unmoved`
+        self.progress[search] = np.append(cost(unmoved), found.history.repeat(steps))
+        return last + found.position.reshape(last.shape)
+
+    def tune(self, training: Training, rows: nn.Examples, search: str) -> Settings:
+        """The hyperparameters with the least MSE on a quarter of the training groups."""
+        held, seed = training.held_out(0.25), training.seed
+        if min(held.sum(), (~held).sum()) < 2:
+            raise InputError("--tune needs more training groups, to hold some of them out")
+        train, validation = rows[~held], rows[held]
+
+        def cost(chosen: Settings) -> float:
+            cnn = self.descend(train, chosen, seed)
+            hidden = cnn.mirrored_features(*validation.inputs)
+            return mse(classify(cnn.last_layer(), hidden), *validation.targets)
+
+        self.tuned[search] = optim.tune(
+            cost,
+            SPACE,
+            method=SEARCHES[search],
+            budget=self.settings.get("budget", BUDGET),
+            start=USUAL,
+            seed=seed,
+            map=training.resumable_map(f"tune {search}"),
+        )
+        return self.tuned[search].settings
+
+    def train(self, training: Training, search: str) -> tuple[RegionCNN, np.ndarray]:
+        """The CNN as gradient descent left it, and its last layer as `search` refined it."""
+        self.classes = len(training.classes)
+        rows = nn.Examples(for_cnn(training.inputs), training.labels)
+        searching = search in SEARCHES
+        chosen = self.tune(training, rows, search) if searching and "tune" in self.settings else USUAL
+        checkpoint = training.checkpoint("cnn" if chosen == USUAL else f"cnn {search}")
+        cnn = self.descend(rows, chosen, training.seed, checkpoint)
+        return cnn, self.refine(cnn, rows, search, training.seed) if searching else cnn.last_layer()
+
+    def fit(self, training: Training) -> Self:
+        self.cnn, self.last = self.train(training, "HHO")
+        return self
+
+    def predict(self, inputs: np.ndarray) -> Answers:
+        hidden = self.cnn.mirrored_features(*for_cnn(inputs))
+        before = {"Before HHO": classify(self.cnn.last_layer(), hidden)}
+        return Answers(classify(self.last, hidden), inputs["region"], inputs["note"].tolist(), before)
+
+    def compare(self, training: Training, inputs: np.ndarray) -> Iterable[study.Cell]:
+        """What the hawks add: the same training with no search, and with others that get the same budget."""
+        for search in ("no search", *SEARCHES):
+            cnn, last = (self.cnn, self.last) if search == "HHO" else self.train(training, search)
+            fitted = classify(last, cnn.mirrored_features(*for_cnn(training.inputs)))
+            tested = classify(last, cnn.mirrored_features(*for_cnn(inputs)))
+            facts = {"training MSE x 1000": 1000 * mse(fitted, training.labels)}
+            published = self.paper().accuracy if search == "HHO" else None
+            yield study.Cell(search, "CNN", Answers(tested), facts, published)
+
+    def exhibits(self, inputs: np.ndarray) -> Iterable[study.Exhibit]:
+        filtered, equalised, found = zip(*map(segment, inputs["scan"]), strict=True)
+        stages = {
+            "scan": inputs["scan"],
+            "median": filtered,
+            "equalised": equalised,
+            "FCM": [finding.labels for finding in found],
+            "segments": [finding.edges for finding in found],
+            "region": inputs["region"],
+        }
+        yield study.Pictures("Each stage", "No true mask is used. Healthy scans get a region too.", stages)
+        text = "On the training scans. Every search starts from the weights of gradient descent."
+        yield study.Curves("Refining the last layer", text, "evaluations", "least MSE", self.progress)
+        for search, tuning in self.tuned.items():
+            rows = [[trial.cost, *trial.settings.values()] for trial in tuning.trials]
+            yield study.Table(f"Hyperparameters tried by {search}", "", [["validation MSE", *SPACE], *rows])
+
+    def seconds_to_fit(self, sample: Training, scans: int) -> float:
+        trials = 0.75 * self.settings.get("budget", BUDGET) if "tune" in self.settings else 0
+        trial = type(self)(self.presets["paper"] | {"epochs": 5}, self.device).fit(sample)
+        return min(trial.history.seconds) / len(sample) * scans * self.settings["epochs"] * (1 + trials)
+
+    def state_dict(self) -> State:
+        return study.join_states(cnn=self.cnn.state_dict()) | {"refined_last_layer": self.last}
+
+    def load_state_dict(self, state: State) -> Self:
+        self.last, weights = state["refined_last_layer"], study.part_of(state, "cnn")
+        width = len(weights["features.convolutions.0.weight"])
+        self.cnn = RegionCNN(self.last.shape[1], width).to(self.device)
+        self.cnn.load_state_dict(weights)
+        return self
+
+
+PIPELINE = FuzzyHawksCNN
+
+if __name__ == "__main__":
+    sys.exit(study.main(PIPELINE))
