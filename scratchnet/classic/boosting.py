@@ -86,7 +86,8 @@ class Boosting(Trees):
 
     def _check_settings(self) -> None:
         whole_number("n_estimators", self.n_estimators, 1)
-        positive_number("learning_rate", self.learning_rate)
+        if positive_number("learning_rate", self.learning_rate) > 1e6:  # the weights must stay finite
+            raise ValueError(f"learning_rate must be at most 1e6, not {self.learning_rate}")
         whole_number("max_splits", self.max_splits, 1)
         whole_number("seed", self.seed, 0)
 

@@ -1,4 +1,4 @@
-"""What all estimators share: their settings, their saved state, and the checks of their input.
+"""What all estimators share: their settings, their saved state, and the steps round fitting and predicting.
 
 They follow scikit-learn's protocol, so its `Pipeline`, `clone` and `cross_val_score` accept them. A
 constructor only stores its arguments, `fit` checks them, and the names of what `fit` learns end in `_`.
@@ -13,10 +13,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scratchnet.classic import saving
+from scratchnet.classic.inputs import checked_labels, checked_rows, column_names, numbered, numbered_classes
+
+
+class NotFittedError(ValueError, AttributeError):
+    """Also an AttributeError, so that `hasattr(model, "feature_importances_")` is False before `fit`."""
 
 
 class Estimator:
     n_features_in_: int
+    column_names_: list[str] | None = None  # if `fit` was given a data frame
+    any_scale: ClassVar[bool] = False  # true of those that only compare values, and never square them
     learned: ClassVar[dict[str, str]] = {}  # each array that `fit` sets: its kind, and the names of its axes
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -65,15 +72,18 @@ class Estimator:
 
     def _require_fitted(self) -> None:
         if not hasattr(self, "n_features_in_"):
-            raise ValueError(f"this {type(self).__name__} is not fitted yet: call fit first")
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit first")
 
     def _new_rows(self, X: ArrayLike) -> np.ndarray:
         """Rows to predict or transform, checked against those that `fit` saw."""
         self._require_fitted()
-        rows = checked_rows(X)
+        rows = checked_rows(X, self.any_scale)
         name, features = type(self).__name__, self.n_features_in_
         if rows.shape[1] != features:
             raise ValueError(f"X has {rows.shape[1]} features, but {name} was fitted on {features}")
+        for given, fitted in zip(column_names(X) or (), self.column_names_ or (), strict=False):
+            if given != fitted:
+                raise ValueError(f"X has the column {given!r} where {name} was fitted on {fitted!r}")
         return rows
 
 
@@ -85,12 +95,12 @@ class Classifier(Estimator):
     def fit(self, X: ArrayLike, y: ArrayLike, *, groups: ArrayLike | None = None) -> Self:
         """Learn from rows X and labels y. Inner folds, where there are any, keep each of `groups` whole."""
         self._check_settings()
-        rows = checked_rows(X)
-        names, classes = _numbered("y", y, len(rows))
-        members = np.arange(len(rows)) if groups is None else _numbered("groups", groups, len(rows))[1]
+        rows = checked_rows(X, self.any_scale)
+        names, classes = numbered_classes(y, len(rows))
+        group_numbers = np.arange(len(rows)) if groups is None else numbered("groups", groups, len(rows))[1]
         vars(self).pop("n_features_in_", None)  # if `_fit` fails, no mixture of two fits may be used
-        self.classes_ = names
-        self._fit(rows, classes, members)
+        self.classes_, self.column_names_ = names, column_names(X)
+        self._fit(rows, classes, group_numbers)
         self.n_features_in_ = rows.shape[1]
         return self
 
@@ -110,7 +120,7 @@ class Classifier(Estimator):
     def score(self, X: ArrayLike, y: ArrayLike) -> float:
         """The share of rows that are predicted correctly."""
         predicted = self.predict(X)
-        labels = _checked_labels("y", y, len(predicted))
+        labels = checked_labels("y", y, len(predicted))
         if isinstance(labels[0], str) != isinstance(predicted[0], str):  # no row could ever be right
             raise ValueError(f"y holds labels like {labels[:1]}, but fit was given ones like {predicted[:1]}")
         return float(np.mean(predicted == labels))
@@ -123,41 +133,3 @@ def softmax(scores: np.ndarray) -> np.ndarray:
         raise ValueError("the scores overflow: X holds values far outside the range of the training rows")
     powers = np.exp(scores - top)
     return powers / powers.sum(axis=-1, keepdims=True)
-
-
-def checked_rows(X: ArrayLike) -> np.ndarray:
-    """X as finite float64 in C order."""
-    try:
-        rows = np.asarray(X)
-        rows = rows.astype(
-            np.float64, order="C", casting="unsafe" if rows.dtype == object else "same_kind", copy=False
-        )
-    except (TypeError, ValueError):
-        raise ValueError("X must be a table of real numbers, with rows of equal length") from None
-    if rows.ndim != 2 or rows.size == 0:
-        raise ValueError(
-            f"X must have the shape (rows, features), with at least one of each; it has {rows.shape}"
-        )
-    if not np.isfinite(rows).all():
-        row, column = np.argwhere(~np.isfinite(rows))[0]
-        raise ValueError(f"X holds NaN or infinity, first in row {row}, column {column}")
-    return rows
-
-
-def _checked_labels(name: str, values: ArrayLike, count: int) -> np.ndarray:
-    labels = np.asarray(values)
-    if labels.shape not in ((count,), (count, 1)):
-        raise ValueError(
-            f"{name} must hold one label for each of the {count} rows; its shape is {labels.shape}"
-        )
-    if (labels != labels).any():
-        raise ValueError(f"{name} holds NaN: every row needs a label")
-    return labels.reshape(count)
-
-
-def _numbered(name: str, values: ArrayLike, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct labels in order, and each row's index into them."""
-    try:
-        return np.unique(_checked_labels(name, values, count), return_inverse=True)
-    except TypeError:
-        raise ValueError(f"{name} must hold labels of one kind, and none may be missing") from None

@@ -45,7 +45,7 @@ class KNN(Classifier):
         """Keep a copy of the rows, sorted by class: of two equally near rows, the earlier one wins."""
         self.order_ = np.argsort(classes, kind="stable")
         self.rows_, self.row_classes_ = rows[self.order_], classes[self.order_]
-        self._voters()
+        self._voters()  # refuses a k above the number of rows
 
     def kneighbors(self, X: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """The distances to the k nearest training rows, and their indices, nearest first: (rows, k) each."""
@@ -55,14 +55,14 @@ class KNN(Classifier):
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Each class's share of the votes."""
         distances, neighbors = self._search(X)
-        # Relative to the nearest neighbour's, so that no vote is infinite.
+        # 1/d in units of the nearest neighbour's, so that no vote is infinite.
         closeness = np.divide(distances[:, :1], distances, out=np.ones_like(distances), where=distances > 0)
-        count, classes = len(distances), len(self.classes_)
-        ballot = np.arange(count)[:, None] * classes + self.row_classes_[neighbors]
         weights = closeness ** VOTE_POWERS[self.weights]
-        votes = np.bincount(ballot.ravel(), weights.ravel(), count * classes).reshape(count, classes)
+        count, classes = len(distances), len(self.classes_)
+        cell = np.arange(count)[:, None] * classes + self.row_classes_[neighbors]  # of each vote, in `votes`
+        votes = np.bincount(cell.ravel(), weights.ravel(), count * classes).reshape(count, classes)
         most = votes.max(axis=1, keepdims=True)
-        votes = np.where(votes * TIE >= most, most, votes)
+        votes = np.where(votes * TIE >= most, most, votes)  # ties but for rounding become exact
         return votes / votes.sum(axis=1, keepdims=True)
 
     def _search(self, X: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
@@ -73,7 +73,8 @@ class KNN(Classifier):
             p = 2.0 if self.metric == "euclidean" else float(self.p)
             return nearest(self.rows_, queries, k, p, self.device)
         # Between unit vectors, |a - b|² = 2 (1 - cos).
-        chords, neighbors = nearest(_unit(self.rows_, 0), _unit(queries, 1), k, 2.0, self.device)
+        rows, queries = _unit(self.rows_, spare_axis=0), _unit(queries, spare_axis=1)
+        chords, neighbors = nearest(rows, queries, k, 2.0, self.device)
         return chords**2 / 2, neighbors
 
     def _voters(self) -> int:
@@ -83,6 +84,7 @@ class KNN(Classifier):
 
     def _check_state(self) -> None:
         require_indices("row_classes_", self.row_classes_, len(self.classes_))
+        require_indices("order_", self.order_, len(self.rows_))
         self._voters()
 
     def _check_settings(self) -> None:

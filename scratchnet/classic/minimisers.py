@@ -21,6 +21,8 @@ def lbfgs(
     options = {"maxiter": max_iter, "maxfun": 50 * max_iter, "maxls": 50, "gtol": tol, "ftol": 1e-14}
     with one_blas_thread():
         result = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    if result.nit == 0 and np.abs(result.jac).max() > max(tol, 1):
+        raise ValueError("the loss is too steep to take a first step: standardise the features")
     return _finite(result.x, result.fun), result.nit
 
 
@@ -35,11 +37,15 @@ def adam(
     t, passes, idle, best = 0, 0, 0, np.inf
     while passes < max_iter and idle <= PATIENCE:
         order, mean = rng.permutation(rows), 0.0
-        for batch in (order[part] for part in blocks(rows, BATCH)):
+        for part in blocks(rows, BATCH):
+            batch = order[part]
             value, g = loss(parameters, batch)
-            t, mean = t + 1, mean + value * len(batch) / rows
+            mean += value * len(batch) / rows
+            t += 1
             _adam_step(parameters, g, m, v, RATE * (1 - 0.999**t) ** 0.5 / (1 - 0.9**t))
-        passes, idle, best = passes + 1, 0 if mean < best - tol else idle + 1, min(best, mean)
+        idle = 0 if mean < best - tol else idle + 1
+        best = min(best, mean)
+        passes += 1
     return _finite(parameters, best), passes
 
 

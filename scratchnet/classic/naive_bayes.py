@@ -45,18 +45,20 @@ class GaussianNB(Classifier):
             own -= means[k]
             variances[k] = np.einsum("ij,ij->j", own, own) / len(own)
         prior = self.class_prior_[:, None]
-        overall = (prior * (variances + (means - (prior * means).sum(axis=0)) ** 2)).sum(axis=0)
-        self.theta_, self.var_ = rows[0] + means, variances + self.var_smoothing * (overall.max() or 1.0)
+        between_classes = (means - (prior * means).sum(axis=0)) ** 2
+        overall = (prior * (variances + between_classes)).sum(axis=0)  # each feature's variance over all rows
+        self.theta_ = rows[0] + means
+        self.var_ = variances + self.var_smoothing * (overall.max() or 1.0)
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         rows = self._new_rows(X)
         # A feature that is alike in all classes says nothing, and its huge term would drown the others.
         telling = np.ptp(self.theta_, axis=0) + np.ptp(self.var_, axis=0) > 0
         precision = telling / self.var_
-        gaps = (rows - mean for mean in self.theta_)
-        squares = np.transpose(
-            [np.einsum("ij,ij,j->i", d, d, p) for d, p in zip(gaps, precision, strict=True)]
-        )
+        squares = np.empty((len(self.classes_), len(rows))).T  # Σⱼ (xⱼ - θₖⱼ)² / varₖⱼ
+        for k, mean in enumerate(self.theta_):
+            gap = rows - mean
+            squares[:, k] = np.einsum("ij,ij,j->i", gap, gap, precision[k])
         return softmax(np.log(self.class_prior_) - (squares + np.log(self.var_).sum(axis=1)) / 2)
 
     def _check_settings(self) -> None:
@@ -89,9 +91,8 @@ class KernelNB(Classifier):
         parts = [rows[classes == k] for k in range(len(self.classes_))]
         self.columns_, self.class_count_ = np.concatenate(parts).T.copy(), np.bincount(classes)
         deviation = Standardizer().fit(rows).scale_
-        sigma = (
-            np.array([np.median(np.abs(part - np.median(part, axis=0)), axis=0) for part in parts]) / 0.6745
-        )
+        mad = np.array([np.median(np.abs(part - np.median(part, axis=0)), axis=0) for part in parts])
+        sigma = mad / 0.6745
         sigma = np.where(sigma > 1e-12 * deviation, sigma, deviation)
         h = self.smoothing * sigma * (4 / (3 * self.class_count_[:, None])) ** 0.2
         self.bandwidth_ = np.where(np.ptp(rows, axis=0) > 0, h, 1.0)  # a constant must favour no class

@@ -48,9 +48,13 @@ def nearest(
     else:
         _measure_all(x, q, p, powers, indices)
     distances = to_host(powers) ** (1 if p == math.inf else 1 / p)
+    neighbors = to_host(indices)
     if np.isinf(distances).any():
-        raise ValueError("the distances overflow: standardise the features")
-    return distances, to_host(indices)
+        raise ValueError("the distances overflow: standardise the features, or take a p nearer to 2")
+    seem_equal = distances[:, -1] == 0  # to all k neighbours, which were then picked by their order alone
+    if (rows[neighbors[seem_equal, -1]] != queries[seem_equal]).any():
+        raise ValueError("the distances underflow: standardise the features, or take a p nearer to 2")
+    return distances, neighbors
 
 
 @kernel
@@ -153,9 +157,8 @@ def _update(
             if least[group] <= high:
                 for j in range(group, len(scores), len(least)):
                     if low < scores[j] <= high:
-                        last = offer(
-                            powered_distance(query, rows[first + j], 2.0), first + j, powers, indices
-                        )
+                        power = powered_distance(query, rows[first + j], 2.0)
+                        last = offer(power, first + j, powers, indices)
         low, high = high, last * TIE - length
 
 

@@ -52,9 +52,11 @@ class ShallowNetwork(Classifier):
 
     def _fit(self, rows: np.ndarray, classes: np.ndarray, groups: np.ndarray) -> None:
         shapes, rng = self._shapes(rows.shape[1]), np.random.default_rng(self.seed)
-        is_weight = np.concatenate([np.full(math.prod(shape), float(len(shape) == 2)) for shape in shapes])
-        bound = np.concatenate([np.full(math.prod(shape), math.sqrt(6 / sum(shape))) for shape in shapes])
-        start, X = is_weight * rng.uniform(-bound, bound), rows.astype(np.float32)
+        sizes = [math.prod(shape) for shape in shapes]
+        is_weight = np.repeat([float(len(shape) == 2) for shape in shapes], sizes)  # 0 for a bias
+        bound = np.repeat([math.sqrt(6 / sum(shape)) for shape in shapes], sizes)  # Glorot's
+        start = is_weight * rng.uniform(-bound, bound)
+        X = rows.astype(np.float32)
 
         def loss(parameters: np.ndarray, batch: np.ndarray | slice = ALL) -> tuple[float, np.ndarray]:
             x, y, tensors = scratchnet.Tensor(X[batch]), classes[batch], _tensors(parameters, shapes)
@@ -76,8 +78,9 @@ class ShallowNetwork(Classifier):
         return softmax(scores.numpy().astype(np.float64))
 
     def _shapes(self, features: int) -> list[tuple[int, ...]]:
+        """Those of each layer's W and b, in turn."""
         widths = [features, *np.ravel(self.hidden_layer_sizes).tolist(), len(self.classes_)]
-        return [shape for a, b in itertools.pairwise(widths) for shape in ((b, a), (b,))]
+        return [shape for ins, outs in itertools.pairwise(widths) for shape in ((outs, ins), (outs,))]
 
     def _check_settings(self) -> None:
         for width in np.ravel(self.hidden_layer_sizes).tolist():

@@ -1,9 +1,9 @@
 """An estimator as plain arrays, and back.
 
-A state holds `header` (JSON text: the format, the estimator's kind, its number of features and its settings),
-`classes_`, and the arrays that the estimator lists in `learned`. An entry there such as "float nodes classes"
-gives the kind of number and names the axes; axes of one name must be equally long. Compiled loops do not
-check their indices, so a state is checked in full before it is used.
+A state holds `header` (JSON text: the format, the estimator's kind, its settings, and the number and any
+names of its features), `classes_`, and the arrays that the estimator lists in `learned`. An entry there such
+as "float nodes classes" gives the kind of number and names the axes; axes of one name must be equally long.
+Compiled loops do not check their indices, so a state is checked in full before it is used.
 """
 
 import copy
@@ -28,6 +28,8 @@ def state_of(estimator: Any) -> dict[str, np.ndarray]:
         "features": estimator.n_features_in_,
         "settings": settings,
     }
+    if estimator.column_names_:
+        header["columns"] = estimator.column_names_
     state = {name: np.array(getattr(estimator, name)) for name in estimator.learned}
     state["header"] = np.array(json.dumps(header, default=lambda value: np.asarray(value).tolist()))
     if hasattr(estimator, "classes_"):
@@ -49,6 +51,7 @@ def restored(estimator: Any, state: Mapping[str, np.ndarray]) -> Any:
             raise ValueError(f"it was saved from a {header['kind']}")
         twin.set_params(**header["settings"])._check_settings()
         lengths = {"features": whole_number("features", header["features"], 1)}
+        twin.column_names_ = list(header.get("columns", ())) or None
         if hasattr(twin, "predict"):
             twin.classes_ = np.array(state["classes_"])
             if twin.classes_.ndim != 1 or not 0 < len(twin.classes_) == len(np.unique(twin.classes_)):
@@ -70,7 +73,8 @@ def _checked_array(name: str, array: np.ndarray, description: str, lengths: dict
     number, *axes = description.split()
     if not np.can_cast(array.dtype, DTYPES[number]) or not np.isfinite(array).all():
         raise ValueError(f"{name} must hold finite {number}s")
-    if array.ndim != len(axes) or array.shape != tuple(map(lengths.setdefault, axes, array.shape)):
+    expected = tuple(lengths.setdefault(axis, n) for axis, n in zip(axes, array.shape, strict=False))
+    if array.ndim != len(axes) or array.shape != expected:
         raise ValueError(f"{name} has the shape {array.shape}, which does not fit ({', '.join(axes)})")
     return np.array(array, DTYPES[number], order="C")
 

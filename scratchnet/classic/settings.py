@@ -9,11 +9,8 @@ from scratchnet.arguments import whole_number
 
 
 def finite_number(name: str, value: Any, least: float = -math.inf) -> None:
-    if (
-        not isinstance(value, int | float | np.integer | np.floating)
-        or not math.isfinite(value)
-        or value < least
-    ):
+    is_number = isinstance(value, int | float | np.integer | np.floating)
+    if not (is_number and math.isfinite(value) and value >= least):
         bound = f" of at least {least}" if least > -math.inf else ""
         raise ValueError(f"{name} must be a finite number{bound}, not {value!r}")
 
@@ -39,6 +36,4 @@ def feature_count(max_features: Any, features: int) -> int:
     if isinstance(max_features, str | None) and max_features in named:
         return max(1, named[max_features])
     names = ", ".join(map(repr, named))
-    raise ValueError(
-        f"max_features must be a count, a share up to 1.0 or one of {names}, not {max_features!r}"
-    )
+    raise ValueError(f"max_features must be a count, a share up to 1 or one of {names}, not {max_features!r}")

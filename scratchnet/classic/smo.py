@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from scratchnet.classic.gram import KernelMatrix, LinearKernelMatrix
+from scratchnet.classic.gram import OVERFLOW, KernelMatrix, LinearKernelMatrix
 from scratchnet.kernels import jit
 
 WORKING_SET = 256  # rows; `_argmax` needs a power of two
@@ -44,11 +44,14 @@ def solve(
         new, steps = _solve_part(K, working, state, float(enough), steps_left)
         change, beta[working] = new - beta[working], new
         g -= K.times(working[change != 0], change[change != 0])
+        if not np.isfinite(g).all():
+            raise ValueError(OVERFLOW)
         steps_left = steps_left - steps if change.any() else 0  # rounding can swallow every step
     if top - bottom >= tol:
         warnings.warn("the SVM did not converge: standardise X, lower C or raise max_iter", stacklevel=2)
     free = (low < beta) & (beta < high)  # these rows lie on the margin, where f = y and so b = g
-    b = g[free].mean() if free.any() else np.mean([edge for edge in (top, bottom) if np.isfinite(edge)] or 0)
+    edges = [edge for edge in (top, bottom) if np.isfinite(edge)]  # without such rows, b lies between these
+    b = g[free].mean() if free.any() else np.mean(edges or 0)
     return beta, float(b), y - g + b
 
 
@@ -82,6 +85,7 @@ def _solve_part(
 
 
 def _whole_vectors(rows: int) -> int:
+    """Rounded up to a multiple of 32, so that the vectorised loops have no remainder."""
     return -(-rows // 32) * 32
 
 

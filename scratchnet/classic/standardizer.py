@@ -7,14 +7,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scratchnet.classic.estimator import Classifier, Estimator, checked_rows
+from scratchnet.classic.estimator import Classifier, Estimator
+from scratchnet.classic.inputs import checked_rows, column_names
 from scratchnet.classic.saving import require_positive
 
 
 class Standardizer(Estimator):
     """z = (x - mean_) / scale_, with each feature's mean and standard deviation (over n) in training.
 
-    A feature that is constant there gets the scale 1. `mean_` and `scale_` are the whole fitted state.
+    A feature that is constant there gets the scale 1. `transform` needs only `mean_` and `scale_`.
     """
 
     learned: ClassVar = {"mean_": "float features", "scale_": "float features"}
@@ -29,12 +30,9 @@ class Standardizer(Estimator):
         rows = checked_rows(X)
         shifted = rows - rows[0]  # a constant feature is now exactly zero, whatever the rounding of its mean
         self.mean_, deviation = rows[0] + shifted.mean(axis=0), shifted.std(axis=0)
-        if not np.isfinite(deviation).all():
-            raise ValueError(
-                f"X holds values too large to square, in column {np.isfinite(deviation).argmin()}"
-            )
         # A spread of a few roundings is noise, which must not be blown up into a feature.
         self.scale_ = np.where(deviation > 1e-14 * np.abs(self.mean_), deviation, 1.0)
+        self.column_names_ = column_names(X)
         return self
 
     def transform(self, X: ArrayLike) -> np.ndarray:
@@ -61,10 +59,10 @@ class Standardized(Classifier):
         self.classifier = classifier
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        inner = self.classifier.get_params() if deep else {}
-        return {"classifier": self.classifier} | {
-            f"classifier__{name}": value for name, value in inner.items()
-        }
+        settings = {"classifier": self.classifier}
+        if deep and isinstance(self.classifier, Classifier):
+            settings |= {f"classifier__{name}": v for name, v in self.classifier.get_params().items()}
+        return settings
 
     def set_params(self, **settings: Any) -> Self:
         self.classifier = settings.pop("classifier", self.classifier)
@@ -73,6 +71,7 @@ class Standardized(Classifier):
 
     def _fit(self, rows: np.ndarray, classes: np.ndarray, groups: np.ndarray) -> None:
         self.standardizer_ = Standardizer().fit(rows)
+        self.standardizer_.column_names_ = self.column_names_  # they are saved with its state
         standardized = self.standardizer_.transform(rows)
         self.classifier_ = copy.copy(self.classifier).fit(standardized, self.classes_[classes], groups=groups)
 
@@ -96,10 +95,9 @@ class Standardized(Classifier):
         self.standardizer_, self.classifier_ = standardizer, classifier
         self.classifier = type(classifier)(**classifier.get_params(deep=False))
         self.classes_, self.n_features_in_ = classifier.classes_, classifier.n_features_in_
+        self.column_names_ = standardizer.column_names_
         return self
 
     def _check_settings(self) -> None:
         if not isinstance(self.classifier, Classifier):
-            raise ValueError(
-                f"classifier must be one of scratchnet's, such as SVM(), not {self.classifier!r}"
-            )
+            raise ValueError(f"classifier must be one of scratchnet's, like SVM(), not {self.classifier!r}")

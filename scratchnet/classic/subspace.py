@@ -83,9 +83,8 @@ class SubspaceKNN(Subspaces):
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         rows = self._new_rows(X)
-        return np.mean(
-            [self._learner(s).predict_proba(rows.take(s, axis=1)) for s in self.subspaces_], axis=0
-        )
+        each = (self._learner(own).predict_proba(rows.take(own, axis=1)) for own in self.subspaces_)
+        return np.asarray(sum(each)) / len(self.subspaces_)
 
     def _learner(self, subspace: np.ndarray) -> KNN:
         return KNN(self.k).fit(self.rows_.take(subspace, axis=1), self.row_classes_)

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Callable
 from typing import ClassVar
 
 import numpy as np
@@ -16,6 +17,12 @@ from scratchnet.classic.settings import finite_number, flag
 from scratchnet.classic.threads import blocks, in_threads, one_blas_thread
 
 WIDTHS = {"fine": 1 / 4, "medium": 1, "coarse": 4}  # MATLAB's kernel scales, in units of √features
+MAX_CLASSES = 500  # each pair of them needs an SVM
+
+
+def gamma_of_width(width: str, features: int) -> float:
+    """γ = 1 / s² for one of MATLAB's kernel scales s, which it keeps to two figures."""
+    return float(f"{WIDTHS[width] * math.sqrt(features):.2g}") ** -2
 
 
 class SVM(Classifier):
@@ -31,7 +38,7 @@ class SVM(Classifier):
                   "hinge": the class with the least hinge loss over its pairs, as in MATLAB
     probability   calibrate `predict_proba` on five inner folds; `predict` then follows it
     class_weight  "balanced" scales each class's C by the inverse of its size
-    cache_size    megabytes for rows of the kernel matrix, for each pair that is being fitted
+    cache_size    megabytes for rows of the kernel matrix, for each pair being fitted (one to a thread)
     max_iter      the most steps of SMO for a pair
     """
 
@@ -68,13 +75,16 @@ class SVM(Classifier):
 
     def _fit(self, rows: np.ndarray, classes: np.ndarray, groups: np.ndarray) -> None:
         count, sizes = len(self.classes_), np.bincount(classes)
+        if count > MAX_CLASSES:
+            raise ValueError(f"y holds {count} classes, and an SVM takes at most {MAX_CLASSES}")
         self.gamma_ = self._gamma(rows)
         # Moving all rows alike changes no linear or Gaussian SVM, and near 0 less is lost to rounding.
         self.centre_ = np.zeros(rows.shape[1]) if self.kernel == "poly" else rows.mean(axis=0)
         points = Points.of(rows - self.centre_)
         C = self.C * (sizes.mean() / sizes if self.class_weight else np.ones(count))
         pairs = list(itertools.combinations(range(count), 2))
-        alpha, lines = np.zeros((len(rows), count)), np.zeros((3, count, count))
+        alpha = np.zeros((len(rows), count))
+        self.intercept_, self.sigmoid_slope_, self.sigmoid_offset_ = np.zeros((3, count, count))
 
         def fit_pair(pair: tuple[int, int]) -> None:
             a, b = pair
@@ -84,14 +94,15 @@ class SVM(Classifier):
             beta, bias, f = smo.solve(K, y, C[classes[both]], self.tol, self.max_iter)
             slope, offset = self._calibrate(K, y, C[classes[both]], f, groups[both])
             alpha[both, np.where(y > 0, b, a)] = np.abs(beta)
-            lines[:, a, b], lines[:, b, a] = (bias, slope, offset), (-bias, slope, -offset)
+            self.intercept_[a, b], self.intercept_[b, a] = bias, -bias
+            self.sigmoid_slope_[a, b] = self.sigmoid_slope_[b, a] = slope
+            self.sigmoid_offset_[a, b], self.sigmoid_offset_[b, a] = offset, -offset
 
         with one_blas_thread():
             in_threads(fit_pair, pairs, gram.work(len(rows), points))
         support = np.flatnonzero(alpha.any(axis=1))
         self.support_vectors_, self.support_classes_ = rows[support], classes[support]
         self.dual_coef_ = alpha[support]
-        self.intercept_, self.sigmoid_slope_, self.sigmoid_offset_ = lines
 
     def _calibrate(
         self, K: smo.Matrix, y: np.ndarray, C: np.ndarray, f: np.ndarray, groups: np.ndarray
@@ -106,36 +117,42 @@ class SVM(Classifier):
 
     def margins(self, X: ArrayLike) -> np.ndarray:
         """f of every pair, (rows, classes, classes): [n, a, b] is positive if row n is nearer a than b."""
+        return self._from_margins(X, lambda f: f)
+
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
+        """A score for each class. With two classes, as in scikit-learn, only the margin of the second."""
+        return self._from_margins(X, lambda f: f[:, 1, 0] if len(self.classes_) == 2 else self._scores(f))
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """Calibrated if `probability` was set. If not, the softmax of the scores, which only ranks."""
+        if self.probability:
+            return self._from_margins(X, self._calibrated)
+        return softmax(self._from_margins(X, self._scores))
+
+    def _from_margins(self, X: ArrayLike, decode: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """`decode(f)`, a block of rows at a time: with many classes, the f of all rows would fill memory."""
         queries = Points.of(self._new_rows(X) - self.centre_)
-        vectors = Points.of(self.support_vectors_ - self.centre_)
+        vectors, kernel = Points.of(self.support_vectors_ - self.centre_), self._function()
         members = [np.flatnonzero(self.support_classes_ == a) for a in range(len(self.classes_))]
         tiles = [
             (a, vectors.take(own[part]), self.dual_coef_[own[part]])
             for a, own in enumerate(members)
             for part in blocks(len(own), gram.TILE)
         ]
-        # pull[n, a, b] is Σ α K(x, row n) over class a's vectors x in the SVM against b.
-        pull = np.zeros((len(queries.x), *self.intercept_.shape))
 
-        def add_up(part: slice) -> None:
+        def decode_block(part: slice) -> np.ndarray:
             some = queries.take(part)
+            # pull[n, a, b] is Σ α K(x, row n) over class a's vectors x in the SVM against b.
+            pull = np.zeros((len(some.x), *self.intercept_.shape))
             for a, tile, alpha in tiles:
-                pull[part, a] += self._function().times(some, tile, alpha)
+                pull[:, a] += kernel.times(some, tile, alpha)
+            return decode(pull - pull.transpose(0, 2, 1) + self.intercept_)
 
+        count = len(queries.x)
         with one_blas_thread():
-            in_threads(add_up, blocks(len(pull), 128), gram.work(len(pull), vectors))
-        return pull - pull.transpose(0, 2, 1) + self.intercept_
+            return np.concatenate(in_threads(decode_block, blocks(count, 128), gram.work(count, vectors)))
 
-    def decision_function(self, X: ArrayLike) -> np.ndarray:
-        """A score for each class. With two classes, as in scikit-learn, only the margin of the second."""
-        f = self.margins(X)
-        return f[:, 1, 0] if len(self.classes_) == 2 else self._scores(f)
-
-    def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        """Calibrated if `probability` was set. If not, the softmax of the scores, which only ranks."""
-        f = self.margins(X)
-        if not self.probability:
-            return softmax(self._scores(f))
+    def _calibrated(self, f: np.ndarray) -> np.ndarray:
         r = calibration.sigmoid(self.sigmoid_slope_ * f + self.sigmoid_offset_).clip(1e-7, 1 - 1e-7)
         return calibration.couple(r * (1 - np.eye(len(self.classes_))))
 
@@ -150,12 +167,12 @@ class SVM(Classifier):
         if not isinstance(self.gamma, str):
             return float(self.gamma)
         if self.gamma in WIDTHS:
-            return float(f"{WIDTHS[self.gamma] * math.sqrt(features):.2g}") ** -2
+            return gamma_of_width(self.gamma, features)
         return 1 / (features * (rows.var() or 1.0)) if self.gamma == "scale" else 1 / features
 
     def _function(self) -> KernelFunction:
         if self.kernel == "linear":
-            return KernelFunction(False, 1.0, 0.0, 1)
+            return KernelFunction(gaussian=False, gamma=1.0, coef0=0.0, degree=1)
         return KernelFunction(self.kernel == "rbf", float(self.gamma_), float(self.coef0), int(self.degree))
 
     def _matrix(self, points: Points) -> smo.Matrix:

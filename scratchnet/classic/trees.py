@@ -20,6 +20,7 @@ class Trees(Classifier):
     The nodes of all trees stand in one table (see cart.py), in which tree t starts at roots_[t].
     """
 
+    any_scale = True
     learned: ClassVar = {
         "feature_": "int nodes",
         "threshold_": "float nodes",
@@ -54,9 +55,9 @@ class Trees(Classifier):
     def feature_importances_(self) -> np.ndarray:
         """Each feature's share of the impurity that a tree's splits remove, averaged over the trees."""
         self._require_fitted()
-        tree = np.searchsorted(self.roots_, np.arange(len(self.gain_)), side="right") - 1
-        removed = np.bincount(tree, self.gain_)
-        share = self.gain_ * (self.tree_weights_ / np.where(removed > 0, removed, 1))[tree]
+        tree_of_node = np.searchsorted(self.roots_, np.arange(len(self.gain_)), side="right") - 1
+        removed = np.bincount(tree_of_node, self.gain_)
+        share = self.gain_ * (self.tree_weights_ / np.where(removed > 0, removed, 1))[tree_of_node]
         importances = np.bincount(self.feature_, share, self.n_features_in_)
         return importances / (importances.sum() or 1)
 

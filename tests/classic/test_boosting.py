@@ -48,3 +48,8 @@ def test_a_perfect_tree_ends_boosting(model):
 def test_extreme_weights_stay_finite(model):
     X, y = overlapping(100)
     assert_allclose(model.fit(X, y).predict_proba(X).sum(axis=1), 1)
+
+
+def test_a_rate_that_would_overflow_the_weights_is_refused():
+    with pytest.raises(ValueError, match="learning_rate must be at most"):
+        AdaBoost(learning_rate=1e307).fit([[0], [1]], [0, 1])

@@ -7,7 +7,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from scratchnet.classic import KNN, Standardizer
+from scratchnet.classic import KNN, LDA, DecisionTree, Standardized, Standardizer
 
 X = np.random.default_rng(0).normal(0, [1, 100, 0.1], (90, 3))
 y = np.where(X[:, 0] + 10 * X[:, 2] > 0, "yes", "no")
@@ -21,9 +21,8 @@ def test_works_inside_sklearn():
     assert is_classifier(ours)
     assert_array_equal(cross_val_score(ours, X, y), cross_val_score(theirs, X, y))
     best_k = GridSearchCV(theirs, {"kneighborsclassifier__n_neighbors": [1, 9]}).fit(X, y).best_params_
-    assert list(GridSearchCV(ours, {"knn__k": [1, 9]}).fit(X, y).best_params_.values()) == list(
-        best_k.values()
-    )
+    our_best_k = GridSearchCV(ours, {"knn__k": [1, 9]}).fit(X, y).best_params_
+    assert list(our_best_k.values()) == list(best_k.values())
 
 
 def test_a_clone_has_the_settings_and_is_not_fitted():
@@ -49,6 +48,8 @@ def test_one_class_is_always_predicted():
         (X.astype(str), "real numbers"),
         (X * 1j, "real numbers"),
         ([[1, 2], [3]], "equal length"),
+        (X * [1, 1, -1e200], "too large to square, in column 2"),
+        (X * 1e-160, "too small to square"),
     ],
 )
 def test_bad_rows(estimator, rows, message):
@@ -58,7 +59,14 @@ def test_bad_rows(estimator, rows, message):
 
 @pytest.mark.parametrize(
     ("labels", "message"),
-    [(y[1:], "one label for each"), (X[:, 0] * np.nan, "y holds NaN"), ([None, *y[1:]], "missing")],
+    [
+        (y[1:], "one label for each"),
+        (X[:, 0] * np.nan, "y holds NaN"),
+        ([np.nan, *y[1:]], "y holds NaN"),
+        ([None, *y[1:]], "missing"),
+        (np.array([1, *y[1:]], object), "of one kind"),
+        (X[:, 0], "measurements, not classes"),
+    ],
 )
 def test_bad_labels(labels, message):
     with pytest.raises(ValueError, match=message):
@@ -70,6 +78,34 @@ def test_other_columns_are_refused():
         KNN().fit(X, y).predict(X[:, :2])
     with pytest.raises(ValueError, match="Standardizer is not fitted"):
         Standardizer().transform(X)
+
+
+class Frame:
+    """As much of a data frame as an estimator looks at."""
+
+    def __init__(self, columns):
+        self.columns = list(columns)
+
+    def __array__(self, dtype=None, copy=None):
+        return X[:, ["abc".index(name) for name in self.columns]]
+
+
+@pytest.mark.parametrize("model", [LDA(), Standardized(LDA()), make_pipeline(Standardizer(), LDA())])
+def test_columns_in_another_order_are_refused(model):
+    assert_array_equal(model.fit(Frame("abc"), y).predict(Frame("abc")), model.predict(X))
+    loaded = clone(model).load_state_dict(model.state_dict()) if hasattr(model, "state_dict") else model
+    for fitted in (model, loaded):
+        with pytest.raises(ValueError, match=r"the column 'c' where .* was fitted on 'b'"):
+            fitted.predict(Frame("acb"))
+    assert model.fit(X, y).score(Frame("abc"), y) == model.fit(Frame("acb"), y).score(Frame("acb"), y)
+
+
+def test_an_unfitted_tree_has_no_importances():
+    assert not hasattr(DecisionTree(), "feature_importances_")
+
+
+def test_a_few_fractions_may_name_classes():
+    assert KNN().fit(X, (y == "yes") + 0.5).classes_.tolist() == [0.5, 1.5]
 
 
 def test_numbers_are_not_scored_against_names():

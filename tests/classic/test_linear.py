@@ -27,3 +27,9 @@ def test_softmax_regression_is_sklearns(classes):
     X, y = overlapping(200, classes=classes)
     ours, theirs = (kind(C=0.1, tol=1e-8).fit(X + 1, y) for kind in (SoftmaxRegression, LogisticRegression))
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-5)
+
+
+def test_a_softmax_regression_that_cannot_start_says_so():
+    X, y = overlapping(60)
+    with pytest.raises(ValueError, match="too steep"):
+        SoftmaxRegression().fit(X * 1e30, y)

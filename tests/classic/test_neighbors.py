@@ -43,3 +43,10 @@ def test_minkowski_search_is_exact(p):
 def test_overflow_is_an_error(p):
     with pytest.raises(ValueError, match="overflow"):
         neighbors.nearest(np.array([[1e200], [2e200]]), np.zeros((1, 1)), 1, p, "cpu")
+
+
+def test_distances_that_underflow_are_refused_but_true_zeros_are_not():
+    rows = np.array([[2e-3], [1e-3], [1.0]])
+    with pytest.raises(ValueError, match="underflow"):
+        neighbors.nearest(rows, np.zeros((1, 1)), 1, 200.0, "cpu")
+    assert neighbors.nearest(rows, rows[2:], 1, 200.0, "cpu")[1].tolist() == [[2]]

@@ -61,6 +61,12 @@ def test_a_wild_index_is_refused_or_harmless(name):
             assert_array_equal(model.predict_proba(X), expected)
 
 
+def test_a_knn_s_row_numbers_are_checked():
+    state = KNN().fit(X, y).state_dict()
+    with pytest.raises(ValueError, match="order_ must lie between 0 and 59"):
+        KNN().load_state_dict(state | {"order_": state["order_"] + 1})
+
+
 def test_a_cycle_in_a_tree_is_refused():
     state = RandomForest(2).fit(X, y).state_dict()
     for child in (1, len(state["left_"]) - 1):  # node 1 itself, and a node with no sibling after it

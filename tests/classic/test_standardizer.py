@@ -1,5 +1,4 @@
 import numpy as np
-import pytest
 from numpy.testing import assert_allclose
 from sklearn.preprocessing import StandardScaler
 
@@ -27,9 +26,3 @@ def test_mean_and_scale_are_the_whole_state():
     restored = Standardizer()
     restored.mean_, restored.scale_ = np.array([1.0]), np.array([2.0])
     assert restored.transform([[5]]).tolist() == [[2]]
-
-
-@pytest.mark.filterwarnings("ignore:overflow")
-def test_a_spread_that_overflows_is_refused():
-    with pytest.raises(ValueError, match="too large to square, in column 1"):
-        Standardizer().fit([[0, 1e200], [1, -1e200]])

@@ -1,3 +1,6 @@
+import tracemalloc
+
+import numba
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -91,3 +94,26 @@ def test_trouble_is_named():
         SVM(max_iter=3).fit(X, y)
     with pytest.raises(ValueError, match="kernel overflows"):
         SVM(kernel="poly", gamma=1e20).fit(X, y)
+    with pytest.raises(ValueError, match="501 classes"):
+        SVM().fit(np.zeros((501, 1)), range(501))
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_an_infinite_gamma_ends_in_an_error_and_not_in_a_hang():
+    X, y = overlapping(60)
+    with pytest.raises(ValueError, match="kernel overflows"):
+        SVM().fit(1e-149 + X * 1e-160, y)
+
+
+def test_predicting_many_classes_never_holds_the_margins_of_all_rows():
+    model, rows = SVM().fit(np.arange(16.0)[:, None], range(16)), np.zeros((6400, 1))
+    model.predict(rows[:1])
+    threads = numba.get_num_threads()
+    numba.set_num_threads(1)
+    tracemalloc.start()
+    try:
+        assert not model.predict(rows).any()
+        assert tracemalloc.get_traced_memory()[1] < 6400 * 16 * 16 * 8 / 2
+    finally:
+        tracemalloc.stop()
+        numba.set_num_threads(threads)

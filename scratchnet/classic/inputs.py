@@ -1,0 +1,71 @@
+"""Checks of what an estimator is given: rows of features, the names of their columns, and labels."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+SMALLEST, LARGEST = 1e-150, 1e150  # beyond these, a square is lost to underflow or overflow
+
+
+def checked_rows(X: ArrayLike, any_scale: bool = False) -> np.ndarray:
+    """X as finite float64 in C order. Unless `any_scale` will do, its values must survive squaring."""
+    try:
+        rows = np.asarray(X)
+        casting: Any = "unsafe" if rows.dtype == object else "same_kind"
+        rows = rows.astype(np.float64, order="C", casting=casting, copy=False)
+    except (TypeError, ValueError):
+        raise ValueError("X must be a dense table of real numbers, with full rows of equal length") from None
+    if rows.ndim != 2 or rows.size == 0:
+        raise ValueError(f"X must have the shape (rows, features), at least one of each, not {rows.shape}")
+    largest = max(rows.max(), -rows.min())  # NaN if any value is
+    if not np.isfinite(largest):
+        row, column = np.argwhere(~np.isfinite(rows))[0]
+        raise ValueError(f"X holds NaN or infinity, first in row {row}, column {column}")
+    if largest > LARGEST and not any_scale:
+        column = np.abs(rows).max(axis=0).argmax()
+        raise ValueError(f"X holds values too large to square, in column {column}: rescale it")
+    if 0 < largest < SMALLEST and not any_scale:
+        raise ValueError(f"X holds only values too small to square, up to {largest:.0e}: rescale it")
+    return rows
+
+
+def column_names(X: Any) -> list[str] | None:
+    """The names of a data frame's columns. An array has none, and mere numbers do not count."""
+    names = list(getattr(X, "columns", ()))
+    return names if names and all(isinstance(name, str) for name in names) else None
+
+
+def checked_labels(name: str, values: ArrayLike, count: int) -> np.ndarray:
+    """One label for each of `count` rows, with none missing."""
+    labels = np.asarray(values)
+    if labels.shape not in ((count,), (count, 1)):
+        raise ValueError(f"{name} must hold one label for each of the {count} rows, not {labels.shape}")
+    # In a list of words, NumPy would turn a NaN into the word "nan".
+    listed_words = labels.dtype.kind == "U" and not isinstance(values, np.ndarray)
+    if _any_missing(np.asarray(values, object) if listed_words else labels):
+        raise ValueError(f"{name} holds NaN or another missing value: every row needs a label")
+    return labels.reshape(count)
+
+
+def _any_missing(labels: np.ndarray) -> bool:
+    try:
+        return bool((labels != labels).any()) or (labels.dtype == object and None in labels)
+    except TypeError:  # pandas' NA is neither equal nor unequal to itself
+        return True
+
+
+def numbered(name: str, values: ArrayLike, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct labels in order, and each row's index into them."""
+    try:
+        return np.unique(checked_labels(name, values, count), return_inverse=True)
+    except TypeError:
+        raise ValueError(f"{name} must hold labels of one kind, such as all text or all numbers") from None
+
+
+def numbered_classes(y: ArrayLike, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The same for the labels to learn. Measurements are refused, since each would become a class."""
+    names, classes = numbered("y", y, count)
+    if names.dtype.kind == "f" and len(names) > max(20, count / 2) and (names != names.round()).any():
+        raise ValueError(f"y holds measurements, not classes: {len(names)} different numbers in {count} rows")
+    return names, classes
