@@ -67,9 +67,11 @@ def feature_sets(text: str) -> str:
 
 
 def new_classifier(kind: str, device: str, seed: int = 0, **settings: Any) -> Classifier:
-    """Most presets standardise, lest the variance (thousands) drown the LBP bins (below 1)."""
+    """A preset. Most standardise, lest the variance (thousands) drown the LBP bins (below 1)."""
     model = preset(kind, seed, **settings)
-    return model.set_params(device=device) if "classifier__device" in model.get_params() else model
+    if "classifier__device" in model.get_params():  # only the KNNs can use a GPU
+        model.set_params(device=device)
+    return model
 
 
 class TextureKNN(Pipeline):
@@ -82,7 +84,8 @@ class TextureKNN(Pipeline):
 
     def __init__(self, settings: Settings, device: str = "cpu") -> None:
         super().__init__(settings, device)
-        self.sets, self.kind = settings["features"].split("+"), settings.get("classifier", "fine-knn")
+        self.sets = settings["features"].split("+")
+        self.kind = settings.get("classifier", "fine-knn")
         self.set_of_column = np.repeat(self.sets, [WIDTHS[name] for name in self.sets])
         self.search = {name: settings[name] for name in SEARCH_OPTIONS if name in settings}
         if "objective" in settings and "select" not in settings:
@@ -92,7 +95,8 @@ class TextureKNN(Pipeline):
 
     @staticmethod
     def add_options(parser: argparse.ArgumentParser) -> None:
-        add, presets = parser.add_argument, f"fine-knn, or another of {', '.join(PRESETS)}"
+        add = parser.add_argument
+        presets = f"fine-knn, or another of {', '.join(PRESETS)}"
         search: dict[str, Any] = {"type": str.lower, "choices": ["mfo", "eo", "hho", "random"], "nargs": "?"}
         add("--features", type=feature_sets, metavar="SETS", help=f"any of the sets in {ALL}")
         add("--classifier", type=checked(preset_name, bool, presets), metavar="NAME", help=presets)
@@ -102,11 +106,12 @@ class TextureKNN(Pipeline):
         add("--budget", type=whole_from(1), metavar="N", help="candidates: 30 for --tune, 300 for a wrapper")
 
     def paper(self) -> Paper:
+        published = () if self.search else PUBLISHED.get((self.kind, self.settings["features"]), ())
         return Paper(
             "Brain tumor magnetic resonance images classification based machine learning paradigms",
             "2870 slices in 4 classes, with the counts of Kaggle's Training folder",
             "It tests on 20% of its slices, drawn at random, and does not keep patients apart.",
-            *(() if self.search else PUBLISHED.get((self.kind, self.settings["features"]), ())),
+            *published,
         )
 
     def describe(self, images: np.ndarray) -> np.ndarray:
@@ -122,8 +127,9 @@ class TextureKNN(Pipeline):
         if self.search:
             from optim import refine_preset  # here, so that a plain run starts sooner
 
-            options: Settings = self.search | {"seed": seed, "map": training.map}
-            found = refine_preset(self.kind, X, y, training.groups, **options)
+            found = refine_preset(
+                self.kind, X, y, training.groups, **self.search, seed=seed, map=training.map
+            )
             self.kept, tuned, self.trials = found.kept, found.settings, found.trials
         self.classifier = new_classifier(self.kind, self.device, seed, **tuned).fit(X[:, self.kept], y)
         self.state = {"kept": self.kept} | join_states(classifier=self.classifier.state_dict())
@@ -140,10 +146,12 @@ class TextureKNN(Pipeline):
             classifier = new_classifier(kind, self.device, training.seed)
             classifier.fit(training.inputs[:, columns], training.labels)
             answers = Answers(classifier.predict_proba(inputs[:, columns]))
-            return Cell(kind, name, answers, published=PUBLISHED.get((kind, name), [None])[0])
+            accuracy, _ = PUBLISHED.get((kind, name), (None, None))
+            return Cell(kind, name, answers, published=accuracy)
 
         combinations = [sets for n in (1, 2, 3) for sets in itertools.combinations(self.sets, n)]
-        return training.map(cell, *zip(*itertools.product(PRESETS, combinations), strict=True))
+        kinds, sets = zip(*itertools.product(PRESETS, combinations), strict=True)
+        return training.map(cell, kinds, sets)
 
     def exhibits(self, inputs: np.ndarray) -> Iterable[Table]:
         text = "Each fold chooses anew, on its own training scans. This is the first that was run."

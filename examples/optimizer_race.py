@@ -40,18 +40,40 @@ def shift_of(function: str, place: str, dimensions: int) -> np.ndarray:
     return LANDSCAPES[function].shift(dimensions) * (place == "shifted")
 
 
-def best_so_far(function: str, place: str, method: str, seed: int, options: argparse.Namespace) -> np.ndarray:
-    """The lowest cost after each evaluation of one search. Iterations would hide the price of HHO's dives."""
-    landscape, shift = LANDSCAPES[function], shift_of(function, place, options.dimensions)
-    scored = []
+def record_search(
+    function: str, shift: np.ndarray, method: str, seed: int, population: int, budget: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The first two coordinates of every position that one search scores, in order, and the costs."""
+    landscape, points, costs = LANDSCAPES[function], [], []
 
     def cost(x: np.ndarray) -> np.ndarray:
-        scored.append(landscape.function(x - shift))
-        return scored[-1]
+        points.append(x[:, :2].copy())
+        costs.append(landscape.function(x - shift))
+        return costs[-1]
 
-    upper = np.full(options.dimensions, landscape.bound)
-    SEARCHES[method](cost, -upper, upper, options.population, seed=seed, budget=options.budget)
-    return np.minimum.accumulate(np.concatenate(scored))
+    upper = np.full(len(shift), landscape.bound)
+    SEARCHES[method](cost, -upper, upper, population, seed=seed, budget=budget)
+    return np.concatenate(points), np.concatenate(costs)
+
+
+def race(functions: list[str], seeds: range, marks: np.ndarray, options: argparse.Namespace) -> Curves:
+    """Each search's lowest cost after `marks` evaluations. Iterations would hide the price of HHO's dives."""
+    curves = {}
+    for function, place, method in itertools.product(functions, PLACES, NAMES):
+        shift, runs = shift_of(function, place, options.dimensions), []
+        for seed in seeds:
+            _, costs = record_search(function, shift, method, seed, options.population, options.budget)
+            runs.append(np.minimum.accumulate(costs)[marks - 1])
+        curves[function, place, method] = np.array(runs)
+    return curves
+
+
+def print_medians(curves: Curves, functions: list[str]) -> None:
+    table = [["function", "optimum", *NAMES.values()]]
+    for function, place in itertools.product(functions, PLACES):
+        medians = [np.median(curves[function, place, method][:, -1]) for method in NAMES]
+        table.append([function, place, *(f"{median:.1e}" for median in medians)])
+    print_table(table, text_columns=2)
 
 
 def draw_curves(curves: Curves, marks: np.ndarray, functions: list[str]) -> Figure:
@@ -79,7 +101,7 @@ def draw_paths(function: str, seed: int) -> Figure:
         shift = shift_of(function, place, 2)
         height = np.log1p(landscape.function(plane - shift)).reshape(len(side), -1)
         for method, axes in zip(NAMES, row, strict=True):
-            points, costs = visited(function, shift, method, seed)
+            points, costs = record_search(function, shift, method, seed, PATH_POPULATION, PATH_BUDGET)
             records = costs == np.minimum.accumulate(costs)
             axes.contour(side, side, height, levels=8, colors="0.8", linewidths=0.6, zorder=0)
             dots = axes.scatter(*points.T, c=range(len(points)), s=9, cmap="viridis")
@@ -93,20 +115,6 @@ def draw_paths(function: str, seed: int) -> Figure:
     return figure
 
 
-def visited(function: str, shift: np.ndarray, method: str, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """The positions that a short search scores, in order, and their costs."""
-    landscape, scored = LANDSCAPES[function], []
-
-    def cost(x: np.ndarray) -> np.ndarray:
-        scored.append(x)
-        return landscape.function(x - shift)
-
-    upper = np.full(2, landscape.bound)
-    SEARCHES[method](cost, -upper, upper, PATH_POPULATION, seed=seed, budget=PATH_BUDGET)
-    points = np.concatenate(scored)
-    return points, landscape.function(points - shift)
-
-
 def final_costs_csv(curves: Curves, seeds: range) -> str:
     rows = [(*key, seed, float(runs[k, -1])) for key, runs in curves.items() for k, seed in enumerate(seeds)]
     header = "function", "optimum", "method", "seed", "cost"
@@ -115,28 +123,17 @@ def final_costs_csv(curves: Curves, seeds: range) -> str:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     options = parse(arguments)
-    functions, seeds = (
-        list(dict.fromkeys(options.functions)),
-        range(options.seed, options.seed + options.runs),
-    )
+    functions = list(dict.fromkeys(options.functions))  # each once
+    seeds = range(options.seed, options.seed + options.runs)
     settings = {name: value for name, value in vars(options).items() if name != "out"}
     folder = claim_folder(options.out, {"pipeline": "optimizer_race", **settings})
     announce_compiling()
 
-    print(
-        "Median of {runs} runs, each of {budget} evaluations in {dimensions} dimensions:".format(**settings)
-    )
+    each = f"{options.budget} evaluations in {options.dimensions} dimensions"
+    print(f"Median of {options.runs} runs, each of {each}:")
     marks = np.unique(np.linspace(1, options.budget, MARKS).round().astype(int))
-    curves: Curves = {}
-    table = [["function", "optimum", *NAMES.values()]]
-    for function, place in itertools.product(functions, PLACES):
-        for method in NAMES:
-            runs = [best_so_far(function, place, method, seed, options)[marks - 1] for seed in seeds]
-            curves[function, place, method] = np.array(runs)
-        table.append(
-            [function, place, *(f"{np.median(curves[function, place, m][:, -1]):.1e}" for m in NAMES)]
-        )
-    print_table(table, text_columns=2)
+    curves = race(functions, seeds, marks, options)
+    print_medians(curves, functions)
     print(LESSON)
 
     figures = {

@@ -53,12 +53,14 @@ def harris_hawks(
     hawks = search.positions
     for t, costs in search.generations():
         rabbit = search.best  # a dive that beats it takes its place in the next iteration
-        energy = 2 * (1 - max(t / search.iterations, (search.evaluations - population) / search.budget))
+        elapsed = max(t / search.iterations, (search.evaluations - population) / search.budget)
+        energy = 2 * (1 - elapsed)
         draws = search.rng.random((population, 6))
         total, Y = hawks.sum(axis=0), np.empty((1, len(rabbit)))
-        i = -1
+        i = -1  # `hunt` cannot call the cost, so it stops at each hawk i that dives, and goes on after it
         while (i := hunt(hawks, i + 1, total, rabbit, energy, draws, search.lower, search.upper, Y[0])) >= 0:
-            if (landing := dive(search, Y, costs[i])) is not None:
+            landing = dive(search, Y, costs[i])
+            if landing is not None:
                 total += landing - hawks[i]
                 hawks[i] = landing
     return search.result()

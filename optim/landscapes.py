@@ -24,12 +24,9 @@ def rastrigin(x: np.ndarray) -> np.ndarray:
 def ackley(x: np.ndarray) -> np.ndarray:
     """A funnel in a pitted plain."""
     d = x.shape[1]
-    return (
-        -20 * np.exp(-0.2 * np.sqrt(sphere(x) / d))
-        - np.exp(np.cos(2 * np.pi * x).sum(axis=1) / d)
-        + 20
-        + np.e
-    )
+    funnel = np.exp(-0.2 * np.sqrt(sphere(x) / d))
+    pits = np.exp(np.cos(2 * np.pi * x).sum(axis=1) / d)
+    return -20 * funnel - pits + 20 + np.e
 
 
 def griewank(x: np.ndarray) -> np.ndarray:

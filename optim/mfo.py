@@ -33,15 +33,17 @@ def moth_flame(
     """
     search = Search(cost, lower, upper, population, iterations, seed, budget, start, callback)
     moths, T = search.positions, search.iterations
-    waiting: list[np.ndarray] = []  # the last generation and its costs
+    previous: list[np.ndarray] = []  # the last generation's moths, and their costs
     for iteration, costs in search.generations():
         l = iteration + 1
         if l == 1:
             flames, flame_costs = brightest(moths, costs, population)
         else:
-            known = np.concatenate((waiting[0], flames)), np.concatenate((waiting[1], flame_costs))
-            flames, flame_costs = brightest(*known, population)
-        waiting = [moths.copy(), costs]
+            old_moths, old_costs = previous
+            known = np.concatenate((old_moths, flames))
+            known_costs = np.concatenate((old_costs, flame_costs))
+            flames, flame_costs = brightest(known, known_costs, population)
+        previous = [moths.copy(), costs]
         a = -1 - l / T
         t = a + (1 - a) * search.rng.random(moths.shape, np.float32)
         fly(moths, flames, flame_count(population, l, T), spiral(t))

@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike
 
 from optim.selection import select_features
 from optim.spaces import Choice, Integer, Range, Real
-from optim.tuning import Trial, tune_classifier
+from optim.tuning import BUDGET, Trial, tune_classifier
 from optim.validation import Map, labelled_rows
 from scratchnet import classic
 from scratchnet.classic.settings import feature_count
+from scratchnet.classic.svm import gamma_of_width
 
 
 @dataclass(frozen=True)
@@ -44,15 +45,34 @@ def refine_preset(
     """
     rows, labels = labelled_rows(X, y)
     classifier, kept = partial(classic.preset, name, seed), np.arange(rows.shape[1])
-    options: dict[str, Any] = {"seed": seed, "map": map} | ({} if budget is None else {"budget": budget})
     if select:
-        how = options | {"classifier": classifier} if objective == "wrapper" else {"seed": seed}
-        kept = kept[select_features(rows, labels, groups, objective=objective, method=select, **how).mask]
+        wrapper = objective == "wrapper"
+        selection = select_features(
+            rows,
+            labels,
+            groups,
+            objective=objective,
+            method=select,
+            classifier=classifier if wrapper else None,
+            budget=budget if wrapper else None,
+            seed=seed,
+            map=map,
+        )
+        kept = kept[selection.mask]
     if not tune:
         return Refinement(kept, {}, [])
     space, own = preset_space(name, len(kept))
     found = tune_classifier(
-        classifier, space, rows[:, kept], labels, groups, method=tune, start=own, **options
+        classifier,
+        space,
+        rows[:, kept],
+        labels,
+        groups,
+        method=tune,
+        budget=BUDGET if budget is None else budget,
+        start=own,
+        seed=seed,
+        map=map,
     )
     return Refinement(kept, found.settings, sorted(found.trials, key=lambda trial: trial.cost))
 
@@ -64,8 +84,8 @@ def preset_space(name: str, features: int) -> tuple[dict[str, Range], dict[str, 
     space, own = _space(model, features), model.get_params()
     if "max_features" in space:
         own["max_features"] = feature_count(own["max_features"], features)
-    if "gamma" in space:  # a word, whose number depends on the count of features alone
-        own["gamma"] = float(vars(model.fit(np.eye(2, features), [0, 1]))["gamma_"])
+    if "gamma" in space:
+        own["gamma"] = gamma_of_width(own["gamma"], features)
     return space, {setting: own[setting] for setting in space}
 
 

@@ -3,7 +3,7 @@
 All of them minimise, and are called alike:
 
     cost         maps an (n, d) array of positions to n costs. NaN counts as infinity, the worst cost.
-    lower, upper the bounds of each coordinate; a single number holds for all
+    lower, upper the bounds of each coordinate; a single number holds for all (two of them mean d = 1)
     population   the positions scored in each iteration
     iterations   500, or with a `budget`, as many as that pays for
     seed         of the search's own generator; None gives another run each time

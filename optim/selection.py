@@ -14,12 +14,12 @@ from numpy.typing import ArrayLike
 
 from optim.methods import Method, search_method
 from optim.search import Cost
-from optim.validation import Map, inner_folds, labelled_rows, validation_error
-from scratchnet.arguments import one_of, whole_number
+from optim.validation import Map, inner_folds, labelled_rows, require_maker, validation_error
+from scratchnet.arguments import one_of, positive_number, whole_number
 from scratchnet.classic import Classifier, Standardizer, preset
 
 BLOCK = 16  # features to a search, under the distance objective
-SIZE_WEIGHT = 0.01
+SIZE_WEIGHT = 0.01  # of the share of features kept, in the wrapper's cost
 
 
 @dataclass(frozen=True)
@@ -62,14 +62,17 @@ def select_features(
     """
     rows, labels = labelled_rows(X, y)
     wrapper = one_of("objective", objective, ("distance", "wrapper")) == "wrapper"
+    if classifier is not None:
+        require_maker(classifier)
+        if not wrapper:
+            raise ValueError("classifier needs objective='wrapper'; the distance objective fits none")
     if budget is None:
         budget = 300 if wrapper else 300 * rows.shape[1]
     if population is None:
         population = 10 if wrapper else 30
     budget, population = whole_number("budget", budget, 1), whole_number("population", population, 1)
-    search = partial(
-        search_method(method), lower=-1, upper=1, population=population, seed=np.random.default_rng(seed)
-    )
+    rng = np.random.default_rng(seed)
+    search = partial(search_method(method), lower=-1, upper=1, population=population, seed=rng)
     if not wrapper:
         return _by_distance(class_distances(rows, labels), keep, search, budget)
     fold = inner_folds(labels, groups, folds, seed)
@@ -91,15 +94,16 @@ def _by_distance(distances: np.ndarray, keep: float, search: Method, budget: int
 
     One search over a thousand coordinates hardly gets past its start.
     """
-    if not 0 < keep <= 1:
+    if positive_number("keep", keep) > 1:
         raise ValueError(f"keep must be a share above 0 and at most 1, not {keep}")
-    price = np.quantile(distances, 1 - keep) - distances
+    price = np.quantile(distances, 1 - keep) - distances  # λ - d_j²
     blocks = min(math.ceil(len(price) / BLOCK), budget)
     mask, histories, evaluations = np.ones(len(price), bool), [], 0
     for k, block in enumerate(np.array_split(np.arange(len(price)), blocks)):
         mask[block] = False
-        cost = partial(_block_cost, price[block], price[mask].sum(), bool(mask.any()))
-        found = search(cost, budget=(budget + k) // blocks, start=np.full(len(block), 0.05))
+        cost = partial(_block_cost, price[block], elsewhere=price[mask].sum(), may_be_empty=bool(mask.any()))
+        own_budget = (budget + k) // blocks  # these add up to the budget exactly
+        found = search(cost, budget=own_budget, start=np.full(len(block), 0.05))
         mask[block] = found.position > 0
         histories.append(found.history)
         evaluations += found.evaluations
@@ -107,7 +111,7 @@ def _by_distance(distances: np.ndarray, keep: float, search: Method, budget: int
     return Selection(mask, float(history[-1]), history, evaluations)
 
 
-def _block_cost(price: np.ndarray, elsewhere: float, may_be_empty: bool, positions: np.ndarray) -> np.ndarray:
+def _block_cost(price: np.ndarray, positions: np.ndarray, elsewhere: float, may_be_empty: bool) -> np.ndarray:
     masks = positions > 0
     costs = elsewhere + (masks * price).sum(axis=1)
     return costs if may_be_empty else np.where(masks.any(axis=1), costs, math.inf)
@@ -116,7 +120,8 @@ def _block_cost(price: np.ndarray, elsewhere: float, may_be_empty: bool, positio
 def _wrapper_cost(
     classifier: Callable[[], Any], X: np.ndarray, y: np.ndarray, fold: np.ndarray, map: Map
 ) -> Cost:
-    known = {bytes(X.shape[1]): math.inf}  # costs by mask, at first only that of keeping nothing
+    nothing = np.zeros(X.shape[1], bool)
+    known = {nothing.tobytes(): math.inf}  # the cost of each mask so far
 
     def score(mask: np.ndarray) -> float:
         error = validation_error(classifier, X[:, mask], y, fold)

@@ -15,10 +15,11 @@ from numpy.typing import ArrayLike
 
 from optim.methods import Method, search_method
 from optim.spaces import Range
-from optim.validation import Map, inner_folds, labelled_rows, validation_error
+from optim.validation import Map, inner_folds, labelled_rows, require_maker, validation_error
 from scratchnet.arguments import whole_number
 
 Settings = dict[str, Any]
+BUDGET = 30
 PATIENCE = 1000  # searches in a row that may find no new settings
 
 
@@ -40,7 +41,7 @@ def tune(
     space: Mapping[str, Range],
     *,
     method: str | Method = "eo",
-    budget: int = 30,
+    budget: int = BUDGET,
     population: int | None = None,
     start: Mapping[str, Any] | None = None,
     seed: int = 0,
@@ -48,7 +49,7 @@ def tune(
 ) -> Tuning:
     """Find the settings in `space` with the lowest `cost(settings)`. NaN counts as the worst cost.
 
-    It scores exactly `budget` different settings, `start` first, or all that a smaller space holds. Settings
+    It scores `budget` different settings, `start` first, or fewer if it can find no new ones. Settings
     that come up again cost nothing, and what that saves goes to a new search from the best so far.
     Each generation, by default of about √budget candidates, is scored through `map`.
     """
@@ -64,13 +65,15 @@ def tune(
         seed=np.random.default_rng(seed),
         callback=lambda now: now.cost == math.inf,  # with nothing to close in on, draw afresh
     )
-    best, idle = trials.origin, 0
-    while (done := len(trials.scored)) < budget and idle < PATIENCE:
+    best, idle = trials.start_position, 0
+    while len(trials.scored) < budget and idle < PATIENCE:
+        done = len(trials.scored)
         evaluations = budget - done + (done > 0)  # a later search starts at a point that is paid for
-        found = search(trials.costs, budget=evaluations, start=best)
-        best, idle = found.position, (idle + 1 if len(trials.scored) == done else 0)
+        best = search(trials.costs, budget=evaluations, start=best).position
+        idle = idle + 1 if len(trials.scored) == done else 0
     scored = list(trials.scored.values())
-    if not (valid := [trial for trial in scored if not math.isnan(trial.cost)]):
+    valid = [trial for trial in scored if not math.isnan(trial.cost)]
+    if not valid:
         raise ValueError(f"cost returned NaN for all {len(scored)} settings, such as {scored[0].settings}")
     winner = min(valid, key=lambda trial: trial.cost)
     return Tuning(winner.settings, winner.cost, scored)
@@ -91,6 +94,7 @@ def tune_classifier(
 
     Every trial is validated on the same `folds` folds, which keep the `groups` whole.
     """
+    require_maker(classifier)
     rows, labels = labelled_rows(X, y)
     fold = inner_folds(labels, groups, folds, seed)
 
@@ -115,9 +119,10 @@ class _Trials:
         if start is not None and start.keys() != space.keys():
             raise ValueError(f"start must give {', '.join(space)}, not {', '.join(start)}")
         self.cost, self.space, self.start, self.map = cost, space, start, map
-        self.origin = None
+        self.start_position = None
         if start is not None:
-            self.origin = np.array([2 * span.share(start[name]) - 1 for name, span in space.items()])
+            shares = np.array([span.share(start[name]) for name, span in space.items()])
+            self.start_position = 2 * shares - 1
         self.scored: dict[tuple[Any, ...], Trial] = {}
 
     def costs(self, positions: np.ndarray) -> np.ndarray:
@@ -135,7 +140,7 @@ class _Trials:
         settings = {}
         for j, (name, span) in enumerate(self.space.items()):
             settings[name] = span.value((float(position[j]) + 1) / 2)
-            if self.start and self.origin is not None and position[j] == self.origin[j]:
+            if self.start and self.start_position is not None and position[j] == self.start_position[j]:
                 settings[name] = self.start[name]  # exactly, without the rounding of the way there and back
         return settings
 

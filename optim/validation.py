@@ -7,36 +7,37 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scratchnet.arguments import whole_number
-from scratchnet.classic.estimator import checked_rows
+from scratchnet.classic.inputs import checked_rows, numbered, numbered_classes
 
 Map = Callable[..., Iterable[Any]]  # the builtin `map`, or a pool's
 
 
 def labelled_rows(X: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """X as finite rows, and y with a label for each, of two classes or more."""
-    rows, labels = checked_rows(X), np.asarray(y)
-    if labels.shape != (len(rows),):
-        raise ValueError(
-            f"y must hold one label for each of the {len(rows)} rows; its shape is {labels.shape}"
-        )
-    if (labels != labels).any():
-        raise ValueError("y holds NaN: every row needs a label")
-    if (labels == labels[0]).all():
-        raise ValueError(f"y holds one class, {labels[0]}; two or more are needed")
-    return rows, labels
+    rows = checked_rows(X)
+    names, classes = numbered_classes(y, len(rows))
+    if len(names) < 2:
+        raise ValueError(f"y holds one class, {names[0]}; two or more are needed")
+    return rows, names[classes]
+
+
+def require_maker(classifier: Any) -> None:
+    """Every fit needs a new classifier, where scikit-learn's users are used to giving one to copy."""
+    if not callable(classifier):
+        raise ValueError(f"classifier must be a class or a function that makes one, not {classifier!r}")
 
 
 def inner_folds(labels: np.ndarray, groups: ArrayLike | None, folds: int, seed: int) -> np.ndarray:
     """A fold for each row, with no group parted. Fewer groups than `folds` get a fold each."""
     from scratchnet.data import InputError, stratified_folds  # here, since that package loads the readers
 
-    groups = np.asarray(groups)
-    if groups.shape != labels.shape:
+    if groups is None:
         raise ValueError(
             f"groups must name the patient of each of the {len(labels)} rows;"
             f" if no two rows belong together, give range({len(labels)})"
         )
-    folds = min(whole_number("folds", folds, 2), len(np.unique(groups)))
+    names, groups = numbered("groups", groups, len(labels))
+    folds = min(whole_number("folds", folds, 2), len(names))
     fold = stratified_folds(labels, groups, folds, seed) if folds > 1 else np.ones(len(labels), int)
     if any(len(np.unique(labels[fold != k])) < 2 for k in np.unique(fold)):
         raise InputError("too few groups to validate on: a fold would leave under two classes to train on")

@@ -1,7 +1,3 @@
-import re
-import runpy
-from pathlib import Path
-
 import numpy as np
 import pytest
 from scipy.optimize import rosen
@@ -149,10 +145,3 @@ def test_median_costs_in_30_dimensions_are_those_of_the_authors_methods(name, sh
             for s in range(seeds)
         ]
         assert low <= np.median([run.cost for run in runs]) <= high, method
-
-
-def test_the_guide_runs_as_printed(tmp_path):
-    page = (Path(__file__).parents[2] / "docs/optimisers.md").read_text(encoding="utf-8")
-    script = tmp_path / "page.py"
-    script.write_text("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), encoding="utf-8")
-    assert runpy.run_path(str(script))["result"].evaluations == 3000

@@ -96,6 +96,7 @@ def test_a_classifier_is_never_validated_on_a_group_that_it_trained_on():
         (lambda: tune(bowl, SPACE, budget=0), "budget"),
         (lambda: tune(bowl, SPACE, start={"rate": 0.1}), "start must give"),
         (lambda: tune(bowl, SPACE, start=START | {"depth": 9}), "9 is not in Integer"),
+        (lambda: tune_classifier(KNN(), SPACE, [[0], [1]], [0, 1], [0, 1]), "function that makes one"),
         (lambda: tune(lambda s: [1, 2], SPACE), "one real number"),
         (lambda: tune(lambda s: math.nan, SPACE), "NaN for all"),
     ],
