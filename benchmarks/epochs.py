@@ -78,7 +78,7 @@ def region_cnns():
     from tests.oracles import torch_paper_cnns as peer
 
     losses = nn.cross_entropy, torch.nn.functional.cross_entropy
-    for width, side in ((8, 64), (32, 64), (8, 128)):
+    for width, side in ((16, 64), (16, 128), (8, 64), (32, 64)):
         if wanted(label := f"RegionCNN of width {width}, 208 scans of {side} x {side}"):
             rows = nn.Examples((normal(208, 2, side, side), normal(208, 4)), rng.integers(2, size=208))
             race_epochs(label, models.RegionCNN(2, width, 0.0), peer.RegionCNN(2, width), losses, rows, 16, 5)

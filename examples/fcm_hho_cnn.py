@@ -39,7 +39,7 @@ MOMENTS = [NAMES.index(name) for name in ("mean", "standard_deviation", "skewnes
 SEARCHES = {"HHO": optim.harris_hawks, "random search": optim.random_search, "eq. 14": optim.blind_hawks}
 REACH = 0.1  # how far a search may move each weight of the last layer
 BUDGET = 12  # CNNs that --tune may train
-USUAL = {"width": 8, "dropout": 0.3, "lr": 3e-3, "weight_decay": 0.05}
+USUAL = {"width": 16, "dropout": 0.3, "lr": 2e-3, "weight_decay": 0.05}
 SPACE: dict[str, Any] = {
     "width": optim.Choice([8, 16, 32]),
     "dropout": optim.Real(0, 0.6),
@@ -217,7 +217,7 @@ class FuzzyHawksCNN(study.Pipeline):
         text = "On the training scans. Every search starts from the weights of gradient descent."
         yield study.Curves("Refining the last layer", text, "evaluations", "least MSE", self.progress)
         for search, tuning in self.tuned.items():
-            rows = [[trial.cost, *trial.settings.values()] for trial in tuning.trials]
+            rows = [[round(trial.cost, 4), *trial.settings.values()] for trial in tuning.trials]
             yield study.Table(f"Hyperparameters tried by {search}", "", [["validation MSE", *SPACE], *rows])
 
     def seconds_to_fit(self, sample: Training, scans: int) -> float:

@@ -38,7 +38,7 @@ class RegionCNN(nn.Module):
     The two channels are the scan and the region's mask. The layer `last` reads `features(images, moments)`.
     """
 
-    def __init__(self, classes: int = 2, width: int = 8, dropout: float = 0.3) -> None:
+    def __init__(self, classes: int = 2, width: int = 16, dropout: float = 0.3) -> None:
         self.features = RegionFeatures(width, dropout)
         self.last = nn.Linear(self.features.length, classes)
 

@@ -38,7 +38,7 @@ def scatter(features, labels):
 
 
 class RegionCNN(nn.Module):
-    def __init__(self, classes=2, width=8):
+    def __init__(self, classes=2, width=16):
         super().__init__()
         widths, layers = [2, width, 2 * width, 4 * width, 8 * width], []
         for before, after in pairwise(widths):
