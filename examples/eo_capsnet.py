@@ -29,7 +29,7 @@ from scratchnet import Tensor, classic, nn
 from scratchnet.data import InputError
 from scratchnet.models import AttentionUNet, CapsNet, CascadedGRU
 from scratchnet.models.tumour_features import Found, find_tumours, mean_features, window_features
-from scratchnet.models.tumour_training import AUGMENT, seconds_per_scan, train_segmenter
+from scratchnet.models.tumour_training import AUGMENT, seconds_per_scan, start_statistics, train_segmenter
 from scratchnet.random import generator, manual_seed
 from scratchnet.study import Answers, Cell, Curves, Exhibit, Paper, Pictures, State, Table, Training, main
 from scratchnet.study.options import whole_from
@@ -195,11 +195,13 @@ class EOCapsNet(SegmentingPipeline):
 
     def fit_gru(self, training: Training) -> State:
         gru = self.new_gru(len(training.classes))
+        capsules = self.find(training.inputs).features
+        start_statistics(gru[1], capsules)
         nn.fit(
             gru,
             AdamW(gru.parameters(), lr=3e-3),
             nn.cross_entropy,
-            nn.Examples(self.find(training.inputs).features, training.labels),
+            nn.Examples(capsules, training.labels),
             epochs=self.settings["gru_epochs"],
             schedule=SCHEDULE,
             checkpoint=training.checkpoint("gru"),

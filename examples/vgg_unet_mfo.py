@@ -25,7 +25,7 @@ from scratchnet import classic, nn
 from scratchnet.data import InputError
 from scratchnet.models import VGG16, VGGUNet
 from scratchnet.models.tumour_features import Found, feature_maps, find_tumours
-from scratchnet.models.tumour_training import seconds_per_scan
+from scratchnet.models.tumour_training import seconds_per_scan, start_statistics
 from scratchnet.models.vgg_unet import dense_layers
 from scratchnet.study import Answers, Cell, Exhibit, Paper, Pictures, State, Table, Training, main
 from scratchnet.study.segmenting import SegmentingPipeline, preset_table
@@ -124,6 +124,7 @@ class VGGUNetMFO(SegmentingPipeline):
     def fit_dense_layers(self, training: Training) -> State:
         means, width = self.found.features, self.settings["dense_width"]
         dense = dense_layers(means.shape[1], width, len(training.classes)).to(self.device)
+        start_statistics(dense[0], means)
         nn.fit(
             dense,
             AdamW(dense.parameters(), lr=0.1 / width),

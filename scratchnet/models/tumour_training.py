@@ -98,6 +98,12 @@ def train_segmenter(
     return losses + train(examples, crop=False)
 
 
+def start_statistics(norm: nn.BatchNorm, features: np.ndarray) -> None:
+    """Start at the features' own mean and variance, which the few steps on a small set would not reach."""
+    rows = features.reshape(len(features), -1)
+    norm.load_state_dict({"running_mean": rows.mean(axis=0), "running_var": rows.var(axis=0)}, strict=False)
+
+
 def seconds_per_scan(unet: Segmenter, images: np.ndarray) -> float:
     """What a scan costs in an epoch on whole slices. The first pass loads the kernels, and is not timed."""
     x = Tensor(as_input(images)).to(unet.head.weight.device)

@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from scratchnet import load_model
-from scratchnet.data import make_phantoms, read_mask
+from scratchnet.data import make_phantoms, read_mask, resize, scale_to_bytes
 from scratchnet.models.tumour_training import train_segmenter
 from scratchnet.nn import training
 from scratchnet.study import main, segmenting
@@ -157,6 +157,16 @@ def test_init_fine_tunes_and_data_without_labels_trains_the_segmenter_alone(exam
     assert {key.split("/")[0] for key in state(tmp_path / "out")} <= {"chosen", "unet"}
 
 
+def test_on_few_scans_the_features_are_still_standardised(example):
+    pipeline = load_model(example.out / "model.npz").pipeline
+    scans = np.stack([resize(scale_to_bytes(x), 32) for x in make_phantoms(8, 2, 40).images])
+    features = pipeline.find(pipeline.describe(scans)).features.reshape(16, -1)
+    variance = pipeline.state_dict()[
+        "dense/0.running_var" if "dense" in pipeline.parts else "gru/1.running_var"
+    ]
+    assert variance == pytest.approx(features.var(axis=0), rel=0.1, abs=1e-9)
+
+
 def test_a_brats_folder(example, tmp_path):
     for n in range(12):
         case, (volume, labels) = f"Brats18_{n}_1", head(seed=n)
@@ -175,6 +185,15 @@ def test_an_empty_outline_gives_probabilities_and_a_note(example):
     answers = pipeline.predict(pipeline.describe(scans))
     assert answers.notes == ["no tumour outlined"] * 2
     assert answers.probabilities.sum(axis=1) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("name", TINY)
+def test_a_model_stored_by_the_first_release_still_gives_its_answers(name):
+    stored = Path(__file__).parent / "fixtures" / f"{name}_format_1"
+    with np.load(f"{stored}_expected.npz") as expected:
+        prediction = load_model(f"{stored}.npz").predict(list(expected["images"]))
+        assert prediction.probabilities == pytest.approx(expected["probabilities"], abs=0.01)
+        assert np.sum(np.stack(prediction.masks) != expected["masks"]) <= 2 < expected["masks"].sum()
 
 
 def test_missing_imagenet_weights_are_explained(tmp_path, monkeypatch, capsys):
