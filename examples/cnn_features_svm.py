@@ -57,7 +57,7 @@ PUBLISHED = {
     ("19-layer CNN", SVM): 0.92,
     ("22-layer CNN", SVM): 0.98,
 }
-METHOD = {"layers": 22, "compactness": 3.0, "classifier": SVM}
+METHOD = {"layers": 22, "compactness": 3.0}
 
 
 def standardize(images: np.ndarray) -> np.ndarray:
@@ -94,6 +94,12 @@ class CNNFeaturesSVM(study.Pipeline):
         "paper": METHOD | {"size": 512, "epochs": 100},
     }
 
+    @property
+    def kind(self) -> str:
+        """The classifier. 6144 features stay so scattered that the fine kernel would name one class only."""
+        usual = "medium-gaussian-svm" if self.settings["layers"] == 19 else SVM
+        return self.settings.get("classifier", usual)
+
     @staticmethod
     def add_options(parser: argparse.ArgumentParser) -> None:
         presets = f"one of {', '.join(PRESETS)}"
@@ -110,7 +116,7 @@ class CNNFeaturesSVM(study.Pipeline):
             " classification using shallow classifier",
             "2870 slices in 4 classes: Kaggle's Training folder",
             "It names a random 20% test set, but its rates fit all 2870 slices, the CNN's training ones too.",
-            PUBLISHED.get((f"{self.settings['layers']}-layer CNN", self.settings["classifier"])),
+            PUBLISHED.get((f"{self.settings['layers']}-layer CNN", self.kind)),
         )
 
     def describe(self, images: np.ndarray) -> np.ndarray:
@@ -146,7 +152,7 @@ class CNNFeaturesSVM(study.Pipeline):
     def fit(self, training: Training) -> Self:
         self.cnn, self.history = self.train(training, self.settings["layers"])
         _, features = run_cnn(self.cnn, training.inputs)
-        self.classifier = preset(self.settings["classifier"], training.seed).fit(features, training.labels)
+        self.classifier = preset(self.kind, training.seed).fit(features, training.labels)
         return self
 
     def predict(self, inputs: np.ndarray) -> Answers:
@@ -158,7 +164,7 @@ class CNNFeaturesSVM(study.Pipeline):
         """The paper's Figures 4 and 5: every network's features, under every family of classifiers."""
 
         def classifiers(network: str, train: np.ndarray, test: np.ndarray) -> Iterable[Cell]:
-            for kind in dict.fromkeys([*COMPARED, self.settings["classifier"]]):
+            for kind in dict.fromkeys([*COMPARED, self.kind]):
                 start = time.perf_counter()
                 classifier = preset(kind, training.seed).fit(train, training.labels)
                 facts = {"features": train.shape[1], "training seconds": time.perf_counter() - start}
@@ -200,7 +206,7 @@ class CNNFeaturesSVM(study.Pipeline):
         classes = len(state["cnn/head.6.bias"])
         self.cnn = IsolatedCNN(self.settings["layers"], classes, 1, SIDE, batch_norm=True).to(self.device)
         self.cnn.load_state_dict(study.part_of(state, "cnn"))
-        self.classifier = preset(self.settings["classifier"])
+        self.classifier = preset(self.kind)
         self.classifier.load_state_dict(study.part_of(state, "classifier"))
         return self
 

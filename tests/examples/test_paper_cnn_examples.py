@@ -167,6 +167,12 @@ def test_the_answer_is_a_fine_gaussian_svm_on_216_features_of_the_training_scans
     assert_array_equal(found.labels, peer.predict(features))
 
 
+@pytest.mark.parametrize(("option", "scale"), [("", 78), ("--classifier fine-gaussian-svm", 20)])
+def test_the_19_layer_cnn_gets_a_wider_kernel_unless_one_is_named(option, scale):
+    assert run(SVM, f"--layers 19 --epochs 1 --fold none --out out {option}") == 0
+    assert load_model("out").pipeline.classifier.classifier_.gamma_ == pytest.approx(scale**-2)
+
+
 def test_compare_has_every_network_with_its_feature_length_and_time(monkeypatch):
     monkeypatch.setattr(VGG16, "pretrained", lambda **_: VGG16(None, width=8))
     assert run(SVM, "--epochs 1 --compare --out out") == 0
