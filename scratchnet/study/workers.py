@@ -50,10 +50,11 @@ def _processes(jobs: int) -> Iterator[Executor]:
     )
     try:
         yield executor
+        executor.shutdown()
     except BrokenExecutor as error:
         raise OSError(f"--jobs {jobs}: a process died, perhaps for want of memory; try fewer") from error
     finally:
-        executor.shutdown(kill_workers=True)
+        executor.shutdown(kill_workers=True)  # after an error or Ctrl-C, some are still at work
 
 
 @contextlib.contextmanager
