@@ -14,6 +14,7 @@ For study, not diagnosis.
 """
 
 import argparse
+import math
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
@@ -68,6 +69,7 @@ SETTINGS = {  # quick, full, paper
     "capsule_epochs": (12, 5, 30),
     "gru_widths": ([32, 64], [32, 64], [128, 256]),
     "gru_epochs": (30, 10, 100),
+    "least_steps": (120, 300, 300),  # for both: a small data set gets more epochs
 }
 
 
@@ -186,7 +188,7 @@ class EOCapsNet(SegmentingPipeline):
             AdamW(capsnet.parameters()),
             capsnet.loss,
             nn.Examples(training.inputs, training.labels),
-            epochs=self.settings["capsule_epochs"],
+            epochs=self.enough_epochs("capsule_epochs", training),
             augment=move_and_look,
             schedule=SCHEDULE,
             checkpoint=training.checkpoint("capsnet"),
@@ -202,12 +204,16 @@ class EOCapsNet(SegmentingPipeline):
             AdamW(gru.parameters(), lr=3e-3),
             nn.cross_entropy,
             nn.Examples(capsules, training.labels),
-            epochs=self.settings["gru_epochs"],
+            epochs=self.enough_epochs("gru_epochs", training),
             schedule=SCHEDULE,
             checkpoint=training.checkpoint("gru"),
             progress=False,
         )
         return gru.state_dict()
+
+    def enough_epochs(self, setting: str, training: Training) -> int:
+        steps = math.ceil(len(training) / 32)  # in an epoch of nn.fit
+        return max(self.settings[setting], math.ceil(self.settings["least_steps"] / steps))
 
     def classify(self, images: np.ndarray, found: Found) -> Answers:
         probabilities = special.softmax(nn.predict(self.gru, found.features), axis=1)
