@@ -26,6 +26,7 @@ from tqdm import tqdm
 
 import features
 from scratchnet.data import MODALITIES, Dataset, InputError, Scan, load_any, resize, scale_to_bytes
+from scratchnet.data.prepare import resize_mask
 from scratchnet.kernels import announce_compiling, require_device
 from scratchnet.study import Parser, console, run_command
 from scratchnet.study.outputs import as_text, check_folder, claim_folder, write_files
@@ -58,7 +59,7 @@ def prepare(scan: Scan, size: int, region: str) -> tuple[np.ndarray, np.ndarray]
         return resize(image, size), np.ones((size, size), bool)
     mask = features.brain_mask(image) if region == "brain" else scan.mask()
     mask = np.zeros(image.shape, bool) if mask is None else mask
-    return resize(image, size), resize(mask.astype(np.uint8) * 255, size) > 127
+    return resize(image, size), resize_mask(mask, size)
 
 
 def describe(scans: list[Scan], options: argparse.Namespace) -> Iterator[tuple[int, list[float]]]:

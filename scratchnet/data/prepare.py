@@ -65,6 +65,11 @@ def resize(image: np.ndarray, size: int) -> np.ndarray:
     return np.asarray(picture)
 
 
+def resize_mask(mask: np.ndarray, size: int) -> np.ndarray:
+    """A bool mask at `size` x `size`: True where it covers at least half of the new pixel."""
+    return resize(mask * np.uint8(255), size) > 127
+
+
 def thumbnail(image: np.ndarray) -> np.ndarray:
     """The means of 32 x 32 equal blocks, as uint8. Scans are compared and recognised by these."""
     if image.dtype != np.uint8 or image.ndim != 2 or image.size == 0:

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from scratchnet.data import resize, scale_to_bytes
+from scratchnet.data.prepare import resize_mask
 from scratchnet.study.exhibits import Curves
 from scratchnet.study.metrics import roc_curve
 
@@ -24,7 +25,7 @@ def picture(image: np.ndarray, truth: np.ndarray | None = None, mask: np.ndarray
     colour = np.dstack([grey] * 3)
     for region, ink in ((truth, TRUE), (mask, PREDICTED)):
         if region is not None:
-            colour[_rim(resize(region * np.uint8(255), PICTURE) > 127)] = ink
+            colour[_rim(resize_mask(region, PICTURE))] = ink
     return _address(Image.fromarray(colour).save, "png")
 
 

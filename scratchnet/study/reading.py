@@ -10,7 +10,7 @@ import numba
 import numpy as np
 
 from scratchnet.data import Scan, resize, scale_to_bytes, thumbnail
-from scratchnet.data.prepare import THUMBNAIL
+from scratchnet.data.prepare import THUMBNAIL, resize_mask
 from scratchnet.study.pipeline import Pipeline
 
 BATCH_PIXELS = 1 << 24
@@ -50,7 +50,7 @@ def describe_scans(
             images[row % step], thumbnails[row] = resize(image, size), thumbnail(image)
             shapes[row] = image.shape
             if masks:
-                tumours[row] = resize(np.asarray(scans[row].mask(), bool) * np.uint8(255), size) > 127
+                tumours[row] = resize_mask(np.asarray(scans[row].mask(), bool), size)
 
     bar = tqdm(total=len(scans), unit=" scans", leave=False, disable=None if progress else True)
     with bar, ThreadPoolExecutor(threads) as pool:

@@ -40,8 +40,8 @@ class Results:
         return metrics | {"notes": dict(notes)}
 
     def _class_metrics(self, seed: int) -> dict[str, Any]:
-        first = np.unique(self.groups, return_index=True, return_inverse=True)
-        groups = first[1][first[2]]  # numbered in the scans' order, so that names do not affect the interval
+        _, first_row, group = np.unique(self.groups, return_index=True, return_inverse=True)
+        groups = first_row[group]  # numbered in the scans' order, so that names do not affect the interval
         correct = self.answers.probabilities.argmax(axis=1) == self.labels
         return summarise(self.labels, self.answers.probabilities, groups, self.classes, seed) | {
             "fold_accuracy": {str(k): float(correct[self.fold == k].mean()) for k in np.unique(self.fold)},
@@ -60,7 +60,7 @@ class Results:
         }
         after = slice_column(self.scans)
         if self.outlines:
-            after["dice"] = ["" if np.isnan(dice) else dice for dice in self.outlines.dice.tolist()]
+            after["dice"] = self.outlines.dice.tolist()
         if any(self.answers.notes or ()):
             after["note"] = self.answers.notes
         return predictions_csv(before, self.answers.probabilities, self.classes, after)
@@ -68,5 +68,5 @@ class Results:
 
 def slice_column(scans: list[Scan]) -> dict[str, Any]:
     """Only where some scan has a slice number."""
-    numbers = ["" if scan.slice is None else scan.slice for scan in scans]
-    return {"slice": numbers} if set(numbers) != {""} else {}
+    numbers = [scan.slice for scan in scans]
+    return {"slice": numbers} if set(numbers) != {None} else {}
