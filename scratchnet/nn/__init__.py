@@ -12,6 +12,7 @@ from scratchnet.nn.inference import predict
 from scratchnet.nn.layers import BatchNorm, Conv2d, ConvTranspose2d, Linear
 from scratchnet.nn.losses import dice_loss, margin_loss, mse_loss
 from scratchnet.nn.module import Buffer, Module, Parameter, Sequential
+from scratchnet.nn.saliency import grad_cam
 from scratchnet.nn.scse import SCSE
 from scratchnet.nn.stateless import (
     AvgPool2d,
@@ -72,6 +73,7 @@ __all__ = [
     "dice_loss",
     "draw_graph",
     "fit",
+    "grad_cam",
     "init",
     "load_checkpoint",
     "margin_loss",

@@ -1,6 +1,7 @@
 """What all pipelines share: options, cross-validation, metrics, the report and saved models."""
 
 from scratchnet.study.answers import Answers
+from scratchnet.study.calibration import fit_temperature
 from scratchnet.study.command import main
 from scratchnet.study.errors import run_command
 from scratchnet.study.exhibits import Curves, Exhibit, Pictures, Table
@@ -25,6 +26,7 @@ __all__ = [
     "Table",
     "Training",
     "checked",
+    "fit_temperature",
     "join_states",
     "load_model",
     "main",

@@ -89,6 +89,10 @@ class Pipeline(ABC):
         """For the report, after `fit` and any `compare`: the method at work on a few test scans."""
         return ()
 
+    def heatmaps(self, inputs: np.ndarray) -> np.ndarray | None:
+        """(n, h, w) from 0 to 1, over the whole scan: where it finds its class, as `nn.grad_cam` tells."""
+        return None
+
     def seconds_to_fit(self, sample: Training, scans: int) -> float:
         """For --preset paper: about how long `fit` takes on that many scans, from a trial on a few."""
         return 0.0

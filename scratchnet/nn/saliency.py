@@ -1,0 +1,114 @@
+"""Grad-CAM: where in a picture a network finds its evidence for a class.
+
+With A the map (C, h, w) that one layer gives, and y the class's score before the softmax:
+
+    α_c = mean_ij ∂y/∂A_cij         how much channel c speaks for the class
+    L_ij = relu(Σ_c α_c A_cij)      where such channels are active
+
+The mean forgets where the gradient was. So if the network reads only a part of its map, as when it pools
+under a mask, L also lights up places that it never reads. Without the mean, each cell is weighted by its own
+gradient, L_ij = relu(Σ_c ∂y/∂A_cij A_cij), which is known as HiResCAM.
+"""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from scratchnet.arguments import whole_number
+from scratchnet.modes import recording
+from scratchnet.nn.inference import Arrays, as_tuple, count_rows, evaluating, run
+from scratchnet.nn.module import Module
+from scratchnet.tensor import Tensor
+
+
+def grad_cam(
+    model: Module,
+    inputs: Arrays,
+    layer: Module | str,
+    classes: Any = None,
+    *,
+    pooled: bool = True,
+    batch_size: int = 8,
+) -> np.ndarray:
+    """(N, h, w): L for each row of `inputs`, divided by its maximum. Without any evidence it is all 0.
+
+    layer       a module in `model`, or its name, which runs once and gives (N, C, h, w)
+    classes     one index, or one for each row; by default, the class with the highest score
+    pooled      False leaves out the mean
+
+    The scores are the model's output or, of a tuple, its first member of the shape (N, classes). The model
+    runs in eval mode, and is left as it was, gradients included.
+    """
+    inputs, batch_size = as_tuple(inputs), whole_number("grad_cam: batch_size", batch_size, least=1)
+    layer, rows = _find_layer(model, layer), count_rows("grad_cam", inputs)
+    chosen = None if classes is None else np.broadcast_to(classes, rows)
+    maps = []
+    for start in range(0, rows, batch_size):
+        batch = slice(start, start + batch_size)
+        with _explaining(model):
+            A, scores = _run_from(layer, model, tuple(x[batch] for x in inputs))
+            dA = _gradient(A, scores, None if chosen is None else chosen[batch])
+        alpha = dA.mean(axis=(2, 3), keepdims=True) if pooled else dA
+        maps.append(np.maximum((alpha * A.numpy()).sum(axis=1), 0))
+    L = np.concatenate(maps)
+    highest = L.max(axis=(1, 2), keepdims=True)
+    return L / np.where(highest > 0, highest, 1)
+
+
+def _run_from(layer: Module, model: Module, inputs: tuple[np.ndarray, ...]) -> tuple[Tensor, Tensor]:
+    """The layer's map and the class scores. The map is made a leaf, so the tape starts there."""
+    leaves = []
+
+    def make_leaf(name: str, module: Module, output: Any) -> Tensor | None:
+        if module is not layer:
+            return None
+        if not isinstance(output, Tensor) or output.ndim != 4:
+            raise ValueError(f"grad_cam: the layer {name!r} must give one tensor of the shape (N, C, h, w)")
+        leaves.append(Tensor(output.data, requires_grad=True))
+        return leaves[-1]
+
+    with model.watch(make_leaf):
+        outputs = run(model, inputs)
+    if len(leaves) != 1:
+        raise ValueError(f"grad_cam: the layer must run once in a forward pass, but ran {len(leaves)} times")
+    for scores in outputs if isinstance(outputs, tuple | list) else [outputs]:
+        if isinstance(scores, Tensor) and scores.ndim == 2:
+            return leaves[0], scores
+    raise ValueError("grad_cam: the model gives no class scores of the shape (N, classes)")
+
+
+def _gradient(A: Tensor, scores: Tensor, classes: np.ndarray | None) -> np.ndarray:
+    """∂y/∂A. In eval mode no row affects another, so one backward pass serves them all."""
+    count = scores.shape[1]
+    classes = scores.numpy().argmax(axis=1) if classes is None else classes
+    if classes.dtype.kind not in "iu" or classes.min() < 0 or classes.max() >= count:
+        raise ValueError(f"grad_cam: classes must be whole numbers from 0 to {count - 1}")
+    if not scores.requires_grad:
+        raise ValueError("grad_cam: the class scores do not depend on this layer")
+    scores.backward(np.eye(count)[classes])
+    return A.grad.numpy()
+
+
+def _find_layer(model: Module, layer: Module | str) -> Module:
+    for name, module in model.named_modules():
+        if layer is module or layer == name:
+            return module
+    named = repr(layer) if isinstance(layer, str) else f"this {type(layer).__name__}"
+    raise ValueError(f"grad_cam: {named} is not among the model's named_modules()")
+
+
+@contextlib.contextmanager
+def _explaining(model: Module) -> Iterator[None]:
+    """Eval mode, with the tape on and every weight frozen: none gets a gradient, or costs the time of one."""
+    learning = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    try:
+        for parameter in learning:
+            parameter.requires_grad = False
+        with evaluating(model):
+            recording.set(True)  # until `evaluating` puts back what it found
+            yield
+    finally:
+        for parameter in learning:
+            parameter.requires_grad = True
