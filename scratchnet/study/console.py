@@ -15,6 +15,7 @@ from scratchnet.data import Dataset
 from scratchnet.data.files import is_hidden
 from scratchnet.study.comparison import CAVEAT, grid
 from scratchnet.study.model import Prediction
+from scratchnet.study.outputs import NOTICE
 from scratchnet.study.pipeline import Paper
 from scratchnet.study.protocol import count
 
@@ -115,6 +116,14 @@ def _print_classification(metrics: dict[str, Any]) -> None:
     )
     for name, accuracy in metrics["stage_accuracy"].items():
         print(f"{name}: {percent(accuracy)}.")
+    sure = percent(metrics["calibration"]["mean_confidence"])
+    print(f"Calibration error {decimal(metrics['calibration_error'])}, at a mean confidence of {sure}.")
+    if control := metrics.get("shortcut_control"):
+        print(
+            f"With the tumour blanked out: {percent(control['accuracy'])}."
+            f" Blanked thumbnails alone give {percent(control['thumbnail_accuracy'])},"
+            f" and the largest class is {percent(control['largest_class_share'])}."
+        )
 
 
 def print_comparison(records: list[dict[str, Any]]) -> None:
@@ -152,4 +161,4 @@ def _print_labels(prediction: Prediction) -> None:
 
 
 def print_written(names: list[str], folder: Path) -> None:
-    print(f"Wrote {', '.join(names)} to {folder}\nFor study, not diagnosis.")
+    print(f"Wrote {', '.join(names)} to {folder}\n{NOTICE}")

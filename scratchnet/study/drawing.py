@@ -55,7 +55,18 @@ def _address(save: Any, kind: str, **options: Any) -> str:
 
 def roc_points(positive: np.ndarray, score: np.ndarray) -> str:
     """An ROC curve as the points of an SVG polyline in a square of 100; none if the class was not tested."""
-    points = np.column_stack(roc_curve(positive, score))
+    return _polyline(np.column_stack(roc_curve(positive, score)))
+
+
+def share_curve(accuracy: np.ndarray) -> dict[str, Any]:
+    """Accuracy against the share answered, on an axis that starts at `least` percent."""
+    least = 20 * min(int(5 * accuracy.min()), 4)
+    shares = np.arange(1, len(accuracy) + 1) / len(accuracy)
+    heights = (100 * accuracy - least) / (100 - least)
+    return {"least": least, "points": _polyline(np.column_stack([shares, heights]))}
+
+
+def _polyline(points: np.ndarray) -> str:
     kept = points[np.unique(np.linspace(0, len(points) - 1, CURVE_POINTS).astype(int))]
     return " ".join(f"{100 * x:.1f},{100 - 100 * y:.1f}" for x, y in kept if np.isfinite(x + y))
 

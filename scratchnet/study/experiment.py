@@ -1,13 +1,15 @@
 """Cross-validation: each fold is tested by a pipeline that was fitted on the other folds alone."""
 
 import functools
+import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from scratchnet.random import manual_seed
 from scratchnet.study.answers import Answers, join_answers
+from scratchnet.study.clock import Seconds, timing
 from scratchnet.study.exhibits import Exhibit
 from scratchnet.study.pipeline import Cell, Pipeline
 from scratchnet.study.training import State, Training
@@ -24,6 +26,8 @@ class Outcome:
     cells: list[Cell]
     exhibits: list[Exhibit]
     state: State  # of the model to keep
+    seconds: dict[int, Seconds] = field(default_factory=dict)  # that each fold took to fit
+    blanked: np.ndarray | None = None  # the class that it gives each scan of the shortcut control
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,7 @@ class Experiment:
     to_run: list[int]
     kept: int  # the fold whose pipeline becomes the model, or ALL_SCANS
     compare: bool = False
+    blanked: np.ndarray | None = None  # the inputs of the `tested` scans, without their tumours
 
     @property
     def tested(self) -> np.ndarray:
@@ -47,7 +52,10 @@ class Experiment:
         folder = folder and folder / ("all" if k == ALL_SCANS else f"fold-{k}")
         training = replace(self.everything[self.fold != k], folder=folder)
         manual_seed(training.seed)
-        pipeline = self.new_pipeline().fit(training)
+        with timing(folder) as seconds:
+            pipeline = self.new_pipeline().fit(training)
+        if training.map is not map:  # other processes may have done some of the work
+            seconds["cpu_seconds"] = math.nan
         state = pipeline.state_dict() if k == self.kept else {}
         if k == ALL_SCANS:
             return Outcome(None, [], [], state)
@@ -56,7 +64,13 @@ class Experiment:
         cells = pipeline.compare(training, test) if self.compare else ()
         cells = [replace(cell, answers=cell.answers.compact()) for cell in cells]
         shown = test[np.unique(np.arange(1, 2 * SHOWN, 2) * len(test) // (2 * SHOWN))]
-        return Outcome(answers, cells, list(pipeline.exhibits(shown) if k == self.to_run[0] else ()), state)
+        exhibits = list(pipeline.exhibits(shown) if k == self.to_run[0] else ())
+        return Outcome(answers, cells, exhibits, state, {k: seconds}, self._without_tumours(pipeline, k))
+
+    def _without_tumours(self, pipeline: Pipeline, k: int) -> np.ndarray | None:
+        if self.blanked is None:
+            return None
+        return pipeline.answer(self.blanked[self.fold[self.tested] == k]).probabilities.argmax(axis=1)
 
 
 def cross_validate(experiment: Experiment) -> Outcome:
@@ -79,7 +93,10 @@ def cross_validate(experiment: Experiment) -> Outcome:
         for same in zip(*(fold.cells for fold in folds), strict=True)
     ]
     answers = join([fold.answers for fold in folds if fold.answers])
-    return Outcome(answers, cells, folds[0].exhibits, outcomes[experiment.kept].state)
+    seconds = {k: outcomes[k].seconds[k] for k in experiment.to_run}
+    controls = [fold.blanked for fold in folds if fold.blanked is not None]
+    blanked = np.concatenate(controls)[order] if controls else None
+    return Outcome(answers, cells, folds[0].exhibits, outcomes[experiment.kept].state, seconds, blanked)
 
 
 def _mean_facts(cells: tuple[Cell, ...]) -> dict[str, float]:

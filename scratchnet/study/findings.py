@@ -3,18 +3,21 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import numba
 import numpy as np
 
 from scratchnet.data import Dataset, Groups, leaked_groups
 from scratchnet.study import console, report
 from scratchnet.study.answers import Answers
+from scratchnet.study.clock import Seconds
 from scratchnet.study.comparison import comparison_csv, score_cells
 from scratchnet.study.experiment import Experiment, Outcome
 from scratchnet.study.external import External, explain_external
 from scratchnet.study.model import Model, versions
 from scratchnet.study.options import Options
-from scratchnet.study.outputs import json_text
+from scratchnet.study.outputs import NOTICE, json_text
 from scratchnet.study.results import Results
+from scratchnet.study.shortcut import Control
 
 
 @dataclass(frozen=True)
@@ -25,8 +28,10 @@ class Findings:
     outcome: Outcome
     model: Model
     external: External | None
+    control: Control | None
     options: Options
     explanation: list[str]
+    reading: Seconds  # to read and describe all scans
 
     def files(self) -> dict[str, str]:
         """Print the scores, and return the text of each file that reports them."""
@@ -34,6 +39,7 @@ class Findings:
             return {}
         results, seed = self._results(self.outcome.answers), self.options.protocol.seed
         metrics, paper = results.metrics(seed) | self._circumstances(), self.model.pipeline.paper()
+        metrics |= self._shortcut_control()
         files = {"predictions.csv": results.table()}
         console.print_scores(metrics, paper)
         if self.outcome.cells:
@@ -63,6 +69,13 @@ class Findings:
         truth = self.experiment.everything.labels[tested], self.groups.names[tested]
         return Results(scans, self.dataset.classes, *truth, self.experiment.fold[tested], answers)
 
+    def _shortcut_control(self) -> dict[str, Any]:
+        if self.control is None or self.outcome.blanked is None:
+            return {}
+        run = self.experiment
+        truth = run.everything.labels, run.everything.groups
+        return {"shortcut_control": self.control.metrics(self.outcome.blanked, *truth, run.fold, run.tested)}
+
     def _circumstances(self) -> dict[str, Any]:
         dataset, options, fold = self.dataset, self.options, self.experiment.fold
         return {
@@ -85,7 +98,14 @@ class Findings:
                 **options.selection,
                 **options.settings,
             },
+            "paper": asdict(self.model.pipeline.paper()),
+            "training_time": {
+                "threads": numba.config.NUMBA_NUM_THREADS,
+                "reading": self.reading,
+                "folds": {str(k): seconds for k, seconds in self.outcome.seconds.items()},
+            },
             "versions": versions(),
+            "notice": NOTICE,
         }
 
     def _fold_table(self) -> list[dict[str, Any]]:

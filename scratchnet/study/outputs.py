@@ -18,6 +18,7 @@ import numpy as np
 from scratchnet.data import Dataset, InputError
 from scratchnet.data.files import is_hidden
 
+NOTICE = "For study, not diagnosis."
 MARKER = "run.json"  # says which run a folder belongs to
 CHECKPOINTS = "checkpoints"
 ADDITIONS = ("compare", "external")  # a run may gain these later, since they take nothing from its results

@@ -43,7 +43,8 @@ class Pipeline(ABC):
 
     name: ClassVar[str]  # the example's file name, by which a saved model finds it again
     presets: ClassVar[dict[str, Settings]]  # for "quick", "full" and "paper"
-    trains_network: ClassVar[bool] = False  # then fold 1 is the default, and the model is the first fold's
+    # With a network, fold 1 is the default, the model is the first fold's, and the shortcut control is run.
+    trains_network: ClassVar[bool] = False
     learns_from_masks: ClassVar[bool] = False  # then it needs them, or --segmenter, and may go without labels
     segmenter_settings: ClassVar[tuple[str, ...]] = ("size",)  # those that --segmenter and --init bring along
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from scratchnet.data import Dataset
 from scratchnet.study import drawing
+from scratchnet.study.calibration import accuracy_by_share
 from scratchnet.study.comparison import CAVEAT, grid
 from scratchnet.study.console import decimal, percent
 from scratchnet.study.external import explain_external
@@ -38,6 +39,7 @@ def _classification(results: Results) -> dict[str, Any]:
 
     return {
         "curves": [drawing.roc_points(labels == k, probabilities[:, k]) for k in range(len(classes))],
+        "answered": drawing.share_curve(accuracy_by_share(probabilities.max(axis=1), predicted == labels)),
         "samples": gallery(np.flatnonzero(predicted == labels), labels),
         "mistakes": gallery(np.flatnonzero(predicted != labels), labels * len(classes) + predicted),
         "wrong": int(np.sum(predicted != labels)),

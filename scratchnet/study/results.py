@@ -9,6 +9,7 @@ import numpy as np
 
 from scratchnet.data import Scan
 from scratchnet.study.answers import Answers
+from scratchnet.study.calibration import summarise_confidence
 from scratchnet.study.metrics import summarise
 from scratchnet.study.outlines import Outlines, score_outlines
 from scratchnet.study.outputs import predictions_csv
@@ -44,6 +45,7 @@ class Results:
         groups = first_row[group]  # numbered in the scans' order, so that names do not affect the interval
         correct = self.answers.probabilities.argmax(axis=1) == self.labels
         return summarise(self.labels, self.answers.probabilities, groups, self.classes, seed) | {
+            **summarise_confidence(self.answers.probabilities.max(axis=1), correct),
             "fold_accuracy": {str(k): float(correct[self.fold == k].mean()) for k in np.unique(self.fold)},
             "stage_accuracy": {
                 name: float(np.mean(probabilities.argmax(axis=1) == self.labels))

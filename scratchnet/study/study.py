@@ -11,6 +11,7 @@ import numpy as np
 
 from scratchnet.data import Dataset, Groups, find_groups
 from scratchnet.study import console
+from scratchnet.study.clock import Stopwatch
 from scratchnet.study.experiment import ALL_SCANS, Experiment, cross_validate
 from scratchnet.study.external import External, prepare_external
 from scratchnet.study.findings import Findings
@@ -28,6 +29,7 @@ from scratchnet.study.outputs import (
 from scratchnet.study.pipeline import Pipeline
 from scratchnet.study.reading import Described, describe_scans
 from scratchnet.study.reuse import open_reused, seen_before, with_its_settings
+from scratchnet.study.shortcut import prepare_control
 from scratchnet.study.sketches import NO_SKETCHES, sketch
 from scratchnet.study.training import Map, State, Training
 from scratchnet.study.workers import open_workers
@@ -56,7 +58,8 @@ class Study:
             print(f"Estimated time: {console.duration(self.estimate_seconds(dataset))}.", flush=True)
 
         print("Reading and describing the scans at {size} x {size} pixels.".format(**options.settings))
-        described = self.describe(dataset, progress=True)
+        watch = Stopwatch()
+        described, reading = self.describe(dataset, progress=True), watch.read()
         groups = find_groups(described.thumbnails, dataset.patients, protocol.folds, protocol.seed)
         fold, explanation = self.split(dataset, described, groups)
         external = None
@@ -69,10 +72,15 @@ class Study:
             print(sentence, flush=True)
         everything = replace(self.training(dataset, described, groups.index), map=spread)
         experiment = self.experiment(everything, fold, folder)
-        outcome = cross_validate(experiment)
+        control = None
+        if self.kind.trains_network:  # the others are done in the time that the control would take
+            control = prepare_control(self.new_pipeline(), dataset, described.thumbnails, experiment.tested)
+        outcome = cross_validate(replace(experiment, blanked=control.inputs if control else None))
 
         model = self.model(outcome.state, dataset, described, experiment)
-        files = Findings(dataset, groups, experiment, outcome, model, external, options, explanation).files()
+        files = Findings(
+            dataset, groups, experiment, outcome, model, external, control, options, explanation, reading
+        ).files()
         write_files(folder, {"model.npz": model.save, **files})
         console.print_written([*files, "model.npz"], folder)
 

@@ -21,7 +21,10 @@ def script(*arguments, **environment):
 
 
 def results(folder):
-    return {name: Path(folder, name).read_bytes() for name in ("predictions.csv", "metrics.json")}
+    """All but the time that it took."""
+    metrics = json.loads(Path(folder, "metrics.json").read_bytes())
+    assert metrics.pop("training_time")["folds"].keys() == metrics["fold_accuracy"].keys()
+    return Path(folder, "predictions.csv").read_bytes(), json.dumps(metrics)
 
 
 @pytest.mark.parametrize("fold", ["all", "1"], ids=["folds", "candidates"])
