@@ -57,7 +57,6 @@ PUBLISHED = {
     ("19-layer CNN", SVM): 0.92,
     ("22-layer CNN", SVM): 0.98,
 }
-METHOD = {"layers": 22, "compactness": 3.0}
 
 
 def standardize(images: np.ndarray) -> np.ndarray:
@@ -89,35 +88,16 @@ class CNNFeaturesSVM(study.Pipeline):
     name = "cnn_features_svm"
     trains_network = True
     presets: ClassVar[dict[str, Settings]] = {
-        "quick": METHOD | {"size": 128, "epochs": 24},
-        "full": METHOD | {"size": 256, "epochs": 30},
-        "paper": METHOD | {"size": 512, "epochs": 100},
+        "quick": {"size": 128, "layers": 22, "compactness": 3.0, "epochs": 24},
+        "full": {"size": 256, "layers": 22, "compactness": 3.0, "epochs": 30},
+        "paper": {"size": 512, "layers": 22, "compactness": 3.0, "epochs": 100},
     }
 
     @property
-    def kind(self) -> str:
-        """The classifier. 6144 features stay so scattered that the fine kernel would name one class only."""
+    def classifier_name(self) -> str:
+        """The 19-layer CNN's 6144 features stay so scattered that the fine kernel would name one class."""
         usual = "medium-gaussian-svm" if self.settings["layers"] == 19 else SVM
         return self.settings.get("classifier", usual)
-
-    @staticmethod
-    def add_options(parser: argparse.ArgumentParser) -> None:
-        presets = f"one of {', '.join(PRESETS)}"
-        weight = study.checked(float, lambda x: 0 <= x <= 100, "a number from 0 to 100")
-        add = parser.add_argument
-        add("--layers", type=int, choices=[19, 22, 25], help="of the CNN: 6144, 216 or 24 features (22)")
-        add("--classifier", type=study.checked(preset_name, bool, presets), metavar="NAME", help=presets)
-        add("--epochs", type=study.whole_from(1), metavar="N", help="of the CNN's training (the preset's)")
-        add("--compactness", type=weight, metavar="X", help="the loss's weight on scatter in a class (3)")
-
-    def paper(self) -> study.Paper:
-        return study.Paper(
-            "Isolated convolutional-neural-network-based deep-feature extraction for brain tumor"
-            " classification using shallow classifier",
-            "2870 slices in 4 classes: Kaggle's Training folder",
-            "It names a random 20% test set, but its rates fit all 2870 slices, the CNN's training ones too.",
-            PUBLISHED.get((f"{self.settings['layers']}-layer CNN", self.kind)),
-        )
 
     def describe(self, images: np.ndarray) -> np.ndarray:
         """Crop each scan to the head's extreme points. Where there is no head, all of it is kept."""
@@ -126,6 +106,17 @@ class CNNFeaturesSVM(study.Pipeline):
             row["image"] = resize(image[box] if box else image, SIDE)
             row["head_found"] = box is not None
         return rows
+
+    def fit(self, training: Training) -> Self:
+        self.cnn, self.history = self.train(training, self.settings["layers"])
+        _, features = run_cnn(self.cnn, training.inputs)
+        self.classifier = preset(self.classifier_name, training.seed).fit(features, training.labels)
+        return self
+
+    def predict(self, inputs: np.ndarray) -> Answers:
+        alone, features = run_cnn(self.cnn, inputs)
+        notes = ["" if found else "no head found" for found in inputs["head_found"]]
+        return Answers(self.classifier.predict_proba(features), notes=notes, stages={ALONE: alone})
 
     def train(self, training: Training, layers: int) -> tuple[IsolatedCNN, nn.History]:
         """Train one of the CNNs from scratch, or go on from its checkpoint."""
@@ -149,22 +140,43 @@ class CNNFeaturesSVM(study.Pipeline):
         )
         return cnn, history
 
-    def fit(self, training: Training) -> Self:
-        self.cnn, self.history = self.train(training, self.settings["layers"])
-        _, features = run_cnn(self.cnn, training.inputs)
-        self.classifier = preset(self.kind, training.seed).fit(features, training.labels)
+    def state_dict(self) -> State:
+        return study.join_states(cnn=self.cnn.state_dict(), classifier=self.classifier.state_dict())
+
+    def load_state_dict(self, state: State) -> Self:
+        classes = len(state["cnn/head.6.bias"])  # of the last layer
+        self.cnn = IsolatedCNN(self.settings["layers"], classes, 1, SIDE, batch_norm=True).to(self.device)
+        self.cnn.load_state_dict(study.part_of(state, "cnn"))
+        self.classifier = preset(self.classifier_name)
+        self.classifier.load_state_dict(study.part_of(state, "classifier"))
         return self
 
-    def predict(self, inputs: np.ndarray) -> Answers:
-        alone, features = run_cnn(self.cnn, inputs)
-        notes = ["" if found else "no head found" for found in inputs["head_found"]]
-        return Answers(self.classifier.predict_proba(features), notes=notes, stages={ALONE: alone})
+    # The method ends here. The rest is for the command line and the report.
+
+    @staticmethod
+    def add_options(parser: argparse.ArgumentParser) -> None:
+        presets = f"one of {', '.join(PRESETS)}"
+        weight = study.checked(float, lambda x: 0 <= x <= 100, "a number from 0 to 100")
+        add = parser.add_argument
+        add("--layers", type=int, choices=[19, 22, 25], help="of the CNN: 6144, 216 or 24 features (22)")
+        add("--classifier", type=study.checked(preset_name, bool, presets), metavar="NAME", help=presets)
+        add("--epochs", type=study.whole_from(1), metavar="N", help="of the CNN's training (the preset's)")
+        add("--compactness", type=weight, metavar="X", help="the loss's weight on scatter in a class (3)")
+
+    def paper(self) -> study.Paper:
+        return study.Paper(
+            "Isolated convolutional-neural-network-based deep-feature extraction for brain tumor"
+            " classification using shallow classifier",
+            "2870 slices in 4 classes: Kaggle's Training folder",
+            "It names a random 20% test set, but its rates fit all 2870 slices, the CNN's training ones too.",
+            PUBLISHED.get((f"{self.settings['layers']}-layer CNN", self.classifier_name)),
+        )
 
     def compare(self, training: Training, inputs: np.ndarray) -> Iterable[Cell]:
         """The paper's Figures 4 and 5: every network's features, under every family of classifiers."""
 
         def classifiers(network: str, train: np.ndarray, test: np.ndarray) -> Iterable[Cell]:
-            for kind in dict.fromkeys([*COMPARED, self.kind]):
+            for kind in dict.fromkeys([*COMPARED, self.classifier_name]):
                 start = time.perf_counter()
                 classifier = preset(kind, training.seed).fit(train, training.labels)
                 facts = {"features": train.shape[1], "training seconds": time.perf_counter() - start}
@@ -198,17 +210,6 @@ class CNNFeaturesSVM(study.Pipeline):
         trial = type(self)(self.settings | {"epochs": 3}, self.device)
         _, history = trial.train(sample, self.settings["layers"])
         return min(history.seconds) / len(sample) * scans * self.settings["epochs"]
-
-    def state_dict(self) -> State:
-        return study.join_states(cnn=self.cnn.state_dict(), classifier=self.classifier.state_dict())
-
-    def load_state_dict(self, state: State) -> Self:
-        classes = len(state["cnn/head.6.bias"])
-        self.cnn = IsolatedCNN(self.settings["layers"], classes, 1, SIDE, batch_norm=True).to(self.device)
-        self.cnn.load_state_dict(study.part_of(state, "cnn"))
-        self.classifier = preset(self.kind)
-        self.classifier.load_state_dict(study.part_of(state, "classifier"))
-        return self
 
 
 PIPELINE = CNNFeaturesSVM

@@ -22,10 +22,11 @@ A healthy brain has a brightest region too, so a mask is no finding. For study, 
 import argparse
 import sys
 from collections.abc import Iterable
-from pathlib import Path
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.lib.recfunctions import repack_fields
 
 import features
 import optim
@@ -74,6 +75,11 @@ def for_cnn(inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return inputs["view"] / np.float32(255), np.arcsinh(inputs["moments"])
 
 
+def hidden(cnn: RegionCNN, inputs: np.ndarray) -> np.ndarray:
+    """What the CNN's last layer reads."""
+    return cnn.mirrored_features(*for_cnn(inputs))
+
+
 class FuzzyHawksCNN(study.Pipeline):
     name = "fcm_hho_cnn"
     trains_network = True
@@ -89,18 +95,6 @@ class FuzzyHawksCNN(study.Pipeline):
         self.tuned: dict[str, optim.Tuning] = {}
         if "budget" in settings and "tune" not in settings:
             raise InputError("--budget needs --tune")
-
-    @staticmethod
-    def add_options(parser: argparse.ArgumentParser) -> None:
-        add, count = parser.add_argument, study.whole_from(1)
-        add("--epochs", type=count, metavar="N", help="of gradient descent (40)")
-        add("--evaluations", type=count, metavar="N", help="last layers that a search may score (3000)")
-        add("--tune", action="store_true", help="first let HHO choose the CNN's hyperparameters")
-        add("--budget", type=count, metavar="N", help=f"CNNs that --tune may train ({BUDGET})")
-
-    def paper(self) -> study.Paper:
-        title = "Brain tumor classification using meta-heuristic optimized convolutional neural networks"
-        return study.Paper(title, "253 Kaggle slices, with a tumour or none", "It states no split.", 0.98)
 
     def describe(self, images: np.ndarray) -> np.ndarray:
         """Segment each scan. Without a head, the CNN sees all of it; without a region, the moments are 0."""
@@ -118,50 +112,68 @@ class FuzzyHawksCNN(study.Pipeline):
                 row["note"] = "no region found" if head else "no head found"
         return rows
 
-    def descend(self, rows: nn.Examples, chosen: Settings, seed: int, kept: Path | None = None) -> RegionCNN:
-        """Gradient descent, with the `chosen` hyperparameters. `kept` is its checkpoint."""
-        manual_seed(seed)
-        cnn = RegionCNN(self.classes, chosen["width"], chosen["dropout"]).to(self.device)
-        self.history = nn.fit(
+    def fit(self, training: Training) -> Self:
+        self.cnn, self.last = self.train(training, "HHO")
+        return self
+
+    def predict(self, inputs: np.ndarray) -> Answers:
+        seen = hidden(self.cnn, inputs)
+        return Answers(
+            classify(self.last, seen),
+            masks=inputs["region"],
+            notes=inputs["note"].tolist(),
+            stages={"Before HHO": classify(self.cnn.last_layer(), seen)},
+        )
+
+    def train(self, training: Training, search: str) -> tuple[RegionCNN, np.ndarray]:
+        """The CNN as gradient descent left it, and its last layer as `search` refined it."""
+        searching = search in SEARCHES
+        chosen = self.tune(training, search) if searching and "tune" in self.settings else USUAL
+        cnn, _ = self.descend(training, chosen, "cnn" if chosen == USUAL else f"cnn {search}")
+        return cnn, self.refine(cnn, training, search) if searching else cnn.last_layer()
+
+    def descend(self, training: Training, chosen: Settings, name: str = "") -> tuple[RegionCNN, nn.History]:
+        """Gradient descent, with the `chosen` hyperparameters. With a `name`, it keeps a checkpoint."""
+        manual_seed(training.seed)
+        cnn = RegionCNN(len(training.classes), chosen["width"], chosen["dropout"]).to(self.device)
+        history = nn.fit(
             cnn,
             optim.AdamW(cnn.parameters(), chosen["lr"], weight_decay=chosen["weight_decay"]),
             nn.cross_entropy,
-            rows,
+            nn.Examples(for_cnn(training.inputs), training.labels),
             epochs=self.settings["epochs"],
             batch_size=16,
             augment=Augment(),
             schedule=optim.cosine_decay(warmup=0.1),
-            checkpoint=kept,
-            progress=len(rows) > 500,  # fewer take a moment
+            checkpoint=training.checkpoint(name) if name else None,
+            progress=len(training) > 500,  # fewer take a moment
         )
-        return cnn
+        return cnn, history
 
-    def refine(self, cnn: RegionCNN, rows: nn.Examples, search: str, seed: int) -> np.ndarray:
+    def refine(self, cnn: RegionCNN, training: Training, search: str) -> np.ndarray:
         """The last layer, moved to lower the MSE on the training scans. A hawk is a move of every weight."""
-        last = cnn.last_layer()
-        hidden = cnn.mirrored_features(*rows.inputs)
+        last, seen = cnn.last_layer(), hidden(cnn, training.inputs)
 
         def cost(moves: np.ndarray) -> np.ndarray:
-            return mse(classify(last + moves.reshape(-1, *last.shape), hidden), *rows.targets)
+            return mse(classify(last + moves.reshape(-1, *last.shape), seen), training.labels)
 
-        unmoved = np.zeros(last.size)
-        budget = self.settings["evaluations"]
-        found = SEARCHES[search](cost, -REACH, REACH, seed=seed, budget=budget, start=unmoved)
+        unmoved, budget = np.zeros(last.size), self.settings["evaluations"]
+        found = SEARCHES[search](cost, -REACH, REACH, seed=training.seed, budget=budget, start=unmoved)
         steps = np.diff(found.spent, prepend=1)  # evaluations in each iteration, after that of `unmoved`
         self.progress[search] = np.append(cost(unmoved), found.history.repeat(steps))
         return last + found.position.reshape(last.shape)
 
-    def tune(self, training: Training, rows: nn.Examples, search: str) -> Settings:
+    def tune(self, training: Training, search: str) -> Settings:
         """The hyperparameters with the least MSE on a quarter of the training groups."""
-        held, seed = training.held_out(0.25), training.seed
-        if min(held.sum(), (~held).sum()) < 2:
+        light = replace(training, inputs=repack_fields(training.inputs[["view", "moments"]]))  # for workers
+        held = training.held_out(0.25)
+        train, validation = light[~held], light[held]
+        if min(len(train), len(validation)) < 2:
             raise InputError("--tune needs more training groups, to hold some of them out")
-        train, validation = rows[~held], rows[held]
 
         def cost(chosen: Settings) -> float:
-            cnn = self.descend(train, chosen, seed)
-            hidden = cnn.mirrored_features(*validation.inputs)
-            return mse(classify(cnn.last_layer(), hidden), *validation.targets)
+            cnn, _ = self.descend(train, chosen)
+            return mse(classify(cnn.last_layer(), hidden(cnn, validation.inputs)), validation.labels)
 
         self.tuned[search] = optim.tune(
             cost,
@@ -169,36 +181,41 @@ class FuzzyHawksCNN(study.Pipeline):
             method=SEARCHES[search],
             budget=self.settings.get("budget", BUDGET),
             start=USUAL,
-            seed=seed,
+            seed=training.seed,
             map=training.resumable_map(f"tune {search}"),
         )
         return self.tuned[search].settings
 
-    def train(self, training: Training, search: str) -> tuple[RegionCNN, np.ndarray]:
-        """The CNN as gradient descent left it, and its last layer as `search` refined it."""
-        self.classes = len(training.classes)
-        rows = nn.Examples(for_cnn(training.inputs), training.labels)
-        searching = search in SEARCHES
-        chosen = self.tune(training, rows, search) if searching and "tune" in self.settings else USUAL
-        checkpoint = training.checkpoint("cnn" if chosen == USUAL else f"cnn {search}")
-        cnn = self.descend(rows, chosen, training.seed, checkpoint)
-        return cnn, self.refine(cnn, rows, search, training.seed) if searching else cnn.last_layer()
+    def state_dict(self) -> State:
+        return study.join_states(cnn=self.cnn.state_dict()) | {"refined_last_layer": self.last}
 
-    def fit(self, training: Training) -> Self:
-        self.cnn, self.last = self.train(training, "HHO")
+    def load_state_dict(self, state: State) -> Self:
+        self.last, weights = state["refined_last_layer"], study.part_of(state, "cnn")
+        width = len(weights["features.convolutions.0.weight"])
+        self.cnn = RegionCNN(self.last.shape[1], width).to(self.device)
+        self.cnn.load_state_dict(weights)
         return self
 
-    def predict(self, inputs: np.ndarray) -> Answers:
-        hidden = self.cnn.mirrored_features(*for_cnn(inputs))
-        before = {"Before HHO": classify(self.cnn.last_layer(), hidden)}
-        return Answers(classify(self.last, hidden), inputs["region"], inputs["note"].tolist(), before)
+    # The method ends here. The rest is for the command line and the report.
+
+    @staticmethod
+    def add_options(parser: argparse.ArgumentParser) -> None:
+        add, count = parser.add_argument, study.whole_from(1)
+        add("--epochs", type=count, metavar="N", help="of gradient descent (40)")
+        add("--evaluations", type=count, metavar="N", help="last layers that a search may score (3000)")
+        add("--tune", action="store_true", help="first let HHO choose the CNN's hyperparameters")
+        add("--budget", type=count, metavar="N", help=f"CNNs that --tune may train ({BUDGET})")
+
+    def paper(self) -> study.Paper:
+        title = "Brain tumor classification using meta-heuristic optimized convolutional neural networks"
+        return study.Paper(title, "253 Kaggle slices, with a tumour or none", "It states no split.", 0.98)
 
     def compare(self, training: Training, inputs: np.ndarray) -> Iterable[study.Cell]:
         """What the hawks add: the same training with no search, and with others that get the same budget."""
         for search in ("no search", *SEARCHES):
             cnn, last = (self.cnn, self.last) if search == "HHO" else self.train(training, search)
-            fitted = classify(last, cnn.mirrored_features(*for_cnn(training.inputs)))
-            tested = classify(last, cnn.mirrored_features(*for_cnn(inputs)))
+            fitted = classify(last, hidden(cnn, training.inputs))
+            tested = classify(last, hidden(cnn, inputs))
             facts = {"training MSE x 1000": 1000 * mse(fitted, training.labels)}
             published = self.paper().accuracy if search == "HHO" else None
             yield study.Cell(search, "CNN", Answers(tested), facts, published)
@@ -222,18 +239,8 @@ class FuzzyHawksCNN(study.Pipeline):
 
     def seconds_to_fit(self, sample: Training, scans: int) -> float:
         trials = 0.75 * self.settings.get("budget", BUDGET) if "tune" in self.settings else 0
-        trial = type(self)(self.presets["paper"] | {"epochs": 5}, self.device).fit(sample)
-        return min(trial.history.seconds) / len(sample) * scans * self.settings["epochs"] * (1 + trials)
-
-    def state_dict(self) -> State:
-        return study.join_states(cnn=self.cnn.state_dict()) | {"refined_last_layer": self.last}
-
-    def load_state_dict(self, state: State) -> Self:
-        self.last, weights = state["refined_last_layer"], study.part_of(state, "cnn")
-        width = len(weights["features.convolutions.0.weight"])
-        self.cnn = RegionCNN(self.last.shape[1], width).to(self.device)
-        self.cnn.load_state_dict(weights)
-        return self
+        _, history = type(self)(self.settings | {"epochs": 5}, self.device).descend(sample, USUAL)
+        return min(history.seconds) / len(sample) * scans * self.settings["epochs"] * (1 + trials)
 
 
 PIPELINE = FuzzyHawksCNN
