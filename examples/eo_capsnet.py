@@ -2,7 +2,7 @@
 
                                           EO
                                           | filters, dropout, learning rate, batch size
-    slice -- strip the skull -- CLAHE -- attention UNet -- outline
+    slice -- CLAHE -- strip the skull -- attention UNet -- outline
                                           | its features about the outline
                                           +-- CapsNet -- class capsules -- cascaded GRU -- class
 
@@ -26,15 +26,14 @@ from scipy import ndimage, special
 
 from features import brain_mask, equalize_clahe
 from optim import AdamW, Choice, Real, cosine_decay, tune
-from scratchnet import Tensor, classic, nn
+from scratchnet import Tensor, classic, manual_seed, nn
 from scratchnet.data import InputError
 from scratchnet.models import AttentionUNet, CapsNet, CascadedGRU
 from scratchnet.models.tumour_features import Found, find_tumours, mean_features, window_features
-from scratchnet.models.tumour_training import AUGMENT, seconds_per_scan, start_statistics, train_segmenter
-from scratchnet.random import generator, manual_seed
+from scratchnet.models.tumour_training import AUGMENT, dice_of_short_run, seconds_per_scan
 from scratchnet.study import Answers, Cell, Curves, Exhibit, Paper, Pictures, State, Table, Training, main
 from scratchnet.study.options import whole_from
-from scratchnet.study.segmenting import SegmentingPipeline, preset_table
+from scratchnet.study.segmenting import SegmentingPipeline, outlined_examples, preset_table, train_head
 
 MARGIN = 0.04  # of the scan's side, kept about the brain: a meningioma lies against the skull
 HELD_OUT = 0.2  # the share of the training patients that score a short run
@@ -73,30 +72,18 @@ SETTINGS = {  # quick, full, paper
 }
 
 
+def as_state(values: dict[str, Any]) -> State:
+    return {name: np.array(value) for name, value in values.items()}
+
+
 class EOCapsNet(SegmentingPipeline):
     name = "eo_capsnet"
     presets = preset_table(SETTINGS)
     segmenter_settings = ("size", "stride", "slim", "threshold")
     segmenter_parts = ("chosen", "unet")
 
-    @staticmethod
-    def add_options(parser: argparse.ArgumentParser) -> None:
-        SegmentingPipeline.add_options(parser)
-        add = parser.add_argument
-        add("--tune", type=str.lower, choices=SEARCHES, help="how the UNet's settings are chosen (eo)")
-        add("--budget", type=whole_from(1), metavar="N", help="short runs that the search may make")
-
-    def paper(self) -> Paper:
-        return Paper(
-            "Equilibrium Optimizer Algorithm with Deep Learning-based Brain Tumor Segmentation and "
-            "Classification (EOADL-BTSC)",
-            "slices of BraTS 2019, as normal or abnormal",
-            "That is its balanced accuracy on 30% of its slices. It names no split by patient.",
-            accuracy=0.9915,
-        )
-
     def describe(self, images: np.ndarray) -> np.ndarray:
-        """Strip the skull, and even out the contrast."""
+        """Even out the contrast, and strip the skull. The brain is found in the scan as it came."""
         reach = 2 * round(MARGIN * images.shape[-1]) + 1
         brain = ndimage.maximum_filter(brain_mask(images), (1, reach, reach))
         return equalize_clahe(images) * brain
@@ -109,50 +96,45 @@ class EOCapsNet(SegmentingPipeline):
         self.learn("unet", self.fit_unet, training)
 
     def search(self, training: Training) -> State:
-        chosen, dice = self.untuned(), []
-        if self.settings["tune"] != "none":
-            if len(np.unique(training.held_out(HELD_OUT))) < 2:
-                raise InputError("too few training patients to hold some out for a search; give --tune none")
-            result = tune(
-                partial(self.short_run, training),
-                space={
-                    "widths": Choice(self.settings["widths"]),
-                    "batch_size": Choice(self.settings["batch_sizes"]),
-                    "dropout": Real(0, 0.2),
-                    "lr": Real(2e-3, 8e-3, log=True),
-                },
-                method=self.settings["tune"],
-                budget=self.settings["budget"],
-                start=chosen,
-                seed=training.seed,
-                map=training.resumable_map("trials"),
+        """The settings whose short run outlines best, and every short run's Dice as the history."""
+        if self.settings["tune"] == "none":
+            return as_state(self.untuned())
+        held = training.held_out(HELD_OUT)
+        if held.all() or not held.any():
+            raise InputError("too few training patients to hold some out for a search; give --tune none")
+
+        def cost(chosen: dict[str, Any]) -> float:
+            manual_seed(training.seed)
+            return 1 - dice_of_short_run(
+                self.new_unet(chosen),
+                outlined_examples(training),
+                held,
+                self.settings["trial_scans"],
+                new_optimizer=partial(AdamW, lr=chosen["lr"]),
+                batch_size=chosen["batch_size"],
+                schedule=SCHEDULE,
             )
-            chosen, dice = result.settings, [1 - trial.cost for trial in result.trials]
-        return {name: np.array(value) for name, value in chosen.items()} | {"history": np.array(dice)}
+
+        space: dict[str, Any] = {
+            "widths": Choice(self.settings["widths"]),
+            "batch_size": Choice(self.settings["batch_sizes"]),
+            "dropout": Real(0, 0.2),
+            "lr": Real(2e-3, 8e-3, log=True),
+        }
+        best = tune(
+            cost,
+            space,
+            method=self.settings["tune"],
+            budget=self.settings["budget"],
+            start=self.untuned(),
+            seed=training.seed,
+            map=training.resumable_map("trials"),
+        )
+        return as_state(best.settings | {"history": [1 - trial.cost for trial in best.trials]})
 
     def untuned(self) -> dict[str, Any]:
         widths, batch_size = self.settings["widths"][1], self.settings["batch_sizes"][1]
         return {"widths": widths, "batch_size": batch_size, "dropout": 0.0, "lr": 4e-3}
-
-    def short_run(self, training: Training, chosen: dict[str, Any]) -> float:
-        """1 - Dice on held-out patients, after one pass over some of the others' scans, at half the size."""
-        manual_seed(training.seed)
-        unet = self.new_unet(chosen)
-        images, masks = training.inputs[:, ::2, ::2], np.asarray(training.masks)[:, ::2, ::2]
-        held = training.held_out(HELD_OUT)
-        rows = np.resize(generator().permutation(np.flatnonzero(~held)), self.settings["trial_scans"])
-        train_segmenter(
-            unet,
-            nn.Examples(images, (masks, training.labels))[rows],
-            new_optimizer=partial(AdamW, lr=chosen["lr"]),
-            crop_epochs=0,
-            epochs=1,
-            batch_size=chosen["batch_size"],
-            schedule=SCHEDULE,
-            progress=False,
-        )
-        found, truth = find_tumours(unet, images[held]).masks > 0.5, masks[held]
-        return 1 - 2 * np.sum(found & truth) / max(found.sum() + truth.sum(), 1)
 
     def fit_unet(self, training: Training) -> State:
         adam = partial(AdamW, lr=self.chosen["lr"])
@@ -166,15 +148,16 @@ class EOCapsNet(SegmentingPipeline):
 
     # Then the class: CapsNet reads the UNet's maps about the tumour, and the GRU reads the capsules.
 
+    def fit_classifier(self, training: Training) -> None:
+        self.learn("capsnet", self.fit_capsnet, training)
+        self.learn("gru", self.fit_gru, training)
+
     def window(self, maps: list[Tensor], tumour: Tensor) -> Tensor:
+        """What CapsNet reads: a square of the UNet's deepest maps, about the tumour."""
         return window_features(maps, tumour, self.settings["window"])
 
     def capsules(self, maps: list[Tensor], tumour: Tensor) -> Tensor:
         return self.capsnet(self.window(maps, tumour))
-
-    def fit_classifier(self, training: Training) -> None:
-        self.learn("capsnet", self.fit_capsnet, training)
-        self.learn("gru", self.fit_gru, training)
 
     def fit_capsnet(self, training: Training) -> State:
         def move_and_look(inputs: tuple, labels: tuple, random: np.random.Generator) -> tuple:
@@ -197,25 +180,22 @@ class EOCapsNet(SegmentingPipeline):
 
     def fit_gru(self, training: Training) -> State:
         gru = self.new_gru(len(training.classes))
-        capsules = self.find(training.inputs).features
-        start_statistics(gru[1], capsules)
-        nn.fit(
+        return train_head(
             gru,
             AdamW(gru.parameters(), lr=3e-3),
-            nn.cross_entropy,
-            nn.Examples(capsules, training.labels),
+            self.find(training.inputs).features,
+            training.labels,
             epochs=self.enough_epochs("gru_epochs", training),
             schedule=SCHEDULE,
             checkpoint=training.checkpoint("gru"),
-            progress=False,
         )
-        return gru.state_dict()
 
     def enough_epochs(self, setting: str, training: Training) -> int:
         steps = math.ceil(len(training) / 32)  # in an epoch of nn.fit
         return max(self.settings[setting], math.ceil(self.settings["least_steps"] / steps))
 
     def classify(self, images: np.ndarray, found: Found) -> Answers:
+        """The GRU answers. The capsules alone would answer with their lengths."""
         probabilities = special.softmax(nn.predict(self.gru, found.features), axis=1)
         lengths = np.linalg.norm(found.features, axis=2) + 1e-9
         return Answers(probabilities, stages={"capsules alone": lengths / lengths.sum(axis=1, keepdims=True)})
@@ -246,7 +226,23 @@ class EOCapsNet(SegmentingPipeline):
         gru = CascadedGRU(classes, groups=classes, hidden=self.settings["gru_widths"])
         return self.restored(nn.Sequential(nn.Flatten(), nn.BatchNorm(16 * classes), gru), "gru")
 
-    # For the report.
+    # The method ends here. The rest is for the command line and the report.
+
+    @staticmethod
+    def add_options(parser: argparse.ArgumentParser) -> None:
+        SegmentingPipeline.add_options(parser)
+        add = parser.add_argument
+        add("--tune", type=str.lower, choices=SEARCHES, help="how the UNet's settings are chosen (eo)")
+        add("--budget", type=whole_from(1), metavar="N", help="short runs that the search may make")
+
+    def paper(self) -> Paper:
+        return Paper(
+            "Equilibrium Optimizer Algorithm with Deep Learning-based Brain Tumor Segmentation and "
+            "Classification (EOADL-BTSC)",
+            "slices of BraTS 2019, as normal or abnormal",
+            "That is its balanced accuracy on 30% of its slices. It names no split by patient.",
+            accuracy=0.9915,
+        )
 
     def compare(self, training: Training, inputs: np.ndarray) -> Iterator[Cell]:
         """A column for each search in place of EO, and a row for each classifier in place of the GRU."""

@@ -16,6 +16,8 @@ import argparse
 import sys
 import warnings
 from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -25,10 +27,10 @@ from scratchnet import classic, nn
 from scratchnet.data import InputError
 from scratchnet.models import VGG16, VGGUNet
 from scratchnet.models.tumour_features import Found, feature_maps, find_tumours
-from scratchnet.models.tumour_training import seconds_per_scan, start_statistics
+from scratchnet.models.tumour_training import seconds_per_scan
 from scratchnet.models.vgg_unet import dense_layers
 from scratchnet.study import Answers, Cell, Exhibit, Paper, Pictures, State, Table, Training, main
-from scratchnet.study.segmenting import SegmentingPipeline, preset_table
+from scratchnet.study.segmenting import SegmentingPipeline, preset_table, train_head
 
 CLASSIFIERS: dict[str, Callable[[int], classic.Classifier]] = {  # each from a seed
     "softmax": lambda _: classic.Standardized(classic.SoftmaxRegression()),
@@ -60,29 +62,28 @@ SETTINGS = {  # quick, full, paper
 }
 
 
+def select(features: State, training: Training) -> State:
+    """For each set, which of its features to keep: the moths seek those whose class means lie far apart."""
+    labels, seed = training.labels, training.seed
+    return {kind: select_features(X, labels, method="mfo", seed=seed).mask for kind, X in features.items()}
+
+
+def fuse(features: State, kept: State) -> np.ndarray:
+    """Serial fusion: the kept features of each set, side by side."""
+    return np.hstack([X[:, kept[kind]] for kind, X in features.items() if kind in kept])
+
+
+def imagenet_encoder(weights: str) -> VGG16:
+    try:
+        return VGG16.pretrained(None if weights == "imagenet" else weights, classifier=False, pool="average")
+    except (ImportError, OSError, ValueError) as error:
+        raise InputError(f"{error} (--weights FILE). --preset quick needs no weights") from None
+
+
 class VGGUNetMFO(SegmentingPipeline):
     name = "vgg_unet_mfo"
     presets = preset_table(SETTINGS)
     segmenter_settings = ("size", "encoder_width", "decoder_widths", "frozen_blocks", "threshold")
-
-    @staticmethod
-    def add_options(parser: argparse.ArgumentParser) -> None:
-        SegmentingPipeline.add_options(parser)
-        add = parser.add_argument
-        add("--classifier", type=str.lower, choices=CLASSIFIERS, help="of the fused features (linear-svm)")
-        add("--texture", type=str.lower, choices=TEXTURES, help="of the masked image, or the paper's mask")
-        add("--weights", metavar="FILE", help="VGG16's ImageNet weights, in place of a download")
-
-    def paper(self) -> Paper:
-        return Paper(
-            "Automatic Finding of Brain-Tumour Group Using CNN Segmentation and Moth-Flame-Algorithm, "
-            "Selected Deep and Handcrafted Features",
-            "FLAIR slices of BraTS 2015, as low or high grade",
-            "It cross-validates on slices, does not say that it keeps patients apart, and reports the best "
-            "of six classifiers.",
-            accuracy=0.99,
-            auc=0.9804,
-        )
 
     def describe(self, images: np.ndarray) -> np.ndarray:
         return images
@@ -124,18 +125,15 @@ class VGGUNetMFO(SegmentingPipeline):
     def fit_dense_layers(self, training: Training) -> State:
         means, width = self.found.features, self.settings["dense_width"]
         dense = dense_layers(means.shape[1], width, len(training.classes)).to(self.device)
-        start_statistics(dense[0], means)
-        nn.fit(
+        return train_head(
             dense,
             AdamW(dense.parameters(), lr=0.1 / width),
-            nn.cross_entropy,
-            nn.Examples(means, training.labels),
+            means,
+            training.labels,
             epochs=self.settings["dense_epochs"],
             schedule=cosine_decay(),
             checkpoint=training.checkpoint("dense"),
-            progress=False,
         )
-        return dense.state_dict()
 
     def feature_sets(self, images: np.ndarray, found: Found, texture: str) -> State:
         """(n, 1000) and (n, 77). An empty outline leaves a black image, whose features are finite."""
@@ -161,13 +159,41 @@ class VGGUNetMFO(SegmentingPipeline):
             self.classifier.load_state_dict(self.parts["classifier"])
 
     def new_unet(self) -> VGGUNet:
-        if self.settings["weights"] and "unet" not in self.parts:
+        if "unet" in self.parts:  # its own width, since --weights overrules the preset's
+            encoder = VGG16(None, "average", width=len(self.parts["unet"]["features.0.bias"]))
+        elif self.settings["weights"]:
             encoder = imagenet_encoder(self.settings["weights"])
         else:
             encoder = VGG16(None, "average", width=self.settings["encoder_width"])
         return self.restored(VGGUNet(self.settings["decoder_widths"], encoder), "unet")
 
-    # For the report.
+    def load_state_dict(self, state: State) -> Self:
+        if weights := self.settings[
+            "weights"
+        ]:  # a model is passed on, so it must not name the user's folders
+            self.settings = self.settings | {"weights": Path(weights).name}
+        return super().load_state_dict(state)
+
+    # The method ends here. The rest is for the command line and the report.
+
+    @staticmethod
+    def add_options(parser: argparse.ArgumentParser) -> None:
+        SegmentingPipeline.add_options(parser)
+        add = parser.add_argument
+        add("--classifier", type=str.lower, choices=CLASSIFIERS, help="of the fused features (linear-svm)")
+        add("--texture", type=str.lower, choices=TEXTURES, help="of the masked image, or the paper's mask")
+        add("--weights", metavar="FILE", help="VGG16's ImageNet weights, in place of a download")
+
+    def paper(self) -> Paper:
+        return Paper(
+            "Automatic Finding of Brain-Tumour Group Using CNN Segmentation and Moth-Flame-Algorithm, "
+            "Selected Deep and Handcrafted Features",
+            "FLAIR slices of BraTS 2015, as low or high grade",
+            "It cross-validates on slices, does not say that it keeps patients apart, and reports the best "
+            "of six classifiers.",
+            accuracy=0.99,
+            auc=0.9804,
+        )
 
     def compare(self, training: Training, inputs: np.ndarray) -> Iterator[Cell]:
         """The paper's table: each classifier on all deep features, the selected, and those with texture."""
@@ -203,24 +229,6 @@ class VGGUNetMFO(SegmentingPipeline):
     def seconds_to_fit(self, sample: Training, scans: int) -> float:
         unet = VGGUNet(self.settings["decoder_widths"]).to(self.device)
         return scans * (self.passes(sample) + 0.5) * seconds_per_scan(unet, sample.inputs[:1])
-
-
-def select(features: State, training: Training) -> State:
-    """For each set, which of its features to keep: the moths seek those whose class means lie far apart."""
-    labels, seed = training.labels, training.seed
-    return {kind: select_features(X, labels, method="mfo", seed=seed).mask for kind, X in features.items()}
-
-
-def fuse(features: State, kept: State) -> np.ndarray:
-    """Serial fusion: the kept features of each set, side by side."""
-    return np.hstack([X[:, kept[kind]] for kind, X in features.items() if kind in kept])
-
-
-def imagenet_encoder(weights: str) -> VGG16:
-    try:
-        return VGG16.pretrained(None if weights == "imagenet" else weights, classifier=False, pool="average")
-    except (ImportError, OSError, ValueError) as error:
-        raise InputError(f"{error} (--weights FILE). --preset quick needs no weights") from None
 
 
 PIPELINE = VGGUNetMFO

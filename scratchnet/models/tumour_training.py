@@ -13,9 +13,15 @@ from typing import Any
 
 import numpy as np
 
-from scratchnet import nn, ops
+from scratchnet import nn, ops, random
 from scratchnet.data import Augment, InputError
-from scratchnet.models.tumour_features import Segmenter, as_input, count_mean_features, mean_features
+from scratchnet.models.tumour_features import (
+    Segmenter,
+    as_input,
+    count_mean_features,
+    find_tumours,
+    mean_features,
+)
 from scratchnet.models.unet import crop_like
 from scratchnet.nn.training import Optimizer
 from scratchnet.tensor import Tensor
@@ -72,7 +78,6 @@ def train_segmenter(
     has_tumour = masks.any(axis=(1, 2))
     if not has_tumour.any():
         raise InputError("every training mask is empty, so there is no outline to learn")
-    mostly_tumour = np.r_[np.flatnonzero(has_tumour), np.flatnonzero(~has_tumour)[::3]]
     model = WithClasses(unet, int(labels.max()) + 1)
     optimizer = new_optimizer(model.parameters())
     crop_steps = crop_epochs * examples.count_batches(2 * batch_size)
@@ -94,14 +99,26 @@ def train_segmenter(
         )
         return history.loss
 
+    # The crops come from every slice with tumour and a third of the others, repeated to fill an epoch.
+    mostly_tumour = np.concatenate([np.flatnonzero(has_tumour), np.flatnonzero(~has_tumour)[::3]])
     losses = train(examples[np.resize(mostly_tumour, len(examples))], crop=True) if crop_epochs else []
     return losses + train(examples, crop=False)
 
 
-def start_statistics(norm: nn.BatchNorm, features: np.ndarray) -> None:
-    """Start at the features' own mean and variance, which the few steps on a small set would not reach."""
-    rows = features.reshape(len(features), -1)
-    norm.load_state_dict({"running_mean": rows.mean(axis=0), "running_var": rows.var(axis=0)}, strict=False)
+def dice_of_short_run(
+    unet: Segmenter, examples: nn.Examples, held: np.ndarray, scans: int, **plan: Any
+) -> float:
+    """Dice on the `held` examples, after one pass over `scans` of the others, all at half the size.
+
+    `plan` holds the `new_optimizer`, `batch_size` and `schedule` of `train_segmenter`.
+    """
+    (images,), (masks, labels) = examples.inputs, examples.targets
+    images, masks = images[:, ::2, ::2], masks[:, ::2, ::2]
+    rows = np.resize(random.generator().permutation(np.flatnonzero(~held)), scans)
+    halved = nn.Examples(images, (masks, labels))
+    train_segmenter(unet, halved[rows], crop_epochs=0, epochs=1, progress=False, **plan)
+    found, truth = find_tumours(unet, images[held]).masks > 0.5, masks[held]
+    return 2 * np.sum(found & truth) / max(found.sum() + truth.sum(), 1)
 
 
 def seconds_per_scan(unet: Segmenter, images: np.ndarray) -> float:

@@ -11,6 +11,7 @@ import numpy as np
 from scratchnet import nn
 from scratchnet.models.tumour_features import Found, Segmenter
 from scratchnet.models.tumour_training import NewOptimizer, train_segmenter
+from scratchnet.nn.training import Optimizer
 from scratchnet.study.answers import Answers
 from scratchnet.study.exhibits import Curves, Exhibit
 from scratchnet.study.options import whole_from
@@ -24,6 +25,25 @@ def preset_table(rows: Mapping[str, tuple[Any, Any, Any]]) -> dict[str, Settings
     """The three presets, from each setting's values in quick, full and paper."""
     presets = enumerate(("quick", "full", "paper"))
     return {preset: {name: values[k] for name, values in rows.items()} for k, preset in presets}
+
+
+def outlined_examples(training: Training) -> nn.Examples:
+    """The scans, with their masks and labels as targets."""
+    return nn.Examples(training.inputs, (np.asarray(training.masks), training.labels))
+
+
+def train_head(
+    head: nn.Sequential, optimizer: Optimizer, features: np.ndarray, labels: np.ndarray, **plan: Any
+) -> State:
+    """Train a small classifier on fixed features. `plan` holds the `epochs` and other options of `nn.fit`.
+
+    Its batch norm starts at their own mean and variance, which the few steps on a small set would not reach.
+    """
+    norm = next(layer for layer in head if isinstance(layer, nn.BatchNorm))
+    rows = features.reshape(len(features), -1)
+    norm.load_state_dict({"running_mean": rows.mean(axis=0), "running_var": rows.var(axis=0)}, strict=False)
+    nn.fit(head, optimizer, nn.cross_entropy, nn.Examples(features, labels), progress=False, **plan)
+    return head.state_dict()
 
 
 class SegmentingPipeline(Pipeline):
@@ -47,17 +67,20 @@ class SegmentingPipeline(Pipeline):
         add("--epochs", type=whole_from(1), metavar="N", help="of the UNet, on whole slices after those")
 
     @abstractmethod
-    def fit_segmenter(self, training: Training) -> None: ...
+    def fit_segmenter(self, training: Training) -> None:
+        """`learn` the `segmenter_parts`. With --init, they are there already, to be trained further."""
 
     @abstractmethod
     def fit_classifier(self, training: Training) -> None:
         """From what `find` sees in the training scans. Their masks have been taken away."""
 
     @abstractmethod
-    def build(self) -> None: ...
+    def build(self) -> None:
+        """Make the networks and classifiers of the parts that have been learnt."""
 
     @abstractmethod
-    def find(self, images: np.ndarray) -> Found: ...
+    def find(self, images: np.ndarray) -> Found:
+        """The outlines, and the features that `classify` needs."""
 
     @abstractmethod
     def classify(self, images: np.ndarray, found: Found) -> Answers: ...
@@ -99,7 +122,7 @@ class SegmentingPipeline(Pipeline):
         """For the settings' epochs, with a checkpoint."""
         losses = train_segmenter(
             unet,
-            nn.Examples(training.inputs, (np.asarray(training.masks), training.labels)),
+            outlined_examples(training),
             new_optimizer=new_optimizer,
             crop_epochs=self.settings["crop_epochs"],
             epochs=self.settings["epochs"],

@@ -12,6 +12,7 @@ from numpy.testing import assert_array_equal
 
 from scratchnet import load_model
 from scratchnet.data import make_phantoms, read_mask, resize, scale_to_bytes
+from scratchnet.models import VGG16
 from scratchnet.models.tumour_training import train_segmenter
 from scratchnet.nn import training
 from scratchnet.study import main, segmenting
@@ -203,6 +204,24 @@ def test_missing_imagenet_weights_are_explained(tmp_path, monkeypatch, capsys):
     )
     message = capsys.readouterr().err
     assert all(advice in message for advice in ("[pretrained]", "--weights FILE", "--preset quick"))
+
+
+def test_given_weights_set_the_encoders_width_and_their_folder_stays_out_of_the_model(tmp_path, monkeypatch):
+    """The preset's encoder has the width 4, and the file's is wider."""
+    paths = []
+    monkeypatch.setattr(
+        VGG16, "pretrained", lambda path, **_: paths.append(path) or VGG16(None, "average", width=8)
+    )
+    weights = str(tmp_path / "private" / "vgg.npz")
+    assert (
+        Example("vgg_unet_mfo").run(write_data(tmp_path / "data"), tmp_path / "out", "--weights", weights)
+        == 0
+    )
+    pipeline = load_model(tmp_path / "out").pipeline
+    assert paths == [weights]
+    assert pipeline.unet.channels == [8, 16, 32, 64, 64]
+    assert pipeline.settings["weights"] == "vgg.npz"
+    assert b"private" not in (tmp_path / "out/model.npz").read_bytes()
 
 
 def test_a_search_needs_patients_to_hold_out(tmp_path, capsys):
