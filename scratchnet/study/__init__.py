@@ -5,9 +5,10 @@ from scratchnet.study.calibration import fit_temperature
 from scratchnet.study.command import main
 from scratchnet.study.errors import run_command
 from scratchnet.study.exhibits import Curves, Exhibit, Pictures, Table
-from scratchnet.study.model import Model, Prediction, load_model
+from scratchnet.study.model import Model, load_model
 from scratchnet.study.options import Parser, checked, whole_from
 from scratchnet.study.pipeline import Cell, Paper, Pipeline, Settings
+from scratchnet.study.prediction import Prediction
 from scratchnet.study.training import State, Training, join_states, part_of
 
 __all__ = [

@@ -14,10 +14,11 @@ import numpy as np
 from scratchnet.data import Dataset
 from scratchnet.data.files import is_hidden
 from scratchnet.study.comparison import CAVEAT, grid
-from scratchnet.study.model import Prediction
 from scratchnet.study.outputs import NOTICE
 from scratchnet.study.pipeline import Paper
+from scratchnet.study.prediction import Prediction
 from scratchnet.study.protocol import count
+from scratchnet.study.strangers import UNLIKE
 
 MAX_LISTED = 20
 
@@ -47,7 +48,7 @@ def print_table(rows: list[list[Any]], text_columns: int = 1) -> None:
     widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
     for row in rows:
         cells = (f"{cell!s:{'<' if c < text_columns else '>'}{widths[c]}}" for c, cell in enumerate(row))
-        print("  " + "  ".join(cells))
+        print("  " + "  ".join(cells).rstrip())
 
 
 def class_counts(dataset: Dataset) -> list[list[Any]]:
@@ -116,6 +117,9 @@ def _print_classification(metrics: dict[str, Any]) -> None:
     )
     for name, accuracy in metrics["stage_accuracy"].items():
         print(f"{name}: {percent(accuracy)}.")
+    if patients := metrics.get("per_patient"):
+        tested = count(patients["patients"], "patient")
+        print(f"By the votes of their slices, {percent(patients['accuracy'])} of {tested} are right.")
     sure = percent(metrics["calibration"]["mean_confidence"])
     print(f"Calibration error {decimal(metrics['calibration_error'])}, at a mean confidence of {sure}.")
     if control := metrics.get("shortcut_control"):
@@ -140,24 +144,43 @@ def print_comparison(records: list[dict[str, Any]]) -> None:
 
 
 def print_predictions(prediction: Prediction) -> None:
-    if prediction.verdicts:
-        rows = ([v.patient, v.predicted, v.slices, v.voting_slices] for v in prediction.verdicts[:MAX_LISTED])
-        print_table([["patient", "verdict", "slices", "voting"], *rows], 2)
+    if verdicts := prediction.verdicts[:MAX_LISTED]:
+        rows: list[list[Any]] = [["patient", "verdict", "slices", "voting", "outlined mL"]]
+        rows += [
+            [v.patient, v.predicted or "-", v.slices, v.voting_slices, size(v.volume_ml)] for v in verdicts
+        ]
+        print_table(rows if any(v.volume_ml is not None for v in verdicts) else [row[:4] for row in rows], 2)
     if prediction.classes:
         _print_labels(prediction)
+    if unfamiliar := int(prediction.unfamiliar.sum()):
+        print(f"No answer for {count(unfamiliar, 'picture')} {UNLIKE}. The note in predictions.csv says why.")
     if seen := int(prediction.seen_in_training.sum()):
         print(f"The model was trained on {seen} of these scans, so its answers for them prove nothing.")
 
 
+def size(value: float | None) -> str:
+    return "-" if value is None else f"{value:.1f}"
+
+
+def area(prediction: Prediction, row: int) -> str:
+    """Of a scan's outline: in mm² if its spacing is known. "" from a model that draws none."""
+    if prediction.area_pixels is None or prediction.area_mm2 is None or prediction.unfamiliar[row]:
+        return ""
+    mm2 = prediction.area_mm2[row]
+    return count(prediction.area_pixels[row], "pixel") if math.isnan(mm2) else f"{mm2:.0f} mm²"
+
+
 def _print_labels(prediction: Prediction) -> None:
-    if len(prediction.files) <= MAX_LISTED:
-        places = zip(prediction.files, prediction.slices, strict=True)
-        names = [file if number is None else f"{file}, slice {number}" for file, number in places]
-        rows = zip(names, prediction.labels, map(decimal, prediction.probabilities.max(axis=1)), strict=True)
-        print_table([["file", "predicted", "probability"], *map(list, rows)], 2)
-    else:
+    if len(prediction.files) > MAX_LISTED:
         counts = ([name, np.sum(prediction.labels == name)] for name in prediction.classes)
         print_table([["predicted", "scans"], *counts])
+        return
+    rows = [["file", "predicted", "probability", "outlined" * (prediction.masks is not None)]]
+    for row, (file, number) in enumerate(zip(prediction.files, prediction.slices, strict=True)):
+        name = file if number is None else f"{file}, slice {number}"
+        answer = [prediction.labels[row], decimal(prediction.probabilities[row].max())]
+        rows.append([name, *([UNLIKE, "-"] if prediction.unfamiliar[row] else answer), area(prediction, row)])
+    print_table(rows, 2)
 
 
 def print_written(names: list[str], folder: Path) -> None:

@@ -11,27 +11,32 @@ from scratchnet.data import resize, scale_to_bytes
 from scratchnet.data.prepare import resize_mask
 from scratchnet.study.exhibits import Curves
 from scratchnet.study.metrics import roc_curve
+from scratchnet.study.overlap import rim
 
 PICTURE = 160  # pixels a side
 CURVE_POINTS = 400
 TRUE, PREDICTED = (86, 180, 233), (230, 159, 0)  # blue and orange, which colour-blind readers can tell apart
 
 
-def picture(image: np.ndarray, truth: np.ndarray | None = None, mask: np.ndarray | None = None) -> str:
-    """A scan as the pipeline saw it, scaled by its own range and square, under the outlines of its masks."""
+def picture(
+    image: np.ndarray,
+    truth: np.ndarray | None = None,
+    mask: np.ndarray | None = None,
+    heat: np.ndarray | None = None,
+) -> str:
+    """A scan as the pipeline saw it, scaled by its own range and square, under its heatmap and outlines."""
     grey = resize(scale_to_bytes(image), PICTURE)
-    if truth is None and mask is None:
+    if truth is None and mask is None and heat is None:
         return _address(Image.fromarray(grey).save, "jpeg", quality=85)
     colour = np.dstack([grey] * 3)
+    if heat is not None:  # from clear through red to yellow
+        h = resize(np.rint(255 * heat).astype(np.uint8), PICTURE)[..., None] / 255
+        glow = 255 * np.clip(h * [3, 2, 0] - [0, 1, 0], 0, 1)
+        colour = (colour + 0.65 * h * (glow - colour)).astype(np.uint8)
     for region, ink in ((truth, TRUE), (mask, PREDICTED)):
         if region is not None:
-            colour[_rim(resize_mask(region, PICTURE))] = ink
+            colour[rim(resize_mask(region, PICTURE))] = ink
     return _address(Image.fromarray(colour).save, "png")
-
-
-def _rim(mask: np.ndarray) -> np.ndarray:
-    framed = np.pad(mask, 1)
-    return mask & ~(framed[:-2, 1:-1] & framed[2:, 1:-1] & framed[1:-1, :-2] & framed[1:-1, 2:])
 
 
 def chart(curves: Curves) -> str:

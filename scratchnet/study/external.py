@@ -20,13 +20,14 @@ class External:
 
     scans: list[Scan]
     inputs: np.ndarray
+    thumbnails: np.ndarray
     labels: np.ndarray  # indices into the training data's classes
     groups: np.ndarray
     account: dict[str, Any]
 
     def test(self, pipeline: Pipeline, classes: list[str]) -> Results:
-        fold = np.ones(len(self.scans), int)
-        return Results(self.scans, classes, self.labels, self.groups, fold, pipeline.answer(self.inputs))
+        fold, answers = np.ones(len(self.scans), int), pipeline.answer(self.inputs)
+        return Results(self.scans, classes, self.labels, self.groups, fold, answers, self.thumbnails)
 
 
 def match_classes(other: Dataset, classes: list[str]) -> dict[str, int]:
@@ -76,7 +77,9 @@ def prepare_external(
         "remaining": {name: {"scans": total[name], "tested": remaining[name]} for name in other.classes},
     }
     labels = np.array([matched[scan.label] for scan in scans])
-    return External(scans, described.inputs[rows], labels, groups.names[rows], account)
+    return External(
+        scans, described.inputs[rows], described.thumbnails[rows], labels, groups.names[rows], account
+    )
 
 
 def explain_external(account: dict[str, Any]) -> list[str]:

@@ -13,6 +13,7 @@ from scratchnet.study.clock import Seconds
 from scratchnet.study.comparison import comparison_csv, score_cells
 from scratchnet.study.experiment import Experiment, Outcome
 from scratchnet.study.external import External, explain_external
+from scratchnet.study.looking import EXPLAINED, peak_metrics, spread_rows
 from scratchnet.study.model import Model, versions
 from scratchnet.study.options import Options
 from scratchnet.study.outputs import NOTICE, json_text
@@ -23,6 +24,7 @@ from scratchnet.study.shortcut import Control
 @dataclass(frozen=True)
 class Findings:
     dataset: Dataset
+    thumbnails: np.ndarray
     groups: Groups
     experiment: Experiment
     outcome: Outcome
@@ -39,8 +41,13 @@ class Findings:
             return {}
         results, seed = self._results(self.outcome.answers), self.options.protocol.seed
         metrics, paper = results.metrics(seed) | self._circumstances(), self.model.pipeline.paper()
-        metrics |= self._shortcut_control()
+        metrics |= results.patient_metrics(seed) | self._shortcut_control()
+        heatmaps = self._heatmaps(results)
+        if peaks := peak_metrics([results.scans[row] for row in heatmaps], heatmaps.values()):
+            metrics["grad_cam"] = peaks
         files = {"predictions.csv": results.table()}
+        if results.verdicts:
+            files["patients.csv"] = results.patient_table()
         console.print_scores(metrics, paper)
         if self.outcome.cells:
             metrics["comparison"] = score_cells(results, self.outcome.cells, seed)
@@ -48,13 +55,16 @@ class Findings:
             console.print_comparison(metrics["comparison"])
         if self.external:
             abroad = self.external.test(self.model.pipeline, self.dataset.classes)
-            metrics["external"] = abroad.metrics(seed) | {"data": self.external.account}
+            metrics["external"] = (
+                abroad.metrics(seed) | abroad.patient_metrics(seed) | {"data": self.external.account}
+            )
             files["external.csv"] = abroad.table()
             print("\n" + "\n".join(explain_external(self.external.account)))
             console.print_scores(metrics["external"] | {"synthetic": False})
         page = report.study_page(
             results,
             metrics,
+            heatmaps,
             paper=paper,
             explanation=self.explanation + self.dataset.notes,
             counts=console.class_counts(self.dataset),
@@ -67,7 +77,20 @@ class Findings:
         tested = self.experiment.tested
         scans = [self.dataset.scans[row] for row in tested]
         truth = self.experiment.everything.labels[tested], self.groups.names[tested]
-        return Results(scans, self.dataset.classes, *truth, self.experiment.fold[tested], answers)
+        return Results(
+            scans,
+            self.dataset.classes,
+            *truth,
+            self.experiment.fold[tested],
+            answers,
+            self.thumbnails[tested],
+        )
+
+    def _heatmaps(self, results: Results) -> dict[int, np.ndarray]:
+        """By row of `results`, for some of the scans that tested the kept model."""
+        rows = spread_rows(np.flatnonzero(results.fold == self.experiment.kept), EXPLAINED)
+        heatmaps = self.model.explain_scans([results.scans[row] for row in rows])
+        return {} if heatmaps is None else dict(zip(rows.tolist(), heatmaps, strict=True))
 
     def _shortcut_control(self) -> dict[str, Any]:
         if self.control is None or self.outcome.blanked is None:
@@ -96,7 +119,7 @@ class Findings:
                 "preset": options.preset,
                 "device": options.device,
                 **options.selection,
-                **options.settings,
+                **self.model.pipeline.settings,
             },
             "paper": asdict(self.model.pipeline.paper()),
             "training_time": {

@@ -1,13 +1,15 @@
 """--predict: label new scans with a saved model."""
 
-from dataclasses import asdict
 from typing import Any
+
+import numpy as np
 
 from scratchnet.data import find_scans, mask_files
 from scratchnet.study import console, report
 from scratchnet.study.model import restore
 from scratchnet.study.options import Options
 from scratchnet.study.outputs import (
+    NOTICE,
     check_folder,
     claim_folder,
     csv_text,
@@ -16,7 +18,9 @@ from scratchnet.study.outputs import (
     write_files,
 )
 from scratchnet.study.pipeline import Pipeline
+from scratchnet.study.prediction import Prediction
 from scratchnet.study.results import slice_column
+from scratchnet.study.verdicts import verdict_columns
 
 
 def label(kind: type[Pipeline], options: Options) -> None:
@@ -35,16 +39,27 @@ def label(kind: type[Pipeline], options: Options) -> None:
         for seen, note in zip(prediction.seen_in_training.tolist(), prediction.notes, strict=True)
     ]
     before = {"file": prediction.files, "note": notes}
+    after = slice_column(dataset.scans) | _area_columns(prediction) | _notice(len(dataset))
     files: dict[str, Any] = {
         "report.html": report.prediction_page(dataset, prediction, model),
         "predictions.csv": predictions_csv(
-            before, prediction.probabilities, model.classes, slice_column(dataset.scans)
+            before, prediction.labels, prediction.probabilities, model.classes, after
         ),
     }
-    if verdicts := [asdict(verdict) for verdict in prediction.verdicts]:
-        files["patients.csv"] = csv_text({name: [row[name] for row in verdicts] for name in verdicts[0]})
+    if verdicts := prediction.verdicts:
+        files["patients.csv"] = csv_text(verdict_columns(verdicts) | _notice(len(verdicts)))
     masks = {} if prediction.masks is None else mask_files(dataset.scans, prediction.masks)
     write_files(folder, files | {f"masks/{name}": write for name, write in masks.items()})
     if synthetic:
         print("This model was trained on synthetic scans: its answers for real ones mean nothing.")
     console.print_written([*files, *["masks/"] * bool(masks)], folder)
+
+
+def _area_columns(prediction: Prediction) -> dict[str, Any]:
+    areas = {"area_pixels": prediction.area_pixels, "area_mm2": prediction.area_mm2}
+    return {name: a.round(2).tolist() for name, a in areas.items() if a is not None and not np.isnan(a).all()}
+
+
+def _notice(rows: int) -> dict[str, Any]:
+    """A column, and no line above the header, which would trip the programs that read the table."""
+    return {"notice": [NOTICE] * rows}

@@ -1,15 +1,17 @@
 """Saved models: a NumPy .npz of arrays and a JSON header. No pickle, and no code, is ever loaded from one.
 
-header          JSON as UTF-8 bytes: format, pipeline, classes, settings, preprocessing, trained_on, versions
+header          JSON as UTF-8 bytes: format, pipeline, classes, settings, preprocessing, trained_on, versions;
+                a model may lack the two others, limits and salt
 fingerprints    a 64-bit hash of each training scan's thumbnail
 sketches        256 bits of each that survive re-encoding (sketches.py); a model may have none
+owners          for each sketch, a salted hash of its patient's id (identities.py), or 0; likewise
 state/NAME      the pipeline's `state_dict`
 """
 
 import itertools
 import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -19,13 +21,13 @@ import numpy as np
 
 from scratchnet.data import InputError, Scan, find_scans
 from scratchnet.kernels import DeviceMemoryError, require_device
-from scratchnet.study.outlines import Masks
 from scratchnet.study.outputs import digest
 from scratchnet.study.pipeline import Pipeline
+from scratchnet.study.prediction import Prediction, make_prediction
 from scratchnet.study.reading import describe_scans
 from scratchnet.study.shipped import shipped_pipeline
 from scratchnet.study.sketches import NO_SKETCHES
-from scratchnet.study.verdicts import Verdict, find_verdicts
+from scratchnet.study.strangers import LIMITS
 
 FORMAT = 1
 PREPROCESSING = {"scale": "min-max to 8 bits", "resize": "block mean, then bilinear"}
@@ -36,28 +38,15 @@ Input = np.ndarray | str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
-class Prediction:
-    """A row for each scan, in the order given."""
-
-    labels: np.ndarray  # (N,) class names; "" from a model that only segments
-    probabilities: np.ndarray  # (N, classes), in the order of `classes`
-    classes: list[str]
-    files: list[str]  # "" for an array
-    seen_in_training: np.ndarray  # (N,) bool: the model was trained on this very picture
-    masks: Sequence[np.ndarray] | None  # bool, at each scan's own size, from a pipeline that segments
-    notes: list[str]  # what went amiss, such as "no head found"; mostly ""
-    slices: list[int | None]  # a scan's axial index in its volume
-    verdicts: list[Verdict]  # one for each patient of whom there are volumes
-    fingerprints: np.ndarray  # (N,) a 64-bit hash of each scan
-
-
-@dataclass(frozen=True)
 class Model:
     pipeline: Pipeline
     classes: list[str]
     trained_on: dict[str, Any]  # the data set's name and counts, and whether it is synthetic
     fingerprints: np.ndarray
     sketches: np.ndarray
+    owners: np.ndarray  # of the sketches
+    salt: str
+    limits: dict[str, float] | None  # beyond which a picture is unlike its training scans (strangers.py)
 
     @property
     def modality(self) -> str:
@@ -66,6 +55,14 @@ class Model:
 
     def predict(self, inputs: Input | Iterable[Input]) -> Prediction:
         """Label an (H, W) or (N, H, W) array, a file, a folder, or a list of any of these."""
+        prediction = self.predict_scans(self._scans(inputs))
+        return prediction if prediction.masks is None else replace(prediction, masks=list(prediction.masks))
+
+    def heatmaps(self, inputs: Input | Iterable[Input]) -> np.ndarray | None:
+        """Grad-CAM for the same inputs: (N, h, w) from 0 to 1, each over its whole scan. Or None."""
+        return self.explain_scans(self._scans(inputs))
+
+    def _scans(self, inputs: Input | Iterable[Input]) -> list[Scan]:
         scans = []
         items: Iterable[Any] = [inputs] if isinstance(inputs, np.ndarray | str | os.PathLike) else inputs
         for are_paths, alike in itertools.groupby(items, lambda item: isinstance(item, str | os.PathLike)):
@@ -73,28 +70,19 @@ class Model:
                 scans += find_scans(alike, modality=self.modality).scans
             else:
                 scans += [Scan("", image) for item in alike for image in _slices(np.asarray(item))]
-        prediction = self.predict_scans(scans)
-        return prediction if prediction.masks is None else replace(prediction, masks=list(prediction.masks))
-
-    def predict_scans(self, scans: list[Scan], progress: bool = False) -> Prediction:
         if not scans:
             raise InputError("there are no scans to label")
+        return scans
+
+    def predict_scans(self, scans: list[Scan], progress: bool = False) -> Prediction:
         described = describe_scans(self.pipeline, scans, progress)
         answers = self.pipeline.answer(described.inputs)
-        predicted = answers.probabilities.argmax(axis=1) if self.classes else np.zeros(len(scans), int)
-        fingerprints = described.fingerprints()
-        return Prediction(
-            labels=np.array(self.classes or [""])[predicted],
-            probabilities=answers.probabilities,
-            classes=self.classes,
-            files=[scan.file for scan in scans],
-            seen_in_training=np.isin(fingerprints, self.fingerprints),
-            masks=None if answers.masks is None else Masks(answers.masks, described.shapes),
-            notes=list(answers.notes or ()),
-            slices=[scan.slice for scan in scans],
-            verdicts=find_verdicts(scans, answers, self.classes, described.thumbnails),
-            fingerprints=fingerprints,
-        )
+        return make_prediction(scans, described, answers, self.classes, self.fingerprints, self.limits)
+
+    def explain_scans(self, scans: list[Scan]) -> np.ndarray | None:
+        if not (scans and self.classes) or type(self.pipeline).heatmaps is Pipeline.heatmaps:
+            return None
+        return self.pipeline.heatmaps(describe_scans(self.pipeline, scans).inputs)
 
     def digest(self) -> str:
         """Tells one model from another."""
@@ -108,11 +96,14 @@ class Model:
             "settings": self.pipeline.settings,
             "preprocessing": PREPROCESSING,
             "trained_on": self.trained_on,
+            "limits": self.limits,
+            "salt": self.salt,
             "versions": versions(),
         }
         arrays: dict[str, Any] = {f"state/{key}": array for key, array in self.pipeline.state_dict().items()}
         text = np.frombuffer(json.dumps(header).encode(), np.uint8)
-        np.savez(file, header=text, fingerprints=self.fingerprints, sketches=self.sketches, **arrays)
+        arrays |= {"fingerprints": self.fingerprints, "sketches": self.sketches, "owners": self.owners}
+        np.savez(file, header=text, **arrays)
 
 
 def _slices(array: np.ndarray) -> list[np.ndarray]:
@@ -155,8 +146,17 @@ def restore(path: str | os.PathLike[str], device: str, running: type[Pipeline] |
             raise InputError(f"its pipeline {name!r} is not among this scratchnet's examples")
         state = {key.removeprefix("state/"): arrays[key] for key in arrays if key.startswith("state/")}
         pipeline = kind(settings, device).load_state_dict(state)
-        seen = arrays["fingerprints"], arrays.get("sketches", NO_SKETCHES)
-        model = Model(pipeline, [str(name) for name in classes], header["trained_on"], *seen)
+        sketches = arrays.get("sketches", NO_SKETCHES)
+        model = Model(
+            pipeline,
+            [str(name) for name in classes],
+            header["trained_on"],
+            arrays["fingerprints"],
+            sketches,
+            arrays.get("owners", np.zeros(len(sketches), "<u8")),
+            str(header.get("salt", "")),
+            {name: float(header["limits"][name]) for name in LIMITS} if header.get("limits") else None,
+        )
         _try_out(model)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
@@ -188,6 +188,8 @@ def _try_out(model: Model) -> None:
         raise ValueError("its header holds impossible values")
     if model.sketches.dtype != np.uint8 or model.sketches.shape[1:] != NO_SKETCHES.shape[1:]:
         raise ValueError("its sketches are not rows of bytes")
+    if model.owners.dtype != "<u8" or model.owners.shape != model.sketches.shape[:1]:
+        raise ValueError("its sketches do not have one owner each")
     probabilities = model.pipeline.predict(
         model.pipeline.describe(np.zeros((1, size, size), np.uint8))
     ).probabilities

@@ -117,9 +117,11 @@ def json_text(value: Any) -> str:
     return json.dumps(defined(value), indent=2, allow_nan=False) + "\n"
 
 
-def predictions_csv(before: Columns, probabilities: np.ndarray, classes: list[str], after: Columns) -> str:
+def predictions_csv(
+    before: Columns, labels: np.ndarray, probabilities: np.ndarray, classes: list[str], after: Columns
+) -> str:
     """The predicted class and a `p_CLASS` column for each class, between the columns `before` and `after`."""
-    predicted = {"predicted": np.array(classes)[probabilities.argmax(axis=1)].tolist()} if classes else {}
+    predicted = {"predicted": labels.tolist()} if classes else {}
     each = {f"p_{name}": column for name, column in zip(classes, probabilities.T.tolist(), strict=True)}
     return csv_text({**before, **predicted, **each, **after})
 

@@ -42,13 +42,21 @@ def hausdorff95(truth: np.ndarray, predicted: np.ndarray, spacing: Sequence[floa
     return float(max(np.percentile(KDTree(to).query(points)[0], 95) for points, to in ((A, B), (B, A))))
 
 
+def rim(mask: np.ndarray) -> np.ndarray:
+    """The bool mask's pixels that have a side on the background, or on the image's edge."""
+    framed, within = np.pad(mask, 1), mask.copy()
+    for axis in range(mask.ndim):
+        for side in (slice(None, -2), slice(2, None)):
+            within &= framed[tuple(side if a == axis else slice(1, -1) for a in range(mask.ndim))]
+    return mask & ~within
+
+
 def _border(mask: np.ndarray) -> np.ndarray:
-    """The coordinates of the mask's pixels that have a side on the background, or on the image's edge."""
+    """The coordinates of the mask's rim."""
     from scipy import ndimage
 
     (box,) = ndimage.find_objects((mask != 0).view(np.uint8))
-    inside = mask[box] != 0
-    return np.argwhere(inside & ~ndimage.binary_erosion(inside)) + [side.start for side in box]
+    return np.argwhere(rim(mask[box] != 0)) + [side.start for side in box]
 
 
 def _require_one_shape(truth: np.ndarray, predicted: np.ndarray) -> None:

@@ -10,10 +10,12 @@ from scratchnet.data import Dataset
 from scratchnet.study import drawing
 from scratchnet.study.calibration import accuracy_by_share
 from scratchnet.study.comparison import CAVEAT, grid
-from scratchnet.study.console import decimal, percent
+from scratchnet.study.console import area, decimal, percent, size
 from scratchnet.study.external import explain_external
-from scratchnet.study.model import Model, Prediction
+from scratchnet.study.looking import spread_rows
+from scratchnet.study.model import Model
 from scratchnet.study.outlines import enlarge
+from scratchnet.study.prediction import Prediction
 from scratchnet.study.results import Results
 
 GALLERY = 12  # pictures
@@ -21,27 +23,33 @@ OUTLINED = 6  # pictures each of the best, median and worst outlines
 MAX_PREDICTED = 60
 
 
-def study_page(results: Results, metrics: dict[str, Any], **values: Any) -> str:
-    values |= _classification(results) if results.classes else {}
+def study_page(
+    results: Results, metrics: dict[str, Any], heatmaps: dict[int, np.ndarray], **values: Any
+) -> str:
+    values |= _classification(results, heatmaps) if results.classes else {}
     return render("study.html", m=metrics, outlined=_outlined(results), caveat=CAVEAT, **values)
 
 
-def _classification(results: Results) -> dict[str, Any]:
+def _classification(results: Results, heatmaps: dict[int, np.ndarray]) -> dict[str, Any]:
     labels, classes, probabilities = results.labels, results.classes, results.answers.probabilities
     predicted = probabilities.argmax(axis=1)
 
-    def gallery(rows: np.ndarray, kinds: np.ndarray) -> list[dict[str, Any]]:
-        scans = {row: results.scans[row] for row in _varied(rows, kinds[rows])}
-        return [
-            {"scan": scan, "predicted": classes[predicted[row]], "picture": drawing.picture(scan.image())}
-            for row, scan in scans.items()
-        ]
+    outcome = labels * len(classes) + predicted
+
+    def card(row: int, heat: np.ndarray | None) -> dict[str, Any]:
+        scan = results.scans[row]
+        picture = drawing.picture(scan.image(), None if heat is None else scan.mask(), heat=heat)
+        return {"scan": scan, "predicted": classes[predicted[row]], "picture": picture}
+
+    def gallery(rows: np.ndarray, heated: bool = False) -> list[dict[str, Any]]:
+        return [card(row, heatmaps[row] if heated else None) for row in _varied(rows, outcome[rows])]
 
     return {
         "curves": [drawing.roc_points(labels == k, probabilities[:, k]) for k in range(len(classes))],
         "answered": drawing.share_curve(accuracy_by_share(probabilities.max(axis=1), predicted == labels)),
-        "samples": gallery(np.flatnonzero(predicted == labels), labels),
-        "mistakes": gallery(np.flatnonzero(predicted != labels), labels * len(classes) + predicted),
+        "samples": gallery(np.flatnonzero(predicted == labels)),
+        "mistakes": gallery(np.flatnonzero(predicted != labels)),
+        "explained": gallery(np.array([*heatmaps], int), heated=True),
         "wrong": int(np.sum(predicted != labels)),
     }
 
@@ -65,19 +73,34 @@ def _outlined(results: Results) -> dict[str, list[dict[str, Any]]]:
 
 
 def prediction_page(dataset: Dataset, prediction: Prediction, model: Model) -> str:
+    """Only the scans that are shown get a heatmap, so its cost does not grow with their number."""
+    shown = spread_rows(np.arange(len(dataset)), MAX_PREDICTED)
+    answered = shown[~prediction.unfamiliar[shown]]
+    found = model.explain_scans([dataset.scans[row] for row in answered])
+    heatmaps = {} if found is None else dict(zip(answered, found, strict=True))
+
     def card(row: int) -> dict[str, Any]:
         scan, mask = dataset.scans[row], None if prediction.masks is None else prediction.masks[row]
-        picture = drawing.picture(scan.image(), mask=mask)
-        return {"scan": scan, "predicted": str(prediction.labels[row]), "picture": picture}
+        image, label = scan.image(), str(prediction.labels[row])
+        sure = percent(prediction.probabilities[row].max()) if label else ""
+        return {
+            "scan": scan,
+            "predicted": label,
+            "facts": ", ".join(filter(None, [sure, area(prediction, row)])),
+            "note": prediction.notes[row],
+            "picture": drawing.picture(image, mask=mask),
+            "heatmap": drawing.picture(image, heat=heatmaps[row]) if row in heatmaps else "",
+        }
 
-    shown = np.unique(np.linspace(0, len(dataset) - 1, MAX_PREDICTED).round().astype(int))
     return render(
         "prediction.html",
         model=model,
         scans=len(dataset),
         counts={name: int(np.sum(prediction.labels == name)) for name in model.classes},
         seen=int(prediction.seen_in_training.sum()),
-        notes=Counter(note for note in prediction.notes if note),
+        unfamiliar=int(prediction.unfamiliar.sum()),
+        notes=Counter(part for note in prediction.notes for part in note.split("; ") if part),
+        explained=bool(heatmaps),
         verdicts=prediction.verdicts,
         cards=[card(row) for row in shown],
     )
@@ -90,7 +113,7 @@ def render(template: str, **values: Any) -> str:
     environment = jinja2.Environment(
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {"percent": percent, "decimal": decimal, "grid": grid}
+    environment.filters |= {"percent": percent, "decimal": decimal, "size": size, "grid": grid}
     environment.filters |= {
         "picture": drawing.picture,
         "chart": drawing.chart,

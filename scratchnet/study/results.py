@@ -10,9 +10,10 @@ import numpy as np
 from scratchnet.data import Scan
 from scratchnet.study.answers import Answers
 from scratchnet.study.calibration import summarise_confidence
-from scratchnet.study.metrics import summarise
+from scratchnet.study.metrics import accuracy_interval, summarise
 from scratchnet.study.outlines import Outlines, score_outlines
-from scratchnet.study.outputs import predictions_csv
+from scratchnet.study.outputs import csv_text, predictions_csv
+from scratchnet.study.verdicts import Verdict, find_verdicts, true_verdicts, verdict_columns
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Results:
     groups: np.ndarray  # (n,) names
     fold: np.ndarray  # (n,)
     answers: Answers
+    thumbnails: np.ndarray
 
     @cached_property
     def outlines(self) -> Outlines | None:
@@ -32,6 +34,10 @@ class Results:
         if self.answers.masks is None or not any(scan.has_mask for scan in self.scans):
             return None
         return score_outlines(self.scans, self.answers.masks)
+
+    @cached_property
+    def verdicts(self) -> list[Verdict]:
+        return find_verdicts(self.scans, self.answers, self.classes, self.thumbnails) if self.classes else []
 
     def metrics(self, seed: int) -> dict[str, Any]:
         metrics = self._class_metrics(seed) if self.classes else {"classes": []}
@@ -53,6 +59,18 @@ class Results:
             },
         }
 
+    def patient_metrics(self, seed: int) -> dict[str, Any]:
+        """Of the verdicts, where there are patient ids."""
+        if not self.verdicts:
+            return {}
+        correct = np.array([verdict.predicted for verdict in self.verdicts]) == true_verdicts(self.scans)
+        interval = accuracy_interval(correct, np.arange(len(correct)), seed)
+        scores = {"patients": len(correct), "accuracy": float(correct.mean()), "accuracy_interval": interval}
+        return {"per_patient": scores}
+
+    def patient_table(self) -> str:
+        return csv_text(verdict_columns(self.verdicts) | {"label": true_verdicts(self.scans)})
+
     def table(self) -> str:
         before: dict[str, Any] = {
             "file": [scan.file for scan in self.scans],
@@ -65,7 +83,9 @@ class Results:
             after["dice"] = self.outlines.dice.tolist()
         if any(self.answers.notes or ()):
             after["note"] = self.answers.notes
-        return predictions_csv(before, self.answers.probabilities, self.classes, after)
+        probabilities = self.answers.probabilities
+        labels = np.array(self.classes)[probabilities.argmax(axis=1) if self.classes else []]
+        return predictions_csv(before, labels, probabilities, self.classes, after)
 
 
 def slice_column(scans: list[Scan]) -> dict[str, Any]:

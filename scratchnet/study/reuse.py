@@ -6,9 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from scratchnet.data import Dataset, InputError, Scan, load_dataset
+from scratchnet.study.identities import match_ids
 from scratchnet.study.model import Model, restore
 from scratchnet.study.options import Options
 from scratchnet.study.pipeline import Pipeline
+from scratchnet.study.protocol import count
 from scratchnet.study.sketches import known_patients, recognise
 
 
@@ -31,11 +33,21 @@ def with_its_settings(model: Model, options: Options) -> Options:
 
 def seen_before(
     model: Model, dataset: Dataset, thumbnails: np.ndarray, groups: np.ndarray, data: str
-) -> np.ndarray:
-    """(N,) bool: the scans of every group that `model` has learnt from, even by slices not chosen now."""
+) -> tuple[np.ndarray, list[str]]:
+    """(N,) bool: the scans of every group that `model` has learnt from; and a sentence on ids left in doubt.
+
+    A patient is known by their id, or by a picture, even one of a slice that is not chosen now.
+    """
     unchosen = dataset.left_out + _in_its_sequence(model, dataset, data)
-    known = known_patients(dataset, unchosen, model.sketches)
-    return np.isin(groups, groups[known | recognise(thumbnails, model.sketches)])
+    shared, same = match_ids(dataset.patients, thumbnails, model.sketches, model.owners, model.salt)
+    known = same | known_patients(dataset, unchosen, model.sketches) | recognise(thumbnails, model.sketches)
+    seen = np.isin(groups, groups[known])
+    doubtful = len(np.unique(dataset.patients[shared & ~seen]))
+    doubt = (
+        f"The given model also had {count(doubtful, 'id')} of these patients, but such ids occur in any data"
+        " set, and the pictures differ. They are taken for other people: if they are not, remove them."
+    )
+    return seen, [doubt] * bool(doubtful)
 
 
 def _in_its_sequence(model: Model, dataset: Dataset, data: str) -> list[Scan]:

@@ -25,7 +25,7 @@ def sketch(thumbnails: np.ndarray) -> np.ndarray:
 
 def recognise(thumbnails: np.ndarray, sketches: np.ndarray) -> np.ndarray:
     """(N,) bool: the scans that were sketched, though they may since have been turned or mirrored."""
-    known = np.unpackbits(sketches, axis=1) * np.float32(2) - 1
+    known = _unpacked(sketches)
     found = np.zeros(len(thumbnails), bool)
     for start in range(0, len(thumbnails), 1000):
         some = thumbnails[start : start + 1000]
@@ -33,6 +33,12 @@ def recognise(thumbnails: np.ndarray, sketches: np.ndarray) -> np.ndarray:
             agreement = (_signs(view) @ known.T).max(axis=1, initial=0)  # equal bits minus unequal ones
             found[start : start + 1000] |= agreement >= BITS - 2 * SAME_PICTURE
     return found
+
+
+def closest(thumbnails: np.ndarray, sketches: np.ndarray) -> tuple[int, int]:
+    """The sketch that is most like any of these thumbnails, and the number of bits in which they differ."""
+    agreement = (_signs(thumbnails) @ _unpacked(sketches).T).max(axis=0)
+    return int(agreement.argmax()), int(BITS - agreement.max()) // 2
 
 
 def known_patients(dataset: Dataset, unchosen: list[Scan], sketches: np.ndarray) -> np.ndarray:
@@ -50,6 +56,10 @@ def of_its_patients(dataset: Dataset, scans: list[Scan]) -> list[Scan]:
 def read_thumbnails(scans: list[Scan]) -> np.ndarray:
     thumbnails = [thumbnail(scale_to_bytes(scan.image())) for scan in scans]
     return np.array(thumbnails, np.uint8).reshape(-1, THUMBNAIL, THUMBNAIL)
+
+
+def _unpacked(sketches: np.ndarray) -> np.ndarray:
+    return np.unpackbits(sketches, axis=1) * np.float32(2) - 1
 
 
 def _signs(thumbnails: np.ndarray) -> np.ndarray:

@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 
 from scratchnet.data import Dataset, Groups, find_groups
+from scratchnet.data.duplicates import unit_vectors
 from scratchnet.study import console
 from scratchnet.study.clock import Stopwatch
 from scratchnet.study.experiment import ALL_SCANS, Experiment, cross_validate
 from scratchnet.study.external import External, prepare_external
 from scratchnet.study.findings import Findings
+from scratchnet.study.identities import hash_ids
 from scratchnet.study.loading import load_external, load_training_data
 from scratchnet.study.model import Model
 from scratchnet.study.options import Options
@@ -30,7 +32,8 @@ from scratchnet.study.pipeline import Pipeline
 from scratchnet.study.reading import Described, describe_scans
 from scratchnet.study.reuse import open_reused, seen_before, with_its_settings
 from scratchnet.study.shortcut import prepare_control
-from scratchnet.study.sketches import NO_SKETCHES, sketch
+from scratchnet.study.sketches import sketch
+from scratchnet.study.strangers import fit_limits
 from scratchnet.study.training import Map, State, Training
 from scratchnet.study.workers import open_workers
 
@@ -64,7 +67,7 @@ class Study:
         fold, explanation = self.split(dataset, described, groups)
         external = None
         if other:
-            seen = self.sketches(described.thumbnails)
+            seen, _ = self.sketches(described.thumbnails, np.zeros(len(dataset), "<u8"))
             external = prepare_external(other, dataset, self.new_pipeline(), seen, protocol.seed)
 
         folder = claim_folder(options.out, self.identity() | _digests(dataset, described, other, external))
@@ -79,7 +82,17 @@ class Study:
 
         model = self.model(outcome.state, dataset, described, experiment)
         files = Findings(
-            dataset, groups, experiment, outcome, model, external, control, options, explanation, reading
+            dataset,
+            described.thumbnails,
+            groups,
+            experiment,
+            outcome,
+            model,
+            external,
+            control,
+            options,
+            explanation,
+            reading,
         ).files()
         write_files(folder, {"model.npz": model.save, **files})
         console.print_written([*files, "model.npz"], folder)
@@ -108,11 +121,12 @@ class Study:
 
     def split(self, dataset: Dataset, described: Described, groups: Groups) -> tuple[np.ndarray, list[str]]:
         """The fold that tests each scan, and sentences on how they were dealt."""
-        protocol, barred = self.options.protocol, None
+        protocol, barred, doubts = self.options.protocol, None, list[str]()
         if self.reused:
-            barred = seen_before(self.reused, dataset, described.thumbnails, groups.index, self.options.data)
+            data = self.options.data
+            barred, doubts = seen_before(self.reused, dataset, described.thumbnails, groups.index, data)
         fold = protocol.assign(dataset, groups.index, barred)
-        return fold, protocol.explain(dataset, groups, fold, barred) if fold.any() else []
+        return fold, protocol.explain(dataset, groups, fold, barred) + doubts if fold.any() else []
 
     def training(self, dataset: Dataset, described: Described, groups: np.ndarray) -> Training:
         given = self.reused.pipeline if self.reused else None
@@ -148,15 +162,20 @@ class Study:
         fingerprints = np.unique(described.fingerprints()[learnt])
         if self.reused:
             fingerprints = np.union1d(fingerprints, self.reused.fingerprints)
-        sketches = self.sketches(described.thumbnails[learnt])
-        return Model(
-            self.new_pipeline().load_state_dict(state), dataset.classes, trained_on, fingerprints, sketches
-        )
+        salt = (self.reused and self.reused.salt) or digest(fingerprints)
+        ids = np.where(self.kind.learns_from_masks, dataset.patients[learnt], "")  # no others are ever reused
+        sketches, owners = self.sketches(described.thumbnails[learnt], hash_ids(ids, salt))
+        limits = fit_limits(dataset.scans, described.thumbnails, np.flatnonzero(learnt))
+        pipeline = self.new_pipeline().load_state_dict(state)
+        return Model(pipeline, dataset.classes, trained_on, fingerprints, sketches, owners, salt, limits)
 
-    def sketches(self, thumbnails: np.ndarray) -> np.ndarray:
-        """Of these scans, and of all that the reused model has learnt from."""
-        inherited = self.reused.sketches if self.reused else NO_SKETCHES
-        return np.unique(np.concatenate([sketch(thumbnails), inherited]), axis=0)
+    def sketches(self, thumbnails: np.ndarray, owners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Of these scans, and of all that the reused model has learnt from; and the owner of each."""
+        sketches, owners = sketch(thumbnails), owners[unit_vectors(thumbnails)[1]]
+        if self.reused:
+            sketches, owners = np.r_[sketches, self.reused.sketches], np.r_[owners, self.reused.owners]
+        _, rows = np.unique(np.c_[sketches.view("<u8"), owners], axis=0, return_index=True)
+        return sketches[rows], owners[rows]
 
     def estimate_seconds(self, dataset: Dataset) -> float:
         """From a trial on about 16 scans."""

@@ -1,12 +1,13 @@
-"""One answer for a patient, from the answers for the slices of their volumes.
+"""One answer for a patient, from the answers for their slices.
 
 Each slice that shows a tumour votes for its class: with the tumour's area if the pipeline segments, else with
 one vote. Where a class means "no tumour", that is the verdict unless two neighbouring slices show one, since
 among a hundred slices a lone false alarm is to be expected. A slice that came without neighbours needs none.
 """
 
-from collections import defaultdict
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 
@@ -23,23 +24,26 @@ class Verdict:
     patient: str
     slices: int
     voting_slices: int
-    predicted: str
+    predicted: str  # "" from a model without classes, or if every slice is unlike its training scans
     share_of_votes: float | None
+    volume_ml: float | None = None  # of what is outlined, where the file gives its spacing
 
 
 def find_verdicts(
-    scans: list[Scan], answers: Answers, classes: list[str], thumbnails: np.ndarray
+    scans: list[Scan],
+    answers: Answers,
+    classes: list[str],
+    thumbnails: np.ndarray,
+    unfamiliar: np.ndarray | None = None,
 ) -> list[Verdict]:
-    rows_of = defaultdict(list)
-    for row, scan in enumerate(scans):
-        if scan.patient and scan.slice is not None:  # in a volume, or in a numbered stack of pictures
-            rows_of[scan.patient].append(row)
-    if not rows_of or not classes:
+    """One for each patient id. Near-blank and `unfamiliar` slices have no vote."""
+    if not (rows_of := _by_patient(scans)):
         return []
-    predicted = answers.probabilities.argmax(axis=1)
-    healthy = [k for k, name in enumerate(classes) if class_meaning(name) == HEALTHY]
+    familiar = np.ones(len(scans), bool) if unfamiliar is None else ~unfamiliar
+    predicted = answers.probabilities.argmax(axis=1) if classes else np.zeros(len(scans), int)
+    healthy = healthy_classes(classes)
     shows_head = np.isin(np.arange(len(scans)), unit_vectors(thumbnails)[1])
-    votes = shows_head & ~np.isin(predicted, healthy)
+    votes = familiar & shows_head & ~np.isin(predicted, healthy)
     if answers.masks is not None:
         votes = votes * np.array([np.count_nonzero(belief > 127) for belief in answers.masks])
     voting = votes > 0
@@ -47,6 +51,8 @@ def find_verdicts(
 
     def verdict(patient: str, rows: list[int]) -> Verdict:
         counts = patient, len(rows), int(voting[rows].sum())
+        if not classes or not familiar[rows].any():
+            return Verdict(*counts, "", None)
         if not trusted[rows].any():
             return Verdict(*counts, classes[healthy[0]] if healthy else NOTHING_FOUND, None)
         tally = np.bincount(predicted[rows], votes[rows])
@@ -55,12 +61,47 @@ def find_verdicts(
     return [verdict(patient, rows) for patient, rows in rows_of.items()]
 
 
+def true_verdicts(scans: list[Scan]) -> list[str]:
+    """For each patient, the commonest of their labels that means a tumour; if none does, the healthy one."""
+
+    def commonest(labels: Counter[str]) -> str:
+        return max(labels, key=lambda name: (class_meaning(name) != HEALTHY, labels[name]))
+
+    return [commonest(Counter(scans[row].label for row in rows)) for rows in _by_patient(scans).values()]
+
+
+def verdict_columns(verdicts: list[Verdict]) -> dict[str, list[Any]]:
+    """For patients.csv. The volume's column is there only if some patient has one."""
+    rows = [asdict(verdict) for verdict in verdicts]
+    columns = {name: [row[name] for row in rows] for name in rows[0]}
+    if set(columns["volume_ml"]) == {None}:
+        del columns["volume_ml"]
+    return columns
+
+
+def healthy_classes(classes: list[str]) -> list[int]:
+    return [k for k, name in enumerate(classes) if class_meaning(name) == HEALTHY]
+
+
+def stack_of(scan: Scan) -> object:
+    """What a slice shares with its neighbours: a volume, or the patient of numbered pictures. Else None."""
+    return None if scan.slice is None else scan.source if scan.in_volume else scan.patient
+
+
+def _by_patient(scans: list[Scan]) -> dict[str, list[int]]:
+    rows_of = defaultdict(list)
+    for row, scan in enumerate(scans):
+        if scan.patient:
+            rows_of[scan.patient].append(row)
+    return rows_of
+
+
 def _confirmed(scans: list[Scan], voting: np.ndarray) -> np.ndarray:
     """(N,) bool: the voting slices that have a voting neighbour in their stack, or no neighbour at all."""
 
     def place(scan: Scan, step: int) -> tuple[object, int]:
-        return scan.source if scan.in_volume else scan.patient, (scan.slice or 0) + step
+        return stack_of(scan), (scan.slice or 0) + step
 
-    votes_at = {place(scan, 0): vote for scan, vote in zip(scans, voting, strict=True)}
+    votes_at = {place(scan, 0): vote for scan, vote in zip(scans, voting, strict=True) if stack_of(scan)}
     around = [[votes_at[near] for near in (place(s, -1), place(s, 1)) if near in votes_at] for s in scans]
     return voting & [any(neighbours) or not neighbours for neighbours in around]

@@ -59,7 +59,7 @@ def test_verdicts(classes, predicted, areas, verdict):
         ([1, 10, 11, 2], ["no"]),
         ([1, 2, 8, 9], ["yes"]),
         ([1, 5, 9, 13], ["yes"]),
-        ([None] * 4, []),
+        ([None] * 4, ["yes"]),
     ],
 )
 def test_neighbours_are_those_in_the_head_and_not_in_the_list(numbers, verdicts):

@@ -1,0 +1,31 @@
+"""What the kept model looks at: Grad-CAM on some test scans, and how often its peak is on the tumour."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from scratchnet.data import Scan
+from scratchnet.study.shortcut import box_about
+
+EXPLAINED = 48  # scans
+
+
+def spread_rows(rows: np.ndarray, most: int) -> np.ndarray:
+    """At most so many, evenly spread."""
+    return rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).round().astype(int)]
+
+
+def peak_metrics(scans: list[Scan], heatmaps: Iterable[np.ndarray]) -> dict[str, Any]:
+    """The share of peaks in the box about the true tumour, beside the share of the picture that it covers."""
+    hits, areas = [], []
+    for scan, heat in zip(scans, heatmaps, strict=True):
+        top, bottom, left, right = box_about(np.asarray(scan.mask())) if scan.has_mask else [math.nan] * 4
+        if not math.isnan(top):
+            y, x = (np.array(np.unravel_index(heat.argmax(), heat.shape)) + 0.5) / heat.shape
+            hits.append(heat.any() and top <= y <= bottom and left <= x <= right)
+            areas.append((bottom - top) * (right - left))
+    if not hits:
+        return {}
+    return {"scans": len(hits), "peak_on_tumour": float(np.mean(hits)), "by_chance": float(np.mean(areas))}
