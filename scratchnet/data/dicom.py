@@ -40,6 +40,7 @@ class Plane:
     series: str
     sequence: str
     identity: str
+    unit: str  # "unknown" where the millimetres are made up
 
 
 def is_dicom(path: str | os.PathLike[str]) -> bool:
@@ -91,7 +92,8 @@ def _stack(planes: list[Plane]) -> Volume | None:
     affine[:3] = np.column_stack([*first.steps, step, first.position])
     files = tuple(dict.fromkeys(plane.path for plane in planes))
     shape, decode = (*first.shape, len(planes)), partial(_decode, planes)
-    return Volume(first.path, shape, LPS_TO_RAS @ affine, decode, files, first.identity, first.sequence)
+    facts = files, first.identity, first.sequence, planes[-1].unit
+    return Volume(first.path, shape, LPS_TO_RAS @ affine, decode, *facts)
 
 
 def _read_header(path: str) -> list[Plane]:
@@ -125,22 +127,27 @@ def _plane(path: str, header: Any, frame: int) -> Plane:
         return np.array(next((value for value in values if value not in (None, "")), default), float)
 
     directions = numbers("PlaneOrientationSequence", "ImageOrientationPatient", [1, 0, 0, 0, 1, 0])
-    spacing = numbers("PixelMeasuresSequence", "PixelSpacing", [1, 1])  # between rows, between columns
+    spacing = numbers("PixelMeasuresSequence", "PixelSpacing", [0, 0])  # between rows, between columns
     position = numbers("PlanePositionSequence", "ImagePositionPatient", [0, 0, 0])
-    if "PerFrameFunctionalGroupsSequence" not in header:  # then only the first frame has a position
-        position += frame * np.cross(*directions.reshape(2, 3))
+    is_measured = bool(spacing.all())
+    if frame and "PerFrameFunctionalGroupsSequence" not in header:  # only the first frame has a position
+        measure = partial(numbers, "PixelMeasuresSequence", default=0)
+        gap = abs(measure("SpacingBetweenSlices") or measure("SliceThickness"))
+        position += frame * (gap or 1) * np.cross(*directions.reshape(2, 3))
+        is_measured &= bool(gap)
     rescale = partial(numbers, "PixelValueTransformationSequence")
     return Plane(
         path,
         frame,
         (header.Columns, header.Rows),
-        directions.reshape(2, 3) * spacing[::-1, None],
+        directions.reshape(2, 3) * (spacing[::-1, None] if spacing.all() else 1),
         position.reshape(3),
         (float(rescale("RescaleSlope", 1)), float(rescale("RescaleIntercept", 0))),
         str(header.get("SOPInstanceUID") or path),
         str(header.get("SeriesInstanceUID")),
         sequence_named(str(header.get("SeriesDescription"))),
         _identity(header),
+        "mm" if is_measured else "unknown",
     )
 
 

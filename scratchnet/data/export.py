@@ -61,19 +61,19 @@ def _write(scans: Sequence[Scan], masks: Sequence[np.ndarray], rows: list[int], 
     stored = volume.to_stored(view)
     if not scans[rows[0]].in_volume:  # a DICOM file on its own
         return _write_png(stored[:, :, 0].T, file)
-    return _write_nifti(stored, volume.affine, file)
+    return _write_nifti(stored, volume, file)
 
 
 def _write_png(mask: np.ndarray, file: BinaryIO) -> None:
     Image.fromarray(np.where(mask, np.uint8(255), np.uint8(0))).save(file, "PNG")
 
 
-def _write_nifti(mask: np.ndarray, affine: np.ndarray, file: BinaryIO) -> None:
+def _write_nifti(mask: np.ndarray, volume: Volume, file: BinaryIO) -> None:
     """The header is a new one, so nothing but the grid comes from the input's."""
     import nibabel
 
-    image = nibabel.Nifti1Image(mask, affine)
-    image.set_qform(affine, "scanner")
-    image.set_sform(affine, "scanner")
-    image.header.set_xyzt_units("mm")
+    image = nibabel.Nifti1Image(mask, volume.affine)
+    image.set_qform(volume.affine, "scanner")
+    image.set_sform(volume.affine, "scanner")
+    image.header.set_xyzt_units(volume.unit)
     file.write(gzip.compress(image.to_bytes(), compresslevel=6, mtime=0))

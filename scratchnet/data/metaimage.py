@@ -39,7 +39,8 @@ def open_metaimage(path: str) -> Volume:
     affine[:n, :n] = (np.reshape(reader.GetDirection(), (axes, axes)) * reader.GetSpacing())[:n, :n]
     affine[:n, 3] = reader.GetOrigin()[:n]
     size = math.prod(shape) * SimpleITK.Image(1, 1, reader.GetPixelID()).GetSizeOfPixelComponent()
-    return Volume(path, shape, LPS_TO_RAS @ affine, partial(_decode, path, header, shape, size))
+    unit = "mm" if re.search(rb"Element(Spacing|Size) *=", header[0]) else "unknown"
+    return Volume(path, shape, LPS_TO_RAS @ affine, partial(_decode, path, header, shape, size), unit=unit)
 
 
 def _read_header(path: str) -> re.Match[bytes]:

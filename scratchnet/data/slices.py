@@ -27,7 +27,7 @@ def _slices(scan: Scan) -> list[Scan]:
         return [scan]
     is_one_slice = scan.slice is not None or _is_single_dicom(scan)  # a table's row may have picked one
     indices = [scan.slice] if is_one_slice else range(scan.source.shape[0])
-    spacing = scan.source.spacing[1:]
+    spacing = None if scan.source.unit == "unknown" else scan.source.spacing[1:]
     return [replace(scan, slice=index, spacing=spacing) for index in indices]
 
 

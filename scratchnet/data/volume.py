@@ -22,6 +22,7 @@ MAX_VOXELS = 1024 * 1024 * 256
 MAX_SIDE = 8192
 AIR = 0.15  # a slice with less than this share of the median slice's range shows only noise
 SLAB = 16  # a stack that is this many times as wide as it is deep cannot be cut another way
+MILLIMETRES = {"mm": 1.0, "meter": 1000.0, "micron": 0.001, "unknown": 1.0}  # in each of NIfTI's units
 
 # Where the slices, rows and columns run to, in a sagittal, a coronal and an axial view.
 VIEWS = ("LIP", "PIL", "SPL")
@@ -41,6 +42,7 @@ class Volume:
     files: tuple[str, ...] = field(default=(), repr=False)  # of a DICOM series, in the order of its slices
     identity: str = field(default="", repr=False)  # the same for one patient's series; never to be shown
     sequence: str = ""  # the MRI sequence, where its name tells
+    unit: str = "mm"  # of the affine; "unknown" if the header gives no voxel size
 
     def __post_init__(self) -> None:
         size = " x ".join(map(str, self.stored_shape))
@@ -80,7 +82,8 @@ class Volume:
     @property
     def spacing(self) -> tuple[float, ...]:
         """Millimetres between slices, rows and columns."""
-        return tuple(np.linalg.norm(self.affine[:3, np.argsort(self._turn[:, 0])], axis=0).tolist())
+        steps = np.linalg.norm(self.affine[:3, np.argsort(self._turn[:, 0])], axis=0)
+        return tuple((steps * MILLIMETRES[self.unit]).tolist())
 
     def corners(self) -> np.ndarray:
         """(2, 2, 2, 3): where the view's corner voxels lie in the patient."""
@@ -129,7 +132,7 @@ def check_alignment(mask: Volume, image: Volume) -> None:
         raise InputError(
             f"{mask.path}: the mask is {mask.stored_shape}, but {image.path} is {image.stored_shape}"
         )
-    apart = np.linalg.norm(mask.corners() - image.corners(), axis=-1).max()
+    apart = np.linalg.norm(mask.corners() - image.corners(), axis=-1).max() * MILLIMETRES[image.unit]
     if apart > min(image.spacing) / 2:
         raise InputError(
             f"{mask.path}: by their headers, the mask lies up to {apart:.1f} mm off {image.path};"

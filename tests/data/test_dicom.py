@@ -173,3 +173,19 @@ def test_a_copied_file_leaves_the_series_whole_and_a_missing_one_is_told(tmp_pat
     assert str(refusal.value).startswith(f"{middle}: damaged")
     middle.unlink()
     assert "6 DICOM files as single pictures" in find_scans([tmp_path]).notes[0]
+
+
+@pytest.mark.parametrize(
+    ("pixels", "fields", "spacing"),
+    [
+        (SLICE, {}, (1, 0.8, 0.5)),
+        (SLICE, {"PixelSpacing": None}, None),
+        (VIEW, {"SliceThickness": 4}, (4, 0.8, 0.5)),
+        (VIEW, {"SliceThickness": 4, "SpacingBetweenSlices": 5}, (5, 0.8, 0.5)),
+        (VIEW, {}, None),
+    ],
+)
+def test_a_scan_has_a_spacing_only_if_its_header_gives_one(tmp_path, pixels, fields, spacing):
+    write_dicom(tmp_path / "a.dcm", pixels, **fields)
+    scan = find_scans([tmp_path]).scans[0]
+    assert (scan.spacing and scan.source.spacing) == spacing

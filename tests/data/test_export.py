@@ -63,3 +63,16 @@ def test_names_stay_inside_and_apart_and_no_mask_is_asked_for_early():
         "": "scan.png",
     }
     assert list(mask_files([Scan(file, np.eye(2)) for file in names], None)) == list(names.values())
+
+
+@pytest.mark.parametrize(("unit", "step"), [("meter", 0.002), ("micron", 2000), ("mm", 2), ("unknown", 2)])
+def test_spacing_is_in_millimetres_and_a_mask_keeps_its_volume_s_unit(tmp_path, unit, step):
+    image = nibabel.Nifti1Image(VIEW, np.diag([step, step, step, 1]))
+    image.header.set_xyzt_units(unit, "sec")
+    image.to_filename(tmp_path / "a.nii")
+    scans = find_scans([tmp_path]).scans
+    name, content = written(tmp_path, [scan.image() > 0 for scan in scans])
+    (tmp_path / name).write_bytes(content)
+    mask = open_volume(tmp_path / name)
+    assert_allclose([*scans[0].spacing, *mask.spacing], 2, rtol=1e-6)
+    assert_allclose(mask.affine, image.affine, rtol=1e-6)

@@ -1,7 +1,7 @@
 import pytest
 from numpy.testing import assert_array_equal
 
-from scratchnet.data import InputError, open_volume
+from scratchnet.data import InputError, find_scans, open_volume
 from tests.scan_files import head
 
 SimpleITK = pytest.importorskip("SimpleITK")
@@ -32,3 +32,10 @@ def test_damaged_voxels_are_noticed(tmp_path):
     path.write_bytes(whole[:1000] + bytes(100) + whole[1100:])
     with pytest.raises(InputError, match="damaged or truncated"):
         open_volume(path).voxels()
+
+
+def test_a_header_without_a_voxel_size_gives_no_spacing(tmp_path):
+    write(path := tmp_path / "a.mhd", compressed=False)
+    assert find_scans([path]).scans[0].spacing == (1, 1)
+    path.write_text(path.read_text().replace("ElementSpacing = 1 1 1\n", ""))
+    assert find_scans([path]).scans[0].spacing is None
