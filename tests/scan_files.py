@@ -1,9 +1,9 @@
 """Small files in the formats that data sets are published in, written with those formats' own libraries."""
 
-import h5py
 import nibabel
 import numpy as np
 import pydicom
+import pytest
 from PIL import Image
 
 from scratchnet.data import make_phantoms
@@ -24,6 +24,11 @@ def head(seed=0):
 def new(path):
     path.parent.mkdir(parents=True, exist_ok=True)
     return path
+
+
+def touch(root, *names):
+    for name in names:
+        new(root / name).touch()
 
 
 def write_picture(path, pixels):
@@ -68,6 +73,7 @@ def write_series(folder, view, name="{}.dcm", **fields):
 
 def write_mat(path, arrays):
     """MATLAB's version 7.3: a header of its own, then HDF5 with the axes reversed."""
+    h5py = pytest.importorskip("h5py")
     with h5py.File(new(path), "w", userblock_size=512) as file:
         for name, array in arrays.items():
             file.create_dataset(name, data=np.atleast_2d(array).T, compression="gzip")

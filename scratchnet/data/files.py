@@ -14,6 +14,7 @@ SYSTEM_FILES = ("Thumbs.db", "desktop.ini", "Icon\r")
 VOLUME_SUFFIXES = NIFTI + METAIMAGE
 UNREAD_SUFFIXES = (".nrrd", ".npy", ".npz", ".h5", ".hdr", ".mgz", ".mnc")
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".7z", ".rar")
+SPREADSHEET_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
 
 MASK_FOLDER = re.compile(r"(mask|label|seg|segmentation|annotation)s?|labelst[rs]|gt|ground[ _-]?truth")
 IMAGE_FOLDERS = ("image", "images", "imagestr", "imagests", "dicom")
@@ -75,10 +76,12 @@ def subject_of(file: str, any_sequence: bool = False) -> tuple[str, ...]:
 
 
 def on_unread(files: list[str]) -> str:
-    """The end of an error, if the folder holds scans in a form that is not read."""
+    """The end of an error, if the folder holds scans or a table in a form that is not read."""
     for file in files:
         if file.lower().endswith(UNREAD_SUFFIXES):
             return f"; files like {file} are not read, so save them as NIfTI, PNG or TIFF"
         if file.lower().endswith(ARCHIVE_SUFFIXES):
             return f"; unpack {file} first"
+        if file.lower().endswith(SPREADSHEET_SUFFIXES):
+            return f"; save {file} as 'CSV UTF-8', named index.csv"
     return ""

@@ -19,6 +19,7 @@ from scratchnet.data.nnunet import case_name
 from scratchnet.data.volume import Volume
 
 MANY = 20  # so many numbered folders are patients, not classes
+UNLABELLED = re.compile(r"(to[\W_]?)?pred(ict|ictions?)?|unlabell?ed")  # folders that are no class
 
 
 def label_by_folders(root: Path, scans: list[Scan]) -> list[Scan]:
@@ -58,6 +59,9 @@ def _patient(scan: Scan, own_folder: list[str]) -> str:
 
 def _without_strays(places: dict[Scan, str]) -> dict[Scan, str]:
     """Where images/ has masks, other folders hold no scans; nor does the top, where there are folders."""
+    places = {
+        s: p for s, p in places.items() if not UNLABELLED.fullmatch(plain(p.partition("/")[0]))
+    } or places
     paired = {scan: p for scan, p in places.items() if plain(p.partition("/")[0]) in IMAGE_FOLDERS}
     if any(scan.has_mask for scan in paired):
         return paired
@@ -100,6 +104,9 @@ def _refuse_lookalike_layouts(root: Path, scans: list[Scan]) -> None:
     if all(inner) and not all(map(is_patient_id, inner)) and (few_words or all(map(is_patient_id, inside))):
         example, advice = f"{scans[0].label}/{scans[0].patient}/", "swap the two levels, or add index.csv"
         raise InputError(f"{root}: {example} looks like patient/class/, not class/patient/; {advice}")
+    if all(map(is_patient_id, inside)):
+        advice = "add index.csv with the columns patient and label"
+        raise NoLayoutError(f"{root}: {scans[0].label}/ is named like a patient, not a class; {advice}")
 
 
 def _no_class(root: Path, folder: str, content: str) -> InputError:

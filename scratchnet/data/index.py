@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from scratchnet.data.errors import InputError
@@ -14,13 +14,18 @@ HEADER_WITHIN = 50  # lines
 
 # What a header may call each column, once it is stripped of case, spaces and punctuation. Best first.
 COLUMNS = {
-    "image": ["image", r"(image|file|volume)s?(file)?(name|path)?|path"],
-    "label": ["label", r"(label|class)(s|es|name)?", "grade"],
+    "image": [
+        "image",
+        r"(image|file|volume)s?(file)?(name|path)?|path",
+        r"(image|img|scan)(id|name|path)|img",
+    ],
+    "label": ["label", r"(label|class)(s|es|name)?", "grade", r"diagnosis|category|tumou?r(type|class)"],
     "patient": [
         "patient",
         r"(patient|subject|case)s?(id|no|nr|number)?|pid",
         r"(patient|pat|subject|subj|participant|case)s?(id|uid|identifier|code|key|no|nr|num|number)?",
         r"(patient|subject|participant)s?name",
+        "mrn",
     ],
     "mask": ["mask", r"(mask|seg|segmentation)s?(file)?(name|path)?"],
     "fold": ["fold", r"folds?|split"],
@@ -36,24 +41,28 @@ def index_among(root: Path, files: list[str]) -> Path | None:
 
 
 def read_index(path: Path) -> dict[int, Row]:
-    return read_table(path, COLUMNS)
+    """A row names a scan, or a patient and thereby their folder or volume."""
+    return read_table(path, COLUMNS, keys=("image", "patient"))
 
 
-def read_table(path: Path, known: Columns) -> dict[int, Row]:
-    """The rows by line number, each with the `known` columns that the header has. It must have the first."""
+def read_table(path: Path, known: Columns, keys: Sequence[str] = ()) -> dict[int, Row]:
+    """The rows by line number, each with the `known` columns that the header has.
+
+    It must have one of the `keys`, or else the first.
+    """
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path}: larger than the limit of {MAX_BYTES // 10**6} MB")
     try:
-        return dict(_rows(path.read_text(encoding="utf-8-sig"), path, known))
+        return dict(_rows(path.read_text(encoding="utf-8-sig"), path, known, keys or list(known)[:1]))
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8 text; save it as 'CSV UTF-8'") from None
     except csv.Error as error:
         raise InputError(f"{path}: not a CSV table ({error})") from None
 
 
-def _rows(text: str, path: Path, known: Columns) -> Iterator[tuple[int, Row]]:
+def _rows(text: str, path: Path, known: Columns, keys: Sequence[str]) -> Iterator[tuple[int, Row]]:
     lines = io.StringIO(text).readlines()
-    start, separator = _find_header(lines, path, known)
+    start, separator = _find_header(lines, path, known, keys)
     reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
     header = [cell.strip() for cell in next(reader)]
     columns = _columns(header, known)
@@ -71,9 +80,8 @@ def _rows(text: str, path: Path, known: Columns) -> Iterator[tuple[int, Row]]:
         yield line, {name: cells[place] for name, (place,) in columns.items()}
 
 
-def _find_header(lines: list[str], path: Path, known: Columns) -> tuple[int, str]:
+def _find_header(lines: list[str], path: Path, known: Columns, keys: Sequence[str]) -> tuple[int, str]:
     """The line and separator that give the most known columns, the first among them. Titles stand above."""
-    first = next(iter(known))
     found = {
         (number, separator): _columns(
             next(csv.reader([line], delimiter=separator, skipinitialspace=True)), known
@@ -81,12 +89,13 @@ def _find_header(lines: list[str], path: Path, known: Columns) -> tuple[int, str
         for number, line in enumerate(lines[:HEADER_WITHIN])
         for separator in ",;\t|"
     }
-    if headers := [place for place, columns in found.items() if first in columns]:
-        return max(headers, key=lambda place: len(found[place]))
+    for key in keys:
+        if headers := [place for place, columns in found.items() if key in columns]:
+            return max(headers, key=lambda place: len(found[place]))
     if any("\0" in line for line in lines[:1]):
         raise InputError(f"{path}: not UTF-8 text; save it as 'CSV UTF-8'")
     raise InputError(
-        f"{path}: found no header with the column '{first}', such as {','.join(list(known)[:3])}"
+        f"{path}: found no header with the column '{keys[0]}', such as {','.join(list(known)[:3])}"
     )
 
 

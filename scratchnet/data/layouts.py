@@ -3,7 +3,7 @@
 1. Find the whole scans: pictures, volumes and series.    gather.py, or listed.py for an index.csv
 2. Pair them with their masks.                            pairing.py
 3. Label them.                                            published.py, or else folders.py
-4. Name their patients, and cut volumes into slices.      patients.py, slices.py
+4. Name their patients, and cut volumes into slices.      hidden_ids.py, patients.py, slices.py
 5. Choose the slices to learn from.                       targets.py
 """
 
@@ -17,6 +17,7 @@ from scratchnet.data.figshare import PUBLISHED_NAME, download_figshare, figshare
 from scratchnet.data.files import is_mask, on_unread, walk
 from scratchnet.data.folders import label_by_folders
 from scratchnet.data.gather import checked_modality, gather, unused_files
+from scratchnet.data.hidden_ids import tables_of_scans, with_ids_from_names, with_ids_from_tables
 from scratchnet.data.index import index_among
 from scratchnet.data.listed import listed_scans
 from scratchnet.data.names import PARTS, one_spelling, plain
@@ -55,19 +56,36 @@ def _load(path: Path, modality: str) -> Dataset:
         raise NoLayoutError(f"{path}: expected a folder of scans or its index.csv, not one file")
     root = path if path.is_dir() else path.parent
     files = list(walk(root)) if path.is_dir() or is_table else [path.name]
+    notes: list[str] = []
     if index := path if is_table else index_among(root, files):
         scans, used = listed_scans(index, files, modality)
-        used.add(os.path.join(root, index.name))
     elif nested := [file for file in files if file.lower().endswith("/index.csv")]:
         raise InputError(
             f"{root}: holds {nested[0]}, which would be ignored; point at its folder, or rename it"
         )
     else:
-        scans, used = _from_folders(root, files, modality)
+        scans, used, notes = _without_index(root, files, modality)
+    scans, on_names = with_ids_from_names(scans)
     scans = _with_one_spelling(scans)
     named = (root if is_table else path).resolve()
     name = f"{named.parent.name}/{named.name}" if plain(named.name) in PARTS else named.name
-    return cut_into_slices(name, scans, unused_files(root, files, scans, used), modality)
+    dataset = cut_into_slices(name, scans, unused_files(root, files, scans, used), modality)
+    return replace(dataset, notes=notes + on_names + dataset.notes)
+
+
+def _without_index(root: Path, files: list[str], modality: str) -> tuple[list[Scan], set[str], list[str]]:
+    """The folders give the classes, and tables of any name the patients; or else such a table gives both."""
+    tables = tables_of_scans(root, files)
+    try:
+        scans, used = _from_folders(root, files, modality)
+    except NoLayoutError as error:
+        names = [name for name, rows in tables.items() if any(row.get("label") for row in rows.values())]
+        if len(names) == 1:
+            return *listed_scans(root / names[0], files, modality), [f"Read {names[0]} as the index."]
+        both = f"{root}: {' and '.join(names)} each list its scans; name one, or join them into index.csv"
+        raise NoLayoutError(both if names else f"{error}{on_unread(files)}") from None
+    scans, notes = with_ids_from_tables(scans, tables)
+    return scans, used | {os.path.join(root, name) for name in tables if notes}, notes
 
 
 def _with_one_spelling(scans: list[Scan]) -> list[Scan]:

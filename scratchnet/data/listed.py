@@ -4,15 +4,16 @@ import functools
 import os
 import posixpath
 import re
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
 from scratchnet.data.dataset import Scan
 from scratchnet.data.errors import InputError
-from scratchnet.data.files import walk
+from scratchnet.data.files import is_hidden, is_mask, is_volume, walk
 from scratchnet.data.gather import gather, open_scan
 from scratchnet.data.index import Row, read_index
-from scratchnet.data.names import PARTS, is_missing, meaning, plain
+from scratchnet.data.names import PARTS, is_missing, meaning, plain, stem_of
 from scratchnet.data.pairing import pair_masks, with_mask
 from scratchnet.data.volume import Volume
 
@@ -38,9 +39,36 @@ class Finder:
         ends = ["/".join(parts[k:]) for k in range(1, len(parts))] if is_absolute else []
         return next(filter(None, (self.by_plain_name.get(plain(end)) for end in ends)), None)
 
+    def scan_of(self, row: Row) -> str:
+        """What a row lists: its image or, in a table of patients, their folder or volume."""
+        if "image" in row:
+            cell = row["image"]
+            found = self(cell) or self(f"images/{cell or '?'}")
+            fitting = [found] if found else self._scans_named.get(plain(cell), [])
+            fault = f"found no image file '{cell}'"
+        else:
+            cell = row["patient"]
+            named = self._scans_named.get(plain(cell), [])
+            fitting = [name for name in named if is_volume(name) or (self.root / name).is_dir()]
+            fault = f"there is no 'image' column, and no folder or volume is named after the patient '{cell}'"
+        if len(fitting) != 1:
+            raise InputError(f"'{cell}' could be {fitting[0]} or {fitting[1]}" if fitting else fault)
+        return fitting[0]
+
+    @functools.cached_property
+    def _scans_named(self) -> dict[str, list[str]]:
+        """By a path's last name, with or without its extension. A folder stands for its namesakes inside."""
+        paths = defaultdict(list)
+        for path in sorted(self.exact):
+            above, name = posixpath.split(path)
+            if name and not is_hidden(name) and not is_mask(path):
+                for key in {plain(name), plain(stem_of(name))} - {plain(posixpath.basename(above))}:
+                    paths[key].append(path)
+        return paths
+
 
 def listed_scans(index: Path, files: list[str], modality: str) -> tuple[list[Scan], set[str]]:
-    """The whole scans of every row, and the paths of their masks."""
+    """The whole scans of every row, and the paths of their masks and of the table."""
     rows, root = read_index(index), index.parent
     if not rows:
         raise InputError(f"{index}: lists no scans")
@@ -66,7 +94,7 @@ def listed_scans(index: Path, files: list[str], modality: str) -> tuple[list[Sca
         scans, masks = pair_masks(root, files, scans)
     if "label" not in needed and not masks:
         raise InputError(f"{index}: has no 'label' column with labels in it, and no masks")
-    return scans, masks
+    return scans, {*masks, os.path.join(root, index.name)}
 
 
 def _open(root: Path, modality: str, image: str, mask: str) -> list[Scan]:
@@ -97,10 +125,11 @@ def _checked(row: Row, needed: list[str], find: Finder) -> Row:
     """A row with every column, and with the files that it means."""
     checked = {"label": "", "patient": "", "mask": "", "fold": _fold(row.get("fold", ""))}
     checked["slice"] = meaning(row.get("slice", ""))
-    for column in ("image",) if is_missing(row.get("mask", "")) else ("image", "mask"):
-        if not (file := find(row[column]) or find(f"{column}s/{row[column] or '?'}")):
-            raise InputError(f"found no {column} file '{row[column]}'")
-        checked[column] = file
+    checked["image"] = find.scan_of(row)
+    if not is_missing(mask := row.get("mask", "")):
+        if not (file := find(mask) or find(f"masks/{mask}")):
+            raise InputError(f"found no mask file '{mask}'")
+        checked["mask"] = file
     for column in needed:
         if is_missing(row[column]):
             raise InputError(f"the {column} is missing ('{row[column]}')")

@@ -20,6 +20,10 @@ BEFORE_VISIT = re.compile(
     r"|brats-[a-z]+-\d{5}(?=-\d)",  # BraTS-GLI-00008-001
     re.IGNORECASE,
 )
+# The patient's part of a slice's name, as in P07_slice3 or BraTS20_Training_001_70.
+BEFORE_SLICE = re.compile(
+    rf"(?!id)(?:{PATIENT_ID.pattern}|brats\d*[_-](?:[a-z]+\d*[_-])?\d{{3,5}})(?=[\W_]+\w)", re.IGNORECASE
+)
 
 
 def word(pattern: str) -> str:

@@ -5,13 +5,7 @@ import pytest
 from PIL import Image
 
 from scratchnet.data import InputError, find_scans, load_dataset
-from tests.scan_files import head, write_nifti, write_picture, write_series
-
-
-def touch(root, *names):
-    for name in names:
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).touch()
+from tests.scan_files import head, touch, write_nifti, write_picture, write_series
 
 
 def facts(dataset):
@@ -20,6 +14,7 @@ def facts(dataset):
 
 def test_class_folders_skip_and_count_strays(tmp_path):
     strays = [".DS_Store", "README.md", "no/._b.png", "no/Thumbs.db", "no/z_mask.png", "overview.png"]
+    strays.append("pred/c.png")
     touch(tmp_path, "yes/a.JPG", "no/b.png", "__MACOSX/yes/._a.JPG", *strays)
     (tmp_path / "empty").mkdir()
     dataset = load_dataset(tmp_path)
@@ -85,6 +80,8 @@ def test_links_are_followed_but_not_in_circles(tmp_path):
             "ann/no/ looks like patient/class/",
         ),
         (["patient_1/G2/a.png", "patient_2/G3/a.png"], "looks like patient/class/"),
+        (["P1/a.png", "P2/a.png"], "P1/ is named like a patient, not a class"),
+        (["a.png", "labels.xlsx"], "save labels.xlsx as 'CSV UTF-8'"),
         (["archive.tar.gz"], "unpack archive.tar.gz first"),
         (["archive/Training/yes/a.png"], "archive/ is no class, as it holds Training/"),
         (["no/a.png", "yes/a.png", "all/no/a.png", "all/yes/a.png"], "all/ is no class"),
@@ -122,6 +119,10 @@ CLEAN = "image,label,patient,fold\nimg/a.png,glioma,007,1\nimg/b.png,glioma,007,
         CLEAN.replace("patient,fold", "patient_code,fold,patient_name"),
         CLEAN.replace("img/", ".\\IMG\\"),
         CLEAN.replace("img/", "C:\\Users\\me\\scans\\img\\"),
+        CLEAN.replace("img/", ""),
+        CLEAN.replace("img/", "")
+        .replace(".png", "")
+        .replace("image,label,patient", "image_id,Diagnosis,MRN"),
         CLEAN.replace("é", "e\u0301"),
         CLEAN.replace("b.png,glioma", "b.png,Glioma"),
         CLEAN.replace(",1\n", ",1.0\n"),
@@ -163,6 +164,34 @@ def test_a_faulty_index_is_refused_with_its_line(tmp_path, content, message):
     touch(tmp_path, "a.png", "b.png")
     (tmp_path / "index.csv").write_bytes(content)
     with pytest.raises(InputError, match=rf"index\.csv.*{message}"):
+        load_dataset(tmp_path)
+
+
+def test_a_bare_name_must_fit_one_file(tmp_path):
+    touch(tmp_path, "no/1.png", "yes/1.png")
+    (tmp_path / "index.csv").write_text("image,label\n1,x\n")
+    with pytest.raises(InputError, match=r"line 2: '1' could be no/1\.png or yes/1\.png"):
+        load_dataset(tmp_path)
+
+
+@pytest.mark.parametrize("table", ["index.csv", "Clinical data.csv"])
+def test_a_table_of_patients_labels_their_folders_and_volumes(tmp_path, table):
+    touch(tmp_path, "P1/a.png", "P1/P1.png", "P2/a.png")
+    (tmp_path / table).write_text("Patient;Age;Tumour type\np1;50;x\nP2;61;y\n")
+    assert facts(load_dataset(tmp_path)) == [
+        ("P1/P1.png", "x", "p1", ""),
+        ("P1/a.png", "x", "p1", ""),
+        ("P2/a.png", "y", "P2", ""),
+    ]
+    write_nifti(tmp_path / "more/7.nii", head()[0])
+    (tmp_path / table).write_text("patient,label\n7,z\n")
+    assert set(facts(load_dataset(tmp_path / table))) == {("more/7.nii", "z", "7", "")}
+
+
+def test_a_patient_is_never_taken_for_the_picture_of_that_number(tmp_path):
+    touch(tmp_path, "1.png", "2.png")
+    (tmp_path / "index.csv").write_text("bild,label,patient\n1.png,x,2\n2.png,y,1\n")
+    with pytest.raises(InputError, match="line 2: there is no 'image' column"):
         load_dataset(tmp_path)
 
 
