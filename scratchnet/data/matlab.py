@@ -86,7 +86,10 @@ def _check_size(size: int, limit: int) -> None:
 
 def _read_hdf5(file: BinaryIO, names: tuple[str, ...]) -> list[np.ndarray | None]:
     """Version 7.3 is HDF5, with the axes reversed."""
-    import h5py
+    try:
+        import h5py
+    except ImportError:
+        raise InputError("MATLAB's version 7.3 needs `pip install h5py`") from None
 
     with h5py.File(file, "r") as content:
         found = [content.get(name) for name in names]

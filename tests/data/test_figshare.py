@@ -5,7 +5,6 @@ import zipfile
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
-import h5py
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -14,6 +13,7 @@ from scipy.io import savemat
 from scratchnet.data import InputError, figshare, find_scans, load_dataset, matlab, read_image, read_mask
 from tests.scan_files import head, write_figshare, write_mat
 
+h5py = pytest.importorskip("h5py")
 VIEW, LABELS = head()
 FILES = {1: (1, "100360"), 2: (2, "MR048294"), 10: (2, "MR048294B"), 11: (3, "97461")}
 FACTS = [("meningioma", "100360", "1"), ("glioma", "MR048294", "2"), ("glioma", "MR048294", "5")]
@@ -57,6 +57,15 @@ def test_one_file_in_either_version(forms, tmp_path):
         assert_array_equal(read_image(path), VIEW[3] + 2, strict=True)
         assert_array_equal(read_mask(path), LABELS[3] > 0, strict=True)
     assert load_dataset(tmp_path).patients.tolist() == ["MR1"]
+
+
+def test_slices_of_another_size_keep_their_pixels(tmp_path):
+    images = [VIEW[3], VIEW[3, ::2, ::2]]
+    for number, image in enumerate(images, start=1):
+        write_figshare(tmp_path / f"{number}.mat", image, np.uint8(image > 0), number, f"p{number}")
+    for scan, image in zip(load_dataset(tmp_path).scans, images, strict=True):
+        assert_array_equal(scan.image(), image)
+        assert_array_equal(scan.mask(), image > 0)
 
 
 def test_a_renamed_file_is_found_among_pictures_and_strays(forms, tmp_path):
