@@ -1,9 +1,10 @@
-"""Four ways to compute a convolution and its two gradients. Read them in this order.
+"""Five ways to compute a convolution and its two gradients. Read them in this order.
 
 direct.py     the definition, as loops. Float64 and `reference_mode` always use it.
 windows.py    the same sums as one matrix product. Any kernel, stride and dilation.
 winograd.py   fewer multiplications, for kernels of 3×3 to 6×6 at stride 1.
 phases.py     a large strided kernel as a small one at stride 1, for winograd.py.
+pieces.py     a large kernel at stride 1 as four small ones, for winograd.py.
 
 Each has the same three functions, on images (N, H, W, C) and weights (kh, kw, C, O):
 
@@ -12,9 +13,10 @@ Each has the same three functions, on images (N, H, W, C) and weights (kh, kw, C
     weight_gradient(x, dy, geometry)
 """
 
+import functools
 from types import ModuleType
 
-from scratchnet.convolution import direct, phases, windows, winograd
+from scratchnet.convolution import direct, phases, pieces, windows, winograd
 from scratchnet.convolution.geometry import Geometry
 from scratchnet.kernels import Array, device_of
 from scratchnet.modes import fast_methods
@@ -25,14 +27,16 @@ TINY = 1 << 13  # multiply-adds that take less time than planning a faster metho
 
 
 def choose_method(batch: int, w: Array, geometry: Geometry) -> ModuleType:
-    pixels, (C, O) = batch * geometry.output[0] * geometry.output[1], w.shape[2:]
-    if (
-        w.itemsize == 8
-        or not fast_methods.get()
-        or not batch
-        or (pixels * w.size < TINY and device_of(w) == "cpu")
-    ):
+    if w.itemsize == 8 or not fast_methods.get() or not batch:
         return direct
-    if winograd.suits(pixels, C, O, geometry):
-        return winograd
-    return phases if phases.suits(pixels, C, O, geometry) else windows
+    if batch * geometry.output[0] * geometry.output[1] * w.size < TINY and device_of(w) == "cpu":
+        return direct
+    return _fastest(batch, *w.shape[2:], geometry)
+
+
+@functools.lru_cache(1024)
+def _fastest(batch: int, inputs: int, outputs: int, geometry: Geometry) -> ModuleType:
+    suitable = (
+        method for method in (winograd, phases, pieces) if method.suits(batch, inputs, outputs, geometry)
+    )
+    return next(suitable, windows)

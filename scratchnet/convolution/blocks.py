@@ -13,7 +13,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from scratchnet.convolution.fetching import input_patch, output_patch, prefetch_taps, wish_list
+from scratchnet.convolution.fetching import inlined, input_patch, output_patch, prefetch_taps, wish_list
 from scratchnet.convolution.geometry import Geometry
 from scratchnet.convolution.schedule import Plan, Schedule, make_schedule
 from scratchnet.convolution.transforms import in_planes, transforms
@@ -36,12 +36,11 @@ def forward(x: Array, w: Array, bias: Array, geometry: Geometry) -> Array:
 def weight_gradient(x: Array, dy: Array, geometry: Geometry) -> Array:
     shape = (*geometry.kernel, x.shape[3], dy.shape[3])
     schedule = make_schedule(x.shape, dy.shape[3], geometry, numba.get_num_threads())
-    copies = (
-        len(schedule.shares) if schedule.by_tiles else 1
-    )  # threads with the same channels each sum their own
+    # Threads with the same channels each sum their own.
+    copies = len(schedule.shares) if schedule.by_tiles else 1
     dw = zeros((copies, *shape), np.float32)
     _run(_backward(geometry.kernel[0], schedule.width), schedule, x, dy, dw.reshape(copies, -1), None)
-    return total(dw, (0,))
+    return total(dw, (0,)) if copies > 1 else dw[0]
 
 
 def _run(loop: Kernel, schedule: Schedule, x: Array, y: Array, w: Array, bias: Array) -> None:
@@ -52,23 +51,28 @@ def _run(loop: Kernel, schedule: Schedule, x: Array, y: Array, w: Array, bias: A
 
 
 def _on_threads(work: Callable[..., None]) -> Kernel:
+    """Each thread calls `work` on its own tiles, a block at a time."""
+
     @kernel
     @specialised(work)
     def run_shares(
-        shares: Array,
-        scratch: Array,
-        x: Array,
-        y: Array,
-        w: Array,
-        bias: Array,
-        tiles: Array,
-        steps: Array,
-        plan: Plan,
-    ) -> None:
+        shares: Array, scratch: Array, x: Array, y: Array, w: Array, bias: Array,
+        tiles: Array, steps: Array, plan: Plan,
+    ) -> None:  # fmt: skip
         for t in prange(len(shares)):
-            work(shares[t], scratch[t], x, y, w[np.int64(t) % len(w)], bias, tiles, steps, plan)
+            own, panels, weights = tiles[shares[t, 0] : shares[t, 1]], shares[t, 2:], w[np.int64(t) % len(w)]
+            for at in range(0, len(own), plan.block):
+                block, following = own[at:][: plan.block], own[at + plan.block :][: plan.block]
+                work(block, following, at == 0, panels, scratch[t], x, y, weights, bias, steps, plan)
 
     return run_shares
+
+
+@inlined
+def _parts(scratch: Array, plan: Plan) -> tuple[Array, Array, Array, Array]:
+    """What follows V: M, a half-transformed patch, room for a wish list, and U."""
+    room = scratch[plan.wish_start : plan.U_start].view(np.int64)
+    return scratch[plan.M_start :], scratch[plan.half_start :], room, scratch[plan.U_start :]
 
 
 @functools.cache
@@ -101,7 +105,7 @@ def _common_stages(r: int, width: int) -> tuple[Callable[..., None], Callable[..
                     prefetch(wishes[wish])
                 granted += quota
                 tile = C, C_p, C_rows, i
-                multiply_tile((A, A_p, A_rows, i), depth, B, B_p, tile, add, tile)
+                multiply_tile((A, A_p, A_rows, i), depth, B, B_p, tile, add, tile, width)
 
     return transform_inputs, multiply_planes
 
@@ -113,49 +117,33 @@ def _forward(r: int, width: int) -> Kernel:
 
     @jit(_nrt=False)
     @specialised(r, width)
-    def forward_share(
-        share: Array,
-        scratch: Array,
-        x: Array,
-        y: Array,
-        w: Array,
-        bias: Array,
-        tiles: Array,
-        steps: Array,
-        plan: Plan,
-    ) -> None:
-        (start, end, o_start, o_end), C, O = share, plan.C, plan.O
-        room = scratch[plan.wish_start : plan.U_start].view(np.int64)
-        M, half, planes = (
-            scratch[plan.M_start :],
-            scratch[plan.half_start :],
-            (plan.V_plane, plan.U_plane, plan.M_plane),
-        )
-        for first in range(start, end, plan.block):
-            block, following = tiles[first:end][: plan.block], tiles[first + plan.block : end][: plan.block]
-            U = scratch[plan.U_start :]
-            transform_inputs(x, scratch, block, plan)
-            for o in range(o_start, o_end, width):
-                for chunk, c in enumerate(range(0, C, plan.chunk)):
-                    channels = steps[0, : min(plan.chunk, C - c)]
-                    if first == start or not plan.resident:
-                        for k in channels:  # U = G g Gᵀ
-                            g, u = in_planes((c + k) * O + o, r, C * O), in_planes(k * width, n, plan.U_plane)
-                            prefetch_taps(w, g.at, r * r, plan, width)
-                            transform_weights(w, g, U, u, None, u, width, half)
-                    soon_read = following if o + width == o_end else block[:0]
-                    soon_written = block if c + plan.chunk >= C else block[:0]
-                    wishes = room[: wish_list(room, plan, n, m, width, x, soon_read, c, y, soon_written, o)]
-                    V_chunk = scratch[chunk * n * n * plan.V_plane :]  # M += V U
-                    multiply_planes(
-                        V_chunk, steps[1], len(block), channels, U, M, steps[2], planes, c > 0, wishes
-                    )
-                    U = U[plan.resident * n * n * plan.U_plane :]
-                for t in range(len(block)):  # y = Aᵀ M A + bias
-                    source, target = in_planes(t * width, n, plan.M_plane), output_patch(plan, block, t, o)
-                    transform_outputs(M, source, y, target, bias, in_planes(o, 0, 0), width, half)
+    def forward_block(
+        block: Array, following: Array, is_first: bool, panels: Array, scratch: Array,
+        x: Array, y: Array, w: Array, bias: Array, steps: Array, plan: Plan,
+    ) -> None:  # fmt: skip
+        (M, half, room, U), C, O = _parts(scratch, plan), plan.C, plan.O
+        planes = plan.V_plane, plan.U_plane, plan.M_plane
+        transform_inputs(x, scratch, block, plan)
+        for panel in range(panels[0], panels[1], width):
+            o = min(panel, O - width)  # a last panel that would hang over redoes a few channels
+            for chunk, c in enumerate(range(0, C, plan.chunk)):
+                channels = steps[0, : min(plan.chunk, C - c)]
+                if is_first or not plan.resident:
+                    for k in channels:  # U = G g Gᵀ
+                        g, u = in_planes((c + k) * O + o, r, C * O), in_planes(k * width, n, plan.U_plane)
+                        prefetch_taps(w, g.at, r * r, plan, width)
+                        transform_weights(w, g, U, u, None, u, width, half)
+                soon_read = following if panel + width == panels[1] else block[:0]
+                soon_written = block if c + plan.chunk >= C else block[:0]
+                wishes = room[: wish_list(room, plan, n, m, width, x, soon_read, c, y, soon_written, o)]
+                V = scratch[chunk * n * n * plan.V_plane :]  # M += V U
+                multiply_planes(V, steps[1], len(block), channels, U, M, steps[2], planes, c > 0, wishes)
+                U = U[plan.resident * n * n * plan.U_plane :]
+            for t in range(len(block)):  # y = Aᵀ M A + bias
+                source, target = in_planes(t * width, n, plan.M_plane), output_patch(plan, block, t, o)
+                transform_outputs(M, source, y, target, bias, in_planes(o, 0, 0), width, half)
 
-    return _on_threads(forward_share)
+    return _on_threads(forward_block)
 
 
 @functools.cache
@@ -165,51 +153,31 @@ def _backward(r: int, width: int) -> Kernel:
 
     @jit(_nrt=False)
     @specialised(r, width)
-    def backward_share(
-        share: Array,
-        scratch: Array,
-        x: Array,
-        dy: Array,
-        dw: Array,
-        _: None,
-        tiles: Array,
-        steps: Array,
-        plan: Plan,
-    ) -> None:
-        (start, end, o_start, o_end), C, O = share, plan.C, plan.O
-        room = scratch[plan.wish_start : plan.U_start].view(np.int64)
-        dM, half, planes = (
-            scratch[plan.M_start :],
-            scratch[plan.half_start :],
-            (plan.V_plane, plan.M_plane, plan.U_plane),
-        )
-        for first in range(start, end, plan.block):
-            block, following = tiles[first:end][: plan.block], tiles[first + plan.block : end][: plan.block]
-            dU, V_rows, add = (
-                scratch[plan.U_start :],
-                steps[1, : len(block)],
-                plan.resident > 0 and first > start,
-            )
-            transform_inputs(x, scratch, block, plan)
-            for o in range(o_start, o_end, width):
-                for t in range(len(block)):  # dM = A dy Aᵀ
-                    source, target = output_patch(plan, block, t, o), in_planes(t * width, n, plan.M_plane)
-                    transform_gradients(dy, source, dM, target, None, target, width, half)
-                next_tiles, next_o = (following, o_start) if o + width == o_end else (block, o + width)
-                for chunk, c in enumerate(range(0, C, plan.chunk)):
-                    channels = steps[0, : min(plan.chunk, C - c)]
-                    soon_x = following if o + width == o_end else block[:0]
-                    soon_dy = next_tiles if c + plan.chunk >= C else block[:0]
-                    wishes = room[: wish_list(room, plan, n, m, width, x, soon_x, c, dy, soon_dy, next_o)]
-                    V_chunk = scratch[chunk * n * n * plan.V_plane :]  # dU += Vᵀ dM
-                    multiply_planes(
-                        V_chunk, steps[0], len(channels), V_rows, dM, dU, steps[2], planes, add, wishes
-                    )
-                    if not len(following) or not plan.resident:
-                        for k in channels:  # dg += Gᵀ dU G
-                            u, g = in_planes(k * width, n, plan.U_plane), in_planes((c + k) * O + o, r, C * O)
-                            prefetch_taps(dw, g.at, r * r, plan, width)
-                            transform_back(dU, u, dw, g, dw, g, width, half)
-                    dU = dU[plan.resident * n * n * plan.U_plane :]
+    def backward_block(
+        block: Array, following: Array, is_first: bool, panels: Array, scratch: Array,
+        x: Array, dy: Array, dw: Array, _: None, steps: Array, plan: Plan,
+    ) -> None:  # fmt: skip
+        (dM, half, room, dU), C, O = _parts(scratch, plan), plan.C, plan.O
+        planes = plan.V_plane, plan.M_plane, plan.U_plane
+        V_rows, add = steps[1, : len(block)], plan.resident > 0 and not is_first
+        transform_inputs(x, scratch, block, plan)
+        for o in range(panels[0], panels[1], width):
+            for t in range(len(block)):  # dM = A dy Aᵀ
+                source, target = output_patch(plan, block, t, o), in_planes(t * width, n, plan.M_plane)
+                transform_gradients(dy, source, dM, target, None, target, width, half)
+            next_tiles, next_o = (following, panels[0]) if o + width == panels[1] else (block, o + width)
+            for chunk, c in enumerate(range(0, C, plan.chunk)):
+                channels = steps[0, : min(plan.chunk, C - c)]
+                soon_x = following if o + width == panels[1] else block[:0]
+                soon_dy = next_tiles if c + plan.chunk >= C else block[:0]
+                wishes = room[: wish_list(room, plan, n, m, width, x, soon_x, c, dy, soon_dy, next_o)]
+                V = scratch[chunk * n * n * plan.V_plane :]  # dU += Vᵀ dM
+                multiply_planes(V, steps[0], len(channels), V_rows, dM, dU, steps[2], planes, add, wishes)
+                if not len(following) or not plan.resident:
+                    for k in channels:  # dg += Gᵀ dU G
+                        u, g = in_planes(k * width, n, plan.U_plane), in_planes((c + k) * O + o, r, C * O)
+                        prefetch_taps(dw, g.at, r * r, plan, width)
+                        transform_back(dU, u, dw, g, dw, g, width, half)
+                dU = dU[plan.resident * n * n * plan.U_plane :]
 
-    return _on_threads(backward_share)
+    return _on_threads(backward_block)

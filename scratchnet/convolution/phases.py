@@ -11,12 +11,12 @@ from scratchnet.kernels.arithmetic import add
 from scratchnet.kernels.layout import contiguous, padded
 
 
-def suits(pixels: int, inputs: int, outputs: int, geometry: Geometry) -> bool:
+def suits(batch: int, inputs: int, outputs: int, geometry: Geometry) -> bool:
     blocks = geometry.stride[0] * geometry.stride[1]
     return (
         blocks > 1
         and geometry.dilation == (1, 1)
-        and winograd.suits(pixels, inputs * blocks, outputs, _folded(geometry))
+        and winograd.suits(batch, inputs * blocks, outputs, _folded(geometry))
     )
 
 

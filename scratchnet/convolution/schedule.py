@@ -69,11 +69,13 @@ def _even_piece(size: int, most: int, unit: int) -> int:
 
 def _share_out(tiles: int, O: int, width: int, threads: int) -> tuple[bool, list[tuple[int, int, int, int]]]:
     """Threads that share out the tiles each transform all the weights, and the other way round."""
-    panels = O // width
+    panels = _pieces(O, width)
     by_tiles = tiles >= O or (panels % threads > 0 and panels < 4 * threads)
     cuts = sorted({thread * (tiles if by_tiles else panels) // threads for thread in range(threads + 1)})
     pieces = itertools.pairwise(cuts)
-    return by_tiles, [(a, b, 0, O) if by_tiles else (0, tiles, a * width, b * width) for a, b in pieces]
+    return by_tiles, [
+        (a, b, 0, panels * width) if by_tiles else (0, tiles, a * width, b * width) for a, b in pieces
+    ]
 
 
 @remembered
@@ -81,13 +83,15 @@ def make_schedule(x_shape: Shape, O: int, geometry: Geometry, threads: int) -> S
     m, n = transforms(geometry.kernel[0], LANES)[:2]
     tiles = corners(x_shape[0], geometry.output, m, geometry.dilation[0], "cpu")
     (N, H, W, C), planes = x_shape, n * n
-    width = PANEL if O % PANEL == 0 else LANES
+    width = PANEL if O >= PANEL and _pieces(O, LANES) % 2 == 0 else LANES
     by_tiles, shares = _share_out(len(tiles), O, width, threads)
     own_tiles, own_panels = max(b - a for a, b, _, _ in shares), max(b - a for _, _, a, b in shares) // width
 
     resident = planes * C * own_panels * width <= RESIDENT_FLOATS and own_tiles > 2 * BLOCK
     block = _even_piece(own_tiles, BLOCK if resident else LONG_BLOCK, ROWS)
     chunk = _even_piece(C, CHUNK, LANES)
+    while 0 < C % chunk < LANES:  # the last chunk must fill a vector
+        chunk += LANES
     chunks, chunk_rows = _pieces(C, chunk), _pieces(chunk, ROWS) * ROWS
     V_plane, M_plane, U_plane = block * chunk + LINE, block * width + LINE, chunk_rows * width + LINE
     M_start = chunks * planes * V_plane

@@ -82,7 +82,8 @@ def _sandwich(name: str, M: np.ndarray, r: int, width: int) -> Callable[..., Non
     ) -> None:
         """y's patch = M (x's patch) Mᵀ + z's patch, in every channel. `half` holds (x's patch) Mᵀ."""
         between = Patch(0, rows * width, width, 0, 0, 0, 1, 1)
-        for c in range(0, channels, width):
+        for first in range(0, channels, width):
+            c = min(first, channels - width)  # a last vector that would hang over redoes a few channels
             for i in range(columns):
                 times_M(x, _row(source, i, c), half, _row(between, i, 0), None, None)
             for j in range(rows):
@@ -109,13 +110,18 @@ def transforms(r: int, width: int) -> Transforms:
     return Transforms(A.shape[1], len(A), *[_sandwich(name, M, r, width) for name, M in named])
 
 
-@remembered
-def corners(batch: int, output: tuple[int, int], m: int, dilation: int, device: str) -> Array:
-    """The image, top row and left column of each m×m output tile.
+def tile_starts(size: int, m: int, dilation: int) -> list[int]:
+    """Where the tiles of m outputs start, along one axis.
 
     A dilated kernel joins only pixels `dilation` apart, so its tiles are spread out as far, and interleave.
     """
-    starts = [[i for i in range(size) if i % (m * dilation) < dilation] for size in output]
+    return [i for i in range(size) if i % (m * dilation) < dilation]
+
+
+@remembered
+def corners(batch: int, output: tuple[int, int], m: int, dilation: int, device: str) -> Array:
+    """The image, top row and left column of each m×m output tile."""
+    starts = [tile_starts(size, m, dilation) for size in output]
     grid = np.stack(np.meshgrid(np.arange(batch), *starts, indexing="ij"), axis=-1)
     return as_table(grid.reshape(-1, 3), device)
 

@@ -44,13 +44,15 @@ def _windows(x: Array, count: Pair, kernel: Pair, stride: Pair, dilation: Pair, 
 
 def input_gradient(dy: Array, w: Array, bias: Array, geometry: Geometry) -> Array:
     """dwindows = dy · wᵀ, and each pixel adds up its places in the windows (col2im)."""
-    (kh, kw, C, _), (rows, columns), w_T = w.shape, geometry.output, w.transpose(3, 0, 1, 2)
+    (kh, kw, C, O), (rows, columns), w_T = w.shape, geometry.output, w.transpose(3, 0, 1, 2)
     dx = empty((len(dy), *geometry.image, C), dy.dtype, device_of(dy))
     if geometry == Geometry((rows * kh, columns * kw), (rows, columns), (kh, kw), (kh, kw), (1, 1), (0, 0)):
         # The windows tile the image, as in a UNet's upsampling, so there is nothing to add up.
-        bias = None if bias is None else contiguous(broadcast_to(bias, (kh, kw, C)))
-        contract(dy, w_T, bias=bias, out=_windows(dx, *geometry[1:]))
-    elif C < 8 or len(dy) * rows * columns * kh * kw * C < SMALL * math.prod(geometry.stride):
+        # Each row of taps has a product of its own, whose results are then neighbours in dx.
+        bias = None if bias is None else contiguous(broadcast_to(bias, (kw, C)))
+        out = _windows(dx, *geometry[1:]).transpose(3, 0, 1, 2, 4, 5)
+        contract(broadcast_to(dy, (kh, *dy.shape)), w_T.swapaxes(0, 1), batch=1, bias=bias, out=out)
+    elif min(8, O) > C or len(dy) * rows * columns * kh * kw * C < SMALL * math.prod(geometry.stride):
         copy(0 if bias is None else bias, out=dx)
         _collect(dx, contract(dy, w_T), geometry.stride, geometry.dilation, geometry.padding)
     else:

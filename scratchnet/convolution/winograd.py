@@ -14,39 +14,43 @@ channels, so the products dominate. CUDA runs the stages as they stand in stages
 cacheful at a time, in blocks.py.
 """
 
+import math
 from types import ModuleType
 
 from scratchnet.convolution import blocks, stages
 from scratchnet.convolution.geometry import Geometry
-from scratchnet.convolution.transforms import POINTS
+from scratchnet.convolution.transforms import POINTS, tile_starts
 from scratchnet.kernels import Array, device_of, zeros
 from scratchnet.kernels.layout import contiguous, padded
 
 
-def suits(pixels: int, inputs: int, outputs: int, geometry: Geometry) -> bool:
-    """With few channels or few pixels, the transforms cost more than they save."""
+def suits(batch: int, inputs: int, outputs: int, geometry: Geometry) -> bool:
+    """The transforms do not pay with few channels or pixels, nor if the tiles lie mostly off the image."""
     (r, columns), (d, across) = geometry.kernel, geometry.dilation
-    square = r == columns and d == across and geometry.stride == (1, 1)
-    return square and r in POINTS and min(inputs, outputs) >= 8 and pixels >= 32
+    if not (r == columns and r in POINTS and d == across and geometry.stride == (1, 1)):
+        return False
+    pixels, n = math.prod(geometry.output), len(POINTS[r]) + 1
+    tiles = math.prod(len(tile_starts(size, n - r + 1, d)) for size in geometry.output)
+    return min(inputs, outputs) >= 8 and batch * pixels >= 32 and 1.25 * tiles * n * n <= pixels * r * r
 
 
 def _runner(x: Array) -> ModuleType:
     return stages if device_of(x) == "cuda" else blocks
 
 
-def _whole_vectors(x: Array, axes: int = 1) -> Array:
-    """x, dense, with channels of zeros added on its last `axes` axes until they fill whole vectors."""
-    extra = [
-        (0, -size % _runner(x).WIDTH if axis >= x.ndim - axes else 0) for axis, size in enumerate(x.shape)
-    ]
-    return contiguous(padded(x, tuple(extra)))
+def _widened(x: Array, *sizes: int) -> Array:
+    """x, dense, with channels of zeros added until its last axes have these sizes."""
+    shape = (*x.shape[: -len(sizes)], *sizes)
+    if shape == x.shape:
+        return contiguous(x)
+    return contiguous(padded(x, tuple((0, new - old) for old, new in zip(x.shape, shape, strict=True))))
 
 
 def forward(x: Array, w: Array, bias: Array, geometry: Geometry) -> Array:
-    O = w.shape[3]
-    bias = zeros((O,), x.dtype, device_of(x)) if bias is None else bias
-    y = _runner(x).forward(_whole_vectors(x), _whole_vectors(w, 2), _whole_vectors(bias), geometry)
-    return contiguous(y[..., :O])
+    runner = _runner(x)
+    C, O = (max(channels, runner.WIDTH) for channels in w.shape[2:])  # at least one vector of each
+    bias = zeros((O,), x.dtype, device_of(x)) if bias is None else _widened(bias, O)
+    return contiguous(runner.forward(_widened(x, C), _widened(w, C, O), bias, geometry)[..., : w.shape[3]])
 
 
 def input_gradient(dy: Array, w: Array, bias: Array, geometry: Geometry) -> Array:
@@ -58,5 +62,6 @@ def input_gradient(dy: Array, w: Array, bias: Array, geometry: Geometry) -> Arra
 
 
 def weight_gradient(x: Array, dy: Array, geometry: Geometry) -> Array:
-    dw = _runner(x).weight_gradient(_whole_vectors(x), _whole_vectors(dy), geometry)
-    return dw[:, :, : x.shape[3], : dy.shape[3]]
+    runner, inputs, outputs = _runner(x), x.shape[3], dy.shape[3]
+    C, O = max(inputs, runner.WIDTH), outputs + -outputs % runner.WIDTH  # dw is summed in whole vectors
+    return runner.weight_gradient(_widened(x, C), _widened(dy, O), geometry)[:, :, :inputs, :outputs]

@@ -14,7 +14,9 @@ REGISTERS = (
 )
 
 INDEX = ir.IntType(64)
+WORD = ir.IntType(32)
 FLOAT = ir.FloatType()
+ALIGNED = WORD(4)  # to a float, and no more
 
 
 def vector_type(width: int) -> Any:
@@ -41,6 +43,32 @@ def store(builder: Any, pointer: Any, value: Any) -> None:
     builder.store(value, builder.bitcast(pointer, value.type.as_pointer()), align=4)
 
 
+def load_first(builder: Any, pointer: Any, width: int, count: Any) -> Any:
+    """A vector of `count` values and then zeros. The memory past those values is not touched."""
+    zeros = constant(0, width)
+    return _masked(builder, "load", zeros.type, [pointer, ALIGNED, _first(builder, width, count), zeros])
+
+
+def store_first(builder: Any, pointer: Any, value: Any, count: Any) -> None:
+    _masked(
+        builder, "store", ir.VoidType(), [value, pointer, ALIGNED, _first(builder, value.type.count, count)]
+    )
+
+
+def _first(builder: Any, width: int, count: Any) -> Any:
+    """The mask of the lanes below `count`."""
+    numbers = ir.VectorType(WORD, width)(list(range(width)))
+    return builder.icmp_signed("<", numbers, repeat(builder, builder.trunc(count, WORD), width))
+
+
+def _masked(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:
+    width = arguments[-1].type.count
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(
+        builder.module.declare_intrinsic(f"llvm.masked.{name}.v{width}f32.p0", (), kind), arguments
+    )
+
+
 def constant(number: float, width: int) -> Any:
     return FLOAT(number) if width == 1 else vector_type(width)([number] * width)
 
@@ -48,7 +76,7 @@ def constant(number: float, width: int) -> Any:
 def repeat(builder: Any, scalar: Any, width: int) -> Any:
     """A vector with `scalar` in every lane."""
     first = builder.insert_element(ir.VectorType(scalar.type, width)(None), scalar, INDEX(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), width)(None))
+    return builder.shuffle_vector(first, first, ir.VectorType(WORD, width)(None))
 
 
 def multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:

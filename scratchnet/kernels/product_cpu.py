@@ -34,7 +34,7 @@ def prefers_transpose(a: Matrix, b: Matrix, c: Matrix) -> bool:
         arithmetic = -(-m // ROWS) * ROWS * k * -(-n // LANES) / 2
         return (
             arithmetic
-            + k * n * (0.2 if b.columns.comes_in_runs(PANEL) else 1)
+            + k * n * (0.2 if b.columns.comes_in_runs(LANES) else 1)
             + m * n * (0 if c.columns.comes_in_runs(PANEL) else 2)
         )
 
@@ -65,7 +65,7 @@ class Product:
             [(i, *s, *r, *j) for i, s, r, j in itertools.product(range(g), sums, rows, columns)]
         )
         self.tables = (*a.tables("cpu"), *b.tables("cpu"), *c.tables("cpu"), LOCAL_ROWS)
-        self.dense = b.columns.comes_in_runs(PANEL), c.columns.comes_in_runs(PANEL)
+        self.dense = b.columns.comes_in_runs(LANES), c.columns.comes_in_runs(PANEL)
         self.width = min(BLOCK_WIDTH, -(-n // PANEL) * PANEL)
         # Where each k is in another cache line of A, the lines of a block must fit the first-level cache.
         self.depth = min(k, BLOCK_SIZE // self.width if a.columns.step == 1 else 128)
@@ -106,15 +106,14 @@ def _run_job(
             for i in range(i_start, i_end, ROWS):
                 for j in range(block, block_end, PANEL):
                     count, at = min(PANEL, block_end - j), (j - block) * len(ks)
-                    whole = dense[1] and count % LANES == 0
-                    target = (c, c_columns[j], c_rows, i) if whole else (scratch, 0, local_rows, 0)
+                    target = (c, c_columns[j], c_rows, i) if dense[1] else (scratch, 0, local_rows, 0)
                     start = target if later else (scratch, ROWS * PANEL + j - block, local_rows, ROWS)
-                    add = whole if later else len(bias) > 0
+                    add = dense[1] if later else len(bias) > 0
                     if count > LANES:
-                        wide_tile((a, a_at, a_rows, i), ks, panels, at, start, add, target)
+                        wide_tile((a, a_at, a_rows, i), ks, panels, at, start, add, target, count)
                     else:
-                        narrow_tile((a, a_at, a_rows, i), ks, panels, at, start, add, target)
-                    if not whole:
+                        narrow_tile((a, a_at, a_rows, i), ks, panels, at, start, add, target, count)
+                    if not dense[1]:
                         _scatter(
                             scratch, c, c_rows[i : min(i + ROWS, i_end)], c_columns[j : j + count], later
                         )
@@ -124,11 +123,12 @@ def _run_job(
 def _pack(b: Array, rows: Array, columns: Array, dense: bool, panels: Array) -> None:
     """Copy B[rows, columns] into panels one tile wide, each in the order in which the tile reads it."""
     depth, n = len(rows), len(columns)
-    in_vectors = n // LANES * LANES if dense else 0
-    for k in range(depth):
-        for j in range(0, in_vectors, LANES):
-            copy_vector(b, rows[k] + columns[j], panels, _place(k, j, depth, n))
-    for j in range(in_vectors, n, LANES):
+    if dense:
+        for k in range(depth):
+            for j in range(0, n, LANES):
+                copy_vector(b, rows[k] + columns[j], panels, _place(k, j, depth, n), min(n - j, LANES))
+        return
+    for j in range(0, n, LANES):
         for k in range(depth):
             source, target = b[rows[k] :], panels[_place(k, j, depth, n) :]
             for lane in range(LANES):
@@ -144,7 +144,7 @@ def _place(k: int, j: int, depth: int, n: int) -> int:
 
 @jit(_nrt=False)
 def _scatter(tile: Array, c: Array, rows: Array, columns: Array, add: bool) -> None:
-    """Write out a tile that is not whole vectors of C."""
+    """Write out a tile whose columns are not neighbours in C."""
     for j in range(len(columns)):
         for i in range(len(rows)):
             at = np.uint64(rows[i] + columns[j])

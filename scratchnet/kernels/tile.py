@@ -63,31 +63,41 @@ def add_outer(a: Any, at: int, rows: Any, first: int, b: Any, b_at: int, tile: A
     return tile + np.outer(a[at + rows[first : first + ROWS]], b[b_at : b_at + tile.shape[1]])
 
 
-def _emit_store_tile(_: Any, c: Any, at: Any, rows: Any, first: Any, tile: Any) -> Any:
+def _emit_store_tile(_: Any, c: Any, at: Any, rows: Any, first: Any, tile: Any, count: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        pointers = _row_addresses(context, builder, signature, arguments)
-        for pointer, row in zip(pointers, llvm.unpack(builder, arguments[4]), strict=True):
-            llvm.store(builder, pointer, row)
+        pointers, count = _row_addresses(context, builder, signature, arguments), arguments[5]
+        pairs = list(zip(pointers, llvm.unpack(builder, arguments[4]), strict=True))
+        with builder.if_else(builder.icmp_signed("<", count, INDEX(tile.dtype.width))) as (cut, whole):
+            with cut:
+                for pointer, row in pairs:
+                    llvm.store_first(builder, pointer, row, count)
+            with whole:  # before AVX-512, a store under a mask can be slow
+                for pointer, row in pairs:
+                    llvm.store(builder, pointer, row)
 
-    return types.void(c, types.int64, rows, types.int64, tile), emit
+    return types.void(c, types.int64, rows, types.int64, tile, types.int64), emit
 
 
 @primitive(_emit_store_tile)
-def store_tile(c: Any, at: int, rows: Any, first: int, tile: Any) -> None:
-    c[at + rows[first : first + ROWS, None] + np.arange(tile.shape[1])] = tile
+def store_tile(c: Any, at: int, rows: Any, first: int, tile: Any, count: int) -> None:
+    """Write the tile's first `count` columns."""
+    c[at + rows[first : first + ROWS, None] + np.arange(count)] = tile[:, :count]
 
 
-def _emit_copy_vector(_: Any, source: Any, at: Any, target: Any, to: Any) -> Any:
+def _emit_copy_vector(_: Any, source: Any, at: Any, target: Any, to: Any, count: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        row = llvm.load(builder, llvm.address(context, builder, source, *arguments[:2]), LANES)
-        llvm.store(builder, llvm.address(context, builder, target, *arguments[2:]), row)
+        row = llvm.load_first(
+            builder, llvm.address(context, builder, source, *arguments[:2]), LANES, arguments[4]
+        )
+        llvm.store(builder, llvm.address(context, builder, target, *arguments[2:4]), row)
 
-    return types.void(source, types.int64, target, types.int64), emit
+    return types.void(source, types.int64, target, types.int64, types.int64), emit
 
 
 @primitive(_emit_copy_vector)
-def copy_vector(source: Any, at: int, target: Any, to: int) -> None:
-    target[to : to + LANES] = source[at : at + LANES]
+def copy_vector(source: Any, at: int, target: Any, to: int, count: int) -> None:
+    """Fill a vector of the target with `count` values, then zeros."""
+    target[to : to + LANES] = np.pad(source[at : at + count], (0, LANES - count))
 
 
 def _emit_prefetch(_: Any, address: Any) -> Any:
@@ -110,26 +120,28 @@ def prefetch(address: int) -> None:
 def _tile_loader(width: int) -> Callable[..., Any]:
     tile = types.UniTuple(Vector(width), ROWS)
 
-    def emit_load_tile(_: Any, c: Any, at: Any, rows: Any, first: Any, wanted: Any) -> Any:
+    def emit_load_tile(_: Any, c: Any, at: Any, rows: Any, first: Any, wanted: Any, count: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             zeros, before = context.get_constant_null(tile), builder.block
             with builder.if_then(arguments[4]):
                 pointers = _row_addresses(context, builder, signature, arguments)
-                loaded = context.make_tuple(builder, tile, [llvm.load(builder, p, width) for p in pointers])
+                vectors = [llvm.load_first(builder, pointer, width, arguments[5]) for pointer in pointers]
+                loaded = context.make_tuple(builder, tile, vectors)
                 inside = builder.block
             result = builder.phi(zeros.type)
             result.add_incoming(zeros, before)
             result.add_incoming(loaded, inside)
             return result
 
-        return tile(c, types.int64, rows, types.int64, types.boolean), emit
+        return tile(c, types.int64, rows, types.int64, types.boolean, types.int64), emit
 
     @primitive(emit_load_tile)
-    def load_tile(c: Any, at: int, rows: Any, first: int, wanted: bool) -> Any:
-        """A tile of C if it is wanted, else zeros."""
+    def load_tile(c: Any, at: int, rows: Any, first: int, wanted: bool, count: int) -> Any:
+        """A tile of zeros, whose first `count` columns come from C if that is wanted."""
+        tile = np.zeros((ROWS, width), np.float32)
         if wanted:
-            return c[at + rows[first : first + ROWS, None] + np.arange(width)]
-        return np.zeros((ROWS, width), np.float32)
+            tile[:, :count] = c[at + rows[first : first + ROWS, None] + np.arange(count)]
+        return tile
 
     return load_tile
 
@@ -145,12 +157,14 @@ def tile_product(width: int) -> Callable[..., None]:
 
     @jit(inline="always")
     @specialised(width)
-    def multiply_tile(A: Any, depth: Any, b: Any, b_at: int, start: Any, add: bool, C: Any) -> None:
-        """C = A B, plus the tile `start` if `add`."""
+    def multiply_tile(
+        A: Any, depth: Any, b: Any, b_at: int, start: Any, add: bool, C: Any, count: int
+    ) -> None:
+        """C = A B, plus the tile `start` if `add`. Only `count` columns of those two exist."""
         a, a_at, a_rows, a_first = A
-        tile = load_tile(start[0], start[1], start[2], start[3], add)
+        tile = load_tile(start[0], start[1], start[2], start[3], add, count)
         for k in range(len(depth)):
             tile = add_outer(a, a_at + depth[k], a_rows, a_first, b, b_at + k * width, tile)
-        store_tile(C[0], C[1], C[2], C[3], tile)
+        store_tile(C[0], C[1], C[2], C[3], tile, count)
 
     return multiply_tile

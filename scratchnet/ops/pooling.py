@@ -9,9 +9,11 @@ from scratchnet.kernels.plans import remembered
 from scratchnet.kernels.scalar import INFINITY, ZERO
 from scratchnet.ops import reductions
 from scratchnet.ops.checks import check_images, pair, refuse
-from scratchnet.ops.resampling import STRIP, both_ways, resample
+from scratchnet.ops.resampling import both_ways, resample
 from scratchnet.ops.rows import blank, channels_first, channels_last
 from scratchnet.tensor import Tensor
+
+STRIP = 8  # pixels of a row in one job
 
 
 def _windows(op: str, x: Tensor, kernel_size: Any, stride: Any, padding: Any, ceil_mode: bool) -> Any:

@@ -2,7 +2,7 @@
 
     y[i, j] = Σₐ Σᵦ R[i, a] C[j, b] x[a, b]        that is, y = R x Cᵀ        so dx = Rᵀ dy C
 
-R and C hold a few weights in each row. One kernel applies them, and with their transposes it is the gradient.
+R and C hold a few weights in each row. One kernel applies each in turn; their transposes give the gradient.
 """
 
 import math
@@ -12,12 +12,13 @@ import numpy as np
 
 from scratchnet.kernels import Array, kernel, lanes, prange
 from scratchnet.kernels.plans import as_table, remembered
-from scratchnet.kernels.scalar import HALF, ZERO
+from scratchnet.kernels.scalar import ZERO
 from scratchnet.ops.checks import check_images, pair, refuse
 from scratchnet.ops.rows import blank, channels_first, channels_last
 from scratchnet.tensor import Tensor
 
-STRIP = 8  # pixels of a row in one job
+JOB = 512  # about the fewest elements that are worth a job
+FEW = 8  # elements that are too few for a vector loop
 
 
 class Taps(NamedTuple):
@@ -52,40 +53,41 @@ def resample(op: str, x: Tensor, rows: tuple[Taps, Taps], columns: tuple[Taps, T
 
 
 def _apply(x: Array, rows: Taps, columns: Taps) -> Array:
-    y = blank(x, len(x), len(rows.starts) - 1, len(columns.starts) - 1, x.shape[1])
-    _mix(y, channels_last(x), *rows, *columns)
-    return channels_first(y)
+    """Whole rows mix much quicker than single pixels, so R gets the larger image."""
+    images = channels_last(x)
+    if len(rows.starts) - 1 < x.shape[2]:
+        return channels_first(_along(2, _along(1, images, rows), columns))
+    return channels_first(_along(1, _along(2, images, columns), rows))
 
 
-@kernel(fuse=True, serial_below=1 << 12)
-def _mix(
-    y: Array,
-    x: Array,
-    row_starts: Array,
-    rows: Array,
-    R: Array,
-    column_starts: Array,
-    columns: Array,
-    C: Array,
-) -> None:
-    N, H, W, channels = y.shape
-    strips = -(-W // STRIP)
-    for job in prange(N * H * strips):
-        line, strip = divmod(np.int64(job), strips)
-        n, i = divmod(line, H)
-        for j in range(strip * STRIP, min((strip + 1) * STRIP, W)):
-            started = False
-            for s in range(row_starts[i], row_starts[i + 1]):
-                for t in range(column_starts[j], column_starts[j + 1], 2):  # two taps a pass
-                    u = min(t + 1, column_starts[j + 1] - 1)
-                    half = R[s] if u > t else HALF * R[s]  # an odd last tap is taken twice
-                    a, b, d, first, second = rows[s], columns[t], columns[u], half * C[t], half * C[u]
-                    for c in lanes(channels):
-                        before = y[n, i, j, c] if started else ZERO
-                        y[n, i, j, c] = before + first * x[n, a, b, c] + second * x[n, a, d, c]
-                    started = True
-            for c in lanes(0 if started else channels):
-                y[n, i, j, c] = ZERO
+def _along(axis: int, x: Array, taps: Taps) -> Array:
+    before, count, after = x.shape[:axis], len(taps.starts) - 1, x.shape[axis + 1 :]
+    outer, inner = math.prod(before), math.prod(after)
+    y = blank(x, outer, count, inner)
+    _mix(y, x.reshape(outer, x.shape[axis], inner), *taps, -(-JOB // inner))
+    return y.reshape(*before, count, *after)
+
+
+@kernel(fuse=True, serial_below=1 << 14)
+def _mix(y: Array, x: Array, starts: Array, sources: Array, weights: Array, strip: int) -> None:
+    """y[a, i, c] = Σₜ weights[t] x[a, sources[t], c]. A job is a `strip` of values of i."""
+    outer, count, inner = y.shape
+    strips = -(-count // strip)
+    for job in prange(outer * strips):
+        a, part = divmod(np.int64(job), strips)
+        for i in range(part * strip, min((part + 1) * strip, count)):
+            first, end = starts[i], starts[i + 1]
+            if inner < FEW or first == end:
+                for c in lanes(inner):
+                    total = ZERO
+                    for t in range(first, end):
+                        total += weights[t] * x[a, sources[t], c]
+                    y[a, i, c] = total
+            else:  # the same sum with c innermost, which vectorises
+                for t in range(first, end):
+                    weight, source = weights[t], sources[t]
+                    for c in lanes(inner):
+                        y[a, i, c] = (y[a, i, c] if t > first else ZERO) + weight * x[a, source, c]
 
 
 def resize(

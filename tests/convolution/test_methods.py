@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from scratchnet import Tensor, ops, reference_mode
-from scratchnet.convolution import Geometry, choose_method, direct, phases, windows, winograd
+from scratchnet.convolution import Geometry, choose_method, direct, phases, pieces, windows, winograd
 from scratchnet.convolution.transforms import POINTS, matrices
 from scratchnet.kernels.instructions import LANES
 
@@ -73,6 +73,7 @@ def test_windows_that_tile_the_image(C):
     [
         (1, 8, 8, (3, 3), 1, 0),  # one tile, fewer than the threads
         (3, 20, 41, (45, 38), 1, 1),  # channels that fill no vector; resident weights
+        (1, 193, 56, (9, 7), 1, 1),  # a last chunk, and a last panel, that would not fill a vector
         (2, 150, 64, (37, 41), 1, 1),  # several chunks
         (1, 96, 288, (9, 7), 1, 1),  # the threads share out the panels
         (2, 272, 256, (29, 30), 1, 1),  # weights made again for each block
@@ -93,10 +94,19 @@ def test_phases_reach_winograd_5x5(kernel, stride, padding):
     assert_equals_the_definition(phases, 2, 16, 32, geometry((30, 37), kernel, stride, padding=padding))
 
 
+@pytest.mark.parametrize(("size", "dilation", "padding"), [(9, 1, (0, 0)), (9, 2, (3, 8)), (10, 1, (5, 1))])
+def test_pieces_reach_winograd_5x5(size, dilation, padding):
+    sizes = geometry((30, 37), (size, size), dilation=(dilation, dilation), padding=padding)
+    assert choose_method(2, np.ones((size, size, 17, 32), np.float32), sizes) is pieces
+    assert_equals_the_definition(pieces, 2, 17, 32, sizes)
+
+
 def test_the_definition_serves_float64_and_reference_mode():
     sizes, w = geometry((32, 32), (3, 3)), np.ones((3, 3, 16, 16), np.float32)
     assert choose_method(1, w, sizes) is winograd
     assert choose_method(1, w[:, :, :3], sizes) is windows
+    mostly_outside = geometry((4, 4), (3, 3), dilation=(3, 3), padding=(3, 3))  # nine tiles for 16 pixels
+    assert choose_method(8, w, mostly_outside) is windows
     assert choose_method(1, w.astype(float), sizes) is direct
     with reference_mode():
         assert choose_method(1, w, sizes) is direct
