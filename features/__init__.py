@@ -3,7 +3,8 @@
 from features.clahe import equalize_clahe
 from features.dwt import Bands, dwt2, idwt2, wavedec2, waverec2
 from features.equalize import equalize_histogram, equalize_subhistograms
-from features.fcm import Clustering, fuzzy_cmeans, fuzzy_cmeans_rows
+from features.fcm import Clustering, fuzzy_cmeans
+from features.fcm_rows import fuzzy_cmeans_rows
 from features.glcm import glcm_matrix, glcm_offsets
 from features.haralick import glcm_feature_names, glcm_features
 from features.histogram import otsu_threshold

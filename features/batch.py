@@ -46,20 +46,18 @@ def for_each_image(
     """
     device = device_of(image) if device is None else device
     require_device(device)
-    image = _checked_image(image)
-    images = image[None] if image.ndim == 2 else image
-    images = images.view(np.uint8) if images.dtype.kind == "b" else images
+    images, single = _as_batch(image)
     masks = None if mask is None else _checked_mask(mask, images.shape)
     step, threads = _plan(images, scratch(*images.shape[1:]), device)
 
     def part(start: int) -> np.ndarray:
         some = _for_kernels(images[start : start + step], device)
         if some.dtype.kind == "f":
-            _require_finite(some, start if image.ndim == 3 else None)
+            _require_finite(some, None if single else start)
         return compute(some, None if masks is None else _for_kernels(masks[start : start + step], device))
 
     if step == len(images):
-        return part(0)[0] if image.ndim == 2 else part(0)
+        return part(0)[0] if single else part(0)
     starts = range(0, len(images), step)
     with ThreadPoolExecutor(threads) as pool:
         for start, values in zip(starts, (pool.map if threads > 1 else map)(part, starts), strict=True):
@@ -74,10 +72,7 @@ def whole_batch(image: Array, device: str | None) -> tuple[Array, bool]:
 
     For kernels that need little scratch memory, and so can take all images at once.
     """
-    image = _checked_image(image)
-    single = image.ndim == 2
-    images = image[None] if single else image
-    images = images.view(np.uint8) if images.dtype.kind == "b" else images
+    images, single = _as_batch(image)
     images = _for_kernels(images, device_of(images) if device is None else device)
     if images.dtype.kind == "f":
         _require_finite(images, None if single else 0)
@@ -124,6 +119,13 @@ def _plan(images: Array, scratch: int, device: str) -> tuple[int, int]:
     rounds = math.ceil(count * (images.itemsize * pixels + scratch) / (threads * PART_BYTES[device]))
     at_once = threads if pixels < LARGE and scratch < 6 * pixels else 1
     return math.ceil(count / (rounds * at_once)), at_once
+
+
+def _as_batch(image: Array) -> tuple[Array, bool]:
+    """The checked images (N, H, W), with booleans as 0 and 1, and whether `image` had no batch axis."""
+    image = _checked_image(image)
+    images = image[None] if image.ndim == 2 else image
+    return images.view(np.uint8) if images.dtype.kind == "b" else images, image.ndim == 2
 
 
 def _checked_image(image: Array) -> Array:
@@ -190,33 +192,6 @@ def _extremes(images: Array, masks: Any, bounds: Array) -> None:
                     value = np.float64(images[n, r, c])
                     low, high = min(low, value), math.inf if math.isnan(value) else max(high, value)
         bounds[n, 0], bounds[n, 1] = -lane_max(-low), lane_max(high)
-
-
-def pad(images: Array, width: int, border: str) -> Array:
-    """The images in a frame that is "constant" (zero), "edge" or "reflect", as in `numpy.pad`."""
-    count, height, columns = images.shape
-    padded = empty((count, height + 2 * width, columns + 2 * width), images.dtype, device_of(images))
-    _pad(images, width, border == "constant", border == "reflect", padded)
-    return padded
-
-
-@kernel(serial_below=LARGE)
-def _pad(images: Array, width: int, zero: bool, reflect: bool, padded: Array) -> None:
-    for task in prange(len(padded) * padded.shape[1]):
-        n, r, _ = unravel(task, padded.shape[1], 1)
-        _pad_row(images[n], r - width, width, zero, reflect, padded[n, r])
-
-
-@jit
-def _pad_row(image: Array, r: int, width: int, zero: bool, reflect: bool, row: Array) -> None:
-    nearest = min(max(r, 0), len(image) - 1)
-    source, middle = image[2 * nearest - r if reflect else nearest], row[width:]
-    for c in lanes(len(source)):
-        middle[c] = source[c] * (r == nearest or not zero)
-    for k in lanes(width):
-        inward = k + 1 if reflect else 0
-        row[width - 1 - k] = source[inward] * (not zero)
-        middle[len(source) + k] = source[len(source) - 1 - inward] * (not zero)
 
 
 @jit

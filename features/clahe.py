@@ -76,12 +76,12 @@ def _counting_order(height: int, width: int, down: int, across: int, bins: int, 
     columns visit the tiles in turn, so that a count need not wait for the one before it in the same bin.
     """
     ragged = bool(height % down or width % across)
-    rows, columns = (
-        np.pad(np.arange(side, dtype=np.uint32), (0, ragged * (tiles - side % tiles)), "reflect").reshape(
-            tiles, -1
-        )
-        for side, tiles in ((height, down), (width, across))
-    )
+
+    def by_tile(side: int, tiles: int) -> np.ndarray:
+        extra = tiles - side % tiles if ragged else 0
+        return np.pad(np.arange(side, dtype=np.uint32), (0, extra), "reflect").reshape(tiles, -1)
+
+    rows, columns = by_tile(height, down), by_tile(width, across)
     first_bin = np.arange(columns.size, dtype=np.uint32) % across * bins
     return [to_device(table, device) for table in (rows, columns.T.ravel(), first_bin)]
 

@@ -101,10 +101,8 @@ def _equalize(
 
     def compute(images: np.ndarray, masks: np.ndarray | None) -> np.ndarray:
         require_masked_pixels(masks)
-        level, grey = (
-            grey_levels(images, bins, value_range),
-            room(images.shape, output_depth(images.dtype), "cpu"),
-        )
+        level = grey_levels(images, bins, value_range)
+        grey = room(images.shape, output_depth(images.dtype), "cpu")
         white = 256**grey.itemsize - 1
         for n in range(len(images)):
             counts = histogram(level[n] if masks is None else level[n][masks[n]], bins)

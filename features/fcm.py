@@ -1,19 +1,21 @@
-"""Fuzzy c-means (FCM): each point belongs to every cluster, to a degree. fcm_rounds.py has the equations."""
+"""Fuzzy c-means (FCM): each point belongs to every cluster, to a degree.
 
-import warnings
+Here the points are an image's pixels, and in fcm_rows.py rows of features. fcm_rounds.py has the equations.
+"""
+
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from scipy import ndimage
 
-from features.batch import LARGEST, all_within, one_at_a_time
+from features.batch import LARGEST, one_at_a_time
 from features.fcm_rounds import Settings, memberships_of, settle
 from features.histogram import exact_levels, histogram, look_up
 from features.levels import quantize_within
 from features.median import median_filter
 from scratchnet.arguments import positive_number, whole_number
-from scratchnet.kernels import Array, device_of, empty, require_device, to_host
+from scratchnet.kernels import Array, device_of, empty, require_device
 
 MOST_CLUSTERS = 256
 COARSE_BINS = 2048
@@ -24,9 +26,7 @@ class Clustering:
     """Clusters are numbered in the order of their centres. A batch adds a first axis to everything."""
 
     centers: np.ndarray  # (clusters,) of an image; (clusters, features) of rows
-    memberships: np.ndarray = field(
-        repr=False
-    )  # float32, summing to 1: (clusters, H, W), or (rows, clusters)
+    memberships: np.ndarray = field(repr=False)  # float32, summing to 1: (clusters, H, W), (rows, clusters)
     labels: np.ndarray = field(repr=False)  # the cluster of the largest membership; -1 outside the mask
     iterations: Any
 
@@ -53,10 +53,9 @@ def fuzzy_cmeans(
     `spatial` resists noise: it clusters the median of the `window` around each pixel, and then averages the
     memberships over that window. Outside the mask, memberships are 0.
     """
-    settings = _checked(
-        clusters, m, tolerance, max_iterations, device_of(image) if device is None else device
-    )
-    start = _checked_start(start, (clusters,))
+    device = device_of(image) if device is None else device
+    settings = checked_settings(clusters, m, tolerance, max_iterations, device)
+    start = checked_start(start, (clusters,))
     if whole_number("window", window, 1, 255) % 2 == 0:
         raise ValueError(f"window must be odd, not {window}")
 
@@ -86,7 +85,7 @@ def _cluster_pixels(pixels: np.ndarray, clusters: int, start: Any, settings: Set
         counts = histogram(level, COARSE_BINS)
         values = np.bincount(level, pixels, COARSE_BINS) / np.maximum(counts, 1)  # each bin's mean
     x, w = values[counts > 0].astype(float), counts[counts > 0].astype(float)
-    settings = _in_units_of(high - low, settings)
+    settings = in_units_of(high - low, settings)
     evenly_spread = low + (high - low) * (np.arange(clusters) + 0.5) / clusters
     v, rounds = settle(x[None], w, (evenly_spread if start is None else start)[:, None], settings)
     v.sort(axis=0)
@@ -94,9 +93,8 @@ def _cluster_pixels(pixels: np.ndarray, clusters: int, start: Any, settings: Set
         u, labels = memberships_of(values[None].astype(float), v, settings)
         return v[:, 0], *_of_each_pixel(u, labels, level), rounds
     x = np.require(pixels[None], float, "W")
-    v, more = settle(
-        x, np.ones(len(pixels)), v, settings._replace(max_iterations=settings.max_iterations - rounds)
-    )
+    rest = settings._replace(max_iterations=settings.max_iterations - rounds)
+    v, more = settle(x, np.ones(len(pixels)), v, rest)
     v.sort(axis=0)
     return v[:, 0], *memberships_of(x, v, settings), rounds + more
 
@@ -128,69 +126,14 @@ def _vote(u: np.ndarray, inside: np.ndarray, window: int) -> tuple[np.ndarray, n
     return u, np.where(inside, u.argmax(axis=0), -1).astype(np.int16)
 
 
-def fuzzy_cmeans_rows(
-    rows: Array,
-    clusters: int = 4,
-    m: float = 2.0,
-    *,
-    start: Any = None,
-    seed: int = 0,
-    tolerance: float = 1e-6,
-    max_iterations: int = 500,
-    device: str | None = None,
-) -> Clustering:
-    """Cluster rows (samples, features) by Euclidean distance, so standardise the features first.
-
-    The centres start at `start`, or at rows far from each other, drawn with `seed`. With many features they
-    may all drift to the mean, where every membership is 1 / clusters. That gives a warning; lower `m` then.
-    """
-    settings = _checked(clusters, m, tolerance, max_iterations, device_of(rows) if device is None else device)
-    rows = np.asarray(to_host(rows))
-    if rows.ndim != 2 or rows.dtype.kind not in "buif" or not rows.size:
-        raise ValueError(
-            f"rows must be real numbers of shape (samples, features), not {rows.dtype} {rows.shape}"
-        )
-    if len(rows) < clusters:
-        raise ValueError(f"{clusters} clusters need at least as many rows; the shape of rows is {rows.shape}")
-    x = np.array(rows.T, float, order="C")
-    if not all_within(x.ravel(), LARGEST):
-        raise ValueError(f"rows hold NaN or infinite values, or some beyond ±{LARGEST:g}")
-    start, extent = _checked_start(start, (clusters, len(x))), np.ptp(x, axis=1).max()
-    v = (
-        _far_apart(x, clusters, np.random.default_rng(whole_number("seed", seed, 0)))
-        if start is None
-        else start
-    )
-    v, rounds = settle(x, np.ones(len(rows)), v, _in_units_of(extent, settings))
-    v = v[np.lexsort(v.T[::-1])]
-    gaps = [np.abs(v[:j] - v[j]).max(axis=1).min() for j in range(1, clusters)]
-    if min(gaps, default=np.inf) < 1e-3 * extent:
-        warnings.warn(
-            "some centres have merged: try a smaller m, fewer clusters or fewer features", stacklevel=2
-        )
-    u, labels = memberships_of(x, v, settings)
-    return Clustering(v, u.T, labels, rounds)
+def in_units_of(extent: float, settings: Settings) -> Settings:
+    """The tolerance as a distance, for points that span `extent`. If all are equal, one round will do."""
+    if not extent:
+        return settings._replace(max_iterations=1)
+    return settings._replace(tolerance=settings.tolerance * extent)
 
 
-def _far_apart(x: np.ndarray, clusters: int, rng: np.random.Generator) -> np.ndarray:
-    """The start of k-means++: each point's chance is its squared distance from the nearest one chosen."""
-    chosen, nearest = [int(rng.integers(x.shape[1]))], np.inf
-    for _ in range(clusters - 1):
-        nearest = np.minimum(nearest, sum((feature - feature[chosen[-1]]) ** 2 for feature in x))
-        chosen.append(rng.choice(len(nearest), p=nearest / nearest.sum() if nearest.any() else None))
-    return x.T[chosen].copy()
-
-
-def _in_units_of(extent: float, settings: Settings) -> Settings:
-    """Points that are all equal need one round."""
-    return (
-        settings._replace(tolerance=settings.tolerance * extent)
-        if extent
-        else settings._replace(max_iterations=1)
-    )
-
-
-def _checked(clusters: int, m: float, tolerance: float, max_iterations: int, device: str) -> Settings:
+def checked_settings(clusters: int, m: float, tolerance: float, max_iterations: int, device: str) -> Settings:
     whole_number("clusters", clusters, 1, MOST_CLUSTERS)
     require_device(device)
     if not 1 < positive_number("m", m) <= 100:
@@ -199,7 +142,7 @@ def _checked(clusters: int, m: float, tolerance: float, max_iterations: int, dev
     return Settings(float(m), tolerance, whole_number("max_iterations", max_iterations, 1), device)
 
 
-def _checked_start(start: Any, shape: tuple[int, ...]) -> np.ndarray | None:
+def checked_start(start: Any, shape: tuple[int, ...]) -> np.ndarray | None:
     if start is None:
         return None
     centres = np.array(start, float, order="C")

@@ -11,17 +11,7 @@ from features.batch import for_each_image, intensity_range, require_pixels, unra
 from features.levels import default_range, quantize, range_of_levels
 from features.tally import add_strips, close_tally, end_row, open_tally, strip_count, vote
 from scratchnet.arguments import one_of, whole_number
-from scratchnet.kernels import (
-    Array,
-    device_of,
-    empty,
-    jit,
-    kernel,
-    lanes,
-    prange,
-    to_device,
-    to_host,
-)
+from scratchnet.kernels import Array, device_of, empty, jit, kernel, lanes, prange, to_device, to_host
 
 Offsets = Sequence[tuple[int, int]]
 MOST_LEVELS = 4096

@@ -198,9 +198,8 @@ def glcm_features(
     def compute(images: Array, masks: Array | None) -> np.ndarray:
         counts = cooccurrences(images, masks, offsets, levels, symmetric, value_range, binned)
         g = Distributions(counts.reshape(-1, levels, levels), style.first_level, style.log_base)
-        values = np.array([formula(g) for formula in style.formulas.values()]).T.reshape(
-            *counts.shape[:2], -1
-        )
+        values = np.array([formula(g) for formula in style.formulas.values()]).T
+        values = values.reshape(*counts.shape[:2], -1)  # (images, offsets, features)
         if convention == "matlab":
             of_pixels = statistics.pixel_statistics(images, masks, value_range)
             values = np.concatenate([values, of_pixels[:, None].repeat(counts.shape[1], axis=1)], axis=2)

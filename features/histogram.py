@@ -41,11 +41,14 @@ def exact_levels(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     """(values, level) with values[level] equal to `pixels`, if those are integers that span up to 16 bits."""
     if pixels.dtype == np.uint8:
         return np.arange(256), pixels
-    if pixels.dtype.kind == "f" or (span := int(pixels.max()) - int(low := pixels.min())) >= 1 << 16:
+    if pixels.dtype.kind == "f":
         return None
-    return int(low) + np.arange(span + 1.0), (pixels - low).view(f"u{pixels.itemsize}").astype(
-        np.uint16, copy=False
-    )
+    low = pixels.min()
+    span = int(pixels.max()) - int(low)
+    if span >= 1 << 16:
+        return None
+    level = (pixels - low).view(f"u{pixels.itemsize}")  # a signed difference may wrap, but is right unsigned
+    return int(low) + np.arange(span + 1.0), level.astype(np.uint16, copy=False)
 
 
 def otsu_threshold(image: Array, mask: Array | None = None) -> Any:
@@ -66,10 +69,8 @@ def _otsu(image: np.ndarray, mask: np.ndarray | None) -> float:
         values, level = exact
     else:
         low, high = float(pixels.min()), float(pixels.max())
-        values, level = (
-            low + (np.arange(256) + 0.5) * (high - low) / 256,
-            quantize(pixels[None, None], None, 256, None),
-        )
+        values = low + (np.arange(256) + 0.5) * (high - low) / 256
+        level = quantize(pixels[None, None], None, 256, None)
     return float(values[_best_split(histogram(level, len(values)))])
 
 

@@ -14,19 +14,12 @@ from typing import Any
 
 import numpy as np
 
-from features.batch import for_each_image, pad
-from features.gradient import (
-    vote_table,
-)
+from features.batch import for_each_image
+from features.gradient import vote_table
 from features.hog_sums import sum_across, sum_down
+from features.padding import pad
 from scratchnet.arguments import one_of, whole_number
-from scratchnet.kernels import (
-    Array,
-    device_of,
-    empty,
-    to_device,
-    to_host,
-)
+from scratchnet.kernels import Array, device_of, empty, to_device, to_host
 
 NORMS = ("L1", "L1-sqrt", "L2", "L2-Hys", None)
 

@@ -5,6 +5,7 @@ P neighbours g_p lie on a circle of radius R around the centre g_c, anticlockwis
     code = Σ_p [g_p ≥ g_c] 2^p
 
 A code is uniform if its ones form a single run around the circle, as at an edge, a corner or a spot.
+The loop that makes the codes is in patterns.py.
 """
 
 import math
@@ -12,20 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from features.batch import LARGE, for_each_image, pad, require_pixels, unravel
+from features.batch import LARGE, for_each_image, require_pixels, unravel
+from features.padding import pad
 from features.patterns import label_images, smallest_rotations
 from features.tally import add_strips, close_tally, end_row, open_tally, strip_count, vote
 from scratchnet.arguments import one_of, positive_number, whole_number
-from scratchnet.kernels import (
-    Array,
-    device_of,
-    empty,
-    jit,
-    kernel,
-    lanes,
-    prange,
-    to_host,
-)
+from scratchnet.kernels import Array, device_of, empty, jit, kernel, lanes, prange, to_host
 
 
 def lbp_codes(

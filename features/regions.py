@@ -43,15 +43,14 @@ def _box(grey: np.ndarray, threshold: int) -> Box | None:
         blurred = blurred[1:] + blurred[:-1]
         blurred = blurred[:, 1:] + blurred[:, :-1]
     bright = blurred >= 256 * threshold + 128
-    head = largest_part(fill_holes(~_eroded_twice(~_eroded_twice(bright))))
+    opened = ~_eroded_twice(~_eroded_twice(bright))  # to erode the background is to dilate
+    head = largest_part(fill_holes(opened))
     if not head.any():
         return None
     (top, bottom), (left, right) = (np.flatnonzero(head.any(axis))[[0, -1]] for axis in (1, 0))
-    return (
-        (slice(int(top), int(bottom)), slice(int(left), int(right)))
-        if top < bottom and left < right
-        else None
-    )
+    if top == bottom or left == right:
+        return None
+    return slice(int(top), int(bottom)), slice(int(left), int(right))
 
 
 def _eroded_twice(mask: np.ndarray) -> np.ndarray:

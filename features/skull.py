@@ -36,9 +36,8 @@ def brain_mask(image: Array) -> np.ndarray:
 
 def _brain(image: np.ndarray) -> np.ndarray:
     frame = np.sort(np.concatenate([image[0], image[-1], image[:, 0], image[:, -1]]))
-    content = (
-        image != frame[len(frame) // 2]
-    )  # a stripped scan's background is one value, not always its lowest
+    background = frame[len(frame) // 2]  # in a stripped scan it is one value, not always the lowest
+    content = image != background
     zoom = max(1, round(min(image.shape) / WORKING_SIDE))
     small, filled = _shrink(image, zoom), fill_holes(_shrink(content, zoom) > 0)
     small = (small - small.min()) * filled
@@ -50,9 +49,8 @@ def _brain(image: np.ndarray) -> np.ndarray:
     I, depth = _without_ventricles(small / level, depth / radius, radius), depth / radius
     rays = Rays(ndimage.center_of_mass(depth > 0.8), STEP * radius, round(2 / STEP))
     along = rays.sample(I)
-    scores = _edge_scores(along) + _area_scores(
-        rays.sample(_foreignness(I, depth, radius)), rays.sample(depth)
-    )
+    foreignness = rays.sample(_foreignness(I, depth, radius))
+    scores = _edge_scores(along) + _area_scores(foreignness, rays.sample(depth))
     ends = ndimage.grey_closing(best_outline(scores, STIFFNESS), 9, mode="wrap")  # bridges the sulci
 
     skull = _skull_share(along, rays.sample(filled.astype(float)), ends)
@@ -72,13 +70,8 @@ def _is_cut_out(I: np.ndarray, filled: np.ndarray, head: np.ndarray) -> bool:
 
 def _shrink(image: np.ndarray, zoom: int) -> np.ndarray:
     h, w = image.shape[0] // zoom, image.shape[1] // zoom
-    return (
-        image[: h * zoom, : w * zoom]
-        .reshape(h, zoom, -1)
-        .mean(axis=1, dtype=float)
-        .reshape(h, w, zoom)
-        .mean(axis=2)
-    )
+    rows = image[: h * zoom, : w * zoom].reshape(h, zoom, -1).mean(axis=1, dtype=float)
+    return rows.reshape(h, w, zoom).mean(axis=2)
 
 
 def _enlarge(mask: np.ndarray, zoom: int, shape: tuple[int, ...]) -> np.ndarray:
@@ -118,9 +111,8 @@ def _foreignness(I: np.ndarray, depth: np.ndarray, radius: float) -> np.ndarray:
     brightest = max(1.3, 1.15 * np.percentile(I[depth > SHELL], 85))  # of healthy brain
     thin = I - ndimage.grey_opening(I, _window(0.08, radius))
     fat = np.clip(np.minimum(thin, I - brightest) / 0.4, 0, 1)
-    bone, air = (
-        np.clip(1 - shade / DARK, 0, 1) for shade in (I, ndimage.grey_closing(I, _window(0.025, radius)))
-    )
+    without_lines = ndimage.grey_closing(I, _window(0.025, radius))
+    bone, air = np.clip(1 - I / DARK, 0, 1), np.clip(1 - without_lines / DARK, 0, 1)
     return (1 - deep) * (12 * bone + 7 * fat) + deep * (9 * air + 4 * fat)
 
 
@@ -147,9 +139,8 @@ def _edge_scores(I: np.ndarray) -> np.ndarray:
 def _stretch(I: np.ndarray, first: int, end: int) -> np.ndarray:
     """The samples from `first` to `end` steps farther out than each one, along a new first axis."""
     padded = np.pad(I, [(0, 0), (3, end)], "edge")
-    return np.lib.stride_tricks.sliding_window_view(padded, I.shape[1], axis=1).swapaxes(0, 1)[
-        3 + first : 3 + end
-    ]
+    shifted = np.lib.stride_tricks.sliding_window_view(padded, I.shape[1], axis=1).swapaxes(0, 1)
+    return shifted[3 + first : 3 + end]
 
 
 def _skull_share(I: np.ndarray, in_content: np.ndarray, ends: np.ndarray) -> float:

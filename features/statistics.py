@@ -8,17 +8,7 @@ import numpy as np
 from features.batch import LARGE
 from features.levels import quantize
 from features.tally import close_tally, end_row, open_tally, vote
-from scratchnet.kernels import (
-    Array,
-    device_of,
-    jit,
-    kernel,
-    lane_sum,
-    lanes,
-    prange,
-    to_host,
-    zeros,
-)
+from scratchnet.kernels import Array, device_of, jit, kernel, lane_sum, lanes, prange, to_host, zeros
 
 NAMES = (
     "mean",

@@ -58,9 +58,7 @@ def find_tumour(image: Array, brain: Array | None = None, clusters: int = 4, rad
 
 def _find(image: np.ndarray, brain: np.ndarray, clusters: int, radius: float) -> Finding:
     size = np.sqrt(brain.sum() / np.pi)  # the brain's radius
-    inner = ndimage.minimum_filter(
-        brain, 2 * round(0.04 * size) + 1
-    )  # the edge at the skull would always win
+    inner = ndimage.minimum_filter(brain, 2 * round(0.04 * size) + 1)  # the skull's edge would always win
     if not inner.any() or image[brain].min() == image[brain].max():
         return Finding(np.zeros_like(brain), np.zeros_like(brain), labels=brain.astype(np.int8) - 1)
     found, speck = fuzzy_cmeans(image, clusters, mask=brain), 2 * round(0.03 * size) + 1
@@ -71,7 +69,8 @@ def _find(image: np.ndarray, brain: np.ndarray, clusters: int, radius: float) ->
 
     centres, areas = _centroids(parts)
     held = np.array([np.sum(np.hypot(*(midpoints - centre).T) <= radius * size) for centre in centres])
-    best = np.lexsort((areas, held, areas >= areas.max() / 2))[-1]
+    large = areas >= areas.max() / 2
+    best = np.lexsort((areas, held, large))[-1]  # of the large, the one with most segments; then the largest
     belonging = ndimage.uniform_filter(found.memberships[-1], speck)
     row, column = map(int, np.unravel_index(np.where(parts == best + 1, belonging, -1).argmax(), image.shape))
 
@@ -94,9 +93,8 @@ def _segments(image: np.ndarray, inside: np.ndarray, sigma: float) -> tuple[np.n
     strong = inside & (strength > otsu_threshold(strength, inside))
     edges, midpoints = np.zeros_like(inside), []
     for k, (dr, dc) in enumerate(DIRECTIONS):
-        crest = (strength >= np.roll(strength, (dr, dc), (0, 1))) & (
-            strength > np.roll(strength, (-dr, -dc), (0, 1))
-        )
+        behind, ahead = np.roll(strength, (dr, dc), (0, 1)), np.roll(strength, (-dr, -dc), (0, 1))
+        crest = (strength >= behind) & (strength > ahead)
         runs, _ = ndimage.label(strong & crest & (direction == k), SQUARE)
         centres, lengths = _centroids(runs)
         edges |= np.append(False, lengths >= SHORTEST_SEGMENT)[runs]

@@ -38,10 +38,8 @@ def relative_error(result: Any, expected: Any, scale: float | None = None) -> fl
     """max |result - expected| / max |expected|. Infinite unless NaN and inf stand in the same places."""
     result, expected = np.asarray(result, np.float64), np.asarray(expected, np.float64)
     finite = np.isfinite(expected)
-    if (
-        not np.array_equal(result[~finite], expected[~finite], equal_nan=True)
-        or np.isnan(result[finite]).any()
-    ):
+    same_specials = np.array_equal(result[~finite], expected[~finite], equal_nan=True)
+    if not same_specials or np.isnan(result[finite]).any():
         return np.inf
     difference = np.abs(result[finite] - expected[finite]).max(initial=0)
     return float(difference / (scale or largest(expected) or 1))

@@ -140,10 +140,9 @@ def _looking_up(saved: Arrays, numbers: dict[Case, int]) -> Observer:
         if not missing and not values_of(results):
             missing = [variables["value"]]
         if "value" in results and "value" not in expected:  # all parts in one array
+            parts = {name: x.squeeze() for name, x in expected.items()}
             try:
-                results = name_parts(
-                    results["value"].squeeze(), {k: x.squeeze() for k, x in expected.items()}
-                )
+                results = name_parts(results["value"].squeeze(), parts)
             except Fault as fault:
                 return {}, [str(fault)]
         results = {name: shaped_like(x, expected[name]) for name, x in results.items()}

@@ -85,9 +85,8 @@ class _Walk:
         self.theirs, self.dtype, self.tolerance = theirs, dtype, tolerance
         self.layers: list[LayerVerdict] = []
         self.runs: Counter[str] = Counter()
-        self.unseen: dict[
-            str, float
-        ] = {}  # the layers since the last known activation, and their sums' terms
+        # The layers since the last known activation, and their sums' terms.
+        self.unseen: dict[str, float] = {}
 
     def checking(self, name: str, layer: nn.Module) -> Callable[..., Any]:
         """The layer's `forward`, followed by the comparison."""
@@ -147,10 +146,8 @@ def _look_closer(
 
 def _explain(layer: nn.Module, x: Tensor, result: np.ndarray, tolerance: float) -> Conventions:
     """The activations' axes are settled. The weights' may be in another order that has the same shape."""
-    subject, own = (
-        Subject(layer, "float64", 0, {}),
-        {name: w.numpy() for name, w in weights_of(layer).items()},
-    )
+    subject = Subject(layer, "float64", 0, {})
+    own = {name: w.numpy() for name, w in weights_of(layer).items()}
     candidates = [c for c in subject.recipe.conventions if "value" not in c.layout]
     for conventions in [(), *combinations(candidates, x.data.size)]:
         undo = {name: np.argsort(axes).tolist() for name, axes in layout_of(conventions).items()}

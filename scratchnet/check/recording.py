@@ -10,11 +10,8 @@ def record_activations(module: Any, *inputs: Any) -> dict[str, Any]:
     runs: Counter[str] = Counter()
 
     def keep(name: str, output: Any) -> None:
-        parts = [
-            x.detach().clone()
-            for x in (output if isinstance(output, tuple) else [output])
-            if hasattr(x, "detach")
-        ]
+        outputs = output if isinstance(output, tuple) else [output]
+        parts = [x.detach().clone() for x in outputs if hasattr(x, "detach")]
         if parts:
             activations[numbered(name, runs)] = parts[0] if len(parts) == 1 else tuple(parts)
 

@@ -51,14 +51,12 @@ class Subject:
         """All that the reference accepts, the smallest first."""
         skip = [one_of("skip", kind, sorted(draws.EDGES)) for kind in _listed(skip)]
         kinds = [kind for kind in self.recipe.edges if kind not in skip]
-        sizes, edge_sizes = (
-            ([SMALL], [SMALL]) if self.options["input_shape"] else (draws.SIZES, draws.EDGE_SIZES)
-        )
+        sizes: Sequence[Size] = [SMALL] if self.options["input_shape"] else draws.SIZES
+        edge_sizes: Sequence[Size] = [SMALL] if self.options["input_shape"] else draws.EDGE_SIZES
         ordinary = [self.case(ORDINARY, size, repeat) for size in sizes for repeat in range(draws.REPEATS)]
         edges = [self.case(kind, size) for size in edge_sizes for kind in kinds]
-        return sorted(
-            [*self.accepted(ordinary), *filter(self.accepts, edges)], key=lambda case: case.elements
-        )
+        accepted = [*self.accepted(ordinary), *filter(self.accepts, edges)]
+        return sorted(accepted, key=lambda case: case.elements)
 
     def case(self, kind: str, size: Size, repeat: int = 0) -> Case:
         """An input that was given as an option, such as `bias=None`, is not drawn."""

@@ -18,7 +18,9 @@ def scatter(features: Tensor, labels: np.ndarray) -> Tensor:
     """
     same_class = labels[:, None] == labels
     class_means = features.constant(same_class / same_class.sum(axis=1, keepdims=True)) @ features
-    within, total = (((features - mean) ** 2).sum(0) for mean in (class_means, features.mean(0)))
+    mean = features.mean(0)
+    within = ((features - class_means) ** 2).sum(0)
+    total = ((features - mean) ** 2).sum(0)
     return (within / (total + 0.01 * total.mean() + 1e-12)).mean()  # a silent feature counts as 0
 
 

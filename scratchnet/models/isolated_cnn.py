@@ -40,24 +40,23 @@ class IsolatedCNN(nn.Module):
 
         stages: list[nn.Module] = []
         channels = in_channels
-        for stage in STAGES[:count]:
-            norm = [] if stages else [nn.LocalResponseNorm(5, alpha=1e-4, beta=0.75, k=2.0)]
-            relu = nn.BatchNorm(stage[0], relu=True) if stages and batch_norm else nn.ReLU()
-            stages += [nn.Conv2d(channels, *stage, init=glorot_uniform), relu, *norm, nn.MaxPool2d(2)]
-            channels = stage[0]
+        for index, (width, kernel, stride, padding) in enumerate(STAGES[:count]):
+            stages.append(nn.Conv2d(channels, width, kernel, stride, padding, init=glorot_uniform))
+            if index == 0:
+                stages += [nn.ReLU(), nn.LocalResponseNorm(5, alpha=1e-4, beta=0.75, k=2.0)]
+            else:
+                stages.append(nn.BatchNorm(width, relu=True) if batch_norm else nn.ReLU())
+            stages.append(nn.MaxPool2d(2))
+            channels = width
         self.features = nn.Sequential(*stages)
         self.head = nn.Sequential(
-            *(
-                nn.Conv2d(channels, *head, init=glorot_uniform),
-                nn.ReLU(),
-                nn.BatchNorm(head[0]),
-                nn.Flatten(),
-            ),
-            *(
-                nn.Linear(head[0] * _head_side(layers, size) ** 2, 512),
-                nn.Dropout(0.3),
-                nn.Linear(512, classes),
-            ),
+            nn.Conv2d(channels, *head, init=glorot_uniform),
+            nn.ReLU(),
+            nn.BatchNorm(head[0]),
+            nn.Flatten(),
+            nn.Linear(head[0] * _head_side(layers, size) ** 2, 512),
+            nn.Dropout(0.3),
+            nn.Linear(512, classes),
         )
 
     def forward(self, x: Tensor) -> Tensor:
@@ -72,7 +71,9 @@ def _head_side(layers: int, side: int) -> int:
     """The side of the head's map, or 0 if the image shrinks to nothing on the way."""
     count, head = DESIGNS[layers]
     for index, (_, kernel, stride, padding) in enumerate((*STAGES[:count], head)):
-        side = ((side + 2 * padding - kernel) // stride + 1) // (2 if index < count else 1)
+        side = (side + 2 * padding - kernel) // stride + 1
+        if index < count:  # a pool follows every stage, but not the head
+            side //= 2
         if side < 1:
             return 0
     return side

@@ -48,14 +48,15 @@ def window_features(maps: list[Tensor], tumour: Tensor, side: int) -> Tensor:
     """The two deepest maps and the outline, in `side` x `side` cells about the tumour's likeliest place."""
     p = _shrink(tumour, maps[-2])
     layers = ops.concatenate([maps[-2], ops.resize(maps[-1], p.shape[2:], mode="bilinear"), p], axis=1)
-    centres = [
-        np.unravel_index(near.argmax(), near.shape) for near in ops.avg_pool2d(p, 3, 1, 1).numpy()[:, 0]
-    ]
-    padded = ops.pad(layers, ((0, 0), (0, 0), (side // 2, side // 2), (side // 2, side // 2)))
+    smoothed = ops.avg_pool2d(p, 3, 1, 1).numpy()[:, 0]
+    centres = [np.unravel_index(one.argmax(), one.shape) for one in smoothed]
+    margin = (side // 2, side // 2)  # with it, the window about (i, j) starts at (i, j)
+    padded = ops.pad(layers, ((0, 0), (0, 0), margin, margin))
     return ops.stack([padded[n, :, i : i + side, j : j + side] for n, (i, j) in enumerate(centres)])
 
 
 def _shrink(tumour: Tensor, like: Tensor) -> Tensor:
+    """The probability of tumour in each cell of the map `like`."""
     return ops.avg_pool2d(tumour, tumour.shape[2] // like.shape[2])
 
 

@@ -37,7 +37,7 @@ class VGGUNet(nn.Module):
         ]
         self.head = nn.Conv2d(widths[-1], 1, 1, init=nn.init.glorot_uniform)
         self.head.bias = nn.Parameter(np.full(1, RARE, np.float32))
-        self.train()
+        self.train()  # a pretrained encoder comes in eval mode
 
     def forward(self, x: Tensor) -> Tensor:
         return crop_like(self.decode(self.encode(x)), x)
@@ -51,7 +51,11 @@ class VGGUNet(nn.Module):
         """Each block's map, finest first. Zeros below and to the right make every halving exact."""
         x = pad_to_multiple(x, 2 ** (len(BLOCKS) - 1))
         x = (x - x.constant(IMAGENET_MEAN)) / x.constant(IMAGENET_SD)  # grey becomes red, green and blue
-        return [x := block(x) for block in self.blocks()]
+        maps = []
+        for block in self.blocks():
+            x = block(x)
+            maps.append(x)
+        return maps
 
     def decode(self, maps: list[Tensor]) -> Tensor:
         """The logits, with the padding still on."""

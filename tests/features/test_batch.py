@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from features import batch, glcm_features, glcm_matrix, hog_descriptor, lbp_codes, lbp_histogram
+from features.padding import pad
 
 FUNCTIONS = [glcm_matrix, glcm_features, lbp_codes, lbp_histogram, hog_descriptor]
 IMAGES = np.random.default_rng(0).integers(0, 256, (5, 40, 24), np.uint8)
@@ -47,7 +48,7 @@ def test_an_image_large_enough_for_threads():
 
 @pytest.mark.parametrize("border", ["constant", "edge", "reflect"])
 def test_pad_equals_numpy(border):
-    assert_array_equal(batch.pad(IMAGES, 3, border), np.pad(IMAGES, [(0, 0), (3, 3), (3, 3)], border))
+    assert_array_equal(pad(IMAGES, 3, border), np.pad(IMAGES, [(0, 0), (3, 3), (3, 3)], border))
 
 
 @pytest.mark.parametrize("function", FUNCTIONS)

@@ -91,9 +91,8 @@ def _variance_of_probabilities(op: Op, a: Arguments) -> Any:
     for r, c in offsets_of(a):
         first = image[max(-r, 0) : len(image) - max(r, 0), max(-c, 0) : image.shape[1] - max(c, 0)]
         second = image[max(r, 0) : len(image) - max(-r, 0), max(c, 0) : image.shape[1] - max(-c, 0)]
-        variances.append(
-            np.var(np.bincount(abs(first - second).ravel(), minlength=image.max() + 1) / first.size)
-        )
+        shares = np.bincount(abs(first - second).ravel(), minlength=image.max() + 1) / first.size
+        variances.append(np.var(shares))
     return op(a) | {"difference_variance": np.mean(variances)}
 
 
