@@ -7,7 +7,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from scratchnet.classic import KNN, LDA, DecisionTree, Standardized, Standardizer
+from scratchnet.classic import KNN, LDA, SVM, DecisionTree, Standardized, Standardizer
 
 X = np.random.default_rng(0).normal(0, [1, 100, 0.1], (90, 3))
 y = np.where(X[:, 0] + 10 * X[:, 2] > 0, "yes", "no")
@@ -112,3 +112,13 @@ def test_numbers_are_not_scored_against_names():
     X = np.eye(2)
     with pytest.raises(ValueError, match="labels like"):
         KNN(k=1).fit(X, [0, 1]).score(X, ["0", "1"])
+
+
+@pytest.mark.parametrize("kind", [KNN, SVM, DecisionTree])
+def test_a_tie_goes_to_the_first_class_in_any_order_of_the_rows(kind):
+    """The rows are all the same point, with either label as often."""
+    for labels in ("aabbab", "bbaaba"):
+        model = kind(k=6) if kind is KNN else kind()
+        model.fit(np.ones((6, 1)), list(labels))
+        assert model.predict_proba([[1]]).tolist() == [[0.5, 0.5]]
+        assert model.predict([[1]]).tolist() == ["a"]

@@ -157,6 +157,7 @@ def test_a_training_scan_copied_into_testing_leaks_only_under_the_given_split(tm
     assert run("--data", data, "--out", tmp_path / "default") == 0
     fold = {row["file"]: row["fold"] for row in outputs(tmp_path / "default")[0]}
     assert fold[names[0]] == fold["Testing/glioma/copy.png"]
+    assert "only stand in for patient ids" in capsys.readouterr().out
 
 
 def test_new_scans_get_one_answer_at_any_depth_and_from_either_interface(data):

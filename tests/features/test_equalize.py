@@ -47,6 +47,21 @@ def test_clahe_equals_opencv(shape, clip, tiles):
     assert np.mean(equalize_clahe(image, clip, tiles) != expected) < 0.02
 
 
+def test_tiles_that_do_not_divide_the_image_leave_no_stripes():
+    """Every row of the ramp is the same, and so must every row of the result be."""
+    ramp = np.tile(np.arange(0, 256, 2, dtype=np.uint8), (126, 1))
+    assert np.ptp(equalize_clahe(ramp), axis=0).max() == 0
+    assert np.ptp(equalize_clahe(ramp.T), axis=1).max() == 0
+
+
+@pytest.mark.parametrize("clip", [8, 64])
+def test_the_clip_limit_is_a_multiple_of_a_bins_mean_count(clip):
+    """Levels 100 and 101 share 1024 pixels. Each keeps 4 · clip, and all 256 bins get a share of the rest."""
+    image = np.tile(np.uint8([100, 101]), (32, 16))
+    darker, brighter = equalize_clahe(image, clip, tiles=1)[0, :2].astype(int)
+    assert brighter - darker == pytest.approx(255 * (4 * clip + (1024 - 8 * clip) / 256) / 1024, abs=1)
+
+
 def test_clahe_equals_opencv_in_16_bits_with_its_bins():
     image = (300 * NOISE).astype(np.uint16)
     ours = equalize_clahe(image, 90, 2, bins=65536, value_range=(0, 65535))

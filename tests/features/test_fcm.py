@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 import skfuzzy
@@ -58,6 +60,15 @@ def test_m_near_one_is_k_means():
 def test_merged_centres_give_a_warning():
     with pytest.warns(UserWarning, match="centres have merged"):
         fuzzy_cmeans_rows(RNG.normal(size=(100, 50)), 5)
+
+
+def test_ten_blobs_in_50_dimensions_stay_apart_and_numpys_generator_is_left_alone():
+    rng, before = np.random.default_rng(0), pickle.dumps(np.random.get_state())  # noqa: NPY002
+    centres = 5 * rng.normal(size=(10, 50))
+    found = fuzzy_cmeans_rows(np.repeat(centres, 20, axis=0) + 0.1 * rng.normal(size=(200, 50)), 10)
+    assert_allclose(found.centers, centres[centres[:, 0].argsort()], atol=0.15)
+    assert found.memberships.max(axis=1).min() > 0.99
+    assert pickle.dumps(np.random.get_state()) == before  # noqa: NPY002
 
 
 def test_a_mask_equals_its_pixels_alone():

@@ -44,6 +44,24 @@ def test_equals_skimage(levels):
     check.assert_agrees(theirs, glcm_matrix, inputs=[image], conventions=["axes: levels first"], **options)
 
 
+def test_45_degrees_points_up_in_matlab_and_down_in_skimage():
+    image = np.array([[0, 1], [2, 3]], np.uint8)
+    for convention, pair in (("matlab", [2, 1]), ("skimage", [0, 3])):
+        (counts,) = glcm_matrix(image, glcm_offsets(1, 45, convention), 4, convention="skimage")
+        assert np.argwhere(counts).tolist() == [pair]
+
+
+def test_a_pair_counts_only_if_both_its_pixels_are_in_the_mask():
+    image = np.array([[0, 0, 1, 1, 1, 0]], np.uint8)
+    assert glcm_matrix(image, levels=2, mask=image, convention="skimage").tolist() == [[[0, 0], [0, 2]]]
+
+
+@pytest.mark.filterwarnings("error")
+def test_floats_on_0_to_1_and_12_bit_pixels_fill_the_levels():
+    for ramp in (np.linspace(0, 1, 8), np.arange(8, dtype=np.uint16) * 585):
+        assert_array_equal(glcm_matrix(ramp[None])[0], np.eye(8, k=1))
+
+
 def test_offsets_by_convention():
     assert glcm_offsets([2]) == [(0, 2), (-2, 2), (-2, 0), (-2, -2)]
     assert glcm_offsets(convention="skimage") == [(0, 1), (1, 1), (1, 0), (1, -1)]

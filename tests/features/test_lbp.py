@@ -74,6 +74,12 @@ def test_rotation_invariant_histograms_ignore_a_quarter_turn(uniform, bins):
     assert_array_equal(upright, turned)
 
 
+def test_the_corner_of_a_flat_image_sees_its_edge_repeated_or_zeros():
+    flat = np.full((3, 3), 220, np.uint8)
+    assert (lbp_codes(flat) == 255).all()
+    assert lbp_codes(flat, convention="skimage")[0, 0] == 0b11000001  # right, lower right and below
+
+
 def test_a_float_copy_has_the_same_codes():
     image = np.random.default_rng(0).integers(215, 223, (60, 60), np.uint8)
     assert_array_equal(lbp_codes(image / 255), lbp_codes(image))

@@ -35,7 +35,8 @@ def test_an_image_large_enough_for_threads_and_tiles(size):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "size"), [("i2", 3), ("f4", 5), ("f8", 5), ("u8", 3), ("i2", 11), ("f8", 11)]
+    ("dtype", "size"),
+    [("i2", 3), ("u2", 7), ("f4", 5), ("f8", 3), ("f8", 5), ("u8", 3), ("i2", 11), ("f8", 11)],
 )
 def test_other_dtypes_equal_scipy(dtype, size):
     image = RNG.normal(0, 9000, (14, 40)).astype(np.int64).astype(dtype) // 2048 * 2048

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from scipy.optimize import rosen
@@ -47,6 +49,20 @@ def test_iterations_or_the_budget_end_it_whichever_comes_first(search):
     assert len(search(sphere, LOW, HIGH, 4, 3, budget=1000).history) == 3
     assert search(sphere, LOW, HIGH, 4, 1000, budget=9).evaluations == 9
     assert search(sphere, LOW, HIGH, 1, budget=2000).evaluations == 2000
+
+
+@pytest.mark.parametrize("method", ["mfo", "eo"])
+def test_each_agent_is_scored_once_in_an_iteration(method):
+    assert [SEARCHES[method](sphere, LOW, HIGH, n, 10).evaluations for n in (5, 30)] == [50, 300]
+
+
+@every_search
+def test_runs_without_a_seed_differ_and_none_touches_numpys_generator(search):
+    before = pickle.dumps(np.random.get_state())  # noqa: NPY002
+    assert (
+        len({search(lambda x: sphere(x - 0.7), LOW, HIGH, 5, 1, seed).cost for seed in (0, None, None)}) == 3
+    )
+    assert pickle.dumps(np.random.get_state()) == before  # noqa: NPY002
 
 
 @every_search
