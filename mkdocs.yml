@@ -39,6 +39,6 @@ nav:
   - Your scans: [data.md, pipelines.md, evaluation.md, audit.md, tools.md]
   - Images: [features.md, preprocessing.md, wavelets.md, segmentation.md]
   - Learning: [classifiers.md, optimisers.md, autodiff.md, layers.md, training.md]
-  - Engineering: [checking.md, convolution.md, kernels.md, cuda.md, speed.md]
+  - Engineering: [conventions.md, checking.md, convolution.md, kernels.md, cuda.md, speed.md]
   - api.md
   - changelog.md

@@ -2,10 +2,10 @@
 
 Each scan is scaled by its own range and resized, as in the pipelines. The sets of columns are:
 
-    glcm    25 of the co-occurrence matrix          } the 77 of the vgg-unet-mfo paper
+    glcm    25 of the co-occurrence matrix          } the 77 of the vgg_unet_mfo paper
     dwt     13 of each of four wavelet sub-bands    }
     matlab  13 of the matrix and of the pixels      }
-    hog     36 gradient directions, in 2×2 cells    } the 108 of the texture-knn paper
+    hog     36 gradient directions, in 2×2 cells    } the 108 of the figshare_knn paper
     lbp     59 local binary patterns                }
 """
 

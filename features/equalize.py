@@ -54,7 +54,7 @@ def equalize_subhistograms(
 ) -> np.ndarray:
     """Cut the grey scale into pieces and equalise each within itself, so that dark stays dark.
 
-    This is our reading of equations 2 to 6 of the fcm-hho-cnn paper. Each piece in turn is cut at
+    This is our reading of equations 2 to 6 of the fcm_hho_cnn paper. Each piece in turn is cut at
 
         X = Σ l w(l) / Σ w(l)
 

@@ -4,7 +4,7 @@ For points x_i of weight w_i, centres v_j and distances d_ij = |x_i - v_j|:
 
     u_ij = 1 / Σ_k (d_ij / d_ik)^(2 / (m - 1))            v_j = Σ_i w_i u_ij^m x_i / Σ_i w_i u_ij^m
 
-Each step lowers J = Σ w_i u_ij^m d_ij². The fcm-hho-cnn paper misprints the exponent as 2/m - 1.
+Each step lowers J = Σ w_i u_ij^m d_ij². The fcm_hho_cnn paper misprints the exponent as 2/m - 1.
 """
 
 import math

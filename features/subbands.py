@@ -1,4 +1,4 @@
-"""The hand-made features of the vgg-unet-mfo paper: 25 of the GLCM, and 13 of each wavelet sub-band.
+"""The hand-made features of the vgg_unet_mfo paper: 25 of the GLCM, and 13 of each wavelet sub-band.
 
 The paper gives only those counts. Which features they are, and the wavelet, are our reading.
 """

@@ -1,4 +1,4 @@
-"""The tumour finder of the fcm-hho-cnn paper, in our own reading.
+"""The tumour finder of the fcm_hho_cnn paper, in our own reading.
 
 The paper picks "the circle with the most line segments", takes a cluster's centre as the seed, and grows a
 region. It gives no source and no settings, and a centre is a brightness, not a place. So the steps here are

@@ -1,6 +1,6 @@
 """A small CNN that reads a segmented scan, and four measurements of the region that was found in it.
 
-The fcm-hho-cnn paper names convolution, ReLU, pooling and one dense layer, and gives no size. These are ours.
+The fcm_hho_cnn paper names convolution, ReLU, pooling and one dense layer, and gives no size. These are ours.
 """
 
 from typing import Any
