@@ -34,6 +34,7 @@ from scratchnet.data import Augment, resize
 from scratchnet.models import VGG16, IsolatedCNN, imagenet_input
 from scratchnet.models.compact_features import Tapped, scatter
 from scratchnet.study import Answers, Cell, Settings, State, Training
+from scratchnet.study.heatmaps import uncropped
 
 SIDE = 227
 CROPPED = np.dtype([("image", np.uint8, (SIDE, SIDE)), ("head_found", bool)])
@@ -205,6 +206,13 @@ class CNNFeaturesSVM(study.Pipeline):
         yield study.Pictures("What the CNN sees", text, {"cropped": inputs["image"]})
         text = "Cross-entropy plus the weighted scatter within the classes, on augmented training scans."
         yield study.Curves("Training the CNN", text, "epoch", "loss", {"training": self.history.loss})
+
+    def heatmaps(self, images: np.ndarray) -> np.ndarray:
+        """The SVM has no gradient, so the CNN's own head is asked about the SVM's class."""
+        inputs, second_stage = self.describe(images), self.cnn.features[6]
+        classes = self.predict(inputs).probabilities.argmax(axis=1)
+        heat = nn.grad_cam(self.cnn, standardize(inputs["image"]), second_stage, classes, pooled=False)
+        return uncropped(heat, head_box(images), images.shape[-1])
 
     def seconds_to_fit(self, sample: Training, scans: int) -> float:
         trial = type(self)(self.settings | {"epochs": 3}, self.device)

@@ -32,6 +32,7 @@ from scratchnet.models import AttentionUNet, CapsNet, CascadedGRU
 from scratchnet.models.tumour_features import Found, find_tumours, mean_features, window_features
 from scratchnet.models.tumour_training import AUGMENT, dice_of_short_run, seconds_per_scan
 from scratchnet.study import Answers, Cell, Curves, Exhibit, Paper, Pictures, State, Table, Training, main
+from scratchnet.study.heatmaps import ReadingUNet
 from scratchnet.study.options import whole_from
 from scratchnet.study.segmenting import SegmentingPipeline, outlined_examples, preset_table, train_head
 
@@ -277,6 +278,10 @@ class EOCapsNet(SegmentingPipeline):
         if len(dice):
             yield Curves("The search", "It starts untuned.", "short run", "Dice", {"held-out patients": dice})
         yield from super().exhibits(inputs)
+
+    def heatmaps(self, images: np.ndarray) -> np.ndarray:
+        network = ReadingUNet(self.unet, self.window, nn.Sequential(self.capsnet, self.gru))
+        return network.heatmaps(self.describe(images), [self.unet.stem, *self.unet.down][-2])
 
     def seconds_to_fit(self, sample: Training, scans: int) -> float:
         work = scans * (self.passes(sample) + self.settings["capsule_epochs"] / 2)

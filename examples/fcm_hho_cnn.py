@@ -35,6 +35,7 @@ from scratchnet import manual_seed, nn, study
 from scratchnet.data import Augment, InputError, resize
 from scratchnet.models.region_cnn import RegionCNN, classify, mse
 from scratchnet.study import Answers, Settings, State, Training
+from scratchnet.study.heatmaps import uncropped
 
 MOMENTS = [NAMES.index(name) for name in ("mean", "standard_deviation", "skewness", "kurtosis")]
 SEARCHES = {"HHO": optim.harris_hawks, "random search": optim.random_search, "eq. 14": optim.blind_hawks}
@@ -236,6 +237,13 @@ class FuzzyHawksCNN(study.Pipeline):
         for search, tuning in self.tuned.items():
             rows = [[round(trial.cost, 4), *trial.settings.values()] for trial in tuning.trials]
             yield study.Table(f"Hyperparameters tried by {search}", "", [["validation MSE", *SPACE], *rows])
+
+    def heatmaps(self, images: np.ndarray) -> np.ndarray:
+        """Of the CNN as gradient descent left it, which the hawks move little."""
+        inputs, third_stage = self.describe(images), self.cnn.features.convolutions[8]
+        classes = self.predict(inputs).probabilities.argmax(axis=1)
+        heat = nn.grad_cam(self.cnn, for_cnn(inputs), third_stage, classes, pooled=False)
+        return uncropped(heat, features.head_box(features.median_filter(images)), images.shape[-1])
 
     def seconds_to_fit(self, sample: Training, scans: int) -> float:
         trials = 0.75 * self.settings.get("budget", BUDGET) if "tune" in self.settings else 0

@@ -26,10 +26,11 @@ from optim import AdamW, cosine_decay, select_features
 from scratchnet import classic, nn
 from scratchnet.data import InputError
 from scratchnet.models import VGG16, VGGUNet
-from scratchnet.models.tumour_features import Found, feature_maps, find_tumours
+from scratchnet.models.tumour_features import Found, feature_maps, find_tumours, mean_features
 from scratchnet.models.tumour_training import seconds_per_scan
 from scratchnet.models.vgg_unet import dense_layers
 from scratchnet.study import Answers, Cell, Exhibit, Paper, Pictures, State, Table, Training, main
+from scratchnet.study.heatmaps import ReadingUNet
 from scratchnet.study.segmenting import SegmentingPipeline, preset_table, train_head
 
 CLASSIFIERS: dict[str, Callable[[int], classic.Classifier]] = {  # each from a seed
@@ -225,6 +226,11 @@ class VGGUNetMFO(SegmentingPipeline):
             for kind, kept in self.parts["kept"].items():
                 rows.append([kind, len(kept), int(kept.sum()), PUBLISHED_COUNTS[kind]])
             yield Table("What the moths kept", "", rows)
+
+    def heatmaps(self, images: np.ndarray) -> np.ndarray:
+        """The classifier has no gradient, so the dense layers are asked about its class."""
+        classes, fourth_block = self.predict(images).probabilities.argmax(axis=1), self.unet.blocks()[3]
+        return ReadingUNet(self.unet, mean_features, self.dense).heatmaps(images, fourth_block[-1], classes)
 
     def seconds_to_fit(self, sample: Training, scans: int) -> float:
         unet = VGGUNet(self.settings["decoder_widths"]).to(self.device)

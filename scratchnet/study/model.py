@@ -19,7 +19,7 @@ from zipfile import ZipFile
 
 import numpy as np
 
-from scratchnet.data import InputError, Scan, find_scans
+from scratchnet.data import InputError, Scan, find_scans, resize, scale_to_bytes
 from scratchnet.kernels import DeviceMemoryError, require_device
 from scratchnet.study.outputs import digest
 from scratchnet.study.pipeline import Pipeline
@@ -75,14 +75,15 @@ class Model:
         return scans
 
     def predict_scans(self, scans: list[Scan], progress: bool = False) -> Prediction:
-        described = describe_scans(self.pipeline, scans, progress)
+        described = describe_scans(self.pipeline, scans, progress, glimpses=True)
         answers = self.pipeline.answer(described.inputs)
         return make_prediction(scans, described, answers, self.classes, self.fingerprints, self.limits)
 
     def explain_scans(self, scans: list[Scan]) -> np.ndarray | None:
         if not (scans and self.classes) or type(self.pipeline).heatmaps is Pipeline.heatmaps:
             return None
-        return self.pipeline.heatmaps(describe_scans(self.pipeline, scans).inputs)
+        size = self.pipeline.settings["size"]
+        return self.pipeline.heatmaps(np.stack([resize(scale_to_bytes(s.image()), size) for s in scans]))
 
     def digest(self) -> str:
         """Tells one model from another."""

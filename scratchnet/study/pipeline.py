@@ -90,8 +90,8 @@ class Pipeline(ABC):
         """For the report, after `fit` and any `compare`: the method at work on a few test scans."""
         return ()
 
-    def heatmaps(self, inputs: np.ndarray) -> np.ndarray | None:
-        """(n, h, w) from 0 to 1, over the whole scan: where it finds its class, as `nn.grad_cam` tells."""
+    def heatmaps(self, images: np.ndarray) -> np.ndarray | None:
+        """For scans as `describe` gets them: `nn.grad_cam` of its class, (n, h, w) over each whole scan."""
         return None
 
     def seconds_to_fit(self, sample: Training, scans: int) -> float:

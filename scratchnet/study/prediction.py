@@ -45,7 +45,7 @@ def make_prediction(
 ) -> Prediction:
     """From a pipeline's `answers`. `trained_on` holds the fingerprints of its training scans."""
     predicted = answers.probabilities.argmax(axis=1) if classes else np.zeros(len(scans), int)
-    reasons = find_strangers(scans, described.thumbnails, limits) if limits else [""] * len(scans)
+    reasons = find_strangers(scans, described.glimpses, limits) if limits else [""] * len(scans)
     for row in np.flatnonzero(np.isin(predicted, healthy_classes(classes))):
         if reasons[row] == BLANK and stack_of(scans[row]):  # beyond the head, "no tumour" is simply right
             reasons[row] = ""

@@ -14,6 +14,7 @@ from scratchnet.data.prepare import THUMBNAIL, resize_mask
 from scratchnet.study.pipeline import Pipeline
 
 BATCH_PIXELS = 1 << 24
+GLIMPSE = 64  # pixels a side
 MAX_THREADS = 4  # decoders release the GIL, but the Python around them does not
 
 
@@ -23,6 +24,7 @@ class Described:
     thumbnails: np.ndarray  # (N, 32, 32) uint8
     shapes: np.ndarray  # (N, 2) the scans' own heights and widths
     masks: np.ndarray | None  # (N, size, size) bool, if they were asked for
+    glimpses: np.ndarray  # (N, 64, 64) uint8 if they were asked for, else no rows
 
     def fingerprints(self) -> np.ndarray:
         """64 bits for each scan, by which it can be recognised but not rebuilt."""
@@ -31,7 +33,11 @@ class Described:
 
 
 def describe_scans(
-    pipeline: Pipeline, scans: Sequence[Scan], progress: bool = False, masks: bool = False
+    pipeline: Pipeline,
+    scans: Sequence[Scan],
+    progress: bool = False,
+    masks: bool = False,
+    glimpses: bool = False,
 ) -> Described:
     """Read, scale, resize and describe each scan. Training and prediction both come through here."""
     from tqdm import tqdm
@@ -42,6 +48,7 @@ def describe_scans(
     thumbnails = np.empty((len(scans), THUMBNAIL, THUMBNAIL), np.uint8)
     images = np.empty((min(step, len(scans)), size, size), np.uint8)  # reused: fresh memory is slow to touch
     shapes, tumours = np.empty((len(scans), 2), int), np.empty((len(scans) * masks, size, size), bool)
+    small = np.empty((len(scans) * glimpses, GLIMPSE, GLIMPSE), np.uint8)
     inputs: Any = None
 
     def read(rows: range) -> None:
@@ -49,6 +56,8 @@ def describe_scans(
             image = scale_to_bytes(scans[row].image())
             images[row % step], thumbnails[row] = resize(image, size), thumbnail(image)
             shapes[row] = image.shape
+            if glimpses:
+                small[row] = resize(image, GLIMPSE)
             if masks:
                 tumours[row] = resize_mask(np.asarray(scans[row].mask(), bool), size)
 
@@ -61,4 +70,4 @@ def describe_scans(
             inputs = np.empty((len(scans), *batch.shape[1:]), batch.dtype) if inputs is None else inputs
             inputs[rows.start : rows.stop] = batch
             bar.update(len(rows))
-    return Described(inputs, thumbnails, shapes, tumours if masks else None)
+    return Described(inputs, thumbnails, shapes, tumours if masks else None, small)

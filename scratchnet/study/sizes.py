@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from scratchnet.data import Scan
-from scratchnet.data.volume import Volume
+from scratchnet.data.volume import MILLIMETRES, Volume
 
 
 def areas_mm2(scans: Sequence[Scan], pixels: np.ndarray) -> np.ndarray:
@@ -28,7 +28,8 @@ def volumes_ml(scans: Sequence[Scan], pixels: np.ndarray) -> dict[str, float]:
     for (patient, volume), rows in rows_of.items():
         heights, first = np.unique([scans[row].slice or 0 for row in rows], return_index=True)
         if len(heights) > 1:  # one slice has no thickness
-            voxel = abs(np.linalg.det(volume.affine[:3, :3]))  # in mm³, also where the stack leans
+            steps = volume.affine[:3, :3] * MILLIMETRES[volume.unit]
+            voxel = abs(np.linalg.det(steps))  # in mm³, also where the stack leans
             ml = float(pixels[rows][first] @ np.gradient(heights) * voxel / 1000)
             found[patient] = max(ml, found.get(patient, 0.0))
     return found

@@ -1,6 +1,6 @@
 """Pictures that are unlike the training scans. A classifier would name a tumour in them all the same.
 
-Five measures say how far a picture is from a slice of a head. Each has a limit that nearly all brain MRI
+Six measures say how far a picture is from a slice of a head. Each has a limit that nearly all brain MRI
 meets, from whatever scanner. Where a model's own training scans come near a limit or pass it, as crops or
 colour-coded scans would, that model's limit is wider. docs/trust.md has the rates.
 """
@@ -12,49 +12,54 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from scratchnet.data import Scan
+from scratchnet.data import Scan, resize, scale_to_bytes
 from scratchnet.data.pictures import FORMATS
-from scratchnet.data.prepare import THUMBNAIL
+from scratchnet.study.reading import GLIMPSE
 from scratchnet.study.verdicts import stack_of
 
 UNLIKE = "unlike the training scans"
-LIMITS = {"colour": 0.1, "surround": 0.3, "grain": 0.55, "smoothness": 10.0, "scatter": 0.85}
+LIMITS = {"colour": 0.1, "surround": 0.2, "grain": 0.55, "strokes": 0.6, "smoothness": 10.0, "scatter": 0.95}
 REASONS = {
     "colour": "in colour",
     "surround": "no dark air about a head",
     "grain": "noise or a fine pattern",
+    "strokes": "text or lines",
     "smoothness": "no fine structure",
     "scatter": "no head in the middle",
 }
 BLANK = "blank"
-SAMPLE = 64  # training scans that set a model's limits
+SAMPLE = 48  # training scans that set a model's limits
+CELLS = GLIMPSE // 2  # a side of the coarser picture that most measures read
 
-Y, X = np.meshgrid(*[(np.arange(THUMBNAIL) + 0.5) * 2 / THUMBNAIL - 1] * 2, indexing="ij")  # from -1 to 1
+Y, X = np.meshgrid(*[(np.arange(CELLS) + 0.5) * 2 / CELLS - 1] * 2, indexing="ij")  # from -1 to 1
 RADIUS = np.hypot(X, Y)
+CORNER = (RADIUS > 1.25) & (X < 0) & (Y < 0)
+CORNER_IN_FRAME = (RADIUS > 1.15) & (X < 0) & (Y < 0) & (np.minimum(X, Y) > -0.95)
+DISCS = np.array([(radius > RADIUS).ravel() for radius in (0.3, 0.55, 0.8, 1.05)])
 
 
-def fit_limits(scans: Sequence[Scan], thumbnails: np.ndarray, rows: np.ndarray) -> dict[str, float]:
-    """Each limit, or twice the upper quartile of the scans `rows` if that is more.
+def fit_limits(scans: Sequence[Scan]) -> dict[str, float]:
+    """Each limit, or 1.5 times the upper quartile of a sample of the training `scans` if that is more.
 
     Not their maximum: among real training slices are some from beyond the head, which hold only noise.
     """
-    rows = rows[~is_blank(thumbnails)[rows]]
-    rows = rows[:: len(rows) // SAMPLE + 1]
-    usual = np.quantile([_measure(scans[row], thumbnails[row]) for row in rows] or [[0] * 5], 0.75, axis=0)
-    return {name: max(LIMITS[name], 2 * value) for name, value in zip(LIMITS, usual.tolist(), strict=True)}
+    sample = [scans[row] for row in np.sort(np.random.default_rng(0).permutation(len(scans))[:SAMPLE])]
+    measured = [_measure(scan, resize(scale_to_bytes(scan.image()), GLIMPSE)) for scan in sample]
+    usual = {name: np.quantile([m[name] for m in measured if m] or [0], 0.75) for name in LIMITS}
+    return {name: max(LIMITS[name], 1.5 * float(usual[name])) for name in LIMITS}
 
 
-def find_strangers(scans: Sequence[Scan], thumbnails: np.ndarray, limits: dict[str, float]) -> list[str]:
+def find_strangers(scans: Sequence[Scan], glimpses: np.ndarray, limits: dict[str, float]) -> list[str]:
     """For each scan, why it is unlike the training scans; mostly "".
 
     The first and last slices of a head look like little. So a stack passes as a whole if most of it does.
     """
     reasons, stacks = [BLANK] * len(scans), defaultdict(list)
-    for row in np.flatnonzero(~is_blank(thumbnails)):
-        measures = zip(LIMITS, _measure(scans[row], thumbnails[row]), strict=True)
-        reasons[row] = next((REASONS[name] for name, value in measures if value > limits[name]), "")
-        if stack := stack_of(scans[row]):
-            stacks[stack].append(row)
+    for row, (scan, glimpse) in enumerate(zip(scans, glimpses, strict=True)):
+        if measures := _measure(scan, glimpse):
+            reasons[row] = next((REASONS[name] for name in LIMITS if measures[name] > limits[name]), "")
+            if stack := stack_of(scan):
+                stacks[stack].append(row)
     for rows in stacks.values():
         if 2 * sum(not reasons[row] for row in rows) > len(rows):
             for row in rows:
@@ -62,15 +67,20 @@ def find_strangers(scans: Sequence[Scan], thumbnails: np.ndarray, limits: dict[s
     return reasons
 
 
-def is_blank(thumbnails: np.ndarray) -> np.ndarray:
-    return thumbnails.max(axis=(1, 2)) == thumbnails.min(axis=(1, 2))
-
-
-def _measure(scan: Scan, thumbnail: np.ndarray) -> list[float]:
-    """In the order of LIMITS. Stored models hold limits for these, so each keeps its meaning for good."""
-    x = thumbnail.astype(np.float32)
+def _measure(scan: Scan, glimpse: np.ndarray) -> dict[str, float]:
+    """Nothing for a blank. Stored models hold limits by these names, so each keeps its meaning for good."""
+    x = glimpse.reshape(CELLS, 2, CELLS, 2).mean(axis=(1, 3))
+    if not np.ptp(x):
+        return {}
     above_black = np.maximum(x - np.quantile(x, 0.02), 0)
-    return [colour(scan), surround(above_black), grain(x), smoothness(above_black), scatter(x)]
+    return {
+        "colour": colour(scan),
+        "surround": surround(above_black),
+        "grain": grain(x),
+        "strokes": strokes(glimpse),
+        "smoothness": smoothness(above_black),
+        "scatter": scatter(x),
+    }
 
 
 def colour(scan: Scan) -> float:
@@ -78,8 +88,8 @@ def colour(scan: Scan) -> float:
     if isinstance(scan.source, str):
         with contextlib.suppress(OSError, ValueError), Image.open(scan.source, formats=FORMATS) as picture:
             if Image.getmodebase(picture.mode) != "L":
-                picture.draft("RGB", (THUMBNAIL, THUMBNAIL))
-                small = picture.resize((THUMBNAIL, THUMBNAIL), Image.Resampling.NEAREST).convert("RGBA")
+                picture.draft("RGB", (CELLS, CELLS))
+                small = picture.resize((CELLS, CELLS), Image.Resampling.NEAREST).convert("RGBA")
                 pixels = np.asarray(small, np.float32).reshape(-1, 4)
                 rgb = pixels[:, :3] * pixels[:, 3:] / 255
                 other_tints = np.linalg.eigh(rgb.T @ rgb).eigenvectors[:, :2]
@@ -89,14 +99,22 @@ def colour(scan: Scan) -> float:
 
 def surround(x: np.ndarray) -> float:
     """The brightness of the darkest two neighbouring corners, over the middle's. A neck may fill the rest."""
-    corner = (RADIUS > 1.15) & (X < 0) & (Y < 0)
-    levels = np.quantile([np.rot90(x, turns)[corner] for turns in range(4)], 0.75, axis=1)
+    turned = np.array([np.rot90(x, turns) for turns in range(4)])
+    levels = np.minimum(*(np.quantile(turned[:, cells], 0.75, axis=1) for cells in (CORNER, CORNER_IN_FRAME)))
     return float(np.maximum(levels, np.roll(levels, 1)).min() / (x[RADIUS < 0.7].mean() + 1))
 
 
 def grain(x: np.ndarray) -> float:
     """1 - the correlation of neighbouring cells: about 1 for noise."""
     return float((np.mean(np.diff(x, axis=0) ** 2) + np.mean(np.diff(x, axis=1) ** 2)) / (4 * x.var()))
+
+
+def strokes(glimpse: np.ndarray) -> float:
+    """Standard deviation over mean, in the brighter blocks of 4 x 4 pixels. Tissue is solid; ink is not."""
+    blocks = glimpse.reshape(GLIMPSE // 4, 4, GLIMPSE // 4, 4)
+    mean, deviation = blocks.mean(axis=(1, 3)), blocks.std(axis=(1, 3))
+    brighter = mean >= mean.mean()
+    return float(deviation[brighter].sum() / mean[brighter].sum())
 
 
 def smoothness(x: np.ndarray) -> float:
@@ -109,5 +127,4 @@ def smoothness(x: np.ndarray) -> float:
 
 def scatter(x: np.ndarray) -> float:
     """1 - the best correlation with a bright disc in the middle, of any of four sizes."""
-    discs = [(radius > RADIUS).ravel() for radius in (0.3, 0.55, 0.8, 1.05)]
-    return float(1 - np.corrcoef(x.ravel(), discs)[0, 1:].max())
+    return float(1 - np.corrcoef(x.ravel(), DISCS)[0, 1:].max())

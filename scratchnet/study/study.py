@@ -165,7 +165,7 @@ class Study:
         salt = (self.reused and self.reused.salt) or digest(fingerprints)
         ids = np.where(self.kind.learns_from_masks, dataset.patients[learnt], "")  # no others are ever reused
         sketches, owners = self.sketches(described.thumbnails[learnt], hash_ids(ids, salt))
-        limits = fit_limits(dataset.scans, described.thumbnails, np.flatnonzero(learnt))
+        limits = fit_limits([dataset.scans[row] for row in np.flatnonzero(learnt)])
         pipeline = self.new_pipeline().load_state_dict(state)
         return Model(pipeline, dataset.classes, trained_on, fingerprints, sketches, owners, salt, limits)
 

@@ -66,8 +66,8 @@ class Toy(Pipeline):
         yield Curves("Progress", "", "step", "$cost", {"$\\a$": [3, 2, 1]})
         yield Table("Chosen", "", [["name", "value"], ["<level>", float(self.state["level"])]])
 
-    def heatmaps(self, inputs):
-        return (inputs / 255) ** 4
+    def heatmaps(self, images):
+        return (images / 255) ** 4
 
     def seconds_to_fit(self, sample, scans):
         return 60 * scans

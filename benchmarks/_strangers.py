@@ -1,0 +1,76 @@
+"""How often a model marks pictures as unlike its training scans.
+
+python -m benchmarks._strangers TRAINING_DATA [FILE_OR_FOLDER...]
+
+It takes its limits from TRAINING_DATA, as a run would. Beside the paths given, it tries the photographs and
+drawings that come with scikit-image, and pictures that it makes itself.
+"""
+
+import sys
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import skimage
+from PIL import Image, ImageDraw
+
+from scratchnet.data import Scan, find_scans, load_dataset, resize, scale_to_bytes
+from scratchnet.study.reading import GLIMPSE
+from scratchnet.study.strangers import find_strangers, fit_limits
+
+RANDOM = np.random.default_rng(1)
+Y, X = np.mgrid[-1:1:256j, -1:1:256j]
+
+
+def crop(image: np.ndarray) -> np.ndarray:
+    side = int(min(image.shape) * RANDOM.uniform(0.4, 0.9))
+    top, left = RANDOM.integers(np.subtract(image.shape, side))
+    return image[top : top + side, left : left + side]
+
+
+def noise(slope: float) -> np.ndarray:
+    """White for slope 0, and ever more like clouds above."""
+    frequency = np.hypot(*np.meshgrid(*[np.fft.fftfreq(256)] * 2)) + 1 / 256
+    return np.fft.ifft2(np.fft.fft2(RANDOM.normal(size=(256, 256))) / frequency**slope).real
+
+
+def text_page(paper: int) -> np.ndarray:
+    page, size = Image.new("L", (512, 512), paper), int(RANDOM.integers(10, 40))
+    lines = ("".join(RANDOM.choice([*"abcdefghijklmnop   "], 800 // size)) for _ in range(360 // size))
+    ImageDraw.Draw(page).multiline_text((30, 30), "\n".join(lines), 255 - paper, font_size=size)
+    return np.asarray(page)
+
+
+def made_pictures(photographs: list[np.ndarray]) -> dict[str, list[np.ndarray]]:
+    return {
+        "the same in grey": photographs,
+        "grey crops of them": [crop(image) for image in photographs for _ in range(20)],
+        "in grey, cut to a disc on black": [
+            np.asarray(Image.fromarray(image).resize((256, 256))) * (np.hypot(X, Y) < 0.85)
+            for image in photographs
+        ],
+        "white noise": [noise(0) for _ in range(50)],
+        "clouds": [noise(slope) for slope in np.linspace(0.5, 2.5, 100)],
+        "blanks": [np.full((256, 256), level) for level in (0, 128, 255)],
+        "gradients": [X * np.cos(a) + Y * np.sin(a) for a in range(20)] + [-np.hypot(X, Y), np.hypot(X, Y)],
+        "text": [text_page(paper) for paper in (0, 255) for _ in range(20)],
+    }
+
+
+def main(training: str, *paths: str) -> None:
+    limits = fit_limits(load_dataset(training).scans)
+    print(limits)
+    files = sorted(
+        file for file in Path(skimage.__file__).with_name("data").iterdir() if file.suffix in (".png", ".jpg")
+    )
+    sets = {path: find_scans([path]).scans for path in paths} | {"scikit-image": find_scans(files).scans}
+    made = made_pictures([scan.image() for scan in sets["scikit-image"]])
+    sets |= {name: [Scan("", image) for image in images] for name, images in made.items()}
+    for name, scans in sets.items():
+        glimpses = np.array([resize(scale_to_bytes(scan.image()), GLIMPSE) for scan in scans])
+        reasons = Counter(filter(None, find_strangers(scans, glimpses, limits)))
+        print(f"{name}: {reasons.total()} of {len(scans)} marked", dict(reasons))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

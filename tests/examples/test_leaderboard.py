@@ -1,0 +1,73 @@
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from examples.leaderboard import as_text, main
+from tests.study.conftest import Bench
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    """Of the toy pipeline. Three patients have the wrong label, so that the folds differ in accuracy."""
+    folder, bench = tmp_path_factory.mktemp("runs"), Bench()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        bench.write("data", range(20))
+        index = Path("data/index.csv")
+        index.write_text(re.sub(r"(,p[024],\d,)dark", r"\1light", index.read_text()))
+        options = {"all": "--fold all", "two": "--fold 2", "one": "", "seed": "--fold 2 --seed 1"}
+        for out, line in options.items():
+            assert bench.run(f"--data data --folds 3 {line} --out {out}") == 0
+    return folder
+
+
+def table(capsys, *arguments):
+    assert main([*map(str, arguments)]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert "For study, not diagnosis." in lines[-1]
+    return [line.strip("| ").split(" | ") for line in lines[2:-2]]
+
+
+def test_a_run_of_all_folds_is_scored_on_the_fold_of_the_other(runs, capsys):
+    first, second = table(capsys, runs / "all", runs / "two")
+    m = json.loads((runs / "two/metrics.json").read_text())
+    accuracy = "{:.1%} ({:.1%} to {:.1%})".format(m["accuracy"], *m["accuracy_interval"])
+    assert m["accuracy"] != json.loads((runs / "all/metrics.json").read_text())["accuracy"]
+    assert (first[0], second[0]) == ("toy (all)", "toy (two)")
+    assert first[1:5] == second[1:5] == ["data", "2", accuracy, f"{m['dice']:.3f}"]
+    assert re.fullmatch(r"\d+ s of CPU; \d+ s on \d+ threads?", first[5])
+    assert first[6:] == ["50.0%", "toys. No protocol."]
+
+
+def test_a_folder_without_time_or_paper_and_saved_by_a_spreadsheet(runs, tmp_path, capsys):
+    metrics = json.loads((runs / "two/metrics.json").read_text()) | {"pipeline": "figshare_knn"}
+    del metrics["training_time"], metrics["paper"]
+    (tmp_path / "metrics.json").write_text(json.dumps(metrics))
+    (tmp_path / "run.json").write_text('{"settings": {"features": "glcm+hog+lbp"}}')
+    text = (runs / "two/predictions.csv").read_text().replace(",", ";")
+    (tmp_path / "predictions.csv").write_text(re.sub(r"(\d)\.(\d)", r"\1,\2", text), "utf-8-sig")
+    old, new = table(capsys, tmp_path, runs / "two")
+    assert (old[1:5], old[5:7]) == (new[1:5], ["-", "91.1%"])
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("two seed", "seed and two differ in the test scans of fold 2"),
+        ("one two", "no fold in common: one has 1; two has 2"),
+        ("all two --fold 3", "two: has no fold 3, only 2"),
+        ("all data", "data: has no metrics.json"),
+        ("", "DIR"),
+    ],
+)
+def test_refusals(runs, monkeypatch, capsys, line, message):
+    monkeypatch.chdir(runs)
+    assert main(line.split()) == 2
+    printed = capsys.readouterr()
+    assert (printed.out, message in printed.err) == ("", True)
+
+
+def test_names_stay_text():
+    assert as_text("a_b | <i>\n[c](d) _e_") == r"a_b \| &lt;i> \[c\](d) \_e\_"
