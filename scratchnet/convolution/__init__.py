@@ -1,6 +1,7 @@
-"""Five ways to compute a convolution and its two gradients. Read them in this order.
+"""Six ways to compute a convolution and its two gradients. Read them in this order.
 
 direct.py     the definition, as loops. Float64 and `reference_mode` always use it.
+pointwise.py  a 1×1 kernel, which is a matrix product as it stands.
 windows.py    the same sums as one matrix product. Any kernel, stride and dilation.
 winograd.py   fewer multiplications, for kernels of 3×3 to 6×6 at stride 1.
 phases.py     a large strided kernel as a small one at stride 1, for winograd.py.
@@ -16,7 +17,7 @@ Each has the same three functions, on images (N, H, W, C) and weights (kh, kw, C
 import functools
 from types import ModuleType
 
-from scratchnet.convolution import direct, phases, pieces, windows, winograd
+from scratchnet.convolution import direct, phases, pieces, pointwise, windows, winograd
 from scratchnet.convolution.geometry import Geometry
 from scratchnet.kernels import Array, device_of
 from scratchnet.modes import fast_methods
@@ -36,7 +37,7 @@ def choose_method(batch: int, w: Array, geometry: Geometry) -> ModuleType:
 
 @functools.lru_cache(1024)
 def _fastest(batch: int, inputs: int, outputs: int, geometry: Geometry) -> ModuleType:
-    suitable = (
-        method for method in (winograd, phases, pieces) if method.suits(batch, inputs, outputs, geometry)
-    )
-    return next(suitable, windows)
+    for method in (pointwise, winograd, phases, pieces):
+        if method.suits(batch, inputs, outputs, geometry):
+            return method
+    return windows

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from scratchnet.kernels import Array, device_of, empty, kernel, lanes, prange
+from scratchnet.kernels import Array, empty, jit, kernel, lanes, prange
 from scratchnet.kernels.plans import remembered
 from scratchnet.kernels.scalar import INFINITY, ZERO
 from scratchnet.ops import reductions
@@ -13,7 +13,8 @@ from scratchnet.ops.resampling import both_ways, resample
 from scratchnet.ops.rows import blank, channels_first, channels_last
 from scratchnet.tensor import Tensor
 
-STRIP = 8  # pixels of a row in one job
+JOB = {"cpu": 1024, "cuda": 512}  # elements in a strip of pixels
+index = np.uint64  # an unsigned index needs no test for a[-1]
 
 
 def _windows(op: str, x: Tensor, kernel_size: Any, stride: Any, padding: Any, ceil_mode: bool) -> Any:
@@ -45,59 +46,73 @@ def max_pool2d(
     rows, columns = _windows("max_pool2d", x, kernel_size, stride, padding, ceil_mode)
     N, C, H, W = x.data.shape
     y = blank(x.data, N, rows[3], columns[3], C)
-    winners = empty(y.shape, np.int32, device_of(y))
-    _max_pool(channels_last(x.data), y, winners, rows, columns)
+    winners, strip = empty(y.shape, np.int32, x.device), -(-JOB[x.device] // C)
+    _max_pool(channels_last(x.data), y, winners, rows, columns, strip)
 
     def gradient(dy: Array) -> Array:
         dx = blank(dy, N, H, W, C)
-        _max_pool_gradient(dx, channels_last(dy), winners, rows, columns)
+        _max_pool_gradient(dx, channels_last(dy), winners, rows, columns, strip)
         return channels_first(dx)
 
     return Tensor.from_op("max_pool2d", channels_first(y), (x, gradient))
 
 
+@jit(forceinline=True)
+def _windows_within(left: int, right: int, tap: int, columns: Any) -> tuple[int, int]:
+    """The first window whose column number `tap` lies from `left` to before `right`, and the end of those."""
+    _, stride, padding, count = columns
+    return max(-((tap - padding - left) // stride), 0), min(-((tap - padding - right) // stride), count)
+
+
 @kernel(serial_below=1 << 13)
-def _max_pool(x: Array, y: Array, winners: Array, rows: Any, columns: Any) -> None:
+def _max_pool(x: Array, y: Array, winners: Array, rows: Any, columns: Any, strip: int) -> None:
+    """A job takes a strip of windows through one tap after another, which keeps its inner loops plain."""
     N, H, W, C = x.shape
     (kh, sh, ph, down), (kw, sw, pw, across) = rows, columns
-    strips = -(-across // STRIP)
+    strips = -(-across // strip)
     for job in prange(N * down * strips):
-        line, strip = divmod(np.int64(job), strips)
+        line, part = divmod(np.int64(job), strips)
         n, i = divmod(line, down)
         top, bottom = max(i * sh - ph, 0), min(i * sh - ph + kh, H)
-        for j in range(strip * STRIP, min((strip + 1) * STRIP, across)):
-            left, right = max(j * sw - pw, 0), min(j * sw - pw + kw, W)
+        start, stop = part * strip, min((part + 1) * strip, across)
+        for j in range(start, stop):
             for c in lanes(C):
-                y[n, i, j, c], winners[n, i, j, c] = -INFINITY, top * W + left
-            for h in range(top, bottom):
-                for w in range(left, right):
+                y[n, i, index(j), c], winners[n, i, index(j), c] = -INFINITY, top * W + max(j * sw - pw, 0)
+        for h in range(top, bottom):
+            for tap in range(kw):
+                first, end = _windows_within(0, W, tap, columns)
+                for j in range(max(first, start), min(end, stop)):
+                    w = j * sw - pw + tap
                     here = np.int32(h * W + w)
                     for c in lanes(C):
-                        value, best, winner = x[n, h, w, c], y[n, i, j, c], winners[n, i, j, c]
+                        at = n, i, index(j), c
+                        value, best, winner = x[n, h, index(w), c], y[at], winners[at]
                         wins = (value > best) | (value != value)
-                        y[n, i, j, c], winners[n, i, j, c] = value if wins else best, here if wins else winner
+                        y[at], winners[at] = value if wins else best, here if wins else winner
 
 
 @kernel(serial_below=1 << 13)
-def _max_pool_gradient(dx: Array, dy: Array, winners: Array, rows: Any, columns: Any) -> None:
-    """Each pixel collects from the windows that cover it, so that no two threads write one pixel."""
+def _max_pool_gradient(dx: Array, dy: Array, winners: Array, rows: Any, columns: Any, strip: int) -> None:
+    """A strip of pixels collects from the windows that cover it, so that no two threads write one pixel."""
     N, H, W, C = dx.shape
-    (kh, sh, ph, down), (kw, sw, pw, across) = rows, columns
-    strips = -(-W // STRIP)
+    (kh, sh, ph, down), (kw, sw, pw, _) = rows, columns
+    strips = -(-W // strip)
     for job in prange(N * H * strips):
-        line, strip = divmod(np.int64(job), strips)
+        line, part = divmod(np.int64(job), strips)
         n, h = divmod(line, H)
-        first, end = strip * STRIP, min((strip + 1) * STRIP, W)
-        for w in range(first, end):
+        left, right = part * strip, min((part + 1) * strip, W)
+        for w in range(left, right):
             for c in lanes(C):
-                dx[n, h, w, c] = ZERO
+                dx[n, h, index(w), c] = ZERO
         for i in range(max(h + ph - kh + sh, 0) // sh, min((h + ph) // sh + 1, down)):
-            for j in range(max(first + pw - kw + sw, 0) // sw, min((end - 1 + pw) // sw + 1, across)):
-                for w in range(max(j * sw - pw, first), min(j * sw - pw + kw, end)):
+            for tap in range(kw):
+                first, end = _windows_within(left, right, tap, columns)
+                for j in range(first, end):
+                    w = j * sw - pw + tap
                     here = np.int32(h * W + w)
                     for c in lanes(C):
-                        share = dy[n, i, j, c]
-                        dx[n, h, w, c] += share if winners[n, i, j, c] == here else ZERO
+                        share = dy[n, i, index(j), c]
+                        dx[n, h, index(w), c] += share if winners[n, i, index(j), c] == here else ZERO
 
 
 def avg_pool2d(

@@ -9,7 +9,16 @@ import numpy as np
 import pytest
 
 from scratchnet import Tensor, ops, reference_mode
-from scratchnet.convolution import Geometry, choose_method, direct, phases, pieces, windows, winograd
+from scratchnet.convolution import (
+    Geometry,
+    choose_method,
+    direct,
+    phases,
+    pieces,
+    pointwise,
+    windows,
+    winograd,
+)
 from scratchnet.convolution.transforms import POINTS, matrices
 from scratchnet.kernels.instructions import LANES
 
@@ -61,6 +70,13 @@ def test_windows_on_seeded_geometries(small, monkeypatch):
         assert_equals_the_definition(
             windows, int(rng.integers(1, 4)), *rng.choice([1, 3, 9, 33], 2).tolist(), sizes
         )
+
+
+@pytest.mark.parametrize(("C", "O"), [(56, 1), (3, 41), (24, 56)])
+def test_pointwise(C, O):
+    sizes = geometry((45, 47), (1, 1))
+    assert choose_method(2, np.ones((1, 1, C, O), np.float32), sizes) is pointwise
+    assert_equals_the_definition(pointwise, 2, C, O, sizes)
 
 
 @pytest.mark.parametrize("C", [3, 16, 24])
