@@ -16,7 +16,6 @@ import argparse
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -169,10 +168,9 @@ class VGGUNetMFO(SegmentingPipeline):
         return self.restored(VGGUNet(self.settings["decoder_widths"], encoder), "unet")
 
     def load_state_dict(self, state: State) -> Self:
-        if weights := self.settings[
-            "weights"
-        ]:  # a model is passed on, so it must not name the user's folders
-            self.settings = self.settings | {"weights": Path(weights).name}
+        """A model is passed on to others, so it forgets the path of --weights."""
+        if self.settings["weights"] not in (None, "imagenet"):
+            self.settings = self.settings | {"weights": "a local file"}
         return super().load_state_dict(state)
 
     # The method ends here. The rest is for the command line and the report.

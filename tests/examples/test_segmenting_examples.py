@@ -206,13 +206,13 @@ def test_missing_imagenet_weights_are_explained(tmp_path, monkeypatch, capsys):
     assert all(advice in message for advice in ("[pretrained]", "--weights FILE", "--preset quick"))
 
 
-def test_given_weights_set_the_encoders_width_and_their_folder_stays_out_of_the_model(tmp_path, monkeypatch):
+def test_given_weights_set_the_encoders_width_and_their_path_stays_out_of_the_results(tmp_path, monkeypatch):
     """The preset's encoder has the width 4, and the file's is wider."""
     paths = []
     monkeypatch.setattr(
         VGG16, "pretrained", lambda path, **_: paths.append(path) or VGG16(None, "average", width=8)
     )
-    weights = str(tmp_path / "private" / "vgg.npz")
+    weights = str(tmp_path / "my_folder" / "vgg.npz")
     assert (
         Example("vgg_unet_mfo").run(write_data(tmp_path / "data"), tmp_path / "out", "--weights", weights)
         == 0
@@ -220,8 +220,9 @@ def test_given_weights_set_the_encoders_width_and_their_folder_stays_out_of_the_
     pipeline = load_model(tmp_path / "out").pipeline
     assert paths == [weights]
     assert pipeline.unet.channels == [8, 16, 32, 64, 64]
-    assert pipeline.settings["weights"] == "vgg.npz"
-    assert b"private" not in (tmp_path / "out/model.npz").read_bytes()
+    assert pipeline.settings["weights"] == "a local file"
+    for name in ("model.npz", "metrics.json", "report.html"):
+        assert b"my_folder" not in (tmp_path / "out" / name).read_bytes()
 
 
 def test_a_search_needs_patients_to_hold_out(tmp_path, capsys):

@@ -11,7 +11,7 @@ import scratchnet
 from scratchnet import Tensor, models, nn
 from scratchnet.data import InputError
 from scratchnet.models.tumour_features import find_tumours, mean_features, window_features
-from scratchnet.models.tumour_training import crop_near_tumours, train_segmenter
+from scratchnet.models.tumour_training import crop_near_tumours, dice_of_short_run, train_segmenter
 
 
 def squares(count, seed):
@@ -45,6 +45,22 @@ def test_it_learns_to_outline_new_images_and_a_lower_threshold_outlines_more():
     assert len(losses) == 8
     assert 2 * np.sum((found > 0.5) & masks) / (np.sum(found > 0.5) + masks.sum()) > 0.9
     assert_array_equal(find_tumours(unet, images, threshold=0.1).masks > 0.5, found > 0.1)
+
+
+def test_a_short_run_is_scored_on_the_held_out_scans_and_learns_nothing_from_them():
+    (images, masks), held = squares(16, seed=0), np.arange(16) >= 12
+    plan = {"batch_size": 4, "schedule": optim.cosine_decay()}
+    plan["new_optimizer"] = functools.partial(optim.Adam, lr=0.02)
+
+    def run(masks):
+        scratchnet.manual_seed(0)
+        unet, examples = models.AttentionUNet(1, (8, 8), 0.0), nn.Examples(images, (masks, np.zeros(16, int)))
+        return dice_of_short_run(unet, examples, held, 160, **plan), unet.head.weight.numpy()
+
+    (dice, weights), (blanked_dice, same_weights) = run(masks), run(masks & ~held[:, None, None])
+    assert dice > 0.8
+    assert blanked_dice == 0
+    assert_array_equal(weights, same_weights)
 
 
 def test_one_schedule_spans_crops_and_whole_slices():
