@@ -17,7 +17,8 @@ NOBODY = np.uint64(0)
 ROUNDS = 4000  # make each guess at an id slower
 COMMON_WORDS = re.compile(
     r"patient|participant|person|subject|subj?|pat|pt|case|study|series|scan|image|img|volume|vol|id|anon[a-z]*"
-    r"|train(ing)?|test(ing)?|phantom|synthetic|brain|head|mri?|tumou?r|glioma|meningioma|pituitary|[a-z]"
+    r"|train(ing)?|test(ing)?|data|dicom|exam|visit|flair|phantom|synthetic|brain|head|mri?"
+    r"|tumou?r|glioma|meningioma|pituitary|[a-z]"
 )
 
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from scratchnet import load_model
+from scratchnet import load_model, nn
 from scratchnet.study.heatmaps import uncropped
 
 TESTS = Path(__file__).parents[1]
@@ -16,8 +16,21 @@ def test_a_map_goes_back_to_where_its_crop_came_from():
     assert (whole[0, 7], whole[7, 0]) == (1, 0)
 
 
-@pytest.mark.parametrize("name", ["cnn_features_svm", "fcm_hho_cnn", "vgg_unet_mfo", "eo_capsnet"])
-def test_every_network_explains_each_scan_by_itself_and_answers_as_before(name):
+LAYERS = {
+    "cnn_features_svm": nn.MaxPool2d,
+    "fcm_hho_cnn": nn.BatchNorm,
+    "vgg_unet_mfo": nn.ReLU,
+    "eo_capsnet": nn.Sequential,
+}
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_every_network_explains_each_scan_by_itself_and_answers_as_before(name, monkeypatch):
+    def grad_cam(model, inputs, layer, *classes, real=nn.grad_cam, **options):
+        assert isinstance(layer, LAYERS[name])  # the examples pick it by its place
+        return real(model, inputs, layer, *classes, **options)
+
+    monkeypatch.setattr(nn, "grad_cam", grad_cam)
     stored = TESTS / "examples/fixtures" / f"{name}_format_1"
     model = load_model(f"{stored}.npz")
     with np.load(f"{stored}_expected.npz") as expected:

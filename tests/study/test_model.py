@@ -23,6 +23,9 @@ def test_a_format_1_model_gives_the_answers_it_always_gave():
         np.testing.assert_allclose(described.inputs[0], expected["first_features"], rtol=1e-3, atol=1e-4)
     assert model.trained_on["synthetic"]
     assert prediction.masks is None
+    assert (
+        model.predict(np.zeros((64, 64))).labels[0] in model.classes
+    )  # it has no limits for strange pictures
 
 
 def test_arrays_files_and_folders_agree(tmp_path):
@@ -64,6 +67,8 @@ def flipped(content):
         (lambda path: altered(path, {"classes": ["one"]}), "damaged"),
         (lambda path: altered(path, {"settings": {"size": 10**6, "features": "hog"}}), "damaged"),
         (lambda path: altered(path, {"settings": {"size": 64, "features": "hog"}}), "damaged"),
+        (lambda path: altered(path, {"limits": {"colour": "low"}}), "damaged"),
+        (lambda path: altered(path, owners=np.ones(3, np.uint64)), "damaged"),
         (lambda path: altered(path, fingerprints=np.array([print], object)), "damaged"),
     ],
 )
