@@ -12,9 +12,7 @@ from scratchnet.kernels import to_device
 from scratchnet.modes import no_grad
 from scratchnet.tensor import Tensor
 
-EACH_ELEMENT_UP_TO = (
-    100  # a larger input is checked along random directions, each of which moves all elements
-)
+EACH_ELEMENT_UP_TO = 100  # a larger input is checked along random directions, which move all elements
 DIRECTIONS = 8
 
 

@@ -114,15 +114,18 @@ def on_cuda(helper: Callable[..., Any]) -> Callable[[Function], Function]:
     return register
 
 
-def primitive(generator: Callable[..., Any]) -> Callable[[Function], Function]:
+def primitive(generator: Callable[..., Any], cpu_only: bool = False) -> Callable[[Function], Function]:
     """A helper for compiled code that is written in LLVM's own instructions.
 
     The Python body says what it means, and is what runs with NUMBA_DISABLE_JIT=1. `generator` is a Numba
-    intrinsic with the same parameters: it maps their types to a signature and an emitter.
+    intrinsic with the same parameters: it maps their types to a signature and an emitter. If the instructions
+    are `cpu_only`, CUDA runs the body too.
     """
 
     def register(body: Function) -> Function:
         vars(body)["generator"] = generator
+        if cpu_only:
+            vars(body)["cpu_only"] = True
         if numba.config.DISABLE_JIT:
             return body
         instructions = numba.extending.intrinsic(generator)

@@ -4,7 +4,6 @@ Numba widens every integer to 64 bits before it adds, and so would use an eighth
 The Python bodies say what the steps mean, and are what CUDA runs.
 """
 
-from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from scratchnet.kernels.compile import on_cuda, primitive
+from scratchnet.kernels.compile import primitive
 from scratchnet.kernels.instructions import address, repeat
 from scratchnet.kernels.loops import lane_sum, lanes
 
@@ -36,7 +35,7 @@ def _generate_swap(_context: Any, counts: Any, start: Any, entering: Any, leavin
     return types.void(counts, types.int64, types.uint8, types.uint8), emit
 
 
-@primitive(_generate_swap)
+@primitive(_generate_swap, cpu_only=True)
 def swap_sample(counts: Any, start: int, entering: Any, leaving: Any) -> None:
     """The uint8 counts[start + b] is how many samples are below b, for 256 b. One enters, and one leaves."""
     for b in lanes(256):
@@ -54,7 +53,7 @@ def _generate_band(_context: Any, memory: Any) -> Any:
     return memory(memory), emit
 
 
-@primitive(_generate_band)
+@primitive(_generate_band, cpu_only=True)
 def private_band(memory: Any) -> Any:
     """Room for BAND uint16 sums, in a function with `_nrt=False`. The CPU uses a register instead."""
     return memory
@@ -73,7 +72,7 @@ def _generate_add(_context: Any, sums: Any, counts: Any, plus: Any, minus: Any, 
     return types.int32(sums, counts, types.int64, types.int64, types.uint16), emit
 
 
-@primitive(_generate_add)
+@primitive(_generate_add, cpu_only=True)
 def add_and_count(sums: Any, counts: Any, plus: int, minus: int, limit: int) -> int:
     """Add BAND uint8 `counts` to the uint16 `sums`, take others away, and count the sums up to `limit`."""
     within = 0
@@ -81,9 +80,3 @@ def add_and_count(sums: Any, counts: Any, plus: int, minus: int, limit: int) -> 
         sums[b] = np.int32(sums[b]) + np.int32(counts[plus + b]) - np.int32(counts[minus + b])
         within += 1 if sums[b] <= limit else 0
     return lane_sum(within)
-
-
-# CUDA gets copies of the bodies, without the mark that says they are primitives.
-for _step in (swap_sample, private_band, add_and_count):
-    _body = getattr(_step, "py_func", _step)
-    on_cuda(_step)(FunctionType(_body.__code__, globals()))

@@ -62,8 +62,10 @@ class AttentionUNet(nn.Module):
 
     def encode(self, x: Tensor) -> list[Tensor]:
         """Each level's map, finest first. Zeros below and to the right make every halving exact."""
-        x = self.stem(pad_to_multiple(x, self.stride * 2 ** len(self.down)))
-        return [x, *(x := stage(x) for stage in self.down)]
+        maps = [self.stem(pad_to_multiple(x, self.stride * 2 ** len(self.down)))]
+        for stage in self.down:
+            maps.append(stage(maps[-1]))
+        return maps
 
     def decode(self, maps: list[Tensor]) -> Tensor:
         """The logits, with the padding still on."""

@@ -6,6 +6,7 @@ The fcm_hho_cnn paper names convolution, ReLU, pooling and one dense layer, and 
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from scratchnet import nn, ops
 from scratchnet.tensor import Tensor
@@ -58,9 +59,7 @@ class RegionCNN(nn.Module):
 
 def classify(last: np.ndarray, hidden: np.ndarray) -> np.ndarray:
     """Class probabilities, under one last layer (features + 1, classes) or a stack of them."""
-    logits = hidden @ last[..., :-1, :] + last[..., -1:, :]
-    odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
-    return odds / odds.sum(axis=-1, keepdims=True)
+    return softmax(hidden @ last[..., :-1, :] + last[..., -1:, :], axis=-1)
 
 
 def mse(probabilities: np.ndarray, labels: np.ndarray) -> Any:

@@ -65,7 +65,7 @@ def _larger_product(x: Tensor, channel_gate: Tensor, spatial_gate: Tensor) -> Te
     )
 
 
-@kernel
+@kernel(serial_below=1 << 14)
 def _gate(y: Array, x: Array, a: Array, b: Array) -> None:
     N, H, W, C = x.shape
     for row in prange(N * H):
@@ -76,7 +76,7 @@ def _gate(y: Array, x: Array, a: Array, b: Array) -> None:
                 y[n, i, j, c] = maximum(x[n, i, j, c] * a[n, c], x[n, i, j, c] * spatial)
 
 
-@kernel
+@kernel(serial_below=1 << 14)
 def _gate_gradients(dx: Array, da: Array, db: Array, dy: Array, x: Array, a: Array, b: Array) -> None:
     N, H, W, C = x.shape
     for row in prange(N * H):

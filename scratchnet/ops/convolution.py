@@ -23,7 +23,7 @@ def conv2d(
     padding: Any = 0,
     dilation: Any = 1,
 ) -> Tensor:
-    """y[n, o, i, j] = b[o] + Σ w[o, c, a, b] x[n, c, i·s + a·d - p, j·s + b·d - p], over c, a and b.
+    """y[n, o, i, j] = bias[o] + Σ w[o, c, a, b] x[n, c, i·s + a·d - p, j·s + b·d - p], over c, a and b.
 
     x is (N, C, H, W), and 0 outside the image; w is (O, C, kh, kw). As in every framework, w is not flipped.
     `padding` is a number, (rows, columns), ((top, bottom), (left, right)), "valid" or "same". "same" gives

@@ -73,11 +73,8 @@ def _abs_gradient(dy: float, x: float) -> Any:
 def clip(x: Tensor, min: float | None = None, max: float | None = None) -> Tensor:
     """x held between two numbers. The gradient passes where x is within them, ends included."""
     alike("clip", x)
-    values, low, high = (
-        x.data,
-        -math.inf if min is None else float(min),
-        math.inf if max is None else float(max),
-    )
+    values = x.data
+    low, high = -math.inf if min is None else float(min), math.inf if max is None else float(max)
     return Tensor.from_op(
         "clip", _clip(values, low, high), (x, lambda dy: _clip_gradient(dy, values, low, high))
     )

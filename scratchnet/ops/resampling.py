@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scratchnet.kernels import Array, kernel, lanes, prange
+from scratchnet.kernels import Array, device_of, kernel, lanes, prange
 from scratchnet.kernels.plans import as_table, remembered
 from scratchnet.kernels.scalar import ZERO
 from scratchnet.ops.checks import check_images, pair, refuse
 from scratchnet.ops.rows import blank, channels_first, channels_last
 from scratchnet.tensor import Tensor
 
-JOB = 512  # about the fewest elements that are worth a job
+JOB = {"cpu": (512, 2048), "cuda": (8, 256)}  # about the fewest elements in a job, and the most
 FEW = 8  # elements that are too few for a vector loop
 
 
@@ -63,31 +63,33 @@ def _apply(x: Array, rows: Taps, columns: Taps) -> Array:
 def _along(axis: int, x: Array, taps: Taps) -> Array:
     before, count, after = x.shape[:axis], len(taps.starts) - 1, x.shape[axis + 1 :]
     outer, inner = math.prod(before), math.prod(after)
-    y = blank(x, outer, count, inner)
-    _mix(y, x.reshape(outer, x.shape[axis], inner), *taps, -(-JOB // inner))
+    y, (fewest, most) = blank(x, outer, count, inner), JOB[device_of(x)]
+    _mix(y, x.reshape(outer, x.shape[axis], inner), *taps, -(-fewest // inner), most)
     return y.reshape(*before, count, *after)
 
 
 @kernel(fuse=True, serial_below=1 << 14)
-def _mix(y: Array, x: Array, starts: Array, sources: Array, weights: Array, strip: int) -> None:
-    """y[a, i, c] = Σₜ weights[t] x[a, sources[t], c]. A job is a `strip` of values of i."""
+def _mix(y: Array, x: Array, starts: Array, sources: Array, weights: Array, height: int, width: int) -> None:
+    """y[a, i, c] = Σₜ weights[t] x[a, sources[t], c]. A job takes `height` values of i and `width` of c."""
     outer, count, inner = y.shape
-    strips = -(-count // strip)
-    for job in prange(outer * strips):
-        a, part = divmod(np.int64(job), strips)
-        for i in range(part * strip, min((part + 1) * strip, count)):
-            first, end = starts[i], starts[i + 1]
-            if inner < FEW or first == end:
-                for c in lanes(inner):
+    down, across = -(-count // height), -(-inner // width)
+    for job in prange(outer * down * across):
+        band, strip = divmod(np.int64(job), across)
+        a, top, left = band // down, band % down * height, strip * width
+        for i in range(top, min(top + height, count)):
+            first, end, size = starts[i], starts[i + 1], min(width, inner - left)
+            if size < FEW or first == end:
+                for c in lanes(size):
                     total = ZERO
                     for t in range(first, end):
-                        total += weights[t] * x[a, sources[t], c]
-                    y[a, i, c] = total
+                        total += weights[t] * x[a, sources[t], np.uint64(left + c)]
+                    y[a, i, np.uint64(left + c)] = total
             else:  # the same sum with c innermost, which vectorises
                 for t in range(first, end):
                     weight, source = weights[t], sources[t]
-                    for c in lanes(inner):
-                        y[a, i, c] = (y[a, i, c] if t > first else ZERO) + weight * x[a, source, c]
+                    for c in lanes(size):
+                        at = np.uint64(left + c)
+                        y[a, i, at] = (y[a, i, at] if t > first else ZERO) + weight * x[a, source, at]
 
 
 def resize(
@@ -119,10 +121,8 @@ def resize(
 @remembered
 def _taps(old: int, new: int, step: float, mode: str, align_corners: bool, dtype: Any, device: str) -> Any:
     i = np.arange(new)
-    if new == old or (
-        mode == "nearest" and new == 2 * old
-    ):  # here PyTorch disregards a fractional scale_factor
-        step = old / new
+    if new == old or (mode == "nearest" and new == 2 * old):
+        step = old / new  # here PyTorch disregards a fractional scale_factor
     if mode == "nearest":
         # PyTorch rounds this product to float32, which decides the pixel where it is all but whole.
         nearest = np.minimum(i.astype(np.float32) * np.float32(step), old - 1).astype(np.int64)

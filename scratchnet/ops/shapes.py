@@ -51,23 +51,25 @@ def concatenate(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
     alike("concatenate", *tensors)
     arrays = [x.data for x in tensors]
     layouts = tuple([(array.shape, array.strides) for array in arrays])
-    plan = _plan_join(layouts, check_axis("concatenate", tensors[0], axis))
-    if isinstance(plan, int):
-        refuse("concatenate", f"the shapes may differ only along axis {axis}", tensors[0], tensors[plan])
-    shape, order, parts, gradients = plan
+    along, first = check_axis("concatenate", tensors[0], axis), arrays[0].shape
+    for x in tensors:
+        if x.ndim != len(first) or _without(x.shape, along) != _without(first, along):
+            refuse("concatenate", f"the shapes may differ only along axis {axis}", tensors[0], x)
+    shape, order, parts, gradients = _plan_join(layouts, along)
     y = empty_in_order(shape, order, arrays[0].dtype, device_of(arrays[0]))
     for array, part in zip(arrays, parts, strict=True):
         copy(array, out=y[part])
     return Tensor.from_op("concatenate", y, *zip(tensors, gradients, strict=True))
 
 
+def _without(shape: Shape, axis: int) -> Shape:
+    return shape[:axis] + shape[axis + 1 :]
+
+
 @functools.lru_cache(256)
 def _plan_join(layouts: tuple[tuple[Shape, Shape], ...], axis: int) -> Any:
-    """The result's shape and order, each array's part and its gradient; or the place of a misfit."""
+    """The result's shape and order, each array's part and its gradient."""
     first = layouts[0][0]
-    for place, (shape, _) in enumerate(layouts):
-        if len(shape) != len(first) or shape[:axis] + shape[axis + 1 :] != first[:axis] + first[axis + 1 :]:
-            return place
     cuts = [0, *itertools.accumulate(shape[axis] for shape, _ in layouts)]
     parts = [(*[slice(None)] * axis, slice(*ends)) for ends in itertools.pairwise(cuts)]
     _, strides = max(layouts, key=lambda layout: layout[0][axis])  # with one channel, an order does not show

@@ -100,7 +100,7 @@ class Translation:
         if function.__module__ == loops.__name__:  # a loop word under another name
             return self._word(function.__name__)
         function = vars(function).get("cuda_twin", function)
-        if "generator" in vars(function):
+        if "generator" in vars(function) and "cpu_only" not in vars(function):
             return value if self.compile_helper else function
         return self._device_function(function)
 
