@@ -108,9 +108,14 @@ def _open(root: Path, modality: str, image: str, mask: str) -> list[Scan]:
     return [with_mask(whole[0], [os.path.join(root, mask)])] if mask else whole
 
 
+def slice_number(row: Row) -> int | None:
+    cell = meaning(row.get("slice", ""))
+    return int(cell) if re.fullmatch(r"\d{1,9}", cell) else None
+
+
 def _described(scan: Scan, row: Row, place: str) -> Scan:
     """The `slice` column numbers a picture, and picks one slice of a volume."""
-    number = int(row["slice"]) if re.fullmatch(r"\d{1,9}", row["slice"]) else None
+    number = slice_number(row)
     if isinstance(scan.source, Volume):
         depth = scan.source.shape[0]
         if depth == 1:

@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -19,12 +19,14 @@ from scratchnet.data.gather import (
     series_scans,
     unused_files,
 )
-from scratchnet.data.index import index_among
+from scratchnet.data.hidden_ids import tables_of_scans, with_ids_from_names, with_ids_from_tables
+from scratchnet.data.index import Row, index_among
 from scratchnet.data.layouts import load_dataset
-from scratchnet.data.listed import listed_masks
+from scratchnet.data.listed import listed_masks, slice_number
 from scratchnet.data.names import sequence_named, stem_of
 from scratchnet.data.slices import cut_into_slices
 from scratchnet.data.targets import choose_slices
+from scratchnet.data.volume import Volume
 
 
 def load_any(
@@ -55,10 +57,21 @@ def find_scans(paths: Iterable[str | os.PathLike[str]], *, modality: str = "flai
             scans, unused = _in_folder(path, modality) if path.is_dir() else (_in_file(path, modality), [])
             found += [(path if path.is_dir() else path.parent, scan) for scan in scans]
             skipped += unused
-    scans = [scan for _, scan in found]
-    if len({scan.file for scan in scans}) < len(scans):  # two inputs hold the same name: tell them apart
-        scans = [replace(scan, file=(root / scan.file).as_posix()) for root, scan in found]
-    return cut_into_slices("", scans, skipped, modality)
+    return cut_into_slices("", _told_apart(found), skipped, modality)
+
+
+def _told_apart(found: list[tuple[Path, Scan]]) -> list[Scan]:
+    """Where two inputs use one name for a file, or one id for a patient, each gets its folder in front."""
+    files_clash = len({scan.file for _, scan in found}) < len(found)
+    homes = Counter(patient for _, patient in {(root, scan.patient) for root, scan in found} if patient)
+    return [
+        replace(
+            scan,
+            file=(root / scan.file).as_posix() if files_clash else scan.file,
+            patient=f"{root.as_posix()}/{scan.patient}" if homes[scan.patient] > 1 else scan.patient,
+        )
+        for root, scan in found
+    ]
 
 
 def _companions(paths: list[Path], modality: str) -> set[Path]:
@@ -90,7 +103,7 @@ def _in_file(path: Path, modality: str) -> list[Scan]:
     if path.suffix.lower() != ".zip":
         return [open_scan(path.parent, path.name, modality)]
     if scans := figshare_scans(path.parent, [path.name])[0]:
-        return [Scan(scan.file, scan.source) for scan in scans]
+        return list(map(_unlabelled, scans))
     raise InputError(f"{path}: holds no Figshare .mat files; unpack it first")
 
 
@@ -101,4 +114,22 @@ def _in_folder(root: Path, modality: str) -> tuple[list[Scan], list[str]]:
     slices, used = figshare_scans(root, [file for file in files if not scans or is_figshare(root, file)])
     if not scans and not slices:
         raise InputError(f"{root}: holds no picture, volume, DICOM or Figshare file{on_unread(files)}")
-    return scans + [Scan(scan.file, scan.source) for scan in slices], unused_files(root, files, scans, used)
+    unused = unused_files(root, files, scans, used)
+    return _with_ids(scans, tables_of_scans(root, files)) + list(map(_unlabelled, slices)), unused
+
+
+def _with_ids(scans: list[Scan], tables: dict[str, dict[str, Row]]) -> list[Scan]:
+    """With the patients, and the pictures' places in their stacks, that tables or names give."""
+    scans, _ = with_ids_from_tables(scans, tables)
+    scans, _ = with_ids_from_names(scans)
+    numbers = {file: slice_number(row) for rows in tables.values() for file, row in rows.items()}
+    return [
+        scan
+        if isinstance(scan.source, Volume) or scan.slice is not None
+        else replace(scan, slice=numbers.get(scan.file))
+        for scan in scans
+    ]
+
+
+def _unlabelled(scan: Scan) -> Scan:
+    return Scan(scan.file, scan.source, patient=scan.patient)

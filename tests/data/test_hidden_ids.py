@@ -1,6 +1,6 @@
 import pytest
 
-from scratchnet.data import InputError, load_dataset
+from scratchnet.data import InputError, find_scans, load_dataset
 from tests.scan_files import touch
 
 
@@ -65,3 +65,21 @@ def test_pictures_that_are_named_after_their_patients(tmp_path, name, patient):
     assert patients(tmp_path) == [patient.format(p) for p in (1, 1, 2, 2, 3, 3)]
     touch(tmp_path, "yes/other.png")
     assert set(patients(tmp_path)) == {""}
+
+
+def test_loose_scans_keep_their_patients_and_slices_but_no_label(tmp_path):
+    for site in ("north", "south"):
+        touch(tmp_path / site, "a.png", "b.png", "unlisted.png")
+        table = f"image,label,patient,slice\na.png,x,7,0\nb.png,y,{site},12.0\n"
+        (tmp_path / site / "index.csv").write_text(table)
+    scans = find_scans([tmp_path / "north"]).scans
+    assert [(s.label, s.patient, s.slice) for s in scans] == [("", "7", 0), ("", "north", 12), ("", "", None)]
+    both = find_scans([tmp_path / "north", tmp_path / "south"]).patients.tolist()
+    assert both == [
+        f"{tmp_path.as_posix()}/north/7",
+        "north",
+        "",
+        f"{tmp_path.as_posix()}/south/7",
+        "south",
+        "",
+    ]
