@@ -24,7 +24,8 @@ class Optimizer:
     def __init__(
         self, parameters: Iterable[Tensor], lr: float, weight_decay: float, max_grad_norm: float | None
     ) -> None:
-        given = [parameters] if isinstance(parameters, Tensor) else [*parameters]
+        is_one = isinstance(parameters, Tensor) or not isinstance(parameters, Iterable)
+        given: list[Any] = [parameters] if is_one else [*parameters]
         if not given or not all(isinstance(parameter, Tensor) for parameter in given):
             raise TypeError(f"{type(self).__name__}: needs one or more tensors, such as model.parameters()")
         self.parameters = [*{id(parameter): parameter for parameter in given}.values()]

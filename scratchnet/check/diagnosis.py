@@ -20,7 +20,7 @@ def diagnose(trial: Trial, cases: list[Case], shrinks: bool = True) -> Verdict:
     verdict.conventions, left = _explain(trial, cases, verdict.failures)
     if left:
         verdict.smallest = _shrink(trial, left[0], verdict.conventions) if shrinks else left[0]
-        verdict.hint = _rounding_hint(trial, left, verdict.conventions)
+        verdict.hint = _calling_hint(verdict) or _rounding_hint(trial, left, verdict.conventions)
     else:
         verdict.explained, verdict.smallest = True, verdict.failures[0]
         verdict.alternatives = tuple(_alternatives(trial, cases, verdict.conventions))
@@ -83,6 +83,13 @@ def _shrink(trial: Trial, failure: Outcome, extra: Conventions) -> Outcome:
             if not outcome.report:
                 return _shrink(trial, outcome, extra)
     return failure
+
+
+def _calling_hint(verdict: Verdict) -> str:
+    """A function that never runs is likelier called wrongly than wrong."""
+    if all("it raised TypeError" in " ".join(outcome.report.faults) for outcome in verdict.outcomes):
+        return "It gets NumPy arrays unless you pass framework=, and check.describe(reference) lists them."
+    return ""
 
 
 def _rounding_hint(trial: Trial, failures: list[Outcome], extra: Conventions) -> str:

@@ -72,6 +72,9 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.scans)
 
+    def __getitem__(self, index: int) -> Scan:
+        return self.scans[index]
+
     def keeping(self, scans: list[Scan], why_not_others: str) -> "Dataset":
         """Only these of its scans, with a note on the others."""
         kept = set(scans)

@@ -15,6 +15,7 @@ def scale_to_bytes(image: np.ndarray) -> np.ndarray:
     MRI has no absolute unit, so each scan is scaled by its own range. Its 8-bit, 12-bit and float copies
     then give one result.
     """
+    image = np.asarray(image)
     if image.ndim != 2 or image.size == 0 or image.dtype.kind not in "buif":
         raise InputError(f"a scan must be a 2-D array of real numbers, not {image.dtype} {image.shape}")
     if image.dtype.kind == "f" and not np.isfinite(image).all():
@@ -58,7 +59,14 @@ def _stretch(pixels: np.ndarray, scaled: np.ndarray) -> None:
 
 
 def resize(image: np.ndarray, size: int) -> np.ndarray:
-    """A uint8 image stretched to `size` x `size`: the mean of whole blocks first, then bilinear."""
+    """An image stretched to `size` x `size`: the mean of whole blocks first, then bilinear.
+
+    uint8 stays uint8, and other dtypes give float32.
+    """
+    if image.ndim != 2 or image.size == 0:
+        raise InputError(f"resize takes one scan (H, W), not an array of the shape {image.shape}")
+    if image.dtype != np.uint8:
+        image = image.astype(np.float32)  # Pillow has no other type that holds every scan's values
     if image.shape == (size, size):
         return image
     picture = Image.fromarray(image).resize((size, size), Image.Resampling.BILINEAR, reducing_gap=1)

@@ -22,7 +22,7 @@ def alike(op: str, first: Tensor, *others: Tensor | None) -> None:
             if type(x.data) is not type(first.data):
                 refuse(op, "the tensors must be on one device (use .to)", first, x)
             if x.data.dtype != first.data.dtype:
-                refuse(op, "the tensors must have one dtype", first, x)
+                refuse(op, "the tensors must have one dtype (use .astype on the array)", first, x)
 
 
 def check_images(op: str, x: Tensor, *others: Tensor | None) -> None:

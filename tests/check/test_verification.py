@@ -371,3 +371,8 @@ def test_describe_lists_inputs_results_and_conventions():
 def test_a_wrong_call_is_refused(arguments, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         check.verify(*arguments, **options)
+
+
+def test_a_function_that_cannot_be_called_is_told_what_it_gets():
+    assert "check.describe(reference)" in check.verify(lambda x, extra: x, ops.relu).hint
+    assert check.verify(lambda x: -x, ops.relu).hint == ""

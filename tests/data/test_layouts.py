@@ -19,6 +19,7 @@ def test_class_folders_skip_and_count_strays(tmp_path):
     (tmp_path / "empty").mkdir()
     dataset = load_dataset(tmp_path)
     assert facts(dataset) == [("no/b.png", "no", "", ""), ("yes/a.JPG", "yes", "", "")]
+    assert list(dataset) == [dataset[0], dataset[-1]] == dataset.scans
     assert sorted(dataset.skipped) == sorted([*strays, "__MACOSX/", "empty/"])
 
 

@@ -46,6 +46,10 @@ def test_resize_averages_blocks_and_stretches():
     image = np.random.default_rng(0).integers(0, 256, (8, 12), np.uint8)
     assert np.abs(resize(image, 4) - image.reshape(4, 2, 4, 3).mean(axis=(1, 3))).max() <= 0.5
     assert resize(np.array([[0, 200]], np.uint8), 4).tolist() == [[0, 50, 150, 200]] * 4
+    for dtype in (np.uint16, np.int64, np.float16, ">i2"):
+        assert resize(np.array([[0, 2]], dtype), 4).tolist() == [[0, 0.5, 1.5, 2]] * 4
+    with pytest.raises(ValueError, match="one scan"):
+        resize(np.zeros((2, 5, 3), np.uint8), 4)
 
 
 @pytest.mark.parametrize("shape", [(64, 96), (45, 201), (1, 7)])

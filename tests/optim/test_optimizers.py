@@ -104,6 +104,7 @@ def test_state_is_saved_checked_and_follows_a_cast():
     ("call", "message"),
     [
         (lambda: optim.SGD([]), "one or more tensors"),
+        (lambda: optim.SGD(nn.Linear(1, 1)), r"such as model.parameters\(\)"),
         (lambda: optim.SGD([np.zeros(2)]), "one or more tensors"),
         (lambda: optim.SGD([leaf(0, 0)], lr=-1), "SGD: lr"),
         (lambda: optim.SGD([leaf(0, 0)], lr=np.nan), "SGD: lr"),
