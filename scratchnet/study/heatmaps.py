@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from scratchnet import nn, ops
-from scratchnet.models.tumour_features import Reader, Segmenter, as_input
+from scratchnet.models.tumour_features import BATCH_PIXELS, Reader, Segmenter, as_input
 from scratchnet.modes import no_grad
 from scratchnet.tensor import Tensor
 
@@ -34,4 +34,5 @@ class ReadingUNet(nn.Module):
 
     def heatmaps(self, images: np.ndarray, layer: nn.Module, classes: np.ndarray | None = None) -> np.ndarray:
         """The head reads mostly about the outline, so each cell is weighted by its own gradient."""
-        return nn.grad_cam(self, as_input(images), layer, classes, pooled=False)
+        step = max(BATCH_PIXELS // images[0].size, 1)
+        return nn.grad_cam(self, as_input(images), layer, classes, pooled=False, batch_size=step)

@@ -72,7 +72,7 @@ def test_a_blank_is_counted_and_the_saved_model_gives_the_tested_answers(example
     assert [row["note"] for row in tested].count("no head found") == 1
     assert tested[15]["note"] == "no head found"
     assert "no head found" in page("out")
-    first = [row for row in tested if row["fold"] == "1"]
+    first = [row for row in tested[:15] if row["fold"] == "1"]  # a saved model gives a blank no answer
     again = load_model("out").predict([f"tiny/{row['file']}" for row in first])
     assert_allclose(again.probabilities[:, 1], [float(row["p_pituitary"]) for row in first], atol=1e-4)
     assert list(metrics("out")["stage_accuracy"]) == ["CNN alone" if example == SVM else "Before HHO"]
@@ -164,7 +164,7 @@ def test_the_answer_is_a_fine_gaussian_svm_on_216_features_of_the_training_scans
     seen = found.seen_in_training
     features = StandardScaler().fit(features[seen]).transform(features)
     peer = SVC(gamma=3.7**-2).fit(features[seen], LABELS[:16][seen])  # sqrt(216) / 4, to two figures
-    assert_array_equal(found.labels, peer.predict(features))
+    assert_array_equal(found.labels, [*peer.predict(features)[:15], ""])  # the last is blank
 
 
 @pytest.mark.parametrize(("option", "scale"), [("", 78), ("--classifier fine-gaussian-svm", 20)])
