@@ -16,21 +16,19 @@ import argparse
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Self
 
 import numpy as np
 
 from features import glcm_dwt_features
 from optim import AdamW, cosine_decay, select_features
 from scratchnet import classic, nn
-from scratchnet.data import InputError
 from scratchnet.models import VGG16, VGGUNet
 from scratchnet.models.tumour_features import Found, feature_maps, find_tumours, mean_features
 from scratchnet.models.tumour_training import seconds_per_scan
 from scratchnet.models.vgg_unet import dense_layers
 from scratchnet.study import Answers, Cell, Exhibit, Paper, Pictures, State, Table, Training, main
 from scratchnet.study.heatmaps import ReadingUNet
-from scratchnet.study.segmenting import SegmentingPipeline, preset_table, train_head
+from scratchnet.study.segmenting import SegmentingPipeline, imagenet_encoder, preset_table, train_head
 
 CLASSIFIERS: dict[str, Callable[[int], classic.Classifier]] = {  # each from a seed
     "softmax": lambda _: classic.Standardized(classic.SoftmaxRegression()),
@@ -71,13 +69,6 @@ def select(features: State, training: Training) -> State:
 def fuse(features: State, kept: State) -> np.ndarray:
     """Serial fusion: the kept features of each set, side by side."""
     return np.hstack([X[:, kept[kind]] for kind, X in features.items() if kind in kept])
-
-
-def imagenet_encoder(weights: str) -> VGG16:
-    try:
-        return VGG16.pretrained(None if weights == "imagenet" else weights, classifier=False, pool="average")
-    except (ImportError, OSError, ValueError) as error:
-        raise InputError(f"{error} (--weights FILE). --preset quick needs no weights") from None
 
 
 class VGGUNetMFO(SegmentingPipeline):
@@ -162,16 +153,12 @@ class VGGUNetMFO(SegmentingPipeline):
         if "unet" in self.parts:  # its own width, since --weights overrules the preset's
             encoder = VGG16(None, "average", width=len(self.parts["unet"]["features.0.bias"]))
         elif self.settings["weights"]:
-            encoder = imagenet_encoder(self.settings["weights"])
+            encoder = imagenet_encoder(
+                VGG16.pretrained, self.settings["weights"], classifier=False, pool="average"
+            )
         else:
             encoder = VGG16(None, "average", width=self.settings["encoder_width"])
         return self.restored(VGGUNet(self.settings["decoder_widths"], encoder), "unet")
-
-    def load_state_dict(self, state: State) -> Self:
-        """A model is passed on to others, so it forgets the path of --weights."""
-        if self.settings["weights"] not in (None, "imagenet"):
-            self.settings = self.settings | {"weights": "a local file"}
-        return super().load_state_dict(state)
 
     # The method ends here. The rest is for the command line and the report.
 

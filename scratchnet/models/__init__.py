@@ -5,6 +5,8 @@ from scratchnet.models.capsnet import CapsNet
 from scratchnet.models.cascaded_gru import CascadedGRU
 from scratchnet.models.isolated_cnn import IsolatedCNN
 from scratchnet.models.region_cnn import RegionCNN
+from scratchnet.models.resnet import ResNet
+from scratchnet.models.resnet_unet import ResNetUNet
 from scratchnet.models.unet import UNet
 from scratchnet.models.vgg import VGG16, imagenet_input
 from scratchnet.models.vgg_unet import VGGUNet
@@ -16,6 +18,8 @@ __all__ = [
     "CascadedGRU",
     "IsolatedCNN",
     "RegionCNN",
+    "ResNet",
+    "ResNetUNet",
     "UNet",
     "VGGUNet",
     "imagenet_input",

@@ -23,6 +23,7 @@ from scratchnet.models.tumour_features import (
     mean_features,
 )
 from scratchnet.models.unet import crop_like
+from scratchnet.nn.inference import run
 from scratchnet.nn.training import Optimizer
 from scratchnet.tensor import Tensor
 
@@ -57,8 +58,16 @@ def outline_and_class_loss(outputs: tuple[Tensor, Tensor], masks: np.ndarray, la
     return pixels + dice + nn.cross_entropy(scores, labels) * CLASS_WEIGHT
 
 
-def train_segmenter(
-    unet: Segmenter,
+def train_segmenter(unet: Segmenter, examples: nn.Examples, **plan: Any) -> list[float]:
+    """`fit_crops_then_whole` for a UNet that has no class scores of its own."""
+    model = WithClasses(unet, int(examples.targets[1].max()) + 1)
+    return fit_crops_then_whole(model, outline_and_class_loss, _augment, examples, **plan)
+
+
+def fit_crops_then_whole(
+    model: nn.Module,
+    loss: Callable[..., Tensor],
+    augment: Callable[..., Any],
     examples: nn.Examples,
     *,
     new_optimizer: NewOptimizer,
@@ -72,13 +81,11 @@ def train_segmenter(
     """Train on `Examples(images, (masks, labels))`, with (n, H, W) uint8 images. Returns each epoch's loss.
 
     `crop_epochs` on crops come first, then `epochs` on whole slices; one `schedule` spans both.
-    A batch of crops holds twice `batch_size`.
+    A batch of crops holds twice `batch_size`. `augment(inputs, targets, generator, crop)` makes each batch.
     """
-    masks, labels = examples.targets
-    has_tumour = masks.any(axis=(1, 2))
+    has_tumour = examples.targets[0].any(axis=(1, 2))
     if not has_tumour.any():
         raise InputError("every training mask is empty, so there is no outline to learn")
-    model = WithClasses(unet, int(labels.max()) + 1)
     optimizer = new_optimizer(model.parameters())
     crop_steps = crop_epochs * examples.count_batches(2 * batch_size)
     steps = crop_steps + epochs * examples.count_batches(batch_size)
@@ -88,11 +95,11 @@ def train_segmenter(
         history = nn.fit(
             model,
             optimizer,
-            outline_and_class_loss,
+            loss,
             rows,
             epochs=crop_epochs if crop else epochs,
             batch_size=2 * batch_size if crop else batch_size,
-            augment=functools.partial(_augment, crop=crop),
+            augment=functools.partial(augment, crop=crop),
             schedule=lambda step, _: schedule(step if crop else crop_steps + step, steps),
             checkpoint=checkpoint and checkpoint.with_stem(f"{checkpoint.stem}-{name}"),
             progress=progress,
@@ -102,7 +109,7 @@ def train_segmenter(
     # The crops come from every slice with tumour and a third of the others, repeated to fill an epoch.
     mostly_tumour = np.concatenate([np.flatnonzero(has_tumour), np.flatnonzero(~has_tumour)[::3]])
     losses = train(examples[np.resize(mostly_tumour, len(examples))], crop=True) if crop_epochs else []
-    return losses + train(examples, crop=False)
+    return losses + (train(examples, crop=False) if epochs else [])
 
 
 def dice_of_short_run(
@@ -121,12 +128,12 @@ def dice_of_short_run(
     return 2 * np.sum(found & truth) / max(found.sum() + truth.sum(), 1)
 
 
-def seconds_per_scan(unet: Segmenter, images: np.ndarray) -> float:
+def seconds_per_scan(unet: nn.Module, images: np.ndarray) -> float:
     """What a scan costs in an epoch on whole slices. The first pass loads the kernels, and is not timed."""
-    x = Tensor(as_input(images)).to(unet.head.weight.device)
-    unet(x).mean().backward()
-    start = time.perf_counter()
-    unet(x).mean().backward()
+    for _ in range(2):
+        start = time.perf_counter()
+        outputs = run(unet, (as_input(images),))
+        (outputs[0] if isinstance(outputs, tuple) else outputs).mean().backward()
     return (time.perf_counter() - start) / len(images)
 
 
@@ -138,12 +145,17 @@ def _augment(inputs: Any, targets: Any, generator: np.random.Generator, crop: bo
 
 
 def crop_near_tumours(
-    images: np.ndarray, masks: np.ndarray, generator: np.random.Generator
+    images: np.ndarray, masks: np.ndarray, generator: np.random.Generator, anywhere: float = 0.0
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Of each image and its mask, half the height and width: near the tumour, or else near the middle."""
+    """Of each image and its mask, half the height and width: near the tumour, or else near the middle.
+
+    The share `anywhere` of the crops is cut near the middle, wherever the tumour is.
+    """
     shape = np.array(masks.shape[1:])
     height, width = side = shape // 2
     centres = np.array([np.argwhere(mask).mean(axis=0) if mask.any() else shape / 2 for mask in masks])
+    if anywhere:
+        centres[generator.random(len(masks)) < anywhere] = shape / 2
     centres += generator.uniform(-JITTER, JITTER, centres.shape) * side
     corners = np.clip(centres - side / 2, 0, shape - side).astype(int)
     crops = [np.s_[n, ..., i : i + height, j : j + width] for n, (i, j) in enumerate(corners)]

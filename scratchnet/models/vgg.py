@@ -1,14 +1,13 @@
 """VGG16 (Simonyan and Zisserman 2015), and its ImageNet weights."""
 
 import os
-import zipfile
-from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from scratchnet import nn, ops
 from scratchnet.arguments import one_of
+from scratchnet.models.weights import Published, read_weights
 from scratchnet.nn.init import Initialiser, he_uniform
 from scratchnet.tensor import Tensor
 
@@ -16,12 +15,8 @@ BLOCKS = ((64, 64), (128, 128), (256, 256, 256), (512, 512, 512), (512, 512, 512
 HIDDEN = 4096
 GRID = 7  # the classifier reads a 7 x 7 map, which is what a 224 x 224 image leaves
 
-# timm's copy of torchvision's weights, at a fixed revision
-HUB_FILE: dict[str, Any] = {
-    "repo_id": "timm/vgg16.tv_in1k",
-    "filename": "model.safetensors",
-    "revision": "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f",
-}
+# timm's copy of torchvision's weights
+WEIGHTS = Published("VGG16", "timm/vgg16.tv_in1k", "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f")
 TIMM_NAMES = {"pre_logits.fc1": "classifier.0", "pre_logits.fc2": "classifier.3", "head.fc": "classifier.6"}
 IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)[:, None, None]
 IMAGENET_SD = np.array([0.229, 0.224, 0.225], np.float32)[:, None, None]
@@ -78,9 +73,9 @@ class VGG16(nn.Module):
         (553 MB) are fetched from Hugging Face once, and kept in its cache.
         """
         model = cls(1000 if classifier else None, pool, init=nn.init.zeros)
-        path = Path(path).expanduser() if path else _download()
+        path = WEIGHTS.find(path)
         state = {}
-        for key, array in _read(path, prefix="" if classifier else "features.").items():
+        for key, array in read_weights(path, prefix="" if classifier else "features.").items():
             layer, _, kind = key.rpartition(".")
             if layer in TIMM_NAMES and kind == "weight":  # timm keeps dense layers as convolutions
                 array = array.reshape(len(array), -1)
@@ -116,35 +111,3 @@ def _average_onto_grid(x: Tensor) -> Tensor:
         means = inside / inside.sum(axis=1, keepdims=True)  # (7, n)
         x = ops.linear(x, x.constant(means)).transpose(0, 1, 3, 2)
     return x
-
-
-def _download() -> Path:
-    advice = f"or download {HUB_FILE['filename']} from huggingface.co/{HUB_FILE['repo_id']} and pass its path"
-    try:
-        from huggingface_hub import hf_hub_download
-    except ImportError:
-        raise ImportError(
-            f"VGG16's weights need `pip install '.[pretrained]'` in the checkout, {advice}"
-        ) from None
-    try:
-        return Path(hf_hub_download(**HUB_FILE))
-    except OSError as error:
-        raise OSError(f"VGG16's weights could not be fetched: try again online, {advice}") from error
-
-
-def _read(path: Path, prefix: str) -> dict[str, Any]:
-    """The arrays whose names start with `prefix`. PyTorch's .pth files are pickles, which can run code."""
-    if not path.is_file():
-        raise FileNotFoundError(f"there is no weights file at {path}")
-    if zipfile.is_zipfile(path) and path.suffix.lower() == ".npz":
-        with np.load(path) as archive:
-            return {key: archive[key] for key in archive if key.startswith(prefix)}
-    try:
-        from safetensors import SafetensorError, safe_open
-    except ImportError:
-        raise ImportError(f"reading {path} needs `pip install '.[pretrained]'` in the checkout") from None
-    try:
-        with safe_open(path, "numpy") as file:
-            return {key: file.get_tensor(key) for key in file.keys() if key.startswith(prefix)}  # noqa: SIM118
-    except SafetensorError as error:
-        raise ValueError(f"{path} is no whole .safetensors or .npz file: {error}") from None

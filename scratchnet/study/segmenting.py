@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self, TypeVar
 import numpy as np
 
 from scratchnet import nn
+from scratchnet.data import InputError
 from scratchnet.models.tumour_features import Found, Segmenter
 from scratchnet.models.tumour_training import NewOptimizer, train_segmenter
 from scratchnet.nn.training import Optimizer
@@ -145,7 +146,18 @@ class SegmentingPipeline(Pipeline):
         return join_states(**self.parts)
 
     def load_state_dict(self, state: State) -> Self:
+        """A model is passed on to others, so it forgets the path of --weights."""
+        if self.settings.get("weights") not in (None, "imagenet"):
+            self.settings = self.settings | {"weights": "a local file"}
         names = dict.fromkeys(key.split("/")[0] for key in state)
         self.parts = {name: part_of(state, name) for name in names}
         self.build()
         return self
+
+
+def imagenet_encoder(pretrained: Callable[..., Network], weights: str, **options: Any) -> Network:
+    """`pretrained(path, **options)` for the setting "weights", which is "imagenet" or a file."""
+    try:
+        return pretrained(None if weights == "imagenet" else weights, **options)
+    except (ImportError, OSError, ValueError) as error:
+        raise InputError(f"{error} (--weights FILE). --preset quick needs no weights") from None

@@ -1,0 +1,207 @@
+"""Outline the tumour and name its type with one network: the pipeline that we recommend.
+
+    slice -- even brightness -- ResNet encoder --+-- decoder -- outline -- drop islands
+             (and its mirror image)              |                 |
+                                                 +-- mean under the outline -- linear -- temperature -- type
+
+It follows no paper. docs/tumour_unet.md shows what each part adds, and --compare measures that on your data.
+
+For study, not diagnosis.
+"""
+
+import argparse
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from optim import AdamW, cosine_decay
+from scratchnet import nn
+from scratchnet.models import ResNet, ResNetUNet
+from scratchnet.models.joint_training import augment, joint_loss
+from scratchnet.models.outlining import drop_islands, even_brightness, look
+from scratchnet.models.tumour_features import Found, as_input
+from scratchnet.models.tumour_training import fit_crops_then_whole, seconds_per_scan
+from scratchnet.study import Answers, Cell, Exhibit, Paper, State, Table, Training, fit_temperature, main
+from scratchnet.study.segmenting import SegmentingPipeline, imagenet_encoder, outlined_examples, preset_table
+
+HELD_OUT = 0.1  # the share of the training patients that the network never sees, to calibrate it on
+LEAST_PATIENTS = 20
+SETTINGS = {  # quick, full, paper
+    "size": (128, 256, 512),
+    "weights": (None, "imagenet", "imagenet"),
+    "encoder_width": (16, 64, 64),  # without weights
+    "decoder_widths": ([32, 16], [64, 32], [96, 64, 32]),  # the encoder has one stage more
+    "under_outline": (True, True, True),
+    "crop_epochs": (12, 24, 40),
+    "epochs": (6, 3, 10),
+    "least_scans": (300, 2000, 2000),  # in an epoch: a small data set is repeated
+    "batch_size": (8, 8, 8),
+    "lr": (4e-3, 2e-3, 2e-3),
+    "encoder_lr": (4e-3, 3e-4, 3e-4),
+    "mirror": (True, True, True),
+    "threshold": (0.5, 0.4, 0.4),
+    "islands": (0.5, 0.5, 0.5),
+}
+
+
+class TumourUNet(SegmentingPipeline):
+    name = "tumour_unet"
+    presets = preset_table(SETTINGS)
+    segmenter_settings = ("size", "decoder_widths", "under_outline", "mirror", "threshold", "islands")
+
+    def describe(self, images: np.ndarray) -> np.ndarray:
+        return even_brightness(images)
+
+    # Training: the network on most patients, then its temperature on the others.
+
+    def fit_segmenter(self, training: Training) -> None:
+        self.learn("unet", self.fit_unet, training[~set_aside(training)])
+
+    def fit_unet(self, training: Training) -> State:
+        settings, unet = self.settings, self.new_unet()
+        unet.classifier = nn.Linear(unet.features, max(len(training.classes), 1)).to(self.device)
+
+        def adam(parameters: list[nn.Parameter]) -> AdamW:
+            """The encoder knows much already, and takes smaller steps."""
+            optimizer = AdamW(parameters, settings["lr"], weight_decay=0.05)
+            return optimizer.scale_lr(unet.encoder.parameters(), settings["encoder_lr"] / settings["lr"])
+
+        rows = np.resize(np.arange(len(training)), max(len(training), settings["least_scans"]))
+        losses = fit_crops_then_whole(
+            unet,
+            joint_loss,
+            augment,
+            outlined_examples(training[rows]),
+            new_optimizer=adam,
+            crop_epochs=settings["crop_epochs"],
+            epochs=settings["epochs"],
+            batch_size=settings["batch_size"],
+            schedule=cosine_decay(warmup=0.05),
+            checkpoint=training.checkpoint("unet"),
+        )
+        return unet.state_dict() | {"history": np.array(losses)}
+
+    def fit_classifier(self, training: Training) -> None:
+        aside = set_aside(training)
+        if training.segmenter:
+            self.learn("classifier", self.fit_new_classes, training[~aside])
+        self.learn("temperature", self.calibrate, training[aside])
+
+    def fit_new_classes(self, training: Training) -> State:
+        """A given network keeps its outline and features. Only the last layer learns this data's classes."""
+        linear = nn.Linear(self.unet.features, len(training.classes)).to(self.device)
+        examples = nn.Examples(self.find(training.inputs).features, training.labels)
+        optimizer = AdamW(linear.parameters(), lr=1e-2, weight_decay=0.05)
+        nn.fit(
+            linear, optimizer, nn.cross_entropy, examples, epochs=40, schedule=cosine_decay(), progress=False
+        )
+        return linear.state_dict()
+
+    def calibrate(self, aside: Training) -> State:
+        if not len(aside):
+            return {"T": np.array(1.0)}
+        scores = nn.predict(self.unet.classifier, self.find(aside.inputs).features)
+        return {"T": np.array(fit_temperature(scores, aside.labels, aside.groups))}
+
+    # Answering.
+
+    def find(self, images: np.ndarray) -> Found:
+        masks, features = look(self.unet, images, self.settings["threshold"], self.settings["mirror"])
+        return Found(drop_islands(masks, self.settings["islands"]), features)
+
+    def classify(self, images: np.ndarray, found: Found) -> Answers:
+        scores = nn.predict(self.unet.classifier, found.features)
+        return Answers(special.softmax(scores / self.parts["temperature"]["T"], axis=1))
+
+    def heatmaps(self, images: np.ndarray) -> np.ndarray:
+        x = as_input(self.describe(images))
+        return nn.grad_cam(self.unet, x, layer=self.unet.encoder.stages()[-1], pooled=False)
+
+    # The network, new or with the weights that have been learnt.
+
+    def build(self) -> None:
+        self.unet = self.new_unet()
+        if "classifier" in self.parts:
+            classes = len(self.parts["classifier"]["bias"])
+            self.unet.classifier = self.restored(nn.Linear(self.unet.features, classes), "classifier")
+
+    def new_unet(self) -> ResNetUNet:
+        widths, learnt = self.settings["decoder_widths"], self.parts.get("unet")
+        depths = [2] * (len(widths) + 1)
+        if learnt:
+            encoder = ResNet(depths, width=len(learnt["encoder.bn1.bias"]))
+        elif self.settings["weights"]:
+            encoder = imagenet_encoder(ResNet.pretrained, self.settings["weights"], stages=len(depths))
+        else:
+            encoder = ResNet(depths, self.settings["encoder_width"])
+        classes = len(learnt["classifier.bias"]) if learnt else 1
+        unet = ResNetUNet(classes, widths, encoder, under_outline=self.settings["under_outline"])
+        return self.restored(unet, "unet")
+
+    # The method ends here. The rest is for the command line and the report.
+
+    @staticmethod
+    def add_options(parser: argparse.ArgumentParser) -> None:
+        SegmentingPipeline.add_options(parser)
+        parser.add_argument(
+            "--weights", metavar="FILE", help="ResNet-18's ImageNet weights, in place of a download"
+        )
+
+    def paper(self) -> Paper:
+        return Paper(
+            "Deepak and Ameer 2019",
+            "Figshare's slices, as glioma, meningioma or pituitary tumour",
+            "That is Deepak and Ameer's pretrained GoogLeNet on Figshare, with patients apart.",
+            accuracy=0.98,
+        )
+
+    def compare(self, training: Training, inputs: np.ndarray) -> Iterator[Cell]:
+        """The recipe without one part at a time. Those that are trained anew take about as long."""
+        settings, column = self.settings, "tumour_unet"
+        yield Cell("the whole recipe", column, self.answer(inputs))
+        for name, change in {"no mirror image": {"mirror": False}, "islands kept": {"islands": 0}}.items():
+            variant = type(self)(settings | change, self.device).load_state_dict(self.state_dict())
+            yield Cell(name, column, variant.answer(inputs))
+        if training.segmenter or training.init:
+            return
+        crop_epochs, epochs = settings["crop_epochs"], settings["epochs"]
+        retrained = {
+            "no ImageNet weights": {"weights": None, "encoder_lr": settings["lr"]},
+            "mean over the whole slice": {"under_outline": False},
+            "crops only": {"crop_epochs": crop_epochs + 4 * epochs, "epochs": 0},
+            "whole slices only": {"crop_epochs": 0, "epochs": epochs + crop_epochs // 4},
+        }
+        for name, change in retrained.items():
+            if settings | change != settings:
+                variant = type(self)(settings | change, self.device)
+                variant.fit(replace(training, folder=training.folder and training.folder / name))
+                yield Cell(name, column, variant.answer(inputs))
+
+    def exhibits(self, inputs: np.ndarray) -> Iterator[Exhibit]:
+        yield from super().exhibits(inputs)
+        if "temperature" in self.parts:
+            text = "Fitted on training patients whom the network never saw. Above 1, it was too sure."
+            yield Table(
+                "Calibration", text, [["temperature"], [round(float(self.parts["temperature"]["T"]), 2)]]
+            )
+
+    def seconds_to_fit(self, sample: Training, scans: int) -> float:
+        unet = ResNetUNet(1, self.settings["decoder_widths"]).to(self.device)
+        scans = max(round(scans * (1 - HELD_OUT)), self.settings["least_scans"])
+        return scans * (self.passes(sample) + 0.2) * seconds_per_scan(unet, sample.inputs[:1])
+
+
+def set_aside(training: Training) -> np.ndarray:
+    """(n,) bool: the patients to calibrate on. There are none without classes, or with too few to spare."""
+    if not training.classes or len(np.unique(training.groups)) < LEAST_PATIENTS:
+        return np.zeros(len(training), bool)
+    return training.held_out(HELD_OUT)
+
+
+PIPELINE = TumourUNet
+
+if __name__ == "__main__":
+    sys.exit(main(PIPELINE))

@@ -1,0 +1,80 @@
+"""ResNet (He, Zhang, Ren and Sun 2016) as an encoder of grey images, and its ImageNet weights."""
+
+import os
+from collections.abc import Sequence
+from typing import Self
+
+from scratchnet import nn, ops
+from scratchnet.models.weights import Published, read_weights
+from scratchnet.tensor import Tensor
+
+# timm's copy of torchvision's weights
+WEIGHTS = Published("ResNet-18", "timm/resnet18.tv_in1k", "bbd144b3e5565108aad885f145491d11bc6ce807")
+
+
+class ResNet(nn.Module):
+    """(N, 1, H, W) -> the map of each stage, finest first. The keys are torchvision's.
+
+    A 7x7 convolution and a pool each halve the image. Stage k then has `depths[k]` blocks, and each stage
+    but the first halves the size again and doubles the channels, which start at `width`.
+    """
+
+    def __init__(self, depths: Sequence[int] = (2, 2, 2, 2), width: int = 64) -> None:
+        if min(depths, default=0) < 1:
+            raise ValueError(f"ResNet: depths needs a number of blocks for each stage, not {depths}")
+        self.channels = [width * 2**k for k in range(len(depths))]
+        self.conv1 = nn.Conv2d(1, width, 7, stride=2, padding=3, bias=False)
+        self.bn1 = nn.BatchNorm(width, relu=True)
+        for k, (depth, channels) in enumerate(zip(depths, self.channels, strict=True)):
+            blocks = [Block(channels, shrinks=k > 0), *(Block(channels) for _ in range(depth - 1))]
+            setattr(self, f"layer{k + 1}", nn.Sequential(*blocks))
+
+    def stages(self) -> list[nn.Sequential]:
+        return [getattr(self, f"layer{k + 1}") for k in range(len(self.channels))]
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        x = ops.max_pool2d(self.bn1(self.conv1(x)), 3, stride=2, padding=1)
+        return [x := stage(x) for stage in self.stages()]
+
+    @classmethod
+    def pretrained(cls, path: str | os.PathLike[str] | None = None, *, stages: int = 4) -> Self:
+        """The first `stages` of ResNet-18 with ImageNet weights, in eval mode. Feed it standardised images.
+
+        `path` is a .safetensors or .npz file with torchvision's keys. Without it the weights (47 MB) are
+        fetched from Hugging Face once. A grey image has equal red, green and blue, so the first convolution
+        takes the sum of their three kernels.
+        """
+        if stages not in (1, 2, 3, 4):
+            raise ValueError(f"ResNet: ResNet-18 has 1 to 4 stages, not {stages}")
+        model, path = cls([2] * stages), WEIGHTS.find(path)
+        state = read_weights(path, prefix=("conv1.", "bn1.", *(f"layer{k + 1}." for k in range(stages))))
+        if "conv1.weight" in state:
+            state["conv1.weight"] = state["conv1.weight"].sum(axis=1, keepdims=True)
+        counters = {key: zero for key, zero in model.state_dict().items() if key.endswith("_tracked")}
+        try:
+            model.load_state_dict(counters | state)
+        except ValueError as error:
+            raise ValueError(f"{path}: {error}") from None
+        return model.eval()
+
+
+class Block(nn.Module):
+    """relu(x + F(x)), where F is two 3x3 convolutions. It need only learn what to add to its input.
+
+    A block that `shrinks` takes twice the size and half the channels, so x too needs a convolution to fit.
+    """
+
+    def __init__(self, channels: int, shrinks: bool = False) -> None:
+        before, stride = (channels // 2, 2) if shrinks else (channels, 1)
+        self.conv1 = nn.Conv2d(before, channels, 3, stride, padding=1, bias=False)
+        self.bn1 = nn.BatchNorm(channels, relu=True)
+        self.conv2 = nn.Conv2d(channels, channels, 3, padding=1, bias=False)
+        self.bn2 = nn.BatchNorm(channels)
+        self.downsample: nn.Module = nn.Identity()
+        if shrinks:
+            fit = nn.Conv2d(before, channels, 1, stride, bias=False)
+            self.downsample = nn.Sequential(fit, nn.BatchNorm(channels))
+
+    def forward(self, x: Tensor) -> Tensor:
+        F = self.bn2(self.conv2(self.bn1(self.conv1(x))))
+        return ops.relu(self.downsample(x) + F)

@@ -1,0 +1,81 @@
+"""One network that outlines the tumour, and names it from what lies under its own outline."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from scratchnet import nn, ops
+from scratchnet.models.attention_unet import conv_norm
+from scratchnet.models.resnet import ResNet
+from scratchnet.models.unet import RARE, crop_like, double_conv, pad_to_multiple
+from scratchnet.tensor import Tensor
+
+MEAN, SD = 0.35, 0.226  # of the grey levels, on [0, 1]
+FAINT = 0.01  # an outline with less weight than this, in cells, counts as none
+
+
+class ResNetUNet(nn.Module):
+    """Grey images (N, 1, H, W) on [0, 1] -> the outline's logits (N, 1, H, W) and class scores (N, classes).
+
+    Each of `widths` is one step back up from the encoder's deepest map: double the size, join the encoder's
+    map of that size, narrowed by a 1x1 convolution, and convolve twice. The logits are interpolated the rest
+    of the way, since a tumour's edge is smooth and steps at full size are dear.
+
+    For ImageNet weights, give `encoder=ResNet.pretrained(stages=3)`.
+    """
+
+    def __init__(
+        self,
+        classes: int,
+        widths: Sequence[int] = (64, 32),
+        encoder: ResNet | None = None,
+        *,
+        under_outline: bool = True,
+    ) -> None:
+        self.encoder = encoder or ResNet([2] * (len(widths) + 1))
+        channels = self.encoder.channels
+        if not 1 <= len(widths) < len(channels):
+            raise ValueError(
+                f"ResNetUNet: needs 1 to {len(channels) - 1} widths for its encoder, not {widths}"
+            )
+        below = (widths[0], *widths)  # what each step gets from the one before
+        self.narrow = [conv_norm(*pair, 1) for pair in zip(reversed(channels), below, strict=False)]
+        self.merge = [
+            double_conv(before + width, width) for before, width in zip(below, widths, strict=False)
+        ]
+        self.head = nn.Conv2d(widths[-1], 1, 1, init=nn.init.glorot_uniform)
+        self.head.bias = nn.Parameter(np.full(1, RARE, np.float32))
+        self.features = sum(channels[-2:])  # how many the classifier reads
+        self.classifier = nn.Linear(self.features, classes)
+        self.under_outline = under_outline
+        self.train()
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        logits, features = self.outline_and_features(x)
+        return logits, self.classifier(ops.dropout(features, 0.2, self.training))
+
+    def outline_and_features(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        padded = pad_to_multiple(x, 2 ** (len(self.encoder.channels) + 1))
+        maps = self.encoder((padded - MEAN) / SD)
+        logits = self.decode(maps)
+        tumour = ops.sigmoid(logits.detach())  # the class's loss must not bend the outline
+        means = [mean_under(tumour, A) if self.under_outline else ops.global_avg_pool2d(A) for A in maps[-2:]]
+        outline = crop_like(ops.resize(logits, padded.shape[2:], mode="bilinear"), x)
+        return outline, ops.concatenate(means, axis=1)
+
+    def decode(self, maps: list[Tensor]) -> Tensor:
+        x, *skips = (narrow(skip) for narrow, skip in zip(self.narrow, reversed(maps), strict=False))
+        for merge, skip in zip(self.merge, skips, strict=True):
+            x = merge(ops.concatenate([skip, ops.resize(x, skip.shape[2:], mode="bilinear")], axis=1))
+        return self.head(x)
+
+
+def mean_under(tumour: Tensor, A: Tensor) -> Tensor:
+    """(N, C): the mean of the map A over the tumour. With p the probability of tumour in each of its cells,
+
+        f_c = Σ p² A_c / (Σ p² + FAINT)
+
+    The square keeps a thousand unlikely cells from outvoting ten sure ones. Without an outline f fades to 0.
+    """
+    weight = ops.avg_pool2d(tumour, tumour.shape[2] // A.shape[2]) ** 2
+    return (A * (weight / (weight.sum((2, 3), keepdims=True) + FAINT))).sum((2, 3))
