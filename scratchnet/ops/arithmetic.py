@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from scratchnet.kernels import Array, arithmetic, scalar
+from scratchnet.kernels import Array, arithmetic, device_of, scalar
 from scratchnet.kernels.elementwise import elementwise
 from scratchnet.kernels.reduce import total
 from scratchnet.kernels.scalar import HALF, ONE, ZERO
+from scratchnet.kernels.strides import Shape, empty_in_order, order_of
 from scratchnet.ops.checks import alike, refuse
 from scratchnet.tape import Gradient
 from scratchnet.tensor import Tensor
@@ -83,11 +84,15 @@ def multiply(left: Any, right: Any) -> Tensor:
     """y = a b, so da = dy b and db = dy a."""
     both = Operands("multiply", left, right)
     a, b = both.a, both.b
-    return both.result(
-        arithmetic.multiply(a, b),
-        lambda dy: arithmetic.multiply(dy, b),
-        lambda dy: arithmetic.multiply(dy, a),
-    )
+    y = arithmetic.multiply(a, b)
+    order = order_of(y.strides)
+    return both.result(y, lambda dy: _times(dy, b, order), lambda dy: _times(dy, a, order))
+
+
+def _times(dy: Array, factor: Any, order: Shape) -> Array:
+    """The gradient of a sum is broadcast, and has no memory order to pass on. Then y's `order` is used."""
+    out = empty_in_order(dy.shape, order, dy.dtype, device_of(dy)) if 0 in dy.strides else None
+    return arithmetic.multiply(dy, factor, out=out)
 
 
 def negative(x: Tensor) -> Tensor:

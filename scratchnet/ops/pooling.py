@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from scratchnet.kernels import Array, empty, jit, kernel, lanes, prange
+from scratchnet.kernels import Array, empty, kernel, lanes, prange
 from scratchnet.kernels.plans import remembered
 from scratchnet.kernels.scalar import INFINITY, ZERO
 from scratchnet.ops import reductions
@@ -13,7 +13,7 @@ from scratchnet.ops.resampling import both_ways, resample
 from scratchnet.ops.rows import blank, channels_first, channels_last
 from scratchnet.tensor import Tensor
 
-JOB = {"cpu": 1024, "cuda": 512}  # elements in a strip of pixels
+JOB = {"cpu": 4096, "cuda": 512}  # elements in a strip of pixels
 index = np.uint64  # an unsigned index needs no test for a[-1]
 
 
@@ -47,7 +47,8 @@ def max_pool2d(
     N, C, H, W = x.data.shape
     y = blank(x.data, N, rows[3], columns[3], C)
     winners, strip = empty(y.shape, np.int32, x.device), -(-JOB[x.device] // C)
-    _max_pool(channels_last(x.data), y, winners, rows, columns, strip)
+    by_pixel = (array.reshape(-1, C) for array in (channels_last(x.data), y, winners))
+    _max_pool(*by_pixel, H, W, rows, columns, strip)
 
     def gradient(dy: Array) -> Array:
         dx = blank(dy, N, H, W, C)
@@ -57,45 +58,38 @@ def max_pool2d(
     return Tensor.from_op("max_pool2d", channels_first(y), (x, gradient))
 
 
-@jit(forceinline=True)
-def _windows_within(left: int, right: int, tap: int, columns: Any) -> tuple[int, int]:
-    """The first window whose column number `tap` lies from `left` to before `right`, and the end of those."""
-    _, stride, padding, count = columns
-    return max(-((tap - padding - left) // stride), 0), min(-((tap - padding - right) // stride), count)
-
-
 @kernel(serial_below=1 << 13)
-def _max_pool(x: Array, y: Array, winners: Array, rows: Any, columns: Any, strip: int) -> None:
-    """A job takes a strip of windows through one tap after another, which keeps its inner loops plain."""
-    N, H, W, C = x.shape
+def _max_pool(
+    x: Array, y: Array, winners: Array, H: int, W: int, rows: Any, columns: Any, strip: int
+) -> None:
+    """The arrays have a row for each pixel. A winner is a pixel's number in its image."""
     (kh, sh, ph, down), (kw, sw, pw, across) = rows, columns
     strips = -(-across // strip)
-    for job in prange(N * down * strips):
+    for job in prange(len(y) // across * strips):
         line, part = divmod(np.int64(job), strips)
         n, i = divmod(line, down)
         top, bottom = max(i * sh - ph, 0), min(i * sh - ph + kh, H)
-        start, stop = part * strip, min((part + 1) * strip, across)
-        for j in range(start, stop):
-            for c in lanes(C):
-                y[n, i, index(j), c], winners[n, i, index(j), c] = -INFINITY, top * W + max(j * sw - pw, 0)
-        for h in range(top, bottom):
-            for tap in range(kw):
-                first, end = _windows_within(0, W, tap, columns)
-                for j in range(max(first, start), min(end, stop)):
-                    w = j * sw - pw + tap
-                    here = np.int32(h * W + w)
-                    for c in lanes(C):
-                        at = n, i, index(j), c
-                        value, best, winner = x[n, h, index(w), c], y[at], winners[at]
-                        wins = (value > best) | (value != value)
-                        y[at], winners[at] = value if wins else best, here if wins else winner
+        for j in range(part * strip, min((part + 1) * strip, across)):
+            left, right, out = max(j * sw - pw, 0), min(j * sw - pw + kw, W), index(line * across + j)
+            for h in range(top, bottom):
+                for w in range(left, right, 2):  # two pixels a pass, since starting a loop is dear
+                    pixels, started = (h * W + w, h * W + min(w + 1, right - 1)), h > top or w > left
+                    for c in lanes(x.shape[1]):
+                        best, winner = y[out, c], winners[out, c]
+                        if not started:
+                            best, winner = -INFINITY, np.int32(pixels[0])
+                        for pixel in pixels:
+                            value = x[index(n * H * W + pixel), c]
+                            wins = (value > best) | (value != value)
+                            best, winner = value if wins else best, np.int32(pixel) if wins else winner
+                        y[out, c], winners[out, c] = best, winner
 
 
 @kernel(serial_below=1 << 13)
 def _max_pool_gradient(dx: Array, dy: Array, winners: Array, rows: Any, columns: Any, strip: int) -> None:
     """A strip of pixels collects from the windows that cover it, so that no two threads write one pixel."""
     N, H, W, C = dx.shape
-    (kh, sh, ph, down), (kw, sw, pw, _) = rows, columns
+    (kh, sh, ph, down), (kw, sw, pw, across) = rows, columns
     strips = -(-W // strip)
     for job in prange(N * H * strips):
         line, part = divmod(np.int64(job), strips)
@@ -106,8 +100,8 @@ def _max_pool_gradient(dx: Array, dy: Array, winners: Array, rows: Any, columns:
                 dx[n, h, index(w), c] = ZERO
         for i in range(max(h + ph - kh + sh, 0) // sh, min((h + ph) // sh + 1, down)):
             for tap in range(kw):
-                first, end = _windows_within(left, right, tap, columns)
-                for j in range(first, end):
+                first, end = -((tap - pw - left) // sw), -((tap - pw - right) // sw)
+                for j in range(max(first, 0), min(end, across)):  # the windows with that tap in the strip
                     w = j * sw - pw + tap
                     here = np.int32(h * W + w)
                     for c in lanes(C):

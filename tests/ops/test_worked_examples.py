@@ -88,3 +88,12 @@ def test_a_unet_pads_an_odd_image_and_crops_its_outline_in_place(build):
     model, x = build(), np.random.default_rng(0).random((1, 1, 31, 29), np.float32)
     padded = np.pad(x, [(0, 0), (0, 0), (0, 1), (0, 3)])
     assert_array_equal(nn.predict(model, x), nn.predict(model, padded)[..., :31, :29], strict=True)
+
+
+def test_a_weighted_sum_gives_its_gradient_in_the_images_memory_order():
+    """In any other order, each op before it would have to transpose."""
+    images = Tensor(np.ones((2, 4, 5, 3), np.float32).transpose(0, 3, 1, 2), requires_grad=True)
+    weighted = images * Tensor(np.full((2, 1, 4, 5), 2, np.float32))
+    dx = weighted.node.gradients[0](np.broadcast_to(np.float32([[[1]], [[2]], [[3]]]), images.shape))
+    assert dx.strides == images.data.strides
+    assert dx[1, :, 3, 4].tolist() == [2, 4, 6]
