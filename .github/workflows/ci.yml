@@ -19,6 +19,25 @@ jobs:
           python-version: "3.11"
       - run: bash .ci/run
 
+  # The two ends of what pyproject.toml allows.
+  versions:
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { python: "3.11", resolution: lowest-direct }
+          - { python: "3.15", resolution: highest }
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: ${{ matrix.python }}
+      - run: pip install uv
+      - run: uv pip install --system --resolution ${{ matrix.resolution }} --only-binary scikit-image -e ".[test]"
+      - run: pytest -n auto
+
   tests:
     strategy:
       fail-fast: false
