@@ -30,19 +30,19 @@ from scratchnet.study.segmenting import SegmentingPipeline, imagenet_encoder, ou
 HELD_OUT = 0.1  # the share of the training patients that the network never sees, to calibrate it on
 LEAST_PATIENTS = 20
 SETTINGS = {  # quick, full, paper
-    "size": (128, 256, 512),
+    "size": (128, 256, 256),
     "weights": (None, "imagenet", "imagenet"),
     "encoder_width": (16, 64, 64),  # without weights
-    "decoder_widths": ([32, 16], [64, 32], [96, 64, 32]),  # the encoder has one stage more
+    "decoder_widths": ([32, 16], [64, 32], [64, 32]),  # the encoder has one stage more
     "under_outline": (True, True, True),
-    "crop_epochs": (12, 24, 40),
-    "epochs": (6, 3, 10),
+    "crop_epochs": (12, 32, 100),
+    "epochs": (6, 2, 8),
     "least_scans": (300, 2000, 2000),  # in an epoch: a small data set is repeated
     "batch_size": (8, 8, 8),
     "lr": (4e-3, 2e-3, 2e-3),
     "encoder_lr": (4e-3, 3e-4, 3e-4),
     "mirror": (True, True, True),
-    "threshold": (0.5, 0.4, 0.4),
+    "threshold": (0.5, 0.3, 0.3),
     "islands": (0.5, 0.5, 0.5),
 }
 
