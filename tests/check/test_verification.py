@@ -209,7 +209,7 @@ def test_unsigned_pixels_that_wrap_are_caught():
 
 
 def test_a_step_in_less_precision_is_hinted_at():
-    verdict = check.verify(lambda x: np.float64(np.tanh(np.float32(x))), ops.tanh, dtype=np.float64)
+    verdict = check.verify(lambda x: np.tanh(x.astype("f4")).astype("f8"), ops.tanh, dtype=np.float64)
     assert "as small as the rounding of float32" in str(verdict)
 
 
