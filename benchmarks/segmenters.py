@@ -1,4 +1,4 @@
-"""A training step of each network in vgg_unet_mfo and eo_capsnet, against PyTorch, as in networks.py."""
+"""A training step of each network in the three segmenting examples, against PyTorch, as in networks.py."""
 
 import functools
 
@@ -14,6 +14,7 @@ UNETS = [  # label, network, its options, frozen layers of the encoder, batch, s
     ("VGG-UNet, full", "VGGUNet", {"widths": (64, 48, 32)}, 9, 8, 128),
     ("VGG-UNet, the paper's widths", "VGGUNet", {}, 0, 2, 128),
     ("attention UNet, full", "AttentionUNet", {"dropout": 0.0, **FULL_ATTENTION}, 0, 8, 128),
+    ("attention UNet, full", "AttentionUNet", {"dropout": 0.0, **FULL_ATTENTION}, 0, 16, 64),
     ("attention UNet, the paper's widths", "AttentionUNet", {"dropout": 0.0}, 0, 2, 120),
 ]
 
@@ -36,6 +37,27 @@ def unets():
             peers = both_formats(theirs, lambda _, loss=loss: loss, *data, lr=1e-5)
             step = our_step(ours, functools.partial(unet_loss, nn, ops), *data, lr=1e-5)
             race(label, step, peers, close(1e-4), rounds=3)
+
+
+def resnet_unets():
+    """The loss reads the features and not the class: the two libraries would drop different ones."""
+    import torch
+
+    from tests.oracles import torch_models, torch_ops, torch_segmenters
+
+    def loss(losses, functions):
+        return lambda outputs, masks: unet_loss(losses, functions, outputs[0], masks) + outputs[1].mean()
+
+    for size in (128, 256):
+        if wanted(label := f"ResNet-UNet, full, 8 x {size} x {size}"):
+            ours = models.ResNetUNet(3)
+            ours.forward = ours.outline_and_features
+            theirs = torch_models.twin_of(ours, torch_segmenters.ResNetUNet(3))
+            x = rng.random((8, 1, size, size), np.float32)
+            data = x, (x > 0.7).astype(np.float32)
+            theirs.to(memory_format=torch.channels_last)
+            peers = both_formats(theirs, lambda _: loss(torch_ops, torch_ops), *data, lr=1e-5)
+            race(label, our_step(ours, loss(nn, ops), *data, lr=1e-5), peers, close(1e-4), rounds=3)
 
 
 def capsnets():
@@ -65,5 +87,5 @@ def run():
     import torch
 
     torch.set_num_threads(numba.get_num_threads())
-    for rows in (unets, capsnets, grus):
+    for rows in (unets, resnet_unets, capsnets, grus):
         rows()

@@ -6,6 +6,7 @@ of 5×5: by Winograd's method, 16 multiplications for each output in place of 81
 """
 
 import itertools
+import math
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
@@ -20,8 +21,10 @@ Taps: TypeAlias = tuple[slice, slice]
 
 
 def suits(batch: int, inputs: int, outputs: int, geometry: Geometry) -> bool:
+    """Each piece pays for its own transforms, so it takes more channels and pixels to gain."""
     (rows, columns), (_, piece) = geometry.kernel, next(_pieces(geometry))
-    return rows == columns > max(POINTS) and winograd.suits(batch, inputs, outputs, piece)
+    large = min(inputs, outputs) >= 16 and batch * math.prod(geometry.output) >= 1024
+    return large and rows == columns > max(POINTS) and winograd.suits(batch, inputs, outputs, piece)
 
 
 def forward(x: Array, w: Array, bias: Array, geometry: Geometry) -> Array:
