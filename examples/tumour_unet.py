@@ -162,13 +162,14 @@ class TumourUNet(SegmentingPipeline):
         """The recipe without one part at a time. Those that are trained anew take about as long."""
         settings, column = self.settings, "tumour_unet"
         yield Cell("the whole recipe", column, self.answer(inputs))
-        for name, change in {"no mirror image": {"mirror": False}, "islands kept": {"islands": 0}}.items():
+        as_trained: dict[str, dict] = {"no mirror image": {"mirror": False}, "islands kept": {"islands": 0}}
+        for name, change in as_trained.items():
             variant = type(self)(settings | change, self.device).load_state_dict(self.state_dict())
             yield Cell(name, column, variant.answer(inputs))
         if training.segmenter or training.init:
             return
         crop_epochs, epochs = settings["crop_epochs"], settings["epochs"]
-        retrained = {
+        retrained: dict[str, dict] = {
             "no ImageNet weights": {"weights": None, "encoder_lr": settings["lr"]},
             "mean over the whole slice": {"under_outline": False},
             "crops only": {"crop_epochs": crop_epochs + 4 * epochs, "epochs": 0},

@@ -11,7 +11,7 @@ from scratchnet.models.unet import RARE, crop_like, double_conv, pad_to_multiple
 from scratchnet.tensor import Tensor
 
 MEAN, SD = 0.35, 0.226  # of the grey levels, on [0, 1]
-FAINT = 0.01  # an outline with less weight than this, in cells, counts as none
+FAINT = 1e-6  # the weight of a cell without tumour
 
 
 class ResNetUNet(nn.Module):
@@ -73,9 +73,10 @@ class ResNetUNet(nn.Module):
 def mean_under(tumour: Tensor, A: Tensor) -> Tensor:
     """(N, C): the mean of the map A over the tumour. With p the probability of tumour in each of its cells,
 
-        f_c = Σ p² A_c / (Σ p² + FAINT)
+        f_c = Σ w A_c / Σ w        w = p² + FAINT
 
-    The square keeps a thousand unlikely cells from outvoting ten sure ones. Without an outline f fades to 0.
+    The square keeps a thousand unlikely cells from outvoting ten sure ones. Where nothing is outlined, f is
+    the mean over the whole scan.
     """
-    weight = ops.avg_pool2d(tumour, tumour.shape[2] // A.shape[2]) ** 2
-    return (A * (weight / (weight.sum((2, 3), keepdims=True) + FAINT))).sum((2, 3))
+    w = ops.avg_pool2d(tumour, tumour.shape[2] // A.shape[2]) ** 2 + FAINT
+    return (A * (w / w.sum((2, 3), keepdims=True))).sum((2, 3))

@@ -1,4 +1,4 @@
-"""vgg_unet_mfo and eo_capsnet from the command line, with tiny networks."""
+"""vgg_unet_mfo, eo_capsnet and tumour_unet from the command line, with tiny networks."""
 
 import csv
 import json
@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy.special import softmax
 
-from scratchnet import load_model
+from scratchnet import load_model, nn
 from scratchnet.data import make_phantoms, read_mask, resize, scale_to_bytes
 from scratchnet.models import VGG16
-from scratchnet.models.tumour_training import train_segmenter
 from scratchnet.nn import training
-from scratchnet.study import main, segmenting
+from scratchnet.study import Training, fit_temperature, main
 from scratchnet.study.shipped import shipped_pipeline
 from tests.scan_files import head, write_nifti, write_picture
 
@@ -24,6 +24,7 @@ TINY = {
     "vgg_unet_mfo": {"encoder_width": 4, "decoder_widths": [8, 8], "dense_width": 16, "dense_epochs": 2},
     "eo_capsnet": {"widths": [[4, 4, 8], [4, 8, 8], [8, 8, 8]], "budget": 2, "trial_scans": 8, "window": 5}
     | {"capsules": [8, 2, 3], "capsule_epochs": 2, "gru_widths": [4, 4], "gru_epochs": 1, "least_steps": 2},
+    "tumour_unet": {"encoder_width": 4, "decoder_widths": [8, 8], "least_scans": 20},
 }
 
 
@@ -98,6 +99,13 @@ def test_compare_holds_the_papers_variants_and_the_default_among_them(example):
         assert float(cells["knn", "deep"]["deep features"]) == 1000 > float(default["deep features"])
         assert 0 < float(default["texture features"]) < 77
         assert "feature maps" in (example.out / "report.html").read_text("utf-8")
+    elif example.name == "tumour_unet":
+        default = cells["the whole recipe", "tumour_unet"]
+        assert len(cells) == 6  # this preset has no ImageNet weights to do without
+        assert cells["islands kept", "tumour_unet"]["accuracy"] == default["accuracy"]
+        for variant, epochs in {"crops only": "crops", "whole slices only": "whole"}.items():
+            kept = (example.out / "checkpoints/fold-1" / variant).glob("unet-*")
+            assert [path.name for path in kept] == [f"unet-{epochs}.npz"]
     else:
         default = cells["capsules + GRU", "EO"]
         assert {column for _, column in cells} == {"EO", "random search", "no tuning"}
@@ -125,9 +133,8 @@ def test_a_run_that_is_killed_again_and_again_ends_with_the_same_model(example, 
             raise KeyboardInterrupt
 
     monkeypatch.setattr(training.SavedRun, "save", save_and_die)
-    statuses = [
-        example.run(example.data, tmp_path) for _ in range(3 if example.name == "vgg_unet_mfo" else 4)
-    ]
+    runs = {"vgg_unet_mfo": 3, "eo_capsnet": 4, "tumour_unet": 2}[example.name]
+    statuses = [example.run(example.data, tmp_path) for _ in range(runs)]
     assert (set(statuses[:-1]), statuses[-1]) == ({130}, 0)
     assert len(saved) == len(set(saved))
     assert not differing(example.out, tmp_path)
@@ -138,26 +145,30 @@ def test_a_given_segmenter_classifies_data_without_masks(example, tmp_path, caps
     assert example.run(data, tmp_path / "out") == 2
     assert "figshare_knn" in capsys.readouterr().err
     assert example.run(data, tmp_path / "out", "--segmenter", example.out / "model.npz") == 0
-    expected = {"dense", "kept", "classifier"} if example.name == "vgg_unet_mfo" else {"capsnet", "gru"}
-    assert differing(example.out, tmp_path / "out") == expected
+    expected = {
+        "vgg_unet_mfo": {"dense", "kept", "classifier"},
+        "eo_capsnet": {"capsnet", "gru"},
+        "tumour_unet": {"classifier"},
+    }
+    assert differing(example.out, tmp_path / "out") == expected[example.name]
 
 
 def test_init_fine_tunes_and_data_without_labels_trains_the_segmenter_alone(example, tmp_path, monkeypatch):
     starts = []
 
-    def train(unet, *arguments, **plan):
-        starts.append(unet.state_dict())
-        return train_segmenter(unet, *arguments, **plan)
+    def fit(model, *arguments, **plan):
+        starts.append(getattr(model, "unet", model).state_dict())
+        return training.fit(model, *arguments, **plan)
 
-    monkeypatch.setattr(segmenting, "train_segmenter", train)
+    monkeypatch.setattr(nn, "fit", fit)
     data = write_data(tmp_path / "data", seed=1, labels=False)
     assert example.run(data, tmp_path / "out", "--init", example.out / "model.npz") == 0
-    (start,) = starts
-    assert_array_equal(start["head.weight"], state(example.out)["unet/head.weight"])
+    assert_array_equal(starts[0]["head.weight"], state(example.out)["unet/head.weight"])
     assert "unet" in differing(example.out, tmp_path / "out")
     assert {key.split("/")[0] for key in state(tmp_path / "out")} <= {"chosen", "unet"}
 
 
+@pytest.mark.parametrize("example", ["vgg_unet_mfo", "eo_capsnet"], indirect=True)
 def test_on_few_scans_the_features_are_still_standardised(example):
     pipeline = load_model(example.out / "model.npz").pipeline
     scans = np.stack([resize(scale_to_bytes(x), 32) for x in make_phantoms(8, 2, 40).images])
@@ -197,11 +208,10 @@ def test_a_model_stored_by_the_first_release_still_gives_its_answers(name):
         assert np.sum(np.stack(prediction.masks) != expected["masks"]) <= 2 < expected["masks"].sum()
 
 
-def test_missing_imagenet_weights_are_explained(tmp_path, monkeypatch, capsys):
+@pytest.mark.parametrize("name", ["vgg_unet_mfo", "tumour_unet"])
+def test_missing_imagenet_weights_are_explained(name, tmp_path, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
-    assert (
-        Example("vgg_unet_mfo").run(write_data(tmp_path / "data"), tmp_path / "out", "--preset", "full") == 2
-    )
+    assert Example(name).run(write_data(tmp_path / "data"), tmp_path / "out", "--preset", "full") == 2
     message = capsys.readouterr().err
     assert all(advice in message for advice in ("[pretrained]", "--weights FILE", "--preset quick"))
 
@@ -237,3 +247,22 @@ def test_stripping_keeps_the_tumours_and_takes_away_scalp():
     kept = kind(kind.presets["full"]).describe(made.images) > 0
     assert kept[made.masks].all()
     assert kept[(made.images > 100) & ~made.brains].mean() < 0.9
+
+
+def test_the_temperature_comes_from_patients_whom_the_network_never_saw(monkeypatch):
+    example, made, trained_on = Example("tumour_unet"), make_phantoms(patients=24, slices=1, size=32), []
+
+    def fit(model, optimizer, loss, examples, **plan):
+        trained_on.extend(map(bytes, examples.inputs[0]))
+        return training.fit(model, optimizer, loss, examples, **plan)
+
+    monkeypatch.setattr(nn, "fit", fit)
+    classes, labels = np.unique(made.labels, return_inverse=True)
+    pipeline = example.kind(example.kind.presets["quick"])
+    pipeline.fit(Training(made.images, labels, np.arange(24), made.masks, tuple(classes)))
+    unseen = [bytes(image) not in trained_on for image in made.images]
+    assert sorted(labels[unseen]) == [0, 1, 2, 3]
+    scores = nn.predict(pipeline.unet.classifier, pipeline.find(made.images[unseen]).features)
+    T = fit_temperature(scores, labels[unseen])
+    assert pipeline.state_dict()["temperature/T"] == pytest.approx(T) != 1
+    assert pipeline.predict(made.images[unseen]).probabilities == pytest.approx(softmax(scores / T, axis=1))
