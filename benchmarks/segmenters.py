@@ -40,10 +40,9 @@ def unets():
 
 
 def resnet_unets():
-    """The loss reads the features and not the class: the two libraries would drop different ones."""
     import torch
 
-    from tests.oracles import torch_models, torch_ops, torch_segmenters
+    from tests.oracles import torch_models, torch_ops, torch_resnet
 
     def loss(losses, functions):
         return lambda outputs, masks: unet_loss(losses, functions, outputs[0], masks) + outputs[1].mean()
@@ -51,8 +50,8 @@ def resnet_unets():
     for size in (128, 256):
         if wanted(label := f"ResNet-UNet, full, 8 x {size} x {size}"):
             ours = models.ResNetUNet(3)
-            ours.forward = ours.outline_and_features
-            theirs = torch_models.twin_of(ours, torch_segmenters.ResNetUNet(3))
+            theirs = torch_models.twin_of(ours, torch_resnet.ResNetUNet(3))
+            ours.training = False  # no dropout, as in the twin; the layers inside still train
             x = rng.random((8, 1, size, size), np.float32)
             data = x, (x > 0.7).astype(np.float32)
             theirs.to(memory_format=torch.channels_last)

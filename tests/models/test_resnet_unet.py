@@ -27,7 +27,7 @@ def tiny(widths=(6, 4)):
 @pytest.mark.parametrize("widths", [(6, 4), (8, 6, 4)])
 def test_the_loss_and_every_gradient_agree_with_pytorch(widths):
     ours = tiny(widths).astype(np.float64)
-    theirs = torch_models.twin_of(ours, torch_resnet.ResNetUNet(3, widths, 4, dropout=0))
+    theirs = torch_models.twin_of(ours, torch_resnet.ResNetUNet(3, widths, 4))
     ours.training = False  # no dropout; the layers inside still use the batch's statistics
     x = rng.random((3, 1, 37, 50))
     targets = (x[:, 0] > 0.7) & [[[True]], [[False]], [[True]]], np.arange(3), np.array([True, True, False])

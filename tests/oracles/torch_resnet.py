@@ -21,7 +21,7 @@ class Block(nn.Module):
         )
 
     def forward(self, x):
-        return (self.bn2(self.conv2(self.bn1(self.conv1(x)).relu_())) + self.downsample(x)).relu_()
+        return self.bn2(self.conv2(self.bn1(self.conv1(x)).relu_())).add_(self.downsample(x)).relu_()
 
 
 class ResNet(nn.Module):
@@ -40,9 +40,10 @@ class ResNet(nn.Module):
 
 
 class ResNetUNet(nn.Module):
-    def __init__(self, classes, widths=(64, 32), width=64, dropout=0.2):
+    def __init__(self, classes, widths=(64, 32), width=64):
+        """Without the dropout, in which the two libraries would drop different features."""
         super().__init__()
-        self.encoder, self.dropout = ResNet(len(widths) + 1, width), dropout
+        self.encoder = ResNet(len(widths) + 1, width)
         narrowed = zip(self.encoder.channels[::-1], (widths[0], *widths), strict=True)
         self.narrow = nn.ModuleList(conv_norm(before, after, 1) for before, after in narrowed)
         self.merge = nn.ModuleList(double_conv(a + b, b) for a, b in pairwise((widths[0], *widths)))
@@ -56,9 +57,9 @@ class ResNetUNet(nn.Module):
             x = merge(torch.cat([self.narrow[k](maps[-1 - k]), enlarged(x, 2)], 1))
         logits, means = self.head(x), []
         for deep in maps[-2:]:
-            weight = F.adaptive_avg_pool2d(logits.detach().sigmoid(), deep.shape[2:]).square() + 1e-6
+            weight = F.avg_pool2d(logits.detach().sigmoid(), logits.shape[2] // deep.shape[2]).square() + 1e-6
             means.append((deep * weight).sum((2, 3)) / weight.sum((2, 3)))
-        scores = self.classifier(F.dropout(torch.cat(means, 1), self.dropout, self.training))
+        scores = self.classifier(torch.cat(means, 1))
         return enlarged(logits, 4)[:, :, : images.shape[2], : images.shape[3]], scores
 
 

@@ -1,4 +1,4 @@
-"""The three UNets and the cascaded GRU in PyTorch, with our keys."""
+"""The VGG-UNet, the attention UNet and the cascaded GRU in PyTorch, with our keys."""
 
 from itertools import pairwise
 
@@ -121,49 +121,6 @@ class AttentionUNet(nn.Module):
             scores.append(enlarged(score(x), 2 ** len(skips)))
         logits = enlarged(self.head(torch.cat(scores, dim=1)), self.stride)
         return logits[:, :, : images.shape[2], : images.shape[3]]
-
-
-class Block(nn.Module):
-    def __init__(self, before, after):
-        super().__init__()
-        stride = after // before
-        self.conv1, self.bn1 = conv_norm(before, after, 3, stride=stride, padding=1)
-        self.conv2, self.bn2 = conv_norm(after, after, 3, nn.BatchNorm2d, padding=1)
-        self.downsample = (
-            conv_norm(before, after, 1, nn.BatchNorm2d, stride=2) if stride > 1 else nn.Identity()
-        )
-
-    def forward(self, x):
-        return self.bn2(self.conv2(self.bn1(self.conv1(x)))).add_(self.downsample(x)).relu_()
-
-
-class ResNetUNet(nn.Module):
-    """Its `forward` is our `outline_and_features`, for sizes that need no padding."""
-
-    def __init__(self, classes, widths=(64, 32)):
-        super().__init__()
-        channels = [64 * 2**k for k in range(len(widths) + 1)]
-        conv1, bn1 = conv_norm(1, 64, 7, stride=2, padding=3)
-        self.encoder = nn.ModuleDict({"conv1": conv1, "bn1": bn1})
-        for k, (a, b) in enumerate(pairwise([64, *channels])):
-            self.encoder[f"layer{k + 1}"] = nn.Sequential(Block(a, b), Block(b, b))
-        below = (widths[0], *widths)
-        self.narrow = nn.ModuleList(conv_norm(a, b, 1) for a, b in zip(channels[::-1], below, strict=True))
-        self.merge = nn.ModuleList(double_conv(a + b, b) for a, b in pairwise(below))
-        self.head, self.classifier = nn.Conv2d(widths[-1], 1, 1), nn.Linear(sum(channels[-2:]), classes)
-
-    def forward(self, images):
-        conv1, bn1, *stages = self.encoder.values()
-        x = F.max_pool2d(bn1(conv1((images - 0.35) / 0.226)), 3, 2, 1)
-        maps = [x := stage(x) for stage in stages]
-        x, *skips = (narrow(A) for narrow, A in zip(self.narrow, maps[::-1], strict=True))
-        for merge, skip in zip(self.merge, skips, strict=True):
-            x = merge(torch.cat([skip, enlarged(x, 2)], dim=1))
-        logits, means = self.head(x), []
-        for A in maps[-2:]:
-            weight = F.avg_pool2d(logits.detach().sigmoid(), logits.shape[2] // A.shape[2]) ** 2
-            means.append((A * (weight / (weight.sum((2, 3), keepdim=True) + 0.01))).sum((2, 3)))
-        return enlarged(logits, 4), torch.cat(means, dim=1)
 
 
 class CascadedGRU(nn.Module):
