@@ -73,9 +73,8 @@ def _share_out(tiles: int, O: int, width: int, threads: int) -> tuple[bool, list
     by_tiles = tiles >= O or (panels % threads > 0 and panels < 4 * threads)
     cuts = sorted({thread * (tiles if by_tiles else panels) // threads for thread in range(threads + 1)})
     pieces = itertools.pairwise(cuts)
-    return by_tiles, [
-        (a, b, 0, panels * width) if by_tiles else (0, tiles, a * width, b * width) for a, b in pieces
-    ]
+    shares = [(a, b, 0, panels * width) if by_tiles else (0, tiles, a * width, b * width) for a, b in pieces]
+    return by_tiles, shares
 
 
 @remembered

@@ -34,7 +34,11 @@ class ResNet(nn.Module):
 
     def forward(self, x: Tensor) -> list[Tensor]:
         x = ops.max_pool2d(self.bn1(self.conv1(x)), 3, stride=2, padding=1)
-        return [x := stage(x) for stage in self.stages()]
+        maps = []
+        for stage in self.stages():
+            x = stage(x)
+            maps.append(x)
+        return maps
 
     @classmethod
     def pretrained(cls, path: str | os.PathLike[str] | None = None, *, stages: int = 4) -> Self:

@@ -1,5 +1,6 @@
 """One network that outlines the tumour, and names it from what lies under its own outline."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -38,11 +39,9 @@ class ResNetUNet(nn.Module):
             raise ValueError(
                 f"ResNetUNet: needs 1 to {len(channels) - 1} widths for its encoder, not {widths}"
             )
-        below = (widths[0], *widths)  # what each step gets from the one before
-        self.narrow = [conv_norm(*pair, 1) for pair in zip(reversed(channels), below, strict=False)]
-        self.merge = [
-            double_conv(before + width, width) for before, width in zip(below, widths, strict=False)
-        ]
+        narrowed = (widths[0], *widths)  # the channels that are left of each map, from the deepest up
+        self.narrow = [conv_norm(channels[-1 - k], width, 1) for k, width in enumerate(narrowed)]
+        self.merge = [double_conv(below + width, width) for below, width in itertools.pairwise(narrowed)]
         self.head = nn.Conv2d(widths[-1], 1, 1, init=nn.init.glorot_uniform)
         self.head.bias = nn.Parameter(np.full(1, RARE, np.float32))
         self.features = sum(channels[-2:])  # how many the classifier reads
@@ -75,8 +74,8 @@ def mean_under(tumour: Tensor, A: Tensor) -> Tensor:
 
         f_c = Σ w A_c / Σ w        w = p² + FAINT
 
-    The square keeps a thousand unlikely cells from outvoting ten sure ones. Where nothing is outlined, f is
-    the mean over the whole scan.
+    The square keeps a thousand unlikely cells from outvoting ten sure ones. Where nothing is outlined, the
+    likeliest cells still count most; only if all p are near 0 is f the mean over the whole scan.
     """
     w = ops.avg_pool2d(tumour, tumour.shape[2] // A.shape[2]) ** 2 + FAINT
     return (A * (w / w.sum((2, 3), keepdims=True))).sum((2, 3))

@@ -57,8 +57,10 @@ def _noting_progress(checkpoints: Path | None, watch: Stopwatch) -> Iterator[Non
         last_look = False
         while not last_look:
             last_look = ended.wait(LOOK_EVERY)
-            if noted != (noted := _saved(checkpoints)):
+            saved = _saved(checkpoints)
+            if saved != noted:
                 _note(checkpoints, watch.read(), finished=False)
+            noted = saved
 
     onlooker = threading.Thread(target=look_on, args=[_saved(checkpoints)], daemon=True)
     onlooker.start()
