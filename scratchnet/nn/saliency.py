@@ -43,6 +43,8 @@ def grad_cam(
     """
     inputs, batch_size = as_tuple(inputs), whole_number("grad_cam: batch_size", batch_size, least=1)
     layer, rows = _find_layer(model, layer), count_rows("grad_cam", inputs)
+    if np.shape(classes) not in ((), (1,), (rows,)):
+        raise ValueError(f"grad_cam: classes needs one index, or {rows}, not the shape {np.shape(classes)}")
     chosen = None if classes is None else np.broadcast_to(classes, rows)
     maps = []
     for start in range(0, rows, batch_size):

@@ -28,11 +28,14 @@ def fit_temperature(logits: np.ndarray, labels: np.ndarray, groups: np.ndarray |
 
     logits, labels = np.asarray(logits, np.float64), np.asarray(labels)
     if logits.ndim != 2 or labels.shape != logits.shape[:1] or not np.isfinite(logits).all():
-        raise ValueError(
-            f"fit_temperature: needs finite logits (N, classes) and N labels, not {logits.shape}"
-        )
+        shapes = f"{logits.shape} and {labels.shape}"
+        raise ValueError(f"fit_temperature: needs finite logits (N, classes) and labels (N,), not {shapes}")
     if not len(labels):
         return 1.0
+    if labels.dtype.kind not in "iu" or labels.min() < 0 or labels.max() >= logits.shape[1]:
+        raise ValueError(f"fit_temperature: labels must be whole numbers from 0 to {logits.shape[1] - 1}")
+    if groups is not None and len(groups) != len(labels):
+        raise ValueError(f"fit_temperature: needs a group for each of {len(labels)} rows, not {len(groups)}")
     n = len(labels) if groups is None else len(np.unique(groups))
 
     def cost(log_T: float) -> float:

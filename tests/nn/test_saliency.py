@@ -82,3 +82,5 @@ def test_refusals():
     ]:
         with pytest.raises(ValueError, match=message):
             nn.grad_cam(model, X, layer)
+    with pytest.raises(ValueError, match=f"one index, or {len(X)}, not"):
+        nn.grad_cam(network(nn), X, "2", classes=[0] * (len(X) + 1))

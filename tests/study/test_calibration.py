@@ -41,6 +41,11 @@ def test_no_rows_and_bad_rows():
     for logits in ([[np.nan, 0]], [1.0], [[1, 0], [0, 1]]):
         with pytest.raises(ValueError, match="finite logits"):
             fit_temperature(logits, [0])
+    for label in (-1, 2, 0.5, "glioma"):
+        with pytest.raises(ValueError, match="whole numbers from 0 to 1"):
+            fit_temperature([[1, 0]], [label])
+    with pytest.raises(ValueError, match="a group for each of 1 rows"):
+        fit_temperature([[1, 0]], [0], groups=[1, 2])
 
 
 def test_a_worked_calibration_error():
