@@ -37,6 +37,7 @@ from scratchnet.study.outputs import (
     write_files,
 )
 from scratchnet.study.protocol import Protocol
+from scratchnet.study.wording import percent
 
 PAIRS_SHOWN = 6
 PARTS = {"train": "training", "test": "testing"}
@@ -196,7 +197,7 @@ def copies_table(copies: Copies, names: list[str]) -> str:
 def show(section: Section) -> None:
     print(f"\n{section.title}\n  {section.text}")
     if section.table and not section.folded:
-        rows = [[console.percent(c) if isinstance(c, float) else c for c in row] for row in section.table]
+        rows = [[percent(c) if isinstance(c, float) else c for c in row] for row in section.table]
         console.print_table(rows, text_columns=[type(cell) is str for cell in section.table[1]].index(False))
 
 

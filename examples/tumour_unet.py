@@ -21,14 +21,20 @@ from optim import AdamW, cosine_decay
 from scratchnet import nn
 from scratchnet.models import ResNet, ResNetUNet
 from scratchnet.models.joint_training import augment, joint_loss
-from scratchnet.models.outlining import drop_islands, even_brightness, look
+from scratchnet.models.outlining import drop_islands, even_brightness, look, read_features
 from scratchnet.models.tumour_features import Found, as_input
 from scratchnet.models.tumour_training import fit_crops_then_whole, seconds_per_scan
 from scratchnet.study import Answers, Cell, Exhibit, Paper, State, Table, Training, fit_temperature, main
-from scratchnet.study.segmenting import SegmentingPipeline, imagenet_encoder, outlined_examples, preset_table
+from scratchnet.study.segmenting import (
+    SegmentingPipeline,
+    add_weights_option,
+    imagenet_encoder,
+    outlined_examples,
+    preset_table,
+)
 
 HELD_OUT = 0.1  # the share of the training patients that the network never sees, to calibrate it on
-LEAST_PATIENTS = 20
+LEAST_PATIENTS = 20  # with fewer, none can be spared
 SETTINGS = {  # quick, full, paper
     "size": (128, 256, 256),
     "weights": (None, "imagenet", "imagenet"),
@@ -69,12 +75,13 @@ class TumourUNet(SegmentingPipeline):
             optimizer = AdamW(parameters, settings["lr"], weight_decay=0.05)
             return optimizer.scale_lr(unet.encoder.parameters(), settings["encoder_lr"] / settings["lr"])
 
-        rows = np.resize(np.arange(len(training)), max(len(training), settings["least_scans"]))
+        if len(training) < settings["least_scans"]:
+            training = training[np.resize(np.arange(len(training)), settings["least_scans"])]
         losses = fit_crops_then_whole(
             unet,
             joint_loss,
             augment,
-            outlined_examples(training[rows]),
+            outlined_examples(training),
             new_optimizer=adam,
             crop_epochs=settings["crop_epochs"],
             epochs=settings["epochs"],
@@ -93,7 +100,7 @@ class TumourUNet(SegmentingPipeline):
     def fit_new_classes(self, training: Training) -> State:
         """A given network keeps its outline and features. Only the last layer learns this data's classes."""
         linear = nn.Linear(self.unet.features, len(training.classes)).to(self.device)
-        examples = nn.Examples(self.find(training.inputs).features, training.labels)
+        examples = nn.Examples(self.features(training.inputs), training.labels)
         optimizer = AdamW(linear.parameters(), lr=1e-2, weight_decay=0.05)
         nn.fit(
             linear, optimizer, nn.cross_entropy, examples, epochs=40, schedule=cosine_decay(), progress=False
@@ -103,7 +110,7 @@ class TumourUNet(SegmentingPipeline):
     def calibrate(self, aside: Training) -> State:
         if not len(aside):
             return {"T": np.array(1.0)}
-        scores = nn.predict(self.unet.classifier, self.find(aside.inputs).features)
+        scores = nn.predict(self.unet.classifier, self.features(aside.inputs))
         return {"T": np.array(fit_temperature(scores, aside.labels, aside.groups))}
 
     # Answering.
@@ -112,13 +119,18 @@ class TumourUNet(SegmentingPipeline):
         masks, features = look(self.unet, images, self.settings["threshold"], self.settings["mirror"])
         return Found(drop_islands(masks, self.settings["islands"]), features)
 
+    def features(self, images: np.ndarray) -> np.ndarray:
+        return read_features(self.unet, images, self.settings["mirror"])
+
     def classify(self, images: np.ndarray, found: Found) -> Answers:
         scores = nn.predict(self.unet.classifier, found.features)
         return Answers(special.softmax(scores / self.parts["temperature"]["T"], axis=1))
 
     def heatmaps(self, images: np.ndarray) -> np.ndarray:
-        x = as_input(self.describe(images))
-        return nn.grad_cam(self.unet, x, layer=self.unet.encoder.stages()[-1], pooled=False)
+        """For the class of both looks together, which one look alone may not give."""
+        inputs, last_stage = self.describe(images), self.unet.encoder.stages()[-1]
+        classes = nn.predict(self.unet.classifier, self.features(inputs)).argmax(axis=1)
+        return nn.grad_cam(self.unet, as_input(inputs), last_stage, classes, pooled=False)
 
     # The network, new or with the weights that have been learnt.
 
@@ -146,16 +158,15 @@ class TumourUNet(SegmentingPipeline):
     @staticmethod
     def add_options(parser: argparse.ArgumentParser) -> None:
         SegmentingPipeline.add_options(parser)
-        parser.add_argument(
-            "--weights", metavar="FILE", help="ResNet-18's ImageNet weights, in place of a download"
-        )
+        add_weights_option(parser, "ResNet-18")
 
     def paper(self) -> Paper:
         return Paper(
             "Deepak and Ameer 2019",
             "Figshare's slices, as glioma, meningioma or pituitary tumour",
-            "That is Deepak and Ameer's pretrained GoogLeNet on Figshare, with patients apart.",
+            "That is Deepak and Ameer's pretrained GoogLeNet, with patients apart.",
             accuracy=0.98,
+            followed=False,
         )
 
     def compare(self, training: Training, inputs: np.ndarray) -> Iterator[Cell]:
@@ -175,6 +186,8 @@ class TumourUNet(SegmentingPipeline):
             "crops only": {"crop_epochs": crop_epochs + 4 * epochs, "epochs": 0},
             "whole slices only": {"crop_epochs": 0, "epochs": epochs + crop_epochs // 4},
         }
+        if not training.classes:
+            del retrained["mean over the whole slice"]  # only the class depends on it
         for name, change in retrained.items():
             if settings | change != settings:
                 variant = type(self)(settings | change, self.device)
@@ -184,10 +197,10 @@ class TumourUNet(SegmentingPipeline):
     def exhibits(self, inputs: np.ndarray) -> Iterator[Exhibit]:
         yield from super().exhibits(inputs)
         if "temperature" in self.parts:
-            text = "Fitted on training patients whom the network never saw. Above 1, it was too sure."
-            yield Table(
-                "Calibration", text, [["temperature"], [round(float(self.parts["temperature"]["T"]), 2)]]
-            )
+            T = float(self.parts["temperature"]["T"])
+            fitted = "Fitted on training patients whom the network never saw. Above 1, it was too sure."
+            unfitted = f"Not calibrated: that takes {LEAST_PATIENTS} training patients who are new to it."
+            yield Table("Calibration", unfitted if T == 1 else fitted, [["temperature"], [round(T, 2)]])
 
     def seconds_to_fit(self, sample: Training, scans: int) -> float:
         unet = ResNetUNet(1, self.settings["decoder_widths"]).to(self.device)
@@ -196,10 +209,10 @@ class TumourUNet(SegmentingPipeline):
 
 
 def set_aside(training: Training) -> np.ndarray:
-    """(n,) bool: the patients to calibrate on. There are none without classes, or with too few to spare."""
-    if not training.classes or len(np.unique(training.groups)) < LEAST_PATIENTS:
+    """(n,) bool: the patients to calibrate on. A given network is too sure of its own, so never those."""
+    if not training.classes or len(np.unique(training.groups[training.unseen])) < LEAST_PATIENTS:
         return np.zeros(len(training), bool)
-    return training.held_out(HELD_OUT)
+    return training.held_out(HELD_OUT, among=training.unseen)
 
 
 PIPELINE = TumourUNet

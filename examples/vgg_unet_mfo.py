@@ -28,7 +28,13 @@ from scratchnet.models.tumour_training import seconds_per_scan
 from scratchnet.models.vgg_unet import dense_layers
 from scratchnet.study import Answers, Cell, Exhibit, Paper, Pictures, State, Table, Training, main
 from scratchnet.study.heatmaps import ReadingUNet
-from scratchnet.study.segmenting import SegmentingPipeline, imagenet_encoder, preset_table, train_head
+from scratchnet.study.segmenting import (
+    SegmentingPipeline,
+    add_weights_option,
+    imagenet_encoder,
+    preset_table,
+    train_head,
+)
 
 CLASSIFIERS: dict[str, Callable[[int], classic.Classifier]] = {  # each from a seed
     "softmax": lambda _: classic.Standardized(classic.SoftmaxRegression()),
@@ -168,7 +174,7 @@ class VGGUNetMFO(SegmentingPipeline):
         add = parser.add_argument
         add("--classifier", type=str.lower, choices=CLASSIFIERS, help="of the fused features (linear-svm)")
         add("--texture", type=str.lower, choices=TEXTURES, help="of the masked image, or the paper's mask")
-        add("--weights", metavar="FILE", help="VGG16's ImageNet weights, in place of a download")
+        add_weights_option(parser, "VGG16")
 
     def paper(self) -> Paper:
         return Paper(

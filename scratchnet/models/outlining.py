@@ -29,20 +29,32 @@ def look(unet: ResNetUNet, images: np.ndarray, threshold: float = 0.5, mirror: b
 
     The odds are scaled so that `threshold` becomes a half, where everything that follows cuts a mask.
     """
+    masks, features = [], []
+    for batch in _batches(images):
+        p, f = _look(unet, batch, mirror)
+        tumour, background = p * (1 - threshold), (1 - p) * threshold
+        masks.append(tumour / (tumour + background))
+        features.append(f)
+    return Found(np.concatenate(masks), np.concatenate(features))
 
-    def once(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        logits, features = unet.outline_and_features(Tensor(as_input(x)).to(unet.head.weight.device))
-        return special.expit(logits.numpy()[:, 0]), features.numpy()
 
-    found = []
+def read_features(unet: ResNetUNet, images: np.ndarray, mirror: bool = True) -> np.ndarray:
+    """The features of `look` alone. A training set's outlines would take gigabytes."""
+    return np.concatenate([_look(unet, batch, mirror).features for batch in _batches(images)])
+
+
+def _batches(images: np.ndarray) -> list[np.ndarray]:
+    return np.array_split(images, min(math.ceil(images.size / BATCH_PIXELS), len(images)))
+
+
+def _look(unet: ResNetUNet, images: np.ndarray, mirror: bool) -> Found:
     with evaluating(unet):
-        for x in np.array_split(images, min(math.ceil(images.size / BATCH_PIXELS), len(images))):
-            p, features = once(x)
-            if mirror:
-                p_mirrored, features_mirrored = once(x[..., ::-1])
-                p, features = (p + p_mirrored[..., ::-1]) / 2, (features + features_mirrored) / 2
-            found.append((p * (1 - threshold) / (p * (1 - threshold) + (1 - p) * threshold), features))
-    return Found(*map(np.concatenate, zip(*found, strict=True)))
+        logits, features = unet.outline_and_features(Tensor(as_input(images)).to(unet.head.weight.device))
+    p, f = special.expit(logits.numpy()[:, 0]), features.numpy()
+    if mirror:
+        p_mirrored, f_mirrored = _look(unet, images[..., ::-1], mirror=False)
+        p, f = (p + p_mirrored[..., ::-1]) / 2, (f + f_mirrored) / 2
+    return Found(p, f)
 
 
 def drop_islands(beliefs: np.ndarray, share: float) -> np.ndarray:

@@ -16,6 +16,12 @@ class Answers:
     notes: Sequence[str] | None = None  # what went amiss with each, such as "no head found"; mostly ""
     stages: Mapping[str, np.ndarray] = field(default_factory=dict)  # probabilities of parts: "CNN alone"
 
+    @property
+    def predicted(self) -> np.ndarray:
+        """(n,) the likeliest class; 0 if there are none."""
+        rows, classes = self.probabilities.shape
+        return self.probabilities.argmax(axis=1) if classes else np.zeros(rows, int)
+
     def compact(self) -> "Answers":
         """With masks as bytes, 255 P(tumour)."""
         if self.masks is None or self.masks.dtype == np.uint8:

@@ -17,8 +17,8 @@ from scratchnet.study.comparison import CAVEAT, grid
 from scratchnet.study.outputs import NOTICE
 from scratchnet.study.pipeline import Paper
 from scratchnet.study.prediction import Prediction
-from scratchnet.study.protocol import count
 from scratchnet.study.strangers import UNLIKE
+from scratchnet.study.wording import count, decimal, percent, size
 
 MAX_LISTED = 20
 
@@ -33,14 +33,6 @@ def prepare() -> None:
     warnings.filterwarnings("ignore", module=r"(PIL|pydicom)\.")
     for name in ("tifffile", "pydicom", "nibabel.global"):
         logging.getLogger(name).disabled = True
-
-
-def percent(fraction: float | None) -> str:
-    return "-" if fraction is None or math.isnan(fraction) else f"{fraction:.1%}"
-
-
-def decimal(value: float | None) -> str:
-    return "-" if value is None or math.isnan(value) else f"{value:.3f}"
 
 
 def print_table(rows: list[list[Any]], text_columns: int = 1) -> None:
@@ -81,12 +73,6 @@ def print_skipped(dataset: Dataset) -> None:
         print(f"Skipped {len(skipped)} other {'files or folders' if skipped[1:] else 'file'}: {examples}")
 
 
-def duration(seconds: float) -> str:
-    if seconds < 120:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} minutes" if seconds < 7200 else f"{seconds / 3600:.0f} hours"
-
-
 def print_scores(metrics: dict[str, Any], paper: Paper | None = None) -> None:
     if metrics["classes"]:
         _print_classification(metrics)
@@ -100,7 +86,8 @@ def print_scores(metrics: dict[str, Any], paper: Paper | None = None) -> None:
     for note, scans in metrics["notes"].items():
         print(f"{count(scans, 'scan')}: {note}.")
     if paper and paper.accuracy and metrics["classes"]:
-        print(f"The paper reports {percent(paper.accuracy)}. {paper.protocol}")
+        source = "The paper" if paper.followed else "This method follows no paper. For comparison, one"
+        print(f"{source} reports {percent(paper.accuracy)} on {paper.data}. {paper.protocol}")
 
 
 def _print_classification(metrics: dict[str, Any]) -> None:
@@ -156,10 +143,6 @@ def print_predictions(prediction: Prediction) -> None:
         print(f"No answer for {count(unfamiliar, 'picture')} {UNLIKE}. The note in predictions.csv says why.")
     if seen := int(prediction.seen_in_training.sum()):
         print(f"The model was trained on {seen} of these scans, so its answers for them prove nothing.")
-
-
-def size(value: float | None) -> str:
-    return "-" if value is None else f"{value:.1f}"
 
 
 def area(prediction: Prediction, row: int) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 
 from scratchnet.data import Dataset, InputError, Scan, find_groups
 from scratchnet.study.class_names import class_meaning
+from scratchnet.study.identities import Acquaintances
 from scratchnet.study.pipeline import Pipeline
 from scratchnet.study.reading import describe_scans
 from scratchnet.study.results import Results
@@ -45,9 +46,9 @@ def match_classes(other: Dataset, classes: list[str]) -> dict[str, int]:
 
 
 def prepare_external(
-    other: Dataset, trained: Dataset, pipeline: Pipeline, seen: np.ndarray, seed: int
+    other: Dataset, trained: Dataset, pipeline: Pipeline, known: Acquaintances, seed: int
 ) -> External:
-    """Leave out unmatched classes, and every group with a picture among the sketches `seen`.
+    """Leave out unmatched classes, and every group with a `known` picture, or a known id that is not generic.
 
     The two data sets may choose different slices of one patient, so those that either left out count too.
     """
@@ -55,14 +56,15 @@ def prepare_external(
     described = describe_scans(pipeline, other.scans, progress=True)
     groups = find_groups(described.thumbnails, other.patients, seed=seed)
     unchosen = sketch(read_thumbnails(of_its_patients(trained, trained.left_out)))
-    copied = recognise(described.thumbnails, np.concatenate([seen, unchosen]))
-    known = copied | known_patients(other, other.left_out, seen)
-    unseen = ~np.isin(groups.index, groups.index[known])
+    copied = recognise(described.thumbnails, np.concatenate([known.sketches, unchosen]))
+    _, named = known.match_ids(other.patients)
+    seen = copied | named | known_patients(other, other.left_out, known.sketches)
+    unseen = ~np.isin(groups.index, groups.index[seen])
     rows = np.flatnonzero(unseen & [scan.label in matched for scan in other.scans])
     if not len(rows):
         raise InputError(
             f"--external {other.name}: nothing is left to test. Every group of a matching class shares a"
-            " picture with the training data"
+            " picture or a patient with the training data"
         )
     scans = [other.scans[row] for row in rows]
     total, remaining = (Counter(scan.label for scan in some) for some in (other.scans, scans))
@@ -85,7 +87,7 @@ def prepare_external(
 def explain_external(account: dict[str, Any]) -> list[str]:
     sentences = [
         "{copies_of_training_scans} of the {scans} scans in {name} are also in the training data."
-        " Every group that shares a picture with it is left out.".format(**account),
+        " Every group that shares a picture or a patient with it is left out.".format(**account),
         "That leaves {tested} scans in {tested_groups} of {groups} groups.".format(**account),
     ]
     if unmatched := account["unmatched_classes"]:

@@ -7,18 +7,20 @@ pictures bear it out: a patient's new slices tend to be closest to that same pat
 
 import hashlib
 import re
+from dataclasses import dataclass
 
 import numpy as np
 
+from scratchnet.data.duplicates import unit_vectors
 from scratchnet.data.names import plain
-from scratchnet.study.sketches import SAME_PICTURE, closest
+from scratchnet.study.sketches import SAME_PICTURE, closest, sketch
 
 NOBODY = np.uint64(0)
 ROUNDS = 4000  # make each guess at an id slower
 COMMON_WORDS = re.compile(
     r"patient|participant|person|subject|subj?|pat|pt|case|study|series|scan|image|img|volume|vol|id|anon[a-z]*"
     r"|train(ing)?|test(ing)?|data|dicom|exam|visit|flair|phantom|synthetic|brain|head|mri?"
-    r"|tumou?r|glioma|meningioma|pituitary|[a-z]"
+    r"|tumou?r|glioma|meningioma|pituitary|healthy|normal|control|ctrl|hc|sample|[a-z]"
 )
 
 
@@ -44,22 +46,44 @@ def _parts(name: str) -> list[str]:
     return [part.lstrip("0") or "0" for part in re.findall(r"\d+|[^\W\d_]+", plain(name))]
 
 
-def match_ids(
-    ids: np.ndarray, thumbnails: np.ndarray, sketches: np.ndarray, owners: np.ndarray, salt: str
-) -> tuple[np.ndarray, np.ndarray]:
-    """Two of (N,) bool: the scans whose id is among `owners`, and those of them that are the same person."""
-    from scipy.special import pdtrc
+@dataclass(frozen=True)
+class Acquaintances:
+    """The pictures and patients that a model has learnt from."""
 
-    hashes = hash_ids(ids, salt)
-    shared = np.isin(hashes, owners[owners != NOBODY])
-    same = shared & [not is_generic(name) for name in ids.tolist()]
-    by_chance, hits = 0.0, 0
-    for patient in np.unique(hashes[shared & ~same]):
-        nearest, bits = closest(thumbnails[hashes == patient], sketches)
-        by_chance += np.mean(owners == patient)
-        if owners[nearest] == patient:
-            if bits <= SAME_PICTURE:  # the very picture under the very id: the numbering is the same
-                return shared, shared
-            same, hits = same | (hashes == patient), hits + 1
-    is_one_numbering = hits and pdtrc(hits - 1, by_chance) < 0.05  # Poisson's P(so many hits or more)
-    return shared, shared if is_one_numbering else same
+    sketches: np.ndarray
+    owners: np.ndarray  # of each sketch: a hashed id, or NOBODY
+    salt: str
+
+    def match_ids(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Two of (N,) bool: the ids that are among the owners, and those of them that name one person."""
+        shared = np.isin(hash_ids(ids, self.salt), self.owners[self.owners != NOBODY])
+        return shared, shared & [not is_generic(name) for name in ids.tolist()]
+
+    def bear_out(self, ids: np.ndarray, thumbnails: np.ndarray) -> np.ndarray:
+        """(N,) bool, for scans whose generic ids are among the owners: those of the same person."""
+        from scipy.special import pdtrc
+
+        hashes, everyone = hash_ids(ids, self.salt), np.ones(len(ids), bool)
+        alike, by_chance = [], 0.0
+        for patient in np.unique(hashes):
+            nearest, bits = closest(thumbnails[hashes == patient], self.sketches)
+            by_chance += np.mean(self.owners == patient)
+            if self.owners[nearest] == patient:
+                if bits <= SAME_PICTURE:  # the very picture under the very id: the numbering is the same
+                    return everyone
+                alike.append(patient)
+        # pdtrc(k - 1, mean) is Poisson's P(k or more).
+        is_one_numbering = alike and pdtrc(len(alike) - 1, by_chance) < 0.05
+        return everyone if is_one_numbering else np.isin(hashes, np.array(alike, hashes.dtype))
+
+
+def recollect(
+    thumbnails: np.ndarray, ids: np.ndarray, earlier: Acquaintances | None, salt: str = ""
+) -> Acquaintances:
+    """These scans, and all that an `earlier` model has learnt from. Its salt is kept, if it has one."""
+    salt = (earlier and earlier.salt) or salt
+    sketches, owners = sketch(thumbnails), hash_ids(ids, salt)[unit_vectors(thumbnails)[1]]
+    if earlier:
+        sketches, owners = np.r_[sketches, earlier.sketches], np.r_[owners, earlier.owners]
+    _, rows = np.unique(np.c_[sketches.view("<u8"), owners], axis=0, return_index=True)
+    return Acquaintances(sketches[rows], owners[rows], salt)

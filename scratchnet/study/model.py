@@ -21,6 +21,7 @@ import numpy as np
 
 from scratchnet.data import InputError, Scan, find_scans, resize, scale_to_bytes
 from scratchnet.kernels import DeviceMemoryError, require_device
+from scratchnet.study.identities import Acquaintances
 from scratchnet.study.outputs import digest
 from scratchnet.study.pipeline import Pipeline
 from scratchnet.study.prediction import Prediction, make_prediction
@@ -43,9 +44,7 @@ class Model:
     classes: list[str]
     trained_on: dict[str, Any]  # the data set's name and counts, and whether it is synthetic
     fingerprints: np.ndarray
-    sketches: np.ndarray
-    owners: np.ndarray  # of the sketches
-    salt: str
+    known: Acquaintances
     limits: dict[str, float] | None  # beyond which a picture is unlike its training scans (strangers.py)
 
     @property
@@ -98,13 +97,13 @@ class Model:
             "preprocessing": PREPROCESSING,
             "trained_on": self.trained_on,
             "limits": self.limits,
-            "salt": self.salt,
+            "salt": self.known.salt,
             "versions": versions(),
         }
         arrays: dict[str, Any] = {f"state/{key}": array for key, array in self.pipeline.state_dict().items()}
         text = np.frombuffer(json.dumps(header).encode(), np.uint8)
-        arrays |= {"fingerprints": self.fingerprints, "sketches": self.sketches, "owners": self.owners}
-        np.savez(file, header=text, **arrays)
+        arrays |= {"sketches": self.known.sketches, "owners": self.known.owners}
+        np.savez(file, header=text, fingerprints=self.fingerprints, **arrays)
 
 
 def _slices(array: np.ndarray) -> list[np.ndarray]:
@@ -148,14 +147,13 @@ def restore(path: str | os.PathLike[str], device: str, running: type[Pipeline] |
         state = {key.removeprefix("state/"): arrays[key] for key in arrays if key.startswith("state/")}
         pipeline = kind(settings, device).load_state_dict(state)
         sketches = arrays.get("sketches", NO_SKETCHES)
+        owners = arrays.get("owners", np.zeros(len(sketches), "<u8"))
         model = Model(
             pipeline,
             [str(name) for name in classes],
             header["trained_on"],
             arrays["fingerprints"],
-            sketches,
-            arrays.get("owners", np.zeros(len(sketches), "<u8")),
-            str(header.get("salt", "")),
+            Acquaintances(sketches, owners, str(header.get("salt", ""))),
             {name: float(header["limits"][name]) for name in LIMITS} if header.get("limits") else None,
         )
         _try_out(model)
@@ -184,15 +182,14 @@ def _read(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
 
 def _try_out(model: Model) -> None:
     """Label a blank, so that parts which do not fit together are blamed on the file, and at once."""
-    size = model.pipeline.settings["size"]
+    size, sketches, owners = model.pipeline.settings["size"], model.known.sketches, model.known.owners
     if not 0 < size <= MAX_SIZE or not isinstance(model.trained_on["synthetic"], bool):
         raise ValueError("its header holds impossible values")
-    if model.sketches.dtype != np.uint8 or model.sketches.shape[1:] != NO_SKETCHES.shape[1:]:
+    if sketches.dtype != np.uint8 or sketches.shape[1:] != NO_SKETCHES.shape[1:]:
         raise ValueError("its sketches are not rows of bytes")
-    if model.owners.dtype != "<u8" or model.owners.shape != model.sketches.shape[:1]:
+    if owners.dtype != "<u8" or owners.shape != sketches.shape[:1]:
         raise ValueError("its sketches do not have one owner each")
-    probabilities = model.pipeline.predict(
-        model.pipeline.describe(np.zeros((1, size, size), np.uint8))
-    ).probabilities
+    blank = model.pipeline.describe(np.zeros((1, size, size), np.uint8))
+    probabilities = model.pipeline.predict(blank).probabilities
     if probabilities.shape != (1, len(model.classes)) or not np.isfinite(probabilities).all():
         raise ValueError("its arrays do not match its classes")

@@ -125,7 +125,7 @@ def _add_evaluation(group: Any, pipeline: type[Pipeline]) -> None:
     add("--seed", type=whole_from(0), metavar="N", help="of the split and all else that is random (0)")
     add("--external", type=_path, metavar="PATH", help="also test on this data set, without what it shares")
     if pipeline.compare is not Pipeline.compare:
-        add("--compare", action="store_true", help="also score the paper's other variants, on the same split")
+        add("--compare", action="store_true", help="also score the method's variants, on the same split")
 
 
 def _add_running(group: Any) -> None:

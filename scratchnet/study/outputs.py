@@ -1,5 +1,6 @@
 """The folder that a run writes to. No other run's results are overwritten, and no file is left half done."""
 
+import contextlib
 import csv
 import hashlib
 import io
@@ -9,7 +10,7 @@ import math
 import os
 import re
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -50,6 +51,17 @@ def claim_folder(out: Path | None, run: dict[str, Any]) -> Path:
     folder = out or _unfinished(run) or _new_folder(f"{run['pipeline']}-{time.strftime('%Y%m%d-%H%M%S')}")
     write_files(folder, {MARKER: json_text(run)})
     return folder
+
+
+@contextlib.contextmanager
+def freeing_on_failure(folder: Path) -> Iterator[None]:
+    """A run that is refused before it has saved anything leaves its folder free for the mended command."""
+    try:
+        yield
+    except InputError:
+        if list(folder.iterdir()) == [folder / MARKER]:
+            (folder / MARKER).unlink()
+        raise
 
 
 def _unfinished(run: dict[str, Any]) -> Path | None:

@@ -25,6 +25,7 @@ class Paper:
     protocol: str
     accuracy: float | None = None
     auc: float | None = None
+    followed: bool = True  # False if the method is our own, and the paper is only there to compare with
 
 
 @dataclass(frozen=True)

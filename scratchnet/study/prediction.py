@@ -44,9 +44,8 @@ def make_prediction(
     limits: dict[str, float] | None,
 ) -> Prediction:
     """From a pipeline's `answers`. `trained_on` holds the fingerprints of its training scans."""
-    predicted = answers.probabilities.argmax(axis=1) if classes else np.zeros(len(scans), int)
     reasons = find_strangers(scans, described.glimpses, limits) if limits else [""] * len(scans)
-    for row in np.flatnonzero(np.isin(predicted, healthy_classes(classes))):
+    for row in np.flatnonzero(np.isin(answers.predicted, healthy_classes(classes))):
         if reasons[row] == BLANK and stack_of(scans[row]):  # beyond the head, "no tumour" is simply right
             reasons[row] = ""
     unfamiliar = np.array(reasons) != ""
@@ -57,11 +56,12 @@ def make_prediction(
     if answers.masks is not None:
         masks = Masks(answers.masks, described.shapes)
         pixels = np.array([np.count_nonzero(mask) for mask in masks])
-        volumes = volumes_ml(scans, pixels)
+        refused = np.isin(reasons, ["", BLANK], invert=True)  # nobody knows what such a slice shows
+        volumes = volumes_ml(scans, np.where(refused, np.nan, pixels))
         verdicts = [replace(verdict, volume_ml=volumes.get(verdict.patient)) for verdict in verdicts]
     fingerprints = described.fingerprints()
     return Prediction(
-        labels=np.where(unfamiliar, "", np.array(classes or [""])[predicted]),
+        labels=np.where(unfamiliar, "", np.array(classes or [""])[answers.predicted]),
         probabilities=answers.probabilities,
         classes=classes,
         files=[scan.file for scan in scans],

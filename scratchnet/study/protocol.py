@@ -13,6 +13,7 @@ from scratchnet.data import (
     stratified_folds,
     stratified_holdout,
 )
+from scratchnet.study.wording import count
 
 
 @dataclass(frozen=True)
@@ -85,9 +86,10 @@ class Protocol:
     ) -> list[str]:
         """How the split was made and what its score means, in sentences."""
         parts = f"A holdout of {self.holdout:.0%}" if self.holdout else f"{self.folds} folds"
+        parts += ", stratified by class," if dataset.classes else ","
         how = {
-            "patient": f"{parts}, stratified by class, in whole groups (seed {self.seed}).",
-            "slice": f"{parts}, stratified by class, of slices drawn at random (seed {self.seed}).",
+            "patient": f"{parts} in whole groups (seed {self.seed}).",
+            "slice": f"{parts} of slices drawn at random (seed {self.seed}).",
             "given": "The data set's own split.",
         }[self.split]
         sentences = [how, f"The scans form {count(len(groups), 'group')} of {_grouped_by(dataset)}."]
@@ -122,9 +124,3 @@ class Protocol:
 def _grouped_by(dataset: Dataset) -> str:
     known = dataset.patients != ""
     return " or ".join(["one patient"] * int(known.any()) + ["look-alike slices"] * int(not known.all()))
-
-
-def count(number: int, noun: str) -> str:
-    """`1 scan`, `2 scans`: the first word takes the plural."""
-    first, space, rest = noun.partition(" ")
-    return f"{number} {first}{'s' * int(number != 1)}{space}{rest}"

@@ -10,13 +10,14 @@ from scratchnet.data import Dataset
 from scratchnet.study import drawing
 from scratchnet.study.calibration import accuracy_by_share
 from scratchnet.study.comparison import CAVEAT, grid
-from scratchnet.study.console import area, decimal, percent, size
+from scratchnet.study.console import area
 from scratchnet.study.external import explain_external
 from scratchnet.study.looking import spread_rows
 from scratchnet.study.model import Model
 from scratchnet.study.outlines import enlarge
 from scratchnet.study.prediction import Prediction
 from scratchnet.study.results import Results
+from scratchnet.study.wording import decimal, percent, size
 
 GALLERY = 12  # pictures
 OUTLINED = 6  # pictures each of the best, median and worst outlines

@@ -6,12 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from scratchnet.data import Dataset, InputError, Scan, load_dataset
-from scratchnet.study.identities import match_ids
 from scratchnet.study.model import Model, restore
 from scratchnet.study.options import Options
 from scratchnet.study.pipeline import Pipeline
-from scratchnet.study.protocol import count
 from scratchnet.study.sketches import known_patients, recognise
+from scratchnet.study.wording import count
 
 
 def open_reused(kind: type[Pipeline], options: Options) -> Model | None:
@@ -39,8 +38,10 @@ def seen_before(
     A patient is known by their id, or by a picture, even one of a slice that is not chosen now.
     """
     unchosen = dataset.left_out + _in_its_sequence(model, dataset, data)
-    shared, same = match_ids(dataset.patients, thumbnails, model.sketches, model.owners, model.salt)
-    known = same | known_patients(dataset, unchosen, model.sketches) | recognise(thumbnails, model.sketches)
+    shared, same = model.known.match_ids(dataset.patients)
+    generic, sketches = shared & ~same, model.known.sketches
+    same[generic] = model.known.bear_out(dataset.patients[generic], thumbnails[generic])
+    known = same | known_patients(dataset, unchosen, sketches) | recognise(thumbnails, sketches)
     seen = np.isin(groups, groups[known])
     doubtful = len(np.unique(dataset.patients[shared & ~seen]))
     doubt = (

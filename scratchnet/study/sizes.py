@@ -19,6 +19,7 @@ def volumes_ml(scans: Sequence[Scan], pixels: np.ndarray) -> dict[str, float]:
 
     That is 1 unless slices were left out; then it reaches halfway to the next on either side. Of a patient's
     several volumes the largest result is given, since their sum would count one tumour twice.
+    A volume gives no result if the `pixels` of one of its slices are NaN.
     """
     rows_of = defaultdict(list)
     for row, scan in enumerate(scans):
@@ -27,7 +28,7 @@ def volumes_ml(scans: Sequence[Scan], pixels: np.ndarray) -> dict[str, float]:
     found: dict[str, float] = {}
     for (patient, volume), rows in rows_of.items():
         heights, first = np.unique([scans[row].slice or 0 for row in rows], return_index=True)
-        if len(heights) > 1:  # one slice has no thickness
+        if len(heights) > 1 and not np.isnan(pixels[rows]).any():  # one slice has no thickness
             steps = volume.affine[:3, :3] * MILLIMETRES[volume.unit]
             voxel = abs(np.linalg.det(steps))  # in mm³, also where the stack leans
             ml = float(pixels[rows][first] @ np.gradient(heights) * voxel / 1000)

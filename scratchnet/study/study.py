@@ -10,13 +10,12 @@ from typing import Any
 import numpy as np
 
 from scratchnet.data import Dataset, Groups, find_groups
-from scratchnet.data.duplicates import unit_vectors
 from scratchnet.study import console
 from scratchnet.study.clock import Stopwatch
 from scratchnet.study.experiment import ALL_SCANS, Experiment, cross_validate
 from scratchnet.study.external import External, prepare_external
 from scratchnet.study.findings import Findings
-from scratchnet.study.identities import hash_ids
+from scratchnet.study.identities import Acquaintances, recollect
 from scratchnet.study.loading import load_external, load_training_data
 from scratchnet.study.model import Model
 from scratchnet.study.options import Options
@@ -26,15 +25,16 @@ from scratchnet.study.outputs import (
     claim_folder,
     dataset_digest,
     digest,
+    freeing_on_failure,
     write_files,
 )
 from scratchnet.study.pipeline import Pipeline
 from scratchnet.study.reading import Described, describe_scans
 from scratchnet.study.reuse import open_reused, seen_before, with_its_settings
 from scratchnet.study.shortcut import prepare_control
-from scratchnet.study.sketches import sketch
 from scratchnet.study.strangers import fit_limits
 from scratchnet.study.training import Map, State, Training
+from scratchnet.study.wording import duration
 from scratchnet.study.workers import open_workers
 
 
@@ -58,27 +58,28 @@ class Study:
         other = load_external(dataset, options)
         console.print_dataset(dataset, self.kind.name)
         if options.preset == "paper":
-            print(f"Estimated time: {console.duration(self.estimate_seconds(dataset))}.", flush=True)
+            print(f"Estimated time: {duration(self.estimate_seconds(dataset))}.", flush=True)
 
         print("Reading and describing the scans at {size} x {size} pixels.".format(**options.settings))
         watch = Stopwatch()
         described, reading = self.describe(dataset, progress=True), watch.read()
         groups = find_groups(described.thumbnails, dataset.patients, protocol.folds, protocol.seed)
-        fold, explanation = self.split(dataset, described, groups)
+        fold, seen, explanation = self.split(dataset, described, groups)
         external = None
         if other:
-            seen, _ = self.sketches(described.thumbnails, np.zeros(len(dataset), "<u8"))
-            external = prepare_external(other, dataset, self.new_pipeline(), seen, protocol.seed)
+            known = recollect(described.thumbnails, dataset.patients, self.known_before)
+            external = prepare_external(other, dataset, self.new_pipeline(), known, protocol.seed)
 
         folder = claim_folder(options.out, self.identity() | _digests(dataset, described, other, external))
         for sentence in explanation:
             print(sentence, flush=True)
-        everything = replace(self.training(dataset, described, groups.index), map=spread)
+        everything = replace(self.training(dataset, described, groups.index), map=spread, seen=seen)
         experiment = self.experiment(everything, fold, folder)
         control = None
         if self.kind.trains_network:  # the others are done in the time that the control would take
             control = prepare_control(self.new_pipeline(), dataset, described.thumbnails, experiment.tested)
-        outcome = cross_validate(replace(experiment, blanked=control.inputs if control else None))
+        with freeing_on_failure(folder):
+            outcome = cross_validate(replace(experiment, blanked=control.inputs if control else None))
 
         model = self.model(outcome.state, dataset, described, experiment)
         files = Findings(
@@ -115,18 +116,24 @@ class Study:
         """Workers are sent this, and nothing else of the study."""
         return functools.partial(self.kind, self.options.settings, self.options.device)
 
+    @property
+    def known_before(self) -> Acquaintances | None:
+        return self.reused.known if self.reused else None
+
     def describe(self, dataset: Dataset, progress: bool = False) -> Described:
         masks = self.kind.learns_from_masks and not self.options.segmenter
         return describe_scans(self.new_pipeline(), dataset.scans, progress, masks)
 
-    def split(self, dataset: Dataset, described: Described, groups: Groups) -> tuple[np.ndarray, list[str]]:
-        """The fold that tests each scan, and sentences on how they were dealt."""
+    def split(
+        self, dataset: Dataset, described: Described, groups: Groups
+    ) -> tuple[np.ndarray, np.ndarray | None, list[str]]:
+        """The fold that tests each scan, the scans that the reused model bars, and sentences on both."""
         protocol, barred, doubts = self.options.protocol, None, list[str]()
         if self.reused:
             data = self.options.data
             barred, doubts = seen_before(self.reused, dataset, described.thumbnails, groups.index, data)
         fold = protocol.assign(dataset, groups.index, barred)
-        return fold, protocol.explain(dataset, groups, fold, barred) + doubts if fold.any() else []
+        return fold, barred, protocol.explain(dataset, groups, fold, barred) + doubts if fold.any() else []
 
     def training(self, dataset: Dataset, described: Described, groups: np.ndarray) -> Training:
         given = self.reused.pipeline if self.reused else None
@@ -162,20 +169,11 @@ class Study:
         fingerprints = np.unique(described.fingerprints()[learnt])
         if self.reused:
             fingerprints = np.union1d(fingerprints, self.reused.fingerprints)
-        salt = (self.reused and self.reused.salt) or digest(fingerprints)
         ids = np.where(self.kind.learns_from_masks, dataset.patients[learnt], "")  # no others are ever reused
-        sketches, owners = self.sketches(described.thumbnails[learnt], hash_ids(ids, salt))
+        known = recollect(described.thumbnails[learnt], ids, self.known_before, salt=digest(fingerprints))
         limits = fit_limits([dataset.scans[row] for row in np.flatnonzero(learnt)])
         pipeline = self.new_pipeline().load_state_dict(state)
-        return Model(pipeline, dataset.classes, trained_on, fingerprints, sketches, owners, salt, limits)
-
-    def sketches(self, thumbnails: np.ndarray, owners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Of these scans, and of all that the reused model has learnt from; and the owner of each."""
-        sketches, owners = sketch(thumbnails), owners[unit_vectors(thumbnails)[1]]
-        if self.reused:
-            sketches, owners = np.r_[sketches, self.reused.sketches], np.r_[owners, self.reused.owners]
-        _, rows = np.unique(np.c_[sketches.view("<u8"), owners], axis=0, return_index=True)
-        return sketches[rows], owners[rows]
+        return Model(pipeline, dataset.classes, trained_on, fingerprints, known, limits)
 
     def estimate_seconds(self, dataset: Dataset) -> float:
         """From a trial on about 16 scans."""

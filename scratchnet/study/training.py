@@ -33,23 +33,33 @@ class Training:
     folder: Path | None = None  # for checkpoints
     segmenter: "Pipeline | None" = None  # from --segmenter: use its segmenter as it is; `masks` is then None
     init: "Pipeline | None" = None  # from --init: start from its segmenter's weights
+    seen: np.ndarray | None = None  # (n,) bool, with either: the scans of groups that it has learnt from
 
     def __len__(self) -> int:
         return len(self.inputs)
 
     def __getitem__(self, rows: Any) -> Self:
-        masks = None if self.masks is None else self.masks[rows]
-        return replace(
-            self, inputs=self.inputs[rows], labels=self.labels[rows], groups=self.groups[rows], masks=masks
-        )
+        arrays = {name: getattr(self, name) for name in ("inputs", "labels", "groups", "masks", "seen")}
+        return replace(self, **{name: array[rows] for name, array in arrays.items() if array is not None})
 
     def __getstate__(self) -> dict[str, Any]:
         """A job that is sent to a worker does its work there, and sends no jobs of its own."""
         return vars(self) | {"map": map}
 
-    def held_out(self, share: float) -> np.ndarray:
-        """(n,) bool: about `share` of every class, in whole groups, to choose settings on."""
-        return stratified_holdout(self.labels, self.groups, share, self.seed) == 1
+    @property
+    def unseen(self) -> np.ndarray:
+        """(n,) bool: the scans that are new to the given model; without one, all."""
+        return np.ones(len(self), bool) if self.seen is None else ~self.seen
+
+    def held_out(self, share: float, among: Any = slice(None)) -> np.ndarray:
+        """(n,) bool: about `share` of every class `among` those rows, in whole groups, to choose settings on.
+
+        A group stays in training if some class could not be learnt without it.
+        """
+        held = np.zeros(len(self), bool)
+        held[among] = stratified_holdout(self.labels[among], self.groups[among], share, self.seed) == 1
+        unlearnt = ~np.isin(self.labels, self.labels[~held])
+        return held & ~np.isin(self.groups, self.groups[unlearnt])
 
     def checkpoint(self, name: str) -> Path | None:
         """The file to give `nn.fit`, so that an interrupted run goes on from its last epoch."""

@@ -26,7 +26,7 @@ class Verdict:
     voting_slices: int
     predicted: str  # "" from a model without classes, or if every slice is unlike its training scans
     share_of_votes: float | None
-    volume_ml: float | None = None  # of what is outlined, where the file gives its spacing
+    volume_ml: float | None = None  # of what is outlined, if the spacing is known and no slice was refused
 
 
 def find_verdicts(
@@ -40,8 +40,7 @@ def find_verdicts(
     if not (rows_of := _by_patient(scans)):
         return []
     familiar = np.ones(len(scans), bool) if unfamiliar is None else ~unfamiliar
-    predicted = answers.probabilities.argmax(axis=1) if classes else np.zeros(len(scans), int)
-    healthy = healthy_classes(classes)
+    predicted, healthy = answers.predicted, healthy_classes(classes)
     shows_head = np.isin(np.arange(len(scans)), unit_vectors(thumbnails)[1])
     votes = familiar & shows_head & ~np.isin(predicted, healthy)
     if answers.masks is not None:

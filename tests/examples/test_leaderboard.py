@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -50,6 +51,19 @@ def test_a_folder_without_time_or_paper_and_saved_by_a_spreadsheet(runs, tmp_pat
     (tmp_path / "predictions.csv").write_text(re.sub(r"(\d)\.(\d)", r"\1,\2", text), "utf-8-sig")
     old, new = table(capsys, tmp_path, runs / "two")
     assert (old[1:5], old[5:7]) == (new[1:5], ["-", "91.1%"])
+
+
+def test_a_run_without_classes_has_no_published_accuracy_and_a_given_model_is_marked(
+    runs, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    Bench().write("bare", range(30, 36), classes=())
+    assert (
+        Bench().run("--data bare --out out --init " + shutil.copy(runs / "one/model.npz", "given.npz")) == 0
+    )
+    capsys.readouterr()
+    (row,) = table(capsys, "out")
+    assert (row[1], row[3], row[6:]) == ("bare, from a given model", "-", ["-", "-"])
 
 
 @pytest.mark.parametrize(

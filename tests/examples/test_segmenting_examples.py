@@ -14,6 +14,7 @@ from scipy.special import softmax
 from scratchnet import load_model, nn
 from scratchnet.data import make_phantoms, read_mask, resize, scale_to_bytes
 from scratchnet.models import VGG16
+from scratchnet.models.tumour_features import as_input
 from scratchnet.nn import training
 from scratchnet.study import Training, fit_temperature, main
 from scratchnet.study.shipped import shipped_pipeline
@@ -101,6 +102,9 @@ def test_compare_holds_the_papers_variants_and_the_default_among_them(example):
         assert "feature maps" in (example.out / "report.html").read_text("utf-8")
     elif example.name == "tumour_unet":
         default = cells["the whole recipe", "tumour_unet"]
+        page = (example.out / "report.html").read_text("utf-8")
+        assert "follows no paper" in page
+        assert "Not calibrated" in page  # with eight patients
         assert len(cells) == 6  # this preset has no ImageNet weights to do without
         assert cells["islands kept", "tumour_unet"]["accuracy"] == default["accuracy"]
         for variant, epochs in {"crops only": "crops", "whole slices only": "whole"}.items():
@@ -214,6 +218,9 @@ def test_missing_imagenet_weights_are_explained(name, tmp_path, monkeypatch, cap
     assert Example(name).run(write_data(tmp_path / "data"), tmp_path / "out", "--preset", "full") == 2
     message = capsys.readouterr().err
     assert all(advice in message for advice in ("[pretrained]", "--weights FILE", "--preset quick"))
+    assert not [*(tmp_path / "out").iterdir()]  # so the advice can be followed with the same --out
+    assert Example(name).run(tmp_path / "data", tmp_path / "out", "--weights", "") == 2
+    assert "--weights: expected a path" in capsys.readouterr().err
 
 
 def test_given_weights_set_the_encoders_width_and_their_path_stays_out_of_the_results(tmp_path, monkeypatch):
@@ -266,3 +273,45 @@ def test_the_temperature_comes_from_patients_whom_the_network_never_saw(monkeypa
     T = fit_temperature(scores, labels[unseen])
     assert pipeline.state_dict()["temperature/T"] == pytest.approx(T) != 1
     assert pipeline.predict(made.images[unseen]).probabilities == pytest.approx(softmax(scores / T, axis=1))
+
+
+def test_a_given_network_is_not_calibrated_on_its_own_patients(tmp_path, monkeypatch):
+    """It has learnt from the first 28 of 52."""
+    example, calibrated_on = Example("tumour_unet"), []
+    calibrate = example.kind.calibrate
+    monkeypatch.setattr(
+        example.kind, "calibrate", lambda self, aside: calibrated_on.append(aside) or calibrate(self, aside)
+    )
+    made = make_phantoms(patients=52, slices=1, size=40)
+    for name, patients in {"first": 28, "more": 52}.items():
+        for n in range(patients):
+            write_picture(tmp_path / f"{name}/{made.labels[n]}/{n}.png", made.images[n])
+            write_picture(tmp_path / f"{name}/{made.labels[n]}/{n}_mask.png", np.uint8(255) * made.masks[n])
+    assert example.run(tmp_path / "first", tmp_path / "a", "--fold", "none", split="patient") == 0
+    for data, out in {"more": "b", "first": "c"}.items():
+        options = "--fold", "none", "--segmenter", tmp_path / "a"
+        assert example.run(tmp_path / data, tmp_path / out, *options, split="patient") == 0
+    pipeline = load_model(tmp_path / "a").pipeline
+    new = pipeline.describe(np.stack([resize(scale_to_bytes(image), 32) for image in made.images[28:]]))
+    assert set() < set(map(bytes, calibrated_on[1].inputs)) < set(map(bytes, new))
+    assert state(tmp_path / "c")["temperature/T"] == 1
+
+
+def test_the_heatmap_explains_the_class_that_was_given_after_both_looks():
+    pipeline = load_model(Path(__file__).parent / "fixtures/tumour_unet_format_1.npz").pipeline
+    scans = np.random.default_rng(0).integers(
+        256, size=(16, *[pipeline.settings["size"]] * 2), dtype=np.uint8
+    )
+    x, unet = as_input(pipeline.describe(scans)), pipeline.unet
+    unet.classifier.bias.data -= nn.predict(unet, x)[1].mean(axis=0)  # so that the classes lie close
+    given = pipeline.predict(pipeline.describe(scans)).predicted
+    assert (given != nn.predict(unet, x)[1].argmax(axis=1)).any()
+    expected = nn.grad_cam(unet, x, unet.encoder.stages()[-1], given, pooled=False)
+    assert_array_equal(pipeline.heatmaps(scans), expected)
+
+
+def test_without_labels_no_network_is_trained_to_compare_ways_of_classifying(tmp_path):
+    data = write_data(tmp_path / "data", labels=False)
+    assert Example("tumour_unet").run(data, tmp_path / "out", "--compare") == 0
+    variants = [row["row"] for row in rows(tmp_path / "out/comparison.csv")]
+    assert variants[3:] == ["crops only", "whole slices only"]

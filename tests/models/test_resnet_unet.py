@@ -7,7 +7,7 @@ from safetensors.numpy import save_file
 
 from scratchnet import Tensor, check, models, nn
 from scratchnet.models import joint_training
-from scratchnet.models.outlining import drop_islands, even_brightness, look
+from scratchnet.models.outlining import drop_islands, even_brightness, look, read_features
 from scratchnet.models.resnet_unet import mean_under
 from scratchnet.random import manual_seed
 
@@ -94,6 +94,7 @@ def test_a_mirrored_scan_gets_the_mirrored_outline_and_the_same_features():
     found, mirrored = look(unet, images), look(unet, images[..., ::-1])
     assert_allclose(mirrored.masks[..., ::-1], found.masks, atol=1e-6)
     assert_allclose(mirrored.features, found.features, atol=1e-5)
+    assert_array_equal(read_features(unet, images), found.features)
     once = look(unet, images, mirror=False).masks
     assert_allclose(once, 1 / (1 + np.exp(-nn.predict(unet, images[:, None] / 255)[0][:, 0])), atol=1e-4)
     cut = float(np.median(found.masks)) + 1e-7

@@ -112,6 +112,17 @@ def test_other_pictures_under_a_known_id_are_tested_only_if_the_id_is_generic(be
         assert "taken for other people" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize(("prefix", "first"), [("HOSP-X", 10), ("control_", 0)])
+def test_external_leaves_out_other_pictures_under_a_known_id_unless_it_is_generic(bench, prefix, first):
+    bench.write("other", range(20, 34))
+    for folder in ("data", "other"):
+        edit_index(folder, lambda image, patient, *rest: (image, f"{prefix}{int(patient[1:]) % 20}", *rest))
+    assert bench.run("--data data --external other --out out") == 0
+    assert {row["group"] for row in bench.rows("out/external.csv")} == {
+        f"{prefix}{n}" for n in range(first, 14)
+    }
+
+
 def test_generic_ids_count_where_the_new_pictures_resemble_the_old(bench):
     bench.write("later", range(14))
     for patient in range(14):

@@ -98,10 +98,11 @@ def test_a_volume_passes_or_fails_as_a_whole(model, tmp_path):
     write_nifti(tmp_path / "noise.nii", np.stack([NOISE, NOISE.T, NOISE[::-1]]))
     found = model.predict(tmp_path)
     assert found.unfamiliar.tolist() == [False] * 4 + [True] * 3
-    assert [(v.predicted != "", v.voting_slices > 0) for v in found.verdicts] == [
-        (True, True),
-        (False, False),
-    ]
+    head, noise = found.verdicts
+    assert head.predicted in model.classes
+    assert head.voting_slices > 0
+    assert head.volume_ml == pytest.approx(found.area_mm2.sum() * 2 / 1000)
+    assert (noise.predicted, noise.voting_slices, noise.volume_ml) == ("", 0, None)
 
 
 def test_limits_widen_for_the_usual_training_scan_and_not_for_a_few():

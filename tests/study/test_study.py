@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from scratchnet.data import stratified_holdout
 from scratchnet.study import Training
 from scratchnet.study.model import restore
 from tests.study.toy import Toy
@@ -78,6 +79,14 @@ def test_a_resumed_search_scores_only_the_generations_that_are_missing(tmp_path)
     assert scored == [1, 2, 3]
 
 
+def test_no_class_is_held_out_altogether():
+    """The one scan of class 1 is the second patient's, whom class 0 alone would have held out."""
+    labels, groups = np.array([0] * 9 + [0, 1] + [0]), np.array([0] * 9 + [1, 1] + [2])
+    assert stratified_holdout(labels, groups, 0.1)[labels == 1].all()
+    held = Training(labels, labels, groups).held_out(0.1)
+    assert not held[groups == 1].any()
+
+
 def mirrored_and_smaller(image):
     return np.asarray(Image.fromarray(image[:, ::-1]).resize((48, 48), Image.Resampling.BOX))
 
@@ -93,14 +102,17 @@ def test_external_leaves_out_shared_patients_and_names_unmatched_classes(bench, 
     assert {row["group"] for row in bench.rows("out/external.csv")} == {"p12", "p13", "p16", "p17"}
     assert external["data"]["remaining"]["Dark_tumor"] == {"scans": 9, "tested": 6}
     assert (external["data"]["copies_of_training_scans"], external["accuracy"]) == (10, 1)
-    assert "left out: blue" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "left out: blue" in printed
+    assert "The paper reports 50.0% on toys. No protocol." in printed
 
 
-def test_a_segmenter_learns_without_labels_and_serves_data_without_masks(bench):
+def test_a_segmenter_learns_without_labels_and_serves_data_without_masks(bench, capsys):
     bench.write("masked", range(6), classes=())
     bench.write("labelled", range(16), masks=False, change=mirrored_and_smaller)
     assert bench.run("--data masked --size 16 --out first") == 0
     assert "accuracy" not in bench.metrics("first")
+    assert "5 folds, in whole groups" in capsys.readouterr().out
     assert bench.metrics("first")["dice"] > 0.8
     trained = {f"p{p}" for p in range(6)} - {row["group"] for row in bench.rows("first/predictions.csv")}
     assert bench.run("--model first --predict labelled/0_0.png --out masks") == 0
