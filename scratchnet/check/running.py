@@ -80,7 +80,8 @@ def _restore(inputs: Arrays, originals: Arrays) -> Arrays:
     for name, x in inputs.items():
         if x.shape != originals[name].shape or x.tobytes() != originals[name].tobytes():
             changed[name] = x.copy()
-            x.shape = originals[name].shape
+            if x.shape != originals[name].shape:
+                x.resize(originals[name].shape, refcheck=False)
             x[...] = originals[name]
     return changed
 

@@ -131,7 +131,7 @@ def test_a_model_of_format_1_gives_its_recorded_answers(example):
 @pytest.mark.parametrize(
     ("example", "line", "message"),
     [
-        (SVM, "--layers 20", "19, 22, 25"),
+        (SVM, "--layers 20", "--layers: invalid choice"),
         (SVM, "--classifier svm", "fine-gaussian-svm"),
         (SVM, "--compactness nan", "from 0 to 100"),
         (HHO, "--epochs 0", "a whole number from 1"),

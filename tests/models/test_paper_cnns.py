@@ -1,12 +1,15 @@
 import numpy as np
 import pytest
-import torch
 from numpy.testing import assert_allclose
 
 import scratchnet
 from scratchnet import Tensor, check, models, nn
 from scratchnet.models.compact_features import Tapped, scatter
 from scratchnet.models.region_cnn import classify, mse
+
+pytest.importorskip("torch")
+import torch
+
 from tests.oracles import torch_paper_cnns as peer
 from tests.oracles.torch_models import twin_of
 

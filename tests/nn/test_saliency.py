@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 from scratchnet import Tensor, manual_seed, nn, no_grad
@@ -38,6 +37,7 @@ X = np.random.default_rng(0).normal(size=(5, 1, 8, 8)).astype(np.float32)
 @pytest.mark.parametrize("classes", [None, [0, 1, 2, 0, 1]])
 @pytest.mark.parametrize("pooled", [True, False])
 def test_against_pytorch(pooled, classes):
+    torch = pytest.importorskip("torch")
     torch.manual_seed(0)
     ours, theirs = network(nn), network(torch.nn)
     theirs(torch.tensor(X))  # moves the running statistics
