@@ -61,8 +61,8 @@ SETTINGS = {  # quick, full, paper
     "tune": ("eo", "eo", "eo"),
     "budget": (6, 6, 30),
     "trial_scans": (600, 1500, 3000),
-    "crop_epochs": (8, 16, 0),
-    "epochs": (10, 20, 50),
+    "crop_epochs": (8, 48, 0),
+    "epochs": (10, 28, 50),
     "threshold": (0.5, 0.3, 0.5),
     "window": (7, 7, 28),  # in cells of the UNet's last map but one
     "capsules": ([64, 8, 3], [64, 8, 3], [256, 32, 9]),  # channels, types of primary capsule, kernel size

@@ -53,8 +53,8 @@ SETTINGS = {  # quick, full, paper
     "encoder_width": (16, 64, 64),
     "decoder_widths": ([32, 32, 16], [64, 48, 32], [512, 256, 128, 64]),
     "frozen_blocks": (0, 2, 0),  # edges and blobs look alike in photographs and in scans
-    "crop_epochs": (12, 6, 0),
-    "epochs": (8, 3, 50),
+    "crop_epochs": (12, 12, 0),
+    "epochs": (8, 4, 50),
     "batch_size": (8, 8, 2),
     "lr": (3e-3, 3e-3, 1e-3),
     "encoder_lr": (5e-4, 1.5e-4, 2e-5),

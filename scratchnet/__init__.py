@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from scratchnet.study import load_model
     from scratchnet.tensor import Tensor
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Tensor",
     "check",
