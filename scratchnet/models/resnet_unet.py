@@ -8,7 +8,7 @@ import numpy as np
 from scratchnet import nn, ops
 from scratchnet.models.attention_unet import conv_norm
 from scratchnet.models.resnet import ResNet
-from scratchnet.models.unet import RARE, crop_like, double_conv, pad_to_multiple
+from scratchnet.models.unet import RARE, crop_like, double_conv, pad_to_multiple, way_up
 from scratchnet.tensor import Tensor
 
 MEAN, SD = 0.35, 0.226  # of the grey levels, on [0, 1]
@@ -63,9 +63,7 @@ class ResNetUNet(nn.Module):
         return outline, ops.concatenate(means, axis=1)
 
     def decode(self, maps: list[Tensor]) -> Tensor:
-        x, *skips = (narrow(skip) for narrow, skip in zip(self.narrow, reversed(maps), strict=False))
-        for merge, skip in zip(self.merge, skips, strict=True):
-            x = merge(ops.concatenate([skip, ops.resize(x, skip.shape[2:], mode="bilinear")], axis=1))
+        x = way_up(maps, self.narrow, self.merge)
         return self.head(x)
 
 

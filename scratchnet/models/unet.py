@@ -56,6 +56,14 @@ def double_conv(before: int, after: int) -> nn.Sequential:
     )
 
 
+def way_up(maps: list[Tensor], narrows: Sequence[nn.Module], merges: Sequence[nn.Module]) -> Tensor:
+    """A decoder that interpolates. From the deepest map up: enlarge, join the next map narrowed, merge."""
+    x, *skips = (narrow(skip) for narrow, skip in zip(narrows, reversed(maps), strict=False))
+    for merge, skip in zip(merges, skips, strict=True):
+        x = merge(ops.concatenate([skip, ops.resize(x, skip.shape[2:], mode="bilinear")], axis=1))
+    return x
+
+
 def pad_to_multiple(x: Tensor, multiple: int) -> Tensor:
     if x.ndim != 4:
         raise ValueError(f"UNet: images must be (N, C, H, W), not {x.shape}; grey ones are images[:, None]")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from scratchnet import nn, ops
-from scratchnet.models.unet import RARE, crop_like, double_conv, pad_to_multiple
+from scratchnet.models.unet import RARE, crop_like, double_conv, pad_to_multiple, way_up
 from scratchnet.models.vgg import BLOCKS, IMAGENET_MEAN, IMAGENET_SD, VGG16
 from scratchnet.tensor import Tensor
 
@@ -59,9 +59,7 @@ class VGGUNet(nn.Module):
 
     def decode(self, maps: list[Tensor]) -> Tensor:
         """The logits, with the padding still on."""
-        x, *skips = (narrow(skip) for narrow, skip in zip(self.narrow, reversed(maps), strict=False))
-        for merge, skip in zip(self.merge, skips, strict=True):
-            x = merge(ops.concatenate([skip, ops.resize(x, skip.shape[2:], mode="bilinear")], axis=1))
+        x = way_up(maps, self.narrow, self.merge)
         return ops.resize(self.head(x), maps[0].shape[2:], mode="bilinear")
 
 

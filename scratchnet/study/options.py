@@ -86,7 +86,9 @@ def _parser(pipeline: type[Pipeline]) -> argparse.ArgumentParser:
 
 def _add_data(group: Any, pipeline: type[Pipeline]) -> None:
     add = group.add_argument
-    add("--data", type=_path, metavar="PATH", help="a data set's folder, figshare, or phantoms (the default)")
+    add(
+        "--data", type=a_path, metavar="PATH", help="a data set's folder, figshare, or phantoms (the default)"
+    )
     add(
         "--modality", type=str.lower, choices=MODALITIES, help="where a patient has several sequences (flair)"
     )
@@ -99,8 +101,8 @@ def _add_data(group: Any, pipeline: type[Pipeline]) -> None:
     add("--slices-per-patient", type=whole_from(1), metavar="N", help="take at most so many (all)")
     if pipeline.learns_from_masks:
         either = group.add_mutually_exclusive_group().add_argument
-        either("--segmenter", type=_path, metavar="MODEL", help="use this model's segmenter; needs no masks")
-        either("--init", type=_path, metavar="MODEL", help="fine-tune this model's segmenter")
+        either("--segmenter", type=a_path, metavar="MODEL", help="use this model's segmenter; needs no masks")
+        either("--init", type=a_path, metavar="MODEL", help="fine-tune this model's segmenter")
 
 
 def _add_evaluation(group: Any, pipeline: type[Pipeline]) -> None:
@@ -123,7 +125,7 @@ def _add_evaluation(group: Any, pipeline: type[Pipeline]) -> None:
         help=f"the folds to run ({usual}); none only trains a model",
     )
     add("--seed", type=whole_from(0), metavar="N", help="of the split and all else that is random (0)")
-    add("--external", type=_path, metavar="PATH", help="also test on this data set, without what it shares")
+    add("--external", type=a_path, metavar="PATH", help="also test on this data set, without what it shares")
     if pipeline.compare is not Pipeline.compare:
         add("--compare", action="store_true", help="also score the method's variants, on the same split")
 
@@ -138,18 +140,18 @@ def _add_running(group: Any) -> None:
         help="processes for the folds, or one fold's candidates (1)",
     )
     either(
-        "--cluster", type=_path, metavar="ADDRESS", help="a Dask scheduler, whose workers take them instead"
+        "--cluster", type=a_path, metavar="ADDRESS", help="a Dask scheduler, whose workers take them instead"
     )
     add("--out", type=lambda text: Path(text).expanduser(), metavar="DIR", help="a new folder under runs/")
     add("--model", metavar="FILE", help="the model.npz of an earlier run")
-    add("--predict", type=_path, nargs="+", metavar="PATH", help="files or folders for --model to label")
+    add("--predict", type=a_path, nargs="+", metavar="PATH", help="files or folders for --model to label")
 
 
 def whole_from(least: int) -> Any:
     return checked(int, lambda n: n >= least, f"a whole number from {least}")
 
 
-def _path(text: str) -> str:
+def a_path(text: str) -> str:
     if not text:
         raise argparse.ArgumentTypeError("expected a path, not ''")
     return text

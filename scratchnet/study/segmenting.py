@@ -15,7 +15,7 @@ from scratchnet.models.tumour_training import NewOptimizer, train_segmenter
 from scratchnet.nn.training import Optimizer
 from scratchnet.study.answers import Answers
 from scratchnet.study.exhibits import Curves, Exhibit
-from scratchnet.study.options import checked, whole_from
+from scratchnet.study.options import a_path, whole_from
 from scratchnet.study.pipeline import Pipeline, Settings
 from scratchnet.study.training import State, Training, join_states, part_of
 
@@ -158,7 +158,7 @@ class SegmentingPipeline(Pipeline):
 def add_weights_option(parser: argparse.ArgumentParser, network: str) -> None:
     """An empty path is refused, since the setting would then mean: start from random weights."""
     text = f"{network}'s ImageNet weights, in place of a download"
-    parser.add_argument("--weights", type=checked(str, bool, "a path"), metavar="FILE", help=text)
+    parser.add_argument("--weights", type=a_path, metavar="FILE", help=text)
 
 
 def imagenet_encoder(pretrained: Callable[..., Network], weights: str, **options: Any) -> Network:
