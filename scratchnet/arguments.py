@@ -1,4 +1,4 @@
-"""Checks of a single argument. Each returns the value, or raises a ValueError that names the argument."""
+"""Checks of a single argument. Each raises a ValueError that names the argument."""
 
 import math
 from collections.abc import Iterable
@@ -24,3 +24,16 @@ def positive_number(name: str, value: Any) -> float:
     if not isinstance(value, int | float | np.integer | np.floating) or not 0 < value < math.inf:
         raise ValueError(f"{name} must be a finite number above 0, not {value!r}")
     return float(value)
+
+
+def refuse_masked(name: str, value: Any) -> None:
+    """`np.asarray` drops the mask of a masked array, so the values beneath it would count as data."""
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        raise ValueError(
+            f"{name} has masked values, and the mask cannot be honoured: "
+            "leave those values out, or replace them with .filled(value)"
+        )
+    if isinstance(value, list | tuple):
+        for item in value:
+            if not isinstance(item, int | float):
+                refuse_masked(name, item)
