@@ -12,39 +12,17 @@ THUMBNAIL = 32  # pixels a side
 def scale_to_bytes(image: np.ndarray) -> np.ndarray:
     """round(255 (I - min I) / (max I - min I)) as uint8; a constant image becomes black.
 
-    MRI has no absolute unit, so each scan is scaled by its own range. Its 8-bit, 12-bit and float copies
-    then give one result.
+    MRI has no absolute unit, so each scan is scaled by its own range, whatever its bit depth.
     """
     image = np.asarray(image)
     if image.ndim != 2 or image.size == 0 or image.dtype.kind not in "buif":
         raise InputError(f"a scan must be a 2-D array of real numbers, not {image.dtype} {image.shape}")
     if image.dtype.kind == "f" and not np.isfinite(image).all():
         raise InputError("a scan holds NaN or infinite pixels")
-    if image.dtype.kind in "ui" and image.itemsize > 1:
-        image = _undo_widening(image)
     pixels = np.require(image, np.uint8 if image.dtype == np.uint8 else np.float64, ["C", "W"])
     scaled = np.empty(image.shape, np.uint8)
     _stretch(pixels.ravel(), scaled.ravel())
     return scaled
-
-
-def _undo_widening(image: np.ndarray) -> np.ndarray:
-    """The 8-bit original, if `image` is a copy such as round(I * 4095 / 255); otherwise `image` itself.
-
-    Such a copy's values lie within 1 of evenly spaced steps. That rounding error would tip some of them into
-    the next grey level, and a few scans in a thousand into another class.
-    """
-    low, span = image.min(), int(image.max()) - int(image.min())
-    if not 0 < span < 1 << 16:
-        return image
-    above = (image - low).astype(np.uint16, copy=False)
-    values = np.flatnonzero(np.bincount(above.ravel()))
-    gaps = np.diff(values)
-    steps = np.rint(gaps / gaps.min()).sum()
-    step = span / steps
-    if steps > 255 or step < 4 or np.abs(values - step * np.rint(values / step)).max() > 1:
-        return image
-    return np.rint(above / step).astype(np.uint8)
 
 
 @jit

@@ -18,13 +18,12 @@ def test_every_range_of_8_bit_values_scales_like_its_deeper_copies():
         expected = (510 * image.astype(int) + top) // (2 * top)  # exact, with halves rounded up
         wide = image.astype(np.uint16)
         exact = (image, wide * 16, wide * 257, (wide * 16).astype(">u2"), image / np.float32(255) - 1)
-        rounded = (np.uint16(np.rint(image * (4095 / 255))), np.int16(image * (4095 / top)) - 1024)
-        for copy in (*exact, *rounded):
+        for copy in exact:
             np.testing.assert_array_equal(scale_to_bytes(copy), expected)
 
 
-@pytest.mark.parametrize("values", [range(4096), [0, 100, 130, 1000], [-32768, 5, 32767]])
-def test_a_truly_deep_scan_follows_the_formula(values):
+@pytest.mark.parametrize("values", [range(4096), [0, 100, 130, 1000], [-32768, 5, 32767], [0, 16, 33]])
+def test_a_deep_scan_follows_the_formula(values):
     image = np.array([values], np.int16)
     np.testing.assert_array_equal(scale_to_bytes(image), scale_to_bytes(image.astype(float)))
 
