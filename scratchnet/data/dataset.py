@@ -27,6 +27,8 @@ class Scan:
     spacing: tuple[float, ...] | None = None  # millimetres between rows, and between columns
     shows_tumour: bool | None = None  # where its mask has been read already
     row: str = ""  # the table and line that list it, for messages
+    thickness: float | None = None  # millimetres between neighbouring slices
+    sequence: str = ""  # the MRI sequence, where the data declare it
 
     @property
     def has_mask(self) -> bool:

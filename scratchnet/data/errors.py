@@ -1,6 +1,6 @@
 """The one error that stands for a fault in what the user gave."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 
@@ -10,6 +10,12 @@ class InputError(ValueError):
 
 class NoLayoutError(InputError):
     """Scans were found, but neither labels nor masks."""
+
+
+def several_sequences(owner: object, sequences: Iterable[str]) -> InputError:
+    return InputError(
+        f"{owner}: has several MRI sequences ({', '.join(sequences)}); choose one with --modality"
+    )
 
 
 class _BlamedError(InputError):

@@ -18,6 +18,7 @@ from scratchnet.data.names import natural, split_suffix, stem_of
 CLASSES = {1: "meningioma", 2: "glioma", 3: "pituitary"}
 PUBLISHED_NAME = re.compile(r"(.*/)?(\d+\.mat|(brainTumorDataPublic|1512427).*\.zip)", re.IGNORECASE)
 
+RETRIES = 3
 URL = "https://ndownloader.figshare.com/files"
 DOWNLOADS = {  # each file's id at that address, and its MD5 sum
     "brainTumorDataPublic_1-766.zip": (3381290, "74b949ad33f042e6e103523091cd1428"),
@@ -40,13 +41,14 @@ def download_figshare() -> Path:
         base_url="",
         registry={name: f"md5:{checksum}" for name, (_, checksum) in DOWNLOADS.items()},
         urls={name: f"{URL}/{number}" for name, (number, _) in DOWNLOADS.items()},
+        retry_if_failed=RETRIES,
     )
     downloader = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), chunk_size=1 << 16)
     for name in DOWNLOADS:
         try:
             cache.fetch(name, downloader=downloader)
         except (OSError, ValueError) as error:
-            cause = error if isinstance(error, OSError) else "its checksum is wrong"
+            cause = " ".join(str(error).split()) if isinstance(error, OSError) else "its checksum is wrong"
             advice = "try again, or download https://doi.org/10.6084/m9.figshare.1512427 and give its folder"
             raise InputError(f"could not download {name} to {folder}: {cause}; {advice}") from error
     return folder
@@ -108,7 +110,7 @@ def _scan(name: str, mat: MatFile) -> Scan | None:
         raise InputError(f"{mat}: cjdata.PID is no text")
     # MR048294 and MR048294B are one patient, scanned again.
     patient = re.sub(r"(?<=\d)[A-Z]$", "", "".join(map(chr, codes)).strip("\0 "))
-    scan = Scan(name, mat.image, CLASSES[label.item()], patient)
+    scan = Scan(name, mat.image, CLASSES[label.item()], patient, sequence="t1ce")
     return scan if mask is None else replace(scan, mask_source=mat.mask, shows_tumour=bool(mask.any()))
 
 

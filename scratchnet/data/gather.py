@@ -10,7 +10,7 @@ from pathlib import Path
 
 from scratchnet.data import dicom, pictures
 from scratchnet.data.dataset import Scan
-from scratchnet.data.errors import InputError
+from scratchnet.data.errors import InputError, several_sequences
 from scratchnet.data.files import VOLUME_SUFFIXES, folders_of, is_hidden, is_mask, subject_of
 from scratchnet.data.formats import open_volume
 from scratchnet.data.names import MODALITIES, natural, sequence_named, split_suffix, stem_of
@@ -27,7 +27,7 @@ def checked_modality(modality: str) -> str:
     return modality.lower()
 
 
-def gather(root: Path, files: list[str], modality: str, take_lone: bool = False) -> list[Scan]:
+def gather(root: Path, files: list[str], modality: str | None, take_lone: bool = False) -> list[Scan]:
     """The scans among `files`, without masks, strays, or the volumes of other MRI sequences.
 
     A case that lacks `modality` is an error, unless it has just one volume and `take_lone` is set.
@@ -56,19 +56,23 @@ def is_dicom_file(root: Path, file: str) -> bool:
     return suffix in dicom.SUFFIXES or (not suffix and dicom.is_dicom(os.path.join(root, file)))
 
 
-def open_scan(root: Path, file: str, modality: str) -> Scan:
+def open_scan(root: Path, file: str, modality: str | None) -> Scan:
     """The scan in one file."""
     path, suffix = os.path.join(root, file), split_suffix(file)[1]
     if tcga := TCGA_NAME.fullmatch(file):
+        if modality is None:
+            raise several_sequences(path, TCGA_CHANNELS)
         if modality not in TCGA_CHANNELS:
             raise InputError(f"{path}: its channels are {', '.join(TCGA_CHANNELS)}; it has no {modality}")
         read = partial(pictures.read_channel, path, TCGA_CHANNELS.index(modality))
-        return Scan(file, read, patient=tcga["patient"], slice=int(tcga["slice"]))
+        return Scan(file, read, patient=tcga["patient"], slice=int(tcga["slice"]), sequence=modality)
     if suffix in pictures.SUFFIXES:
         return Scan(file, path)
     if suffix in VOLUME_SUFFIXES:
         return _volume_scan(root, file, sequence_named(stem_of(file)))
-    return Scan(file, open_volume(path) if is_dicom_file(root, file) else path)
+    return Scan(
+        file, open_volume(path) if is_dicom_file(root, file) else path, sequence="t1ce" * (suffix == ".mat")
+    )
 
 
 def series_scans(root: Path, files: list[str]) -> list[Scan]:
@@ -109,9 +113,11 @@ def _volume_scan(root: Path, file: str, sequence: str) -> Scan:
     return Scan(file, replace(open_volume(os.path.join(root, file)), sequence=sequence))
 
 
-def _of_sequence(root: Path, volumes: list[str], modality: str, take_lone: bool) -> dict[str, str]:
+def _of_sequence(root: Path, volumes: list[str], modality: str | None, take_lone: bool) -> dict[str, str]:
     """The volumes named `modality`, or after no sequence. The default also takes the only one there is."""
     named = {file: sequence_named(stem_of(file)) for file in volumes}
+    if modality is None:
+        return named
     present = sorted(set(named.values()) - {""})
     take_lone |= modality == MODALITIES[0] and len(present) == 1
     kept = []
@@ -137,7 +143,7 @@ def _cases(named: dict[str, str]) -> list[list[str]]:
     return list(cases.values())
 
 
-def _prefer_sequence(scans: list[Scan], modality: str) -> list[Scan]:
+def _prefer_sequence(scans: list[Scan], modality: str | None) -> list[Scan]:
     """Descriptions of series are free text, so a patient keeps all series unless one names `modality`."""
     series = [(scan, scan.source) for scan in scans if isinstance(scan.source, Volume)]
     served = {volume.identity for _, volume in series if volume.sequence == modality}

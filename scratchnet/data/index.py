@@ -30,6 +30,7 @@ COLUMNS = {
     "mask": ["mask", r"(mask|seg|segmentation)s?(file)?(name|path)?"],
     "fold": ["fold", r"folds?|split"],
     "slice": ["slice", r"slice(index|no|nr|number)"],
+    "sequence": ["sequence"],
 }
 
 Columns = dict[str, list[str]]

@@ -13,7 +13,7 @@ from scratchnet.data.errors import InputError
 from scratchnet.data.files import is_hidden, is_mask, is_volume, walk
 from scratchnet.data.gather import gather, open_scan
 from scratchnet.data.index import Row, read_index
-from scratchnet.data.names import PARTS, is_missing, meaning, plain, stem_of
+from scratchnet.data.names import PARTS, is_missing, meaning, plain, sequence_named, stem_of
 from scratchnet.data.pairing import pair_masks, with_mask
 from scratchnet.data.volume import Volume
 
@@ -122,6 +122,7 @@ def _described(scan: Scan, row: Row, place: str) -> Scan:
             number = None
         elif not is_missing(row["slice"]) and (number is None or number >= depth):
             raise InputError(f"{scan.file} has the slices 0 to {depth - 1}, not '{row['slice']}'")
+    scan = replace(scan, sequence=row["sequence"] or scan.sequence)
     patient, number = row["patient"] or scan.patient, scan.slice if number is None else number
     return replace(scan, label=row["label"], patient=patient, fold=row["fold"], slice=number, row=place)
 
@@ -130,6 +131,7 @@ def _checked(row: Row, needed: list[str], find: Finder) -> Row:
     """A row with every column, and with the files that it means."""
     checked = {"label": "", "patient": "", "mask": "", "fold": _fold(row.get("fold", ""))}
     checked["slice"] = meaning(row.get("slice", ""))
+    checked["sequence"] = sequence_named(row.get("sequence", ""))
     checked["image"] = find.scan_of(row)
     if not is_missing(mask := row.get("mask", "")):
         if not (file := find(mask) or find(f"masks/{mask}")):

@@ -44,9 +44,13 @@ def load_any(
     return choose_slices(loose, target, slices_per_patient)
 
 
-def find_scans(paths: Iterable[str | os.PathLike[str]], *, modality: str = "flair") -> Dataset:
-    """Every slice, unlabelled, of the files named and of the scans at any depth in the folders named."""
-    modality, named = checked_modality(modality), [Path(path).expanduser() for path in paths]
+def find_scans(paths: Iterable[str | os.PathLike[str]], *, modality: str | None = "flair") -> Dataset:
+    """Every slice, unlabelled, of the files named and of the scans at any depth in the folders named.
+
+    `modality=None` takes the one MRI sequence that each patient has, and refuses a patient with several.
+    """
+    modality = None if modality is None else checked_modality(modality)
+    named = [Path(path).expanduser() for path in paths]
     companions = _companions(named, modality)
     found, skipped = [], sorted(path.name for path in companions)
     for folder, run in itertools.groupby((path for path in named if path not in companions), _dicom_folder):
@@ -74,7 +78,7 @@ def _told_apart(found: list[tuple[Path, Scan]]) -> list[Scan]:
     ]
 
 
-def _companions(paths: list[Path], modality: str) -> set[Path]:
+def _companions(paths: list[Path], modality: str | None) -> set[Path]:
     """`case/*.nii.gz` also names a volume's mask and its other sequences. They must not vote on the case."""
 
     def unfitness(path: Path) -> tuple[bool, bool]:
@@ -97,7 +101,7 @@ def _named_series(folder: Path, paths: list[Path]) -> list[Scan]:
     raise InputError(f"{paths[0]}: this DICOM file holds no scan")
 
 
-def _in_file(path: Path, modality: str) -> list[Scan]:
+def _in_file(path: Path, modality: str | None) -> list[Scan]:
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
     if path.suffix.lower() != ".zip":
@@ -107,7 +111,7 @@ def _in_file(path: Path, modality: str) -> list[Scan]:
     raise InputError(f"{path}: holds no Figshare .mat files; unpack it first")
 
 
-def _in_folder(root: Path, modality: str) -> tuple[list[Scan], list[str]]:
+def _in_folder(root: Path, modality: str | None) -> tuple[list[Scan], list[str]]:
     files = list(walk(root))
     masks = listed_masks(index, files) if (index := index_among(root, files)) else set()
     scans = gather(root, [file for file in files if file not in masks], modality, take_lone=True)
@@ -132,4 +136,4 @@ def _with_ids(scans: list[Scan], tables: dict[str, dict[str, Row]]) -> list[Scan
 
 
 def _unlabelled(scan: Scan) -> Scan:
-    return Scan(scan.file, scan.source, patient=scan.patient)
+    return Scan(scan.file, scan.source, patient=scan.patient, sequence=scan.sequence)

@@ -8,7 +8,7 @@ import posixpath
 import re
 from pathlib import Path
 
-from scratchnet.data.errors import InputError, blaming
+from scratchnet.data.errors import InputError, blaming, several_sequences
 from scratchnet.data.names import sequence_named, stem_of
 
 CHANNEL = re.compile(r"_000(\d)(?=\.[a-z.]+$)", re.IGNORECASE)
@@ -25,7 +25,7 @@ def case_name(file: str, sequence: str) -> str:
     return stem_of(without_channel(file) if by_channel else file)
 
 
-def choose_channel(root: Path, volumes: list[str], modality: str) -> dict[str, str]:
+def choose_channel(root: Path, volumes: list[str], modality: str | None) -> dict[str, str]:
     """One file of each case, and its sequence. Empty if the volumes are not in this layout."""
     channels = {file: found[1] for file in volumes if (found := CHANNEL.search(file))}
     cases = {without_channel(file) for file in volumes}
@@ -36,6 +36,8 @@ def choose_channel(root: Path, volumes: list[str], modality: str) -> dict[str, s
     description = (root / volumes[0]).parents[1] / "dataset.json"
     sequences = _sequences(description) if description.exists() else {}
     wanted = [channel for channel, sequence in sequences.items() if sequence == modality]
+    if modality is None and len(cases) < len(volumes):
+        raise several_sequences(root, filter(None, sequences.values()))
     if not wanted and len(cases) < len(volumes):
         raise InputError(f"{description}: must name one channel {modality}, since each case has several")
     chosen = wanted[0] if wanted else "0"

@@ -4,6 +4,7 @@ import threading
 import zipfile
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -39,6 +40,7 @@ def forms(tmp_path_factory):
 
 
 def check(dataset):
+    assert dataset.modality == "t1ce"
     assert [(scan.label, scan.patient, scan.fold) for scan in dataset.scans] == FACTS
     assert_array_equal([scan.image() for scan in dataset.scans], [VIEW[3] + number for number in FILES])
     assert_array_equal(dataset.scans[0].mask(), LABELS[3] > 0, strict=True)
@@ -110,8 +112,15 @@ def test_what_unpacks_past_the_limit_is_refused(forms, tmp_path, monkeypatch):
 def server(forms, tmp_path, monkeypatch):
     """Stands in for Figshare, and lists the files that it is asked for."""
     asked = []
+    monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=lambda seconds: None))
 
     class Handler(SimpleHTTPRequestHandler):
+        def copyfile(self, source, output):
+            dropped = self.path.endswith("?drop-always") or (
+                self.path.endswith("?drop-once") and len(asked) == 1
+            )
+            output.write(source.read(10 if dropped else -1))
+
         def log_request(self, *_):
             asked.append(self.path)
 
@@ -137,7 +146,10 @@ def test_the_download_fetches_only_what_is_missing_or_damaged(server, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["cache"]
 
 
-@pytest.mark.parametrize(("address", "message"), [("cvind.mat", "its checksum is wrong"), ("gone", "404")])
+@pytest.mark.parametrize(
+    ("address", "message"),
+    [("cvind.mat", "its checksum is wrong"), ("gone", "404"), ("cvind.mat?drop-always", "Connection broken")],
+)
 def test_a_failed_download_keeps_nothing(server, tmp_path, monkeypatch, address, message):
     monkeypatch.setattr(figshare, "DOWNLOADS", {"cvind.mat": (address, "0" * 32)})
     with pytest.raises(InputError, match=rf"could not download cvind\.mat .*{message}"):
@@ -149,3 +161,10 @@ def test_a_folder_called_figshare_is_read_instead(server, forms, tmp_path):
     shutil.copytree(forms / "loose", tmp_path / "figshare")
     check(load_dataset("figshare"))
     assert not server
+
+
+def test_a_dropped_download_is_tried_again(server, monkeypatch):
+    checksum = figshare.DOWNLOADS["cvind.mat"][1]
+    monkeypatch.setattr(figshare, "DOWNLOADS", {"cvind.mat": ("cvind.mat?drop-once", checksum)})
+    assert (figshare.download_figshare() / "cvind.mat").exists()
+    assert len(server) == 2

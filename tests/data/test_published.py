@@ -133,3 +133,21 @@ def test_rows_that_give_a_case_two_grades_are_refused(tmp_path):
     (tmp_path / "name_mapping.csv").write_text(table + "LGG,NA,brats20_training_001")
     with pytest.raises(InputError, match="line 4: brats20_training_001 has the grades HGG and LGG"):
         load_dataset(tmp_path)
+
+
+def test_an_unknown_sequence_is_read_only_where_there_is_no_choice(tmp_path):
+    write_case(tmp_path / "one", names=["t1"])
+    found = find_scans([tmp_path], modality=None)
+    assert (found.modality, found.notes, found.scans[0].thickness) == ("t1", [], 2)
+    write_case(tmp_path / "two")
+    for paths in ([tmp_path], sorted(tmp_path.glob("two/*"))):
+        with pytest.raises(InputError, match=r"two.*\(flair, t1, t1ce, t2\).*--modality"):
+            find_scans(paths, modality=None)
+
+
+def test_a_table_declares_its_sequence_and_tcgas_grades_are_explained(tmp_path):
+    write_picture(tmp_path / "a.png", LABELS[3])
+    (tmp_path / "index.csv").write_text("image,label,patient,sequence\na.png,grade_1,TCGA_CS_4941,T1ce\n")
+    dataset = load_dataset(tmp_path)
+    assert dataset.modality == "t1ce"
+    assert "not WHO grades" in dataset.notes[0]
