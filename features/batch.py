@@ -8,6 +8,7 @@ from typing import Any
 import numba
 import numpy as np
 
+from scratchnet.arguments import refuse_masked
 from scratchnet.kernels import (
     Array,
     DeviceArray,
@@ -25,6 +26,7 @@ from scratchnet.kernels import (
 
 MOST_PIXELS = 1 << 30  # in one image, so that a count of pixel pairs fits in 32 bits
 LARGEST = 1e60  # pixel, so that sums of fourth powers stay finite
+LEAST_CONTRAST = 1e-60  # between an image's extremes, so that fourth powers of differences stay above 0
 # A part of a batch is small enough for the CPU's caches, or large enough to keep a GPU busy.
 PART_BYTES = {"cpu": 1 << 22, "cuda": 1 << 31}
 # On the CPU each thread takes whole parts, so a kernel starts threads only for an image this large.
@@ -123,13 +125,15 @@ def _plan(images: Array, scratch: int, device: str) -> tuple[int, int]:
 
 def _as_batch(image: Array) -> tuple[Array, bool]:
     """The checked images (N, H, W), with booleans as 0 and 1, and whether `image` had no batch axis."""
-    image = _checked_image(image)
+    image = checked_image(image)
     images = image[None] if image.ndim == 2 else image
     return images.view(np.uint8) if images.dtype.kind == "b" else images, image.ndim == 2
 
 
-def _checked_image(image: Array) -> Array:
+def checked_image(image: Array) -> Array:
+    """`image` as an array of real numbers, of the shape (H, W) or (N, H, W)."""
     if type(image) is not DeviceArray:
+        refuse_masked("image", image)
         try:
             image = np.asarray(image)
         except ValueError:
@@ -148,6 +152,7 @@ def _checked_image(image: Array) -> Array:
 
 def _checked_mask(mask: Array, shape: tuple[int, ...]) -> np.ndarray:
     """One mask for each image, True where `mask` is not zero."""
+    refuse_masked("mask", mask)
     mask = np.asarray(to_host(mask))
     if mask.shape not in (shape, shape[1:]):
         raise ValueError(f"mask has the shape {mask.shape}, but the images have {shape[1:]} pixels each")
@@ -170,6 +175,14 @@ def require_pixels(found: Array, what: str) -> None:
     """Raise unless every image had something to count."""
     if not found.all():
         raise ValueError(f"the mask leaves no {what}")
+
+
+def require_contrast(extent: Any) -> None:
+    """For methods that square the differences between pixels. `extent` is highest - lowest; 0 is valid."""
+    if np.count_nonzero((extent > 0) & (extent < LEAST_CONTRAST)):
+        raise ValueError(
+            f"the values differ by less than {LEAST_CONTRAST:g}, too little to square: rescale them"
+        )
 
 
 def intensity_range(images: Array, masks: Array | None = None) -> np.ndarray:

@@ -13,11 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from features.batch import for_each_image
+from features.batch import checked_image, for_each_image
 from features.clahe_tiles import blend_kernel, make_curves
-from features.depth import grey_levels, output_depth, spanning
-from features.equalize import keep_blank_slices, require_masked_pixels
-from features.levels import default_range
+from features.equalize import keep_blank_slices, output_depth, require_masked_pixels, spanning
+from features.levels import default_range, quantize
 from features.workers import room, worker_count
 from scratchnet.arguments import positive_number, whole_number
 from scratchnet.kernels import Array, device_of, to_device, to_host
@@ -40,17 +39,18 @@ def equalize_clahe(
 
     `clip_limit` is a multiple of the mean count of a bin, and None clips nothing. `tiles` is how many there
     are (down, across). With a `mask`, only its pixels are counted and equalised; the others keep their
-    brightness. `bins` and `value_range` are those of `depth.grey_levels`.
+    brightness. The `bins` cover `value_range`: by default 0 to 255 for uint8, else each image's own range.
     """
     bins = whole_number("bins", bins, 2, 1 << 16)
     clip = bins if clip_limit is None else min(positive_number("clip_limit", clip_limit), bins)
     down, across = _checked_tiles(tiles, bins)
-    dtype, value_range = getattr(image, "dtype", None), default_range(image, value_range)
+    image = checked_image(image)
+    value_range = default_range(image, value_range)
 
     def compute(images: Array, masks: Array | None) -> np.ndarray:
         (count, height, width), device, depth = images.shape, device_of(images), output_depth(images.dtype)
         require_masked_pixels(masks)
-        level = grey_levels(images, bins, value_range)
+        level = quantize(images, None, bins, value_range)
         rows, columns, first_bin = _counting_order(height, width, down, across, bins, device)
         histograms = room((count, down, across * bins), np.int32, device)
         curves = room((count, down, across, bins), depth, device)
@@ -63,7 +63,7 @@ def equalize_clahe(
         scratch = room((workers, width + (across + 1) * bins), f"u{4 * curves.itemsize}", device)
         grey = room(images.shape, depth, device)
         blend_kernel(depth)(level, masks, curves, *y, *x, scratch, grey)
-        return keep_blank_slices(spanning(to_host(grey), images.dtype if dtype is None else dtype), images)
+        return keep_blank_slices(spanning(to_host(grey), image.dtype), images)
 
     return for_each_image(compute, image, mask, device, lambda h, w: 6 * h * w + 16 * down * across * bins)
 

@@ -23,7 +23,7 @@ from features.batch import all_within, whole_batch
 from features.dwt_passes import analyse, synthesise
 from features.wavelets import wavelet_filters
 from features.workers import room, worker_count
-from scratchnet.arguments import one_of, whole_number
+from scratchnet.arguments import one_of, refuse_masked, whole_number
 from scratchnet.kernels import Array, device_of, to_device, to_host, zeros
 
 BAND_NAMES = ("ll", "lh", "hl", "hh")
@@ -82,6 +82,7 @@ def idwt2(bands: Bands, *, device: str = "cpu") -> np.ndarray:
     if not isinstance(bands, Bands):
         raise ValueError(f"bands must be what dwt2 returns, not a {type(bands).__name__}")
     (height, width), mode = bands.shape, one_of("mode", bands.mode, MODES)
+    refuse_masked("bands", list(bands))
     arrays = list(map(np.asarray, bands))
     dtype = np.float32 if arrays[0].dtype == np.float32 else np.float64
     M, lead = _matrices(_name(bands.wavelet), mode, dtype, True, device)

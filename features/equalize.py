@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from features.batch import for_each_image, intensity_range, require_pixels
-from features.depth import grey_levels, output_depth, spanning
+from features.batch import checked_image, for_each_image, intensity_range, require_pixels
 from features.histogram import histogram, look_up
-from features.levels import default_range
+from features.levels import default_range, quantize
 from features.workers import room
 from scratchnet.arguments import one_of, whole_number
 from scratchnet.kernels import Array, DeviceArray, jit, to_host
@@ -28,7 +27,7 @@ def equalize_histogram(
 
     The result has the image's dtype: floats span 0 to 1, and integers their whole range. A constant image is
     returned as it is. With a `mask`, only its pixels are counted and equalised; the others keep their
-    brightness. `bins` and `value_range` are those of `depth.grey_levels`.
+    brightness. The `bins` cover `value_range`: by default 0 to 255 for uint8, else each image's own range.
     """
     return _equalize(_flattening_curve, image, mask, bins, value_range)
 
@@ -97,11 +96,12 @@ def _equalize(
 ) -> np.ndarray:
     """`curve` maps a histogram of two or more levels to T, from 0 to 1."""
     bins = whole_number("bins", bins, 2, 1 << 16)
-    dtype, value_range = getattr(image, "dtype", None), default_range(image, value_range)
+    image = checked_image(image)
+    value_range = default_range(image, value_range)
 
     def compute(images: np.ndarray, masks: np.ndarray | None) -> np.ndarray:
         require_masked_pixels(masks)
-        level = grey_levels(images, bins, value_range)
+        level = quantize(images, None, bins, value_range)
         grey = room(images.shape, output_depth(images.dtype), "cpu")
         white = 256**grey.itemsize - 1
         for n in range(len(images)):
@@ -110,7 +110,7 @@ def _equalize(
             _apply(T, white, level[n].ravel(), grey[n].ravel())
             if masks is not None:
                 grey[n][~masks[n]] = np.rint(level[n][~masks[n]] * (white / (bins - 1)))
-        return keep_blank_slices(spanning(grey, images.dtype if dtype is None else dtype), images)
+        return keep_blank_slices(spanning(grey, image.dtype), images)
 
     return for_each_image(compute, image, mask, "cpu")
 
@@ -121,6 +121,25 @@ def _apply(T: np.ndarray, white: int, level: np.ndarray, out: np.ndarray) -> Non
     for l in range(len(T)):
         table[l] = np.rint(white * T[l])
     look_up(table, level, out)
+
+
+def output_depth(dtype: np.dtype) -> Any:
+    """The dtype in which a kernel gives its grey values."""
+    return np.uint8 if dtype.itemsize == 1 else np.uint16
+
+
+def spanning(grey: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """uint8 or uint16 grey values, stretched over all the integers of `dtype`, or over 0 to 1 for floats."""
+    if dtype == grey.dtype:
+        return grey
+    white = np.iinfo(grey.dtype).max
+    if dtype.kind == "b":
+        return grey > white // 2
+    if dtype.kind == "f":
+        return np.divide(grey, white, dtype=np.result_type(dtype, np.float32)).astype(dtype, copy=False)
+    unsigned = np.dtype(f"u{dtype.itemsize}")
+    stretched = grey * unsigned.type(np.iinfo(unsigned).max // white)
+    return (stretched.view(f"{dtype.kind}{dtype.itemsize}") ^ np.iinfo(dtype).min).astype(dtype, copy=False)
 
 
 def require_masked_pixels(masks: Array | None) -> None:

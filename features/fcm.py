@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from features.batch import LARGEST, one_at_a_time
+from features.batch import LARGEST, one_at_a_time, require_contrast
 from features.fcm_rounds import Settings, memberships_of, settle
 from features.histogram import exact_levels, histogram, look_up
 from features.levels import quantize_within
 from features.median import median_filter
-from scratchnet.arguments import positive_number, whole_number
+from scratchnet.arguments import positive_number, refuse_masked, whole_number
 from scratchnet.kernels import Array, device_of, empty, require_device
 
 MOST_CLUSTERS = 256
@@ -128,6 +128,7 @@ def _vote(u: np.ndarray, inside: np.ndarray, window: int) -> tuple[np.ndarray, n
 
 def in_units_of(extent: float, settings: Settings) -> Settings:
     """The tolerance as a distance, for points that span `extent`. If all are equal, one round will do."""
+    require_contrast(extent)
     if not extent:
         return settings._replace(max_iterations=1)
     return settings._replace(tolerance=settings.tolerance * extent)
@@ -145,6 +146,7 @@ def checked_settings(clusters: int, m: float, tolerance: float, max_iterations: 
 def checked_start(start: Any, shape: tuple[int, ...]) -> np.ndarray | None:
     if start is None:
         return None
+    refuse_masked("start", start)
     centres = np.array(start, float, order="C")
     if centres.shape != shape or not (abs(centres) < LARGEST).all():
         raise ValueError(f"start must be finite centres of shape {shape}; its shape is {centres.shape}")

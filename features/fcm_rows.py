@@ -8,7 +8,7 @@ import numpy as np
 from features.batch import LARGEST, all_within
 from features.fcm import Clustering, checked_settings, checked_start, in_units_of
 from features.fcm_rounds import memberships_of, settle
-from scratchnet.arguments import whole_number
+from scratchnet.arguments import refuse_masked, whole_number
 from scratchnet.kernels import Array, device_of, to_host
 
 
@@ -30,6 +30,7 @@ def fuzzy_cmeans_rows(
     """
     device = device_of(rows) if device is None else device
     settings = checked_settings(clusters, m, tolerance, max_iterations, device)
+    refuse_masked("rows", rows)
     rows = np.asarray(to_host(rows))
     if rows.ndim != 2 or rows.dtype.kind not in "buif" or not rows.size:
         raise ValueError(

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from features.batch import for_each_image, intensity_range, require_pixels, unravel
+from features.batch import checked_image, for_each_image, intensity_range, require_pixels, unravel
 from features.levels import default_range, quantize, range_of_levels
 from features.tally import add_strips, close_tally, end_row, open_tally, strip_count, vote
 from scratchnet.arguments import one_of, whole_number
@@ -40,6 +40,7 @@ def glcm_matrix(
     lowest and highest pixel inside the mask. convention="skimage" takes the pixels as levels already.
     """
     binned = one_of("convention", convention, ("matlab", "skimage")) == "matlab"
+    image = checked_image(image)
     value_range = default_range(image, value_range) if binned else value_range
 
     def compute(images: Array, masks: Array | None) -> np.ndarray:

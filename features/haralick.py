@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from features import statistics
-from features.batch import for_each_image
+from features.batch import checked_image, for_each_image
 from features.glcm import Offsets, cooccurrences, matrix_bytes
 from features.levels import default_range
 from scratchnet.arguments import one_of
@@ -193,6 +193,7 @@ def glcm_features(
     levels = style.levels if levels is None else levels
     symmetric = style.symmetric if symmetric is None else symmetric
     binned = convention != "skimage"
+    image = checked_image(image)
     value_range = default_range(image, value_range) if binned else value_range
 
     def compute(images: Array, masks: Array | None) -> np.ndarray:

@@ -14,9 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from features.batch import for_each_image
+from features.batch import for_each_image, require_contrast
 from features.gradient import vote_table
 from features.hog_sums import sum_across, sum_down
+from features.levels import black_and_white
 from features.padding import pad
 from scratchnet.arguments import one_of, whole_number
 from scratchnet.kernels import Array, device_of, empty, to_device, to_host
@@ -51,6 +52,7 @@ def hog_descriptor(
         angles        anticlockwise                             clockwise
         border        one-sided difference                      no gradient across it
         order         bin, then cells and blocks down columns   bin, then cells and blocks along rows
+        epsilon       2⁻²³ of one of 255 grey levels            1e-5, in the pixels' own unit
 
     `norm` is "L1", "L1-sqrt", "L2", "L2-Hys" (L2, cap at 0.2, L2 again) or None.
     """
@@ -80,7 +82,7 @@ def hog_descriptor(
         sum_down(to_device(tops, device), padded, to_device(wy, device), rule, table, columns)
         blocks = empty((count, len(tops) * len(lefts), block[0] * block[1] * bins), np.float64, device)
         sum_across(to_device(lefts, device), columns, to_device(wx, device), matlab, blocks)
-        return _normalise(to_host(blocks), norm, matlab).reshape(count, -1)
+        return _normalise(to_host(blocks), norm, matlab, _grey_level(images)).reshape(count, -1)
 
     def scratch(height: int, width: int) -> int:
         rows_of_blocks = max(height - size[0], 0) // step[0] + 1
@@ -105,9 +107,18 @@ def _cell_weights(cell: int, cells: int, sigma: float, interpolate: bool) -> np.
     return np.maximum(1 - distance, 0) * gaussian / gaussian.sum()
 
 
-def _normalise(h: np.ndarray, norm: str | None, matlab: bool) -> np.ndarray:
+def _grey_level(images: Array) -> Any:
+    """The step from one of 255 grey levels to the next, in each image's own unit: (N, 1, 1), or 1 for all."""
+    if images.dtype == np.uint8:
+        return 1
+    black, white = black_and_white(images, None, None).T
+    require_contrast(white - black)
+    return np.where(white > black, (white - black) / 255, 1)[:, None, None]
+
+
+def _normalise(h: np.ndarray, norm: str | None, matlab: bool, unit: Any = 1) -> np.ndarray:
     """Normalise each block, along the last axis, in place. Epsilon keeps a blank block at zero."""
-    epsilon = 2.0**-23 if matlab else 1e-5
+    epsilon = 2.0**-23 * unit if matlab else 1e-5
     if norm in ("L1", "L1-sqrt"):
         h /= h.sum(axis=-1, keepdims=True) + epsilon
     elif norm is not None:

@@ -1,4 +1,8 @@
-"""Binning pixels into grey levels."""
+"""Binning pixels into grey levels, and the one rule that says which values are black and white.
+
+uint8 spans 0 to 255. Any other image spans its own range, from its lowest pixel to its highest: MRI has no
+unit, and a 12-bit scan fills little of 16 bits. A `value_range` overrides both.
+"""
 
 import math
 from typing import Any
@@ -13,35 +17,38 @@ SPAN = 4096  # pixels in one `prange` iteration
 
 def default_range(image: Array, value_range: tuple[float, float] | None) -> tuple[float, float] | None:
     """Booleans reach the kernels as uint8, but span 0 to 1."""
-    return (0, 1) if value_range is None and getattr(image, "dtype", None) == np.bool_ else value_range
+    return (0, 1) if value_range is None and image.dtype.kind == "b" else value_range
+
+
+def black_and_white(images: Array, masks: Array | None, value_range: Any) -> np.ndarray:
+    """The range (low, high) of each image, by the rule above: (N, 2). Its own is taken inside its mask."""
+    if value_range is None and images.dtype != np.uint8:
+        return intensity_range(images, masks)
+    bounds = np.empty((len(images), 2))
+    bounds[:] = (0, 255) if value_range is None else _checked_range(value_range)
+    return bounds
 
 
 def quantize(images: Array, masks: Array | None, levels: int, value_range: Any) -> Array:
-    """The level of every pixel, from 0 to levels - 1, for equal bins over `value_range`.
-
-    Without one, that is (0, 255) for uint8 and each image's own range for other dtypes.
-    """
-    count, device = len(images), device_of(images)
-    if value_range is None and images.dtype != np.uint8:
-        bounds = intensity_range(images, masks)
-    else:
-        low, high = (0, 255) if value_range is None else _checked_range(value_range)
-        if images.dtype == np.uint8 and (low, high) in ((0, 255), (0, 256)) and 256 % levels == 0:
-            if levels == 256:
-                return images
-            if device == "cpu":  # the formula then comes to keeping a pixel's leading bits
-                return images >> (9 - levels.bit_length())
-        bounds = np.empty((count, 2))
-        bounds[:] = low, high
-    return quantize_within(images, bounds, levels)
+    """The level of every pixel, from 0 to levels - 1, for equal bins from black to white."""
+    return quantize_within(images, black_and_white(images, masks, value_range), levels)
 
 
 def quantize_within(images: Array, bounds: np.ndarray, levels: int) -> Array:
     """`quantize`, with a range (low, high) for each image."""
     count, device = len(images), device_of(images)
+    if images.dtype == np.uint8 and 256 % levels == 0 and _span_8_bits(bounds):
+        if levels == 256:
+            return images
+        if device == "cpu":  # the formula then comes to keeping a pixel's leading bits
+            return images >> (9 - levels.bit_length())
     level = empty(images.shape, np.uint8 if levels <= 256 else np.uint16, device)
     _quantize(images.reshape(count, -1), to_device(bounds, device), levels, level.reshape(count, -1))
     return level
+
+
+def _span_8_bits(bounds: np.ndarray) -> bool:
+    return all(low == 0 and high in (255, 256) for low, high in bounds.tolist())
 
 
 @kernel(serial_below=LARGE)

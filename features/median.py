@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from features.batch import whole_batch
+from features.batch import checked_image, whole_batch
 from features.median_counting import median_by_bits, median_by_histograms
 from features.median_network import LARGEST_SIZE, median_by_network
-from scratchnet.arguments import one_of, positive_number, whole_number
+from scratchnet.arguments import one_of, positive_number, refuse_masked, whole_number
 from scratchnet.kernels import Array, device_of, to_device, to_host
 
 BORDERS = ("edge", "symmetric", "reflect", "constant")
@@ -30,6 +30,7 @@ def median_filter(
         "edge"  a a        "symmetric"  b a        "reflect"  c b        "constant"  0 0
     """
     size = _odd("size", size)
+    image = checked_image(image)
     images, single = whole_batch(image, device)
     return _as_given(_with_border(_median, images, size, size // 2, border), image, single)
 
@@ -47,6 +48,7 @@ def weighted_median_filter(
     samples is taken.
     """
     weights = _checked_weights(weights)
+    image = checked_image(image)
     images, single = whole_batch(image, device)
     medians = _with_border(_weighted_median, images, weights, max(weights.shape) // 2, border)
     return _as_given(medians, image, single)
@@ -64,6 +66,7 @@ def switched_median_filter(
     size, threshold = _odd("size", size), 0 if threshold == 0 else positive_number("threshold", threshold)
     if threshold > 1:
         raise ValueError(f"threshold is a share of the image's range, from 0 to 1, not {threshold:g}")
+    image = checked_image(image)
     images, single = whole_batch(image, device)
     medians, pixels = _with_border(_median, images, size, size // 2, border), to_host(images)
     for median, plain in zip(medians, pixels, strict=True):
@@ -81,6 +84,7 @@ def adaptive_median_filter(
     pixel with min < I < max is kept, and any other becomes the median. At `max_size` the median is taken.
     """
     max_size = _odd("max_size", max_size, least=3)
+    image = checked_image(image)
     images, single = whole_batch(image, device)
     return _as_given(_with_border(_adaptive_median, images, max_size, max_size // 2, border), image, single)
 
@@ -133,7 +137,7 @@ def _with_border(
 
 def _as_given(results: np.ndarray, image: Array, single: bool) -> np.ndarray:
     """Back in the dtype, and with the axes, of the caller's image."""
-    return (results[0] if single else results).astype(getattr(image, "dtype", results.dtype), copy=False)
+    return (results[0] if single else results).astype(image.dtype, copy=False)
 
 
 def _odd(name: str, size: int, least: int = 1) -> int:
@@ -143,6 +147,7 @@ def _odd(name: str, size: int, least: int = 1) -> int:
 
 
 def _checked_weights(weights: Any) -> np.ndarray:
+    refuse_masked("weights", weights)
     table = np.asarray(weights)
     if table.ndim != 2 or not all(side % 2 and side <= MOST_SIZE for side in table.shape):
         raise ValueError(

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from features.batch import one_at_a_time
-from features.depth import grey_levels
-from features.levels import default_range
+from features.batch import checked_image, one_at_a_time
+from features.levels import default_range, quantize
 from scratchnet.arguments import one_of, positive_number, whole_number
 from scratchnet.kernels import Array
 
@@ -15,23 +14,26 @@ Box = tuple[slice, slice]
 SQUARE = np.ones((3, 3), bool)
 
 
-def head_box(image: Array, threshold: int = 45) -> Any:
+def head_box(image: Array, threshold: int = 45, *, value_range: tuple[float, float] | None = None) -> Any:
     """The (rows, columns) between the head's extreme points, as slices; None if there is no head.
 
     This is the usual crop of Kaggle's brain scans: blur with a 5×5 Gaussian, keep what is above `threshold`
     of 255 grey levels, erode twice, dilate twice, and take the largest outline. As there, the box leaves out
     the outline's bottom row and right column. A batch gives a list.
+
+    The grey levels cover `value_range`: by default 0 to 255 for uint8, else each image's own range.
     """
     whole_number("threshold", threshold, 0, 254)
-    value_range = default_range(image, None)
+    image = checked_image(image)
+    value_range = default_range(image, value_range)
     return one_at_a_time(
-        lambda image, _: _box(grey_levels(image[None], 256, value_range)[0], threshold), image
+        lambda image, _: _box(quantize(image[None], None, 256, value_range)[0], threshold), image
     )
 
 
-def crop_to_head(image: Array, threshold: int = 45) -> Any:
+def crop_to_head(image: Array, threshold: int = 45, *, value_range: tuple[float, float] | None = None) -> Any:
     """A copy of the image within `head_box`, or of all of it if there is no head. A batch gives a list."""
-    boxes, pixels = head_box(image, threshold), np.asarray(image)
+    boxes, pixels = head_box(image, threshold, value_range=value_range), np.asarray(image)
     if isinstance(boxes, list):
         return [one[box or ...].copy() for one, box in zip(pixels, boxes, strict=True)]
     return pixels[boxes or ...].copy()

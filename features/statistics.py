@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from features.batch import LARGE
-from features.levels import quantize
+from features.batch import LARGE, require_contrast
+from features.levels import black_and_white, quantize_within
 from features.tally import close_tally, end_row, open_tally, vote
 from scratchnet.kernels import Array, device_of, jit, kernel, lane_sum, lanes, prange, to_host, zeros
 
@@ -36,9 +36,11 @@ def pixel_statistics(images: Array, masks: Array | None, value_range: Any) -> np
     Smoothness and idm are the script's misreadings of the textbook formulas, kept to reproduce its results.
     """
     (count, _, width), device = images.shape, device_of(images)
+    bounds = black_and_white(images, masks, value_range)
+    require_contrast(bounds[:, 1] - bounds[:, 0])
     histograms, columns = zeros((count, 256), np.int32, device), zeros((count, 4, width), np.float64, device)
     sums = zeros((count, 9), np.float64, device)
-    _sum_pixels(images, masks, quantize(images, masks, 256, value_range), histograms, columns, sums)
+    _sum_pixels(images, masks, quantize_within(images, bounds, 256), histograms, columns, sums)
     n, total, s2, s3, s4, entropy, rms, variance, idm = to_host(sums).T
     mean = total / n
     # A constant float image deviates from its rounded mean by a hair, which is no shape to measure.

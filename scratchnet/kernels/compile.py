@@ -7,7 +7,9 @@ from types import FunctionType
 from typing import Any, TypeVar, cast, overload
 
 import numba
+from numpy.ma import MaskedArray
 
+from scratchnet.arguments import refuse_masked
 from scratchnet.kernels import gpu
 from scratchnet.kernels.cache import CpuCache
 from scratchnet.kernels.device_array import DeviceArray
@@ -66,7 +68,10 @@ class Kernel:
             self.on_one_thread = jit(twin, **options)
 
     def __call__(self, *arguments: Any) -> None:
-        if DeviceArray in map(type, arguments):
+        kinds = set(map(type, arguments))
+        if MaskedArray in kinds:
+            refuse_masked(f"an argument of {self.function.__name__}", arguments)
+        if DeviceArray in kinds:
             gpu.launch(self.function, arguments)
         elif self.serial_below and arguments[0].size < self.serial_below:
             self.on_one_thread(*arguments)

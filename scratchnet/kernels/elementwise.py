@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from scratchnet.arguments import refuse_masked
 from scratchnet.kernels.compile import Kernel, jit, kernel, specialised
 from scratchnet.kernels.device_array import Array, DeviceArray
 from scratchnet.kernels.loops import lanes, prange
@@ -34,6 +35,8 @@ class Elementwise:
         values = []
         for x in operands:
             if isinstance(x, ARRAYS):
+                if type(x) is not np.ndarray:
+                    refuse_masked("an operand", x)
                 model = x if model is None else model
                 layouts.append((x.shape, x.strides, x.itemsize))
                 values.append(flat(x))

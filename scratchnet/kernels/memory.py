@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from scratchnet.arguments import refuse_masked
 from scratchnet.kernels import gpu
 from scratchnet.kernels.device_array import Array, DeviceArray
 from scratchnet.kernels.pool import Pool, allocate_on_host
@@ -47,6 +48,8 @@ def zeros(shape: tuple[int, ...], dtype: Any, device: str = "cpu") -> Array:
 
 def to_device(array: Array, device: str) -> Array:
     """`array` itself if it is on `device`; otherwise a copy there, in C order."""
+    if type(array) is not np.ndarray:
+        refuse_masked("array", array)
     if device == "cpu":
         return to_host(array)
     if device == device_of(array):

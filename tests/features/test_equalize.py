@@ -69,21 +69,6 @@ def test_clahe_equals_opencv_in_16_bits_with_its_bins():
 
 
 @pytest.mark.parametrize("function", ALL)
-def test_widened_copies_of_8_bits_look_alike(function):
-    image = NOISE.astype(np.uint8)  # far from filling its range
-    for copy, white in [
-        (image * np.uint16(257), 65535),
-        (np.rint(image / 255 * 4095).astype(np.uint16), 65535),
-        (image.astype(np.uint16), 65535),
-        (image / 255, 1),
-        (image / 1, 1),
-    ]:
-        out = function(copy)
-        assert out.dtype == copy.dtype
-        assert_allclose(out / white * 255, function(image), atol=1.01)
-
-
-@pytest.mark.parametrize("function", ALL)
 def test_a_deep_scan_looks_like_its_8_bit_copy(function):
     deep = 9 * SCAN.astype(np.uint16) + (NOISE % 9).astype(np.uint16)
     expected = function(scale_to_bytes(deep))

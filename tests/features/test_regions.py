@@ -50,7 +50,7 @@ def test_the_crop_equals_the_opencv_recipe():
     for image in [*PHANTOMS.images, SCAN[20:, 30:].copy()]:
         image = image.copy()
         image[-9:, -9:] = 255  # a label in the corner
-        assert head_box(image) == head_box(image / 255) == opencv_box(image)
+        assert head_box(image) == head_box(image / 255, value_range=(0, 1)) == opencv_box(image)
         assert_array_equal(crop_to_head(image), image[opencv_box(image)])
 
 
