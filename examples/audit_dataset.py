@@ -19,12 +19,11 @@ from scratchnet.data import (
     Dataset,
     InputError,
     audit,
-    find_groups,
     leaked_groups,
     load_any,
 )
 from scratchnet.data.audit import Copies, Survey
-from scratchnet.data.duplicates import DUPLICATE, RESIZED
+from scratchnet.data.groups import join_groups
 from scratchnet.kernels import announce_compiling
 from scratchnet.study import Parser, console, drawing, report, run_command, whole_from
 from scratchnet.study.class_names import class_meaning
@@ -53,7 +52,7 @@ class Section:
 
 
 def side_by_side(copies: Copies, pairs: Sequence[Sequence[int]]) -> list[dict[str, Any]]:
-    """A few of the pairs, of different pictures and from each kind of copy."""
+    """A few of the pairs, of different images and from each kind of copy."""
     pairs = list({copies.original[pair[0]]: pair for pair in pairs}.values())
     kinds = [[pair for pair in pairs if copies.relation(*pair) == kind] for kind in audit.RELATIONS]
     each = PAIRS_SHOWN // max(sum(map(bool, kinds)), 1)
@@ -94,7 +93,8 @@ def counts(dataset: Dataset, seen: Survey) -> Iterator[Section]:
 def duplicates(copies: Copies) -> Iterator[Section]:
     scans, families = copies.survey.scans, copies.families()
     exact, near = len(set(copies.identical)), len(set(copies.original))
-    text = f"The {len(scans)} scans hold {exact} distinct images, or {near} when near-copies are merged."
+    text = f"The {len(scans)} scans hold {exact} distinct images, or {near} when near-duplicates are merged."
+    text += f" Duplicates: {len(scans) - near}."
     pairs = [(rows[0], row) for rows in families for row in rows[1:]]
     repeats = Counter(copies.relation(*pair) for pair in pairs if copies.identical[pair[1]] == pair[1])
     repeats["identical"] = len(scans) - exact
@@ -108,7 +108,7 @@ def duplicates(copies: Copies) -> Iterator[Section]:
         values = [getattr(scan, fact) for scan in scans]
         if any(values):
             torn = [(a, b) for a, b in pairs if values[a] and values[b] and values[a] != values[b]]
-            text = f"Pictures that occur with more than one {fact}: {len({first for first, _ in torn})}."
+            text = f"Images that occur with more than one {fact}: {len({first for first, _ in torn})}."
             yield Section(title, text, pictures=side_by_side(copies, torn))
 
 
@@ -124,7 +124,7 @@ def leaks(dataset: Dataset, copies: Copies) -> Iterator[Section]:
         text += f" and {len(pairs)} have a copy of any kind there."
     else:
         pairs = [(rows[0], row) for rows in copies.families() for row in rows if fold[row] != fold[rows[0]]]
-        text = f"Pictures that lie in more than one fold: {len({first for first, _ in pairs})}."
+        text = f"Images that lie in more than one fold: {len({first for first, _ in pairs})}."
     if known.any():
         leaked = leaked_groups(dataset.patients[known], fold[known])
         scans = np.isin(dataset.patients, leaked).sum()
@@ -154,17 +154,21 @@ def shared(dataset: Dataset, other: Dataset, copies: Copies) -> Iterator[Section
         yield Section("Labels of the shared scans", text, table, side_by_side(copies, torn))
 
 
-def shortcuts(dataset: Dataset, seen: Survey, seed: int) -> Iterator[Section]:
+def shortcuts(dataset: Dataset, copies: Copies, seed: int) -> Iterator[Section]:
     if len(dataset.classes) < 2:
         return
+    seen = copies.survey
     guesses = {
-        "commonest class": (audit.by_commonest_class, seen.sizes),
+        "majority-class baseline": (audit.by_majority_class, seen.sizes),
         "image size": (audit.by_size, seen.sizes),
         "32 x 32 thumbnail": (audit.by_thumbnail, seen.thumbnails),
     }
-    groups, labels = find_groups(seen.thumbnails, dataset.patients, seed=seed), dataset.labels
+    groups, labels = (
+        join_groups(seen.thumbnails, dataset.patients, copies.original, seed=seed),
+        dataset.labels,
+    )
     text = "The accuracy of guesses that see no texture. A method must beat these under its own split."
-    text += " Look-alike slices stand in for patients." * (not all(dataset.patients))
+    text += " Clusters of similar slices stand in for patients." * (not all(dataset.patients))
     table: list[list[Any]] = []
     for split in ["slice", "patient", *["given"] * any(scan.fold for scan in dataset.scans)]:
         try:
@@ -177,7 +181,7 @@ def shortcuts(dataset: Dataset, seen: Survey, seed: int) -> Iterator[Section]:
 
 
 def copies_table(copies: Copies, names: list[str]) -> str:
-    """A row for each scan that has a copy. The rows of one picture share a number."""
+    """A row for each scan that has a copy. The rows of one image share a number."""
     listed = [(number, row, rows[0]) for number, rows in enumerate(copies.families(), 1) for row in rows]
     scans = [copies.survey.scans[row] for _, row, _ in listed]
     return csv_text(
@@ -222,17 +226,17 @@ def main(arguments: Sequence[str] | None = None) -> None:
     announce_compiling()
 
     seen = audit.survey(dataset.scans)
-    copies, names = audit.find_copies(seen, DUPLICATE), [dataset.name] * len(dataset)
+    copies, names = audit.find_copies(seen), [dataset.name] * len(dataset)
     sections = [*counts(dataset, seen), *duplicates(copies), *leaks(dataset, copies)]
     tables = {"duplicates.csv": copies_table(copies, names)}
     run |= {"data": dataset_digest(dataset, seen.digests), "against": None}
     if other:
-        joint = audit.find_copies(seen + audit.survey(other.scans), RESIZED)
+        joint = audit.find_copies(seen + audit.survey(other.scans))
         sections += shared(dataset, other, joint)
         tables["shared.csv"] = copies_table(joint.across(len(dataset)), names + [other.name] * len(other))
         run["against"] = dataset_digest(other, joint.survey.digests)
     folder = claim_folder(options.out, run)
-    sections += shortcuts(dataset, seen, options.seed)
+    sections += shortcuts(dataset, copies, options.seed)
 
     for section in sections:
         show(section)

@@ -3,17 +3,19 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from scratchnet.classic import KNN
 from scratchnet.data.dataset import Scan
-from scratchnet.data.duplicates import components, find_originals, poses, unit_vectors
-from scratchnet.data.prepare import THUMBNAIL, scale_to_bytes, thumbnail
+from scratchnet.data.duplicates import Matches, find_duplicates
+from scratchnet.data.groups import number_volumes
+from scratchnet.data.prepare import thumbnail
 
 THREADS = 4
-RELATIONS = ("identical", "saved again or resized", "turned or mirrored")
+RELATIONS = ("identical", "saved again or resized", "turned or mirrored", "cropped or padded")
+MOVED = 0.25  # pixels of a thumbnail. A head that has moved further in its frame was cropped or padded.
 
 
 @dataclass(frozen=True)
@@ -24,10 +26,16 @@ class Survey:
     thumbnails: np.ndarray  # (N, 32, 32)
     sizes: np.ndarray  # (N, 2) rows and columns
     digests: np.ndarray  # (N,) equal where the grey pixels are
+    volumes: np.ndarray  # (N,) equal for the slices of one volume
 
     def __add__(self, other: "Survey") -> "Survey":
-        pairs = (self.thumbnails, other.thumbnails), (self.sizes, other.sizes), (self.digests, other.digests)
-        return Survey(self.scans + other.scans, *map(np.concatenate, pairs))
+        return Survey(
+            self.scans + other.scans,
+            np.concatenate([self.thumbnails, other.thumbnails]),
+            np.concatenate([self.sizes, other.sizes]),
+            np.concatenate([self.digests, other.digests]),
+            np.concatenate([self.volumes, other.volumes + len(self.scans)]),
+        )
 
 
 def survey(scans: Sequence[Scan]) -> Survey:
@@ -36,32 +44,34 @@ def survey(scans: Sequence[Scan]) -> Survey:
     def look(scan: Scan) -> tuple[np.ndarray, tuple[int, ...], str]:
         image = scan.image()
         digest = hashlib.sha256(image.tobytes()).hexdigest()[:24]
-        return thumbnail(scale_to_bytes(image)), image.shape, f"{digest}{image.shape}"
+        return thumbnail(image), image.shape, f"{digest}{image.shape}"
 
     with ThreadPoolExecutor(THREADS) as pool:
         seen = tqdm(pool.map(look, scans), total=len(scans), unit=" scans", leave=False, disable=None)
-        return Survey(list(scans), *map(np.array, zip(*seen, strict=True)))
+        thumbnails, sizes, digests = map(np.array, zip(*seen, strict=True))
+    return Survey(list(scans), thumbnails, sizes, digests, number_volumes(scans))
 
 
 @dataclass(frozen=True)
 class Copies:
-    """For each scan, the first that has the same pixels, and the first that shows the same picture."""
+    """For each scan, the first that has the same pixels, and the first that shows the same image."""
 
     survey: Survey
     identical: np.ndarray  # (N,)
     original: np.ndarray  # (N,)
+    matches: Matches  # how each duplicate differs from the earlier scan that it was found to be a copy of
 
     def families(self) -> list[np.ndarray]:
-        """The rows of each picture that occurs more than once."""
+        """The rows of each image that occurs more than once."""
         order = np.argsort(self.original, kind="stable")
         starts = np.flatnonzero(np.diff(self.original[order])) + 1
         return [rows for rows in np.split(order, starts) if len(rows) > 1]
 
     def across(self, border: int) -> "Copies":
-        """Only the copies whose picture occurs both before row `border` and from it on."""
+        """Only the copies whose image occurs both before row `border` and from it on."""
         rows = np.arange(len(self.original))
         on_both_sides = np.isin(self.original, self.original[border:]) & (self.original < border)
-        return Copies(self.survey, self.identical, np.where(on_both_sides, self.original, rows))
+        return replace(self, original=np.where(on_both_sides, self.original, rows))
 
     def overlap(self, rows: np.ndarray, others: np.ndarray) -> tuple[int, list[tuple[int, int]]]:
         """How many of `rows` are identical to one of `others`; and each that has any copy there, with it."""
@@ -70,23 +80,25 @@ class Copies:
         return int(np.isin(self.identical[rows], self.identical[others]).sum()), pairs
 
     def relation(self, row: int, other: int) -> str:
+        """How the later of two copies of one image was changed."""
+        identical, saved_again, turned, cropped = RELATIONS
         if self.identical[row] == self.identical[other]:
-            return RELATIONS[0]
-        a, b = self.survey.thumbnails[[row, other]].reshape(2, -1).astype(float)
-        likeness = a[poses(THUMBNAIL)] @ b
-        return RELATIONS[1 if likeness.argmax() == 0 else 2]
+            return identical
+        later = max(self.identical[row], self.identical[other])
+        if self.matches.displacement[later] > MOVED:
+            return cropped
+        return turned if self.matches.turned[later] else saved_again
 
 
-def find_copies(seen: Survey, correlation: float) -> Copies:
-    """Near-blank scans are nobody's copies. Nor are slices that are merely like others of their volume."""
-    shown = unit_vectors(seen.thumbnails)[1]
-    _, first, kind = np.unique(seen.digests[shown], return_index=True, return_inverse=True)
-    identical = np.arange(len(seen.scans))
-    identical[shown] = shown[first[kind]]
-    original = find_originals(seen.thumbnails, correlation)
-    source = np.array([id(scan.source) if scan.in_volume else -row for row, scan in enumerate(seen.scans)])
-    in_several = np.isin(original, original[source != source[original]])
-    return Copies(seen, identical, components(np.where(in_several, original, identical), identical))
+def find_copies(seen: Survey) -> Copies:
+    """The same duplicates that a training run finds, with those that are identical told apart."""
+    patients = np.array([scan.patient for scan in seen.scans])
+    matches = find_duplicates(seen.thumbnails, patients, seen.volumes)
+    original = matches.originals()
+    first_rows: dict[tuple[int, str], int] = {}
+    keys = zip(original.tolist(), seen.digests.tolist(), strict=True)
+    identical = np.array([first_rows.setdefault(key, row) for row, key in enumerate(keys)])
+    return Copies(seen, identical, original, matches)
 
 
 def accuracy(guess: Callable, inputs: np.ndarray, labels: np.ndarray, fold: np.ndarray) -> float:
@@ -96,7 +108,7 @@ def accuracy(guess: Callable, inputs: np.ndarray, labels: np.ndarray, fold: np.n
     return float(np.concatenate(right).mean())
 
 
-def by_commonest_class(_: np.ndarray, labels: np.ndarray, tested: np.ndarray) -> np.ndarray:
+def by_majority_class(_: np.ndarray, labels: np.ndarray, tested: np.ndarray) -> np.ndarray:
     return np.full(len(tested), np.bincount(labels).argmax())
 
 

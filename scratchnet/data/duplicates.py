@@ -1,25 +1,209 @@
-"""Which scans show the same picture, though it was saved again, resized, turned or mirrored.
+"""Near-duplicates: the same image, though saved again, resized, cropped, padded, turned or mirrored.
 
-Scans are compared by thumbnails with mean 0 and length 1, for which |a - b|^2 = 2 - 2 correlation(a, b).
+`find_matches` is the one test of that. Groups, the audit, --external and stored models all use it. It looks
+a thumbnail up among perceptual hashes (perceptual_hash.py), from coarse to fine:
+
+1. The Hamming distance to every hash, in every pose, picks a few candidates. It costs a few nanoseconds.
+2. The thumbnail's window is aligned with each candidate's hash.
+3. A candidate is a match if the distance is then within `distance_limit`.
 """
+
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
+from scratchnet.data.perceptual_hash import (
+    BATCH,
+    BITS,
+    POSES,
+    Hashes,
+    hash_distance,
+    head_windows,
+    in_every_pose,
+    normalise_contrast,
+    perceptual_hashes,
+    refine_windows,
+    windowed_dct,
+)
 from scratchnet.data.prepare import THUMBNAIL
 from scratchnet.kernels import jit
 
-DUPLICATE = 0.999  # the correlation from which two thumbnails show one picture, saved twice
-RESIZED = 0.995  # the same, if one may have been blurred by resizing. Other patients stay below 0.98.
 BLANK = 5  # a thumbnail whose standard deviation is lower, of 255, shows too little to compare
 SPECK = 40  # so does one that fills fewer of its 1024 pixels: the top of any two heads is the same dot
 
+SHIFTS = np.array([(0, 0), (-1, 0), (1, 0), (0, -1), (0, 1)], np.float32)  # of the window, tried in step 1
+WORDS = BITS // 64
+CANDIDATES = 2  # for each thumbnail
+MAX_BITS = 76  # in which a candidate may differ
+STEPS = 6  # of an alignment, at most
 
-def find_originals(thumbnails: np.ndarray, correlation: float) -> np.ndarray:
-    """For each scan, the first one that shows the same picture: itself, unless it is a duplicate."""
-    vectors, shown = unit_vectors(thumbnails)
-    original = np.arange(len(thumbnails))
-    original[shown] = shown[find_duplicates(vectors, correlation)]
-    return original
+# benchmarks/_copies.py measures how well these limits tell copies from other patients.
+SAVED_AGAIN = 0.004  # the hash distance that resizing and JPEG cause
+CROPPED = 0.035  # the same, for a copy that was also cropped or padded
+WHOLE_HEAD = 200  # pixels of a thumbnail
+
+
+def distance_limit(displacement: np.ndarray, area: np.ndarray) -> np.ndarray:
+    """How far a copy's hash may be from the original's.
+
+    Cropping makes the thumbnail average other blocks of pixels, so the limit grows with the `displacement`
+    between the two windows, up to one pixel. It grows less for a head whose `area` is small, since a few
+    pixels are easily matched by chance.
+    """
+    share = np.minimum(displacement, 1) * np.minimum(area / WHOLE_HEAD, 1)
+    return SAVED_AGAIN + share * (CROPPED - SAVED_AGAIN)
+
+
+@dataclass(frozen=True)
+class Matches:
+    """For each of N thumbnails, the hash that it is a copy of."""
+
+    index: np.ndarray  # (N,) of that hash, or -1 if there is none
+    distance: np.ndarray  # (N,) from it
+    displacement: np.ndarray  # (N,) between the two windows, in pixels: near 0 unless cropped or padded
+    turned: np.ndarray  # (N,) bool: the copy was turned or mirrored
+
+    @property
+    def found(self) -> np.ndarray:
+        return self.index >= 0
+
+    def originals(self) -> np.ndarray:
+        """For `find_duplicates`: the first scan that shows the same image, which may be the scan itself."""
+        rows = np.arange(len(self.index))
+        return components(rows, np.where(self.found, self.index, rows))
+
+
+def find_duplicates(thumbnails: np.ndarray, patients: np.ndarray, volumes: np.ndarray) -> Matches:
+    """For each thumbnail, the earlier one that it is a copy of. Neighbouring slices are no copies.
+
+    `patients` holds ids, or "" where unknown. `volumes` holds integers, equal for the slices of one volume.
+    """
+    shown = np.flatnonzero(~is_blank(thumbnails))
+
+    def earlier_in_another_volume(rows: np.ndarray) -> np.ndarray:
+        earlier = shown[shown < rows[-1]]
+        return (earlier < rows[:, None]) & (volumes[earlier] != volumes[rows, None])
+
+    matches = find_matches(thumbnails, perceptual_hashes(thumbnails[shown]), earlier_in_another_volume)
+    matches.index[matches.found] = shown[matches.index[matches.found]]
+    # Even in no declared volume, a patient's slightly different images in one place are neighbouring slices.
+    same_patient = (patients == patients[matches.index]) & (patients != "")
+    matches.index[same_patient & (matches.displacement < 0.75) & (matches.distance > SAVED_AGAIN)] = -1
+    return matches
+
+
+def find_matches(
+    thumbnails: np.ndarray, hashes: Hashes, allowed: Callable[[np.ndarray], np.ndarray] | None = None
+) -> Matches:
+    """Look each thumbnail up among `hashes`. Near-blank ones match nothing.
+
+    `allowed(rows)` may narrow the search for R of the thumbnails to the first M hashes. It gives (R, M) bool:
+    which of those each may match.
+    """
+    count = len(thumbnails)
+    matches = Matches(np.full(count, -1), np.ones(count), np.zeros(count), np.zeros(count, bool))
+    posed = in_every_pose(hashes)
+    known = _as_words(posed.bits).reshape(len(hashes), POSES, WORDS)
+    shown = np.flatnonzero(~is_blank(thumbnails))
+    for start in range(0, len(shown), BATCH):
+        rows = shown[start : start + BATCH]
+        permitted = allowed(rows) if allowed else np.ones((len(rows), len(hashes)), bool)
+        images = normalise_contrast(thumbnails[rows])
+        windows = head_windows(thumbnails[rows]) + SHIFTS[:, None, :, None]
+        words = np.stack([_as_words(windowed_dct(images, shifted) > 0) for shifted in windows], axis=1)
+
+        image, shift, candidate, pose = _find_candidates(words, known, permitted)
+        targets = posed[POSES * candidate + pose]
+        distance, displacement = _align(images[image], windows[shift, image], targets)
+        close = distance <= distance_limit(displacement, _areas(thumbnails[rows[image]]))
+        for pair in np.flatnonzero(close):
+            row = rows[image[pair]]
+            if distance[pair] < matches.distance[row]:
+                matches.index[row], matches.distance[row] = candidate[pair], distance[pair]
+                matches.displacement[row], matches.turned[row] = displacement[pair], pose[pair] != 0
+    return matches
+
+
+def _areas(thumbnails: np.ndarray) -> np.ndarray:
+    return np.count_nonzero(thumbnails > thumbnails.mean(axis=(1, 2), keepdims=True), axis=(1, 2))
+
+
+def _as_words(bits: np.ndarray) -> np.ndarray:
+    """(N, 16, 16) bool as (N, 4) uint64."""
+    return np.packbits(bits.reshape(-1, BITS), axis=1).view(np.uint64)
+
+
+def _find_candidates(words: np.ndarray, known: np.ndarray, permitted: np.ndarray) -> tuple[np.ndarray, ...]:
+    """For each pair that is worth aligning: the image, its best shift, the known hash, and its best pose."""
+    differing = np.full((len(words), max(permitted.shape[1], 1)), BITS, np.int16)
+    _fewest_differing_bits(words, known, permitted, differing)
+    images, candidates = [], []
+    for _ in range(CANDIDATES):
+        image = np.flatnonzero(differing.min(axis=1) <= MAX_BITS)
+        nearest = differing.argmin(axis=1)[image]
+        differing[image, nearest] = BITS
+        images.append(image)
+        candidates.append(nearest)
+    image, candidate = np.concatenate(images), np.concatenate(candidates)
+    by_shift_and_pose = np.bitwise_count(words[image, :, None] ^ known[candidate, None]).sum(axis=3)
+    shift, pose = np.divmod(by_shift_and_pose.reshape(-1, len(SHIFTS) * POSES).argmin(axis=1), POSES)
+    return image, shift, candidate, pose
+
+
+@jit
+def _fewest_differing_bits(
+    words: np.ndarray,  # (R, shifts, 4)
+    known: np.ndarray,  # (at least M, poses, 4)
+    permitted: np.ndarray,  # (R, M)
+    differing: np.ndarray,  # filled where permitted
+) -> None:
+    for i in range(permitted.shape[0]):
+        for j in range(permitted.shape[1]):
+            if permitted[i, j]:
+                fewest = BITS
+                for shift in range(words.shape[1]):
+                    for pose in range(POSES):
+                        bits = 0
+                        for word in range(WORDS):
+                            bits += _count_ones(words[i, shift, word] ^ known[j, pose, word])
+                        fewest = min(fewest, bits)
+                differing[i, j] = fewest
+
+
+@jit
+def _count_ones(word: np.uint64) -> int:
+    """Each round clears the lowest 1. The compiler knows this loop, and makes one instruction of it."""
+    count = 0
+    while word:
+        word &= word - np.uint64(1)
+        count += 1
+    return count
+
+
+def _align(images: np.ndarray, windows: np.ndarray, targets: Hashes) -> tuple[np.ndarray, np.ndarray]:
+    """The least distance of each image from its target, and how far apart their windows then lie."""
+    distance, displacement = np.ones(len(images)), np.zeros(len(images))
+    rows = np.arange(len(images))  # those that still gain from another step
+    for _ in range(STEPS):
+        coefficients = windowed_dct(images[rows], windows)
+        now, before = hash_distance(coefficients, targets.bits[rows]), distance[rows]
+        better = now < before
+        distance[rows[better]] = now[better]
+        displacement[rows[better]] = np.abs(windows - targets.windows[rows]).mean(axis=(1, 2))[better]
+
+        gaining = (now < 0.9 * before) & (now > SAVED_AGAIN)
+        rows = rows[gaining]
+        windows = refine_windows(images[rows], windows[gaining], coefficients[gaining], targets.bits[rows])
+    return distance, displacement
+
+
+def is_blank(thumbnails: np.ndarray) -> np.ndarray:
+    """(N,) bool: the thumbnails that show too little to compare."""
+    blank = np.ones(len(thumbnails), bool)
+    for start in range(0, len(thumbnails), BATCH):
+        blank[start + unit_vectors(thumbnails[start : start + BATCH])[1]] = False
+    return blank
 
 
 def unit_vectors(thumbnails: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -31,78 +215,6 @@ def unit_vectors(thumbnails: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     peakedness = np.einsum("ij,ij,ij,ij->i", *[vectors] * 4)  # 1 / m, if m pixels are equally bright
     shown = np.flatnonzero((length >= BLANK * THUMBNAIL) & (peakedness * SPECK <= 1))
     return (vectors if len(shown) == len(vectors) else vectors[shown]), shown
-
-
-def poses(side: int) -> np.ndarray:
-    """(8, side^2): the order of a square's pixels after each quarter turn, as it is and mirrored."""
-    square = np.arange(side**2).reshape(side, side)
-    return np.array(
-        [np.rot90(face, turns).ravel() for face in (square, square[:, ::-1]) for turns in range(4)]
-    )
-
-
-def find_duplicates(vectors: np.ndarray, correlation: float = DUPLICATE) -> np.ndarray:
-    """For each unit thumbnail, the first one that shows the same picture, in any of the eight poses.
-
-    Few pairs need comparing in full, because none of these steps lengthens a distance:
-    1. Taking the means of 4 x 4 blocks, which is a projection.
-    2. Sorting the corner, the edge and the centre blocks, each among themselves. No pose changes the result.
-    3. Keeping one of those numbers. In its order, each thumbnail meets only its neighbours.
-    """
-    if len(vectors) == 0:
-        return np.arange(0)
-    side = THUMBNAIL // 4
-    blocks = np.repeat(np.eye(4, dtype=np.float32), side, axis=0)
-    coarse = vectors @ np.kron(blocks, blocks) / side  # (N, 16), along orthonormal directions
-    kind = poses(4).min(axis=0)  # blocks that trade places are of a kind
-    poseless = np.hstack([np.sort(coarse[:, kind == k], axis=1) for k in np.unique(kind)])
-    key = poseless[:, poseless.var(axis=0).argmax()]
-    order = np.argsort(key)
-    levels = key[order], np.ascontiguousarray(poseless[order]), coarse[order].take(poses(4), axis=1)
-    parent = np.arange(len(vectors))
-    _join_close_pairs(*levels, vectors, order, poses(THUMBNAIL), 2 - 2 * correlation, parent)
-    return components(parent, parent)
-
-
-@jit
-def _join_close_pairs(
-    key: np.ndarray,  # (N,) ascending
-    poseless: np.ndarray,  # (N, 16)
-    coarse: np.ndarray,  # (N, 8, 16)
-    vectors: np.ndarray,  # (N, 1024); row order[i] belongs to row i of the three above
-    order: np.ndarray,
-    pixels: np.ndarray,  # (8, 1024)
-    limit: float,
-    parent: np.ndarray,
-) -> None:
-    posed = np.empty(pixels.shape, np.float32)
-    for i in range(len(order)):
-        for pose in range(8):
-            for c in range(pixels.shape[1]):
-                posed[pose, c] = vectors[order[i], pixels[pose, c]]
-        blocks, upright = coarse[i], coarse[:, 0]
-        for j in range(i + 1, len(order)):
-            if (key[j] - key[i]) ** 2 > limit:
-                break
-            if _squared_distance(poseless, i, poseless, j) > limit:
-                continue
-            a, b = _root(parent, order[i]), _root(parent, order[j])
-            for pose in range(8 if a != b else 0):
-                if (
-                    _squared_distance(blocks, pose, upright, j) <= limit
-                    and _squared_distance(posed, pose, vectors, order[j]) <= limit
-                ):
-                    parent[max(a, b)] = min(a, b)
-                    break
-
-
-@jit(reorder=True)
-def _squared_distance(x: np.ndarray, i: int, y: np.ndarray, j: int) -> np.float32:
-    total = np.float32(0)
-    for c in range(x.shape[1]):
-        difference = x[i, c] - y[j, c]
-        total += difference * difference
-    return total
 
 
 @jit

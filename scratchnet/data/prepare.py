@@ -1,12 +1,16 @@
 """What happens to every scan before a pipeline sees it, the same in training and in prediction."""
 
+import hashlib
+
 import numpy as np
 from PIL import Image
 
+from scratchnet.arguments import refuse_masked
 from scratchnet.data.errors import InputError
 from scratchnet.kernels import jit
 
 THUMBNAIL = 32  # pixels a side
+HOT_PIXELS = 0.0005  # the largest share of an image that they may make up
 
 
 def scale_to_bytes(image: np.ndarray) -> np.ndarray:
@@ -14,6 +18,7 @@ def scale_to_bytes(image: np.ndarray) -> np.ndarray:
 
     MRI has no absolute unit, so each scan is scaled by its own range, whatever its bit depth.
     """
+    refuse_masked("the scan", image)
     image = np.asarray(image)
     if image.ndim != 2 or image.size == 0 or image.dtype.kind not in "buif":
         raise InputError(f"a scan must be a 2-D array of real numbers, not {image.dtype} {image.shape}")
@@ -41,6 +46,7 @@ def resize(image: np.ndarray, size: int) -> np.ndarray:
 
     uint8 stays uint8, and other dtypes give float32.
     """
+    refuse_masked("the scan", image)
     if image.ndim != 2 or image.size == 0:
         raise InputError(f"resize takes one scan (H, W), not an array of the shape {image.shape}")
     if image.dtype != np.uint8:
@@ -57,12 +63,19 @@ def resize_mask(mask: np.ndarray, size: int) -> np.ndarray:
 
 
 def thumbnail(image: np.ndarray) -> np.ndarray:
-    """The means of 32 x 32 equal blocks, as uint8. Scans are compared and recognised by these."""
-    if image.dtype != np.uint8 or image.ndim != 2 or image.size == 0:
-        image = scale_to_bytes(image)  # which refuses what is no scan
+    """The means of 32 x 32 equal blocks of the scaled image, as uint8. Scans are compared by these."""
+    scaled = scale_to_bytes(image)
+    if np.count_nonzero(scaled > 64) < HOT_PIXELS * scaled.size:  # they have pushed all others into the dark
+        scaled = scale_to_bytes(np.minimum(image, np.quantile(np.asarray(image, float), 1 - HOT_PIXELS)))
     means = np.empty((THUMBNAIL, THUMBNAIL), np.uint8)
-    _block_means(image, np.empty(image.shape[1], np.float32), means)
+    _block_means(scaled, np.empty(scaled.shape[1], np.float32), means)
     return means
+
+
+def fingerprints(thumbnails: np.ndarray) -> np.ndarray:
+    """(N,) a 64-bit checksum of each thumbnail. Unlike a perceptual hash, it changes with any one pixel."""
+    digests = (hashlib.blake2b(small.tobytes(), digest_size=8).digest() for small in thumbnails)
+    return np.frombuffer(b"".join(digests), "<u8")
 
 
 @jit

@@ -6,13 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from scratchnet.data import Dataset, InputError, Scan, find_groups
+from scratchnet.data import Dataset, InputError, Scan
+from scratchnet.data.groups import group_scans
 from scratchnet.study.class_names import class_meaning
-from scratchnet.study.identities import Acquaintances
+from scratchnet.study.known_patients import (
+    explain_shared_ids,
+    find_known_patients,
+    read_thumbnails,
+    slices_of_its_patients,
+)
 from scratchnet.study.pipeline import Pipeline
 from scratchnet.study.reading import describe_scans
 from scratchnet.study.results import Results
-from scratchnet.study.sketches import known_patients, of_its_patients, read_thumbnails, recognise, sketch
+from scratchnet.study.training_record import TrainingRecord
 
 
 @dataclass(frozen=True)
@@ -46,26 +52,26 @@ def match_classes(other: Dataset, classes: list[str]) -> dict[str, int]:
 
 
 def prepare_external(
-    other: Dataset, trained: Dataset, pipeline: Pipeline, known: Acquaintances, seed: int
+    other: Dataset, trained: Dataset, pipeline: Pipeline, known: TrainingRecord, seed: int
 ) -> External:
-    """Leave out unmatched classes, and every group with a `known` picture, or a known id that is not generic.
+    """Leave out unmatched classes, and every group with a `known` image or id.
 
     The two data sets may choose different slices of one patient, so those that either left out count too.
     """
     matched = match_classes(other, trained.classes)
     described = describe_scans(pipeline, other.scans, progress=True)
-    groups = find_groups(described.thumbnails, other.patients, seed=seed)
-    unchosen = sketch(read_thumbnails(of_its_patients(trained, trained.left_out)))
-    copied = recognise(described.thumbnails, np.concatenate([known.sketches, unchosen]))
-    _, named = known.match_ids(other.patients)
-    seen = copied | named | known_patients(other, other.left_out, known.sketches)
-    unseen = ~np.isin(groups.index, groups.index[seen])
-    rows = np.flatnonzero(unseen & [scan.label in matched for scan in other.scans])
+    groups = group_scans(other.scans, described.thumbnails, seed=seed)
+    unchosen = read_thumbnails(slices_of_its_patients(trained, trained.left_out))
+    record = TrainingRecord.of(unchosen, np.array([""]), earlier=known)
+    seen = find_known_patients(record, other, described.thumbnails, groups.index, other.left_out)
+    rows = np.flatnonzero(~seen.barred & [scan.label in matched for scan in other.scans])
     if not len(rows):
-        raise InputError(
-            f"--external {other.name}: nothing is left to test. Every group of a matching class shares a"
-            " picture or a patient with the training data"
-        )
+        sentences = [
+            "nothing is left to test.",
+            "Every group of a matching class shares an image or a patient id with the training data.",
+            *explain_shared_ids(seen.by_id_alone),
+        ]
+        raise InputError(f"--external {other.name}: {' '.join(sentences)}")
     scans = [other.scans[row] for row in rows]
     total, remaining = (Counter(scan.label for scan in some) for some in (other.scans, scans))
     account = {
@@ -74,7 +80,8 @@ def prepare_external(
         "tested": len(rows),
         "groups": len(groups),
         "tested_groups": len(np.unique(groups.index[rows])),
-        "copies_of_training_scans": int(copied.sum()),
+        "copies_of_training_scans": int(seen.copies.sum()),
+        "patients_known_by_id_alone": seen.by_id_alone,
         "unmatched_classes": [name for name in other.classes if name not in matched],
         "remaining": {name: {"scans": total[name], "tested": remaining[name]} for name in other.classes},
     }
@@ -87,7 +94,8 @@ def prepare_external(
 def explain_external(account: dict[str, Any]) -> list[str]:
     sentences = [
         "{copies_of_training_scans} of the {scans} scans in {name} are also in the training data."
-        " Every group that shares a picture or a patient with it is left out.".format(**account),
+        " Every group that shares an image or a patient id with it is left out.".format(**account),
+        *explain_shared_ids(account["patients_known_by_id_alone"]),
         "That leaves {tested} scans in {tested_groups} of {groups} groups.".format(**account),
     ]
     if unmatched := account["unmatched_classes"]:

@@ -6,11 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from scratchnet.data import Dataset, InputError, Scan, load_dataset
+from scratchnet.study.known_patients import explain_shared_ids, find_known_patients
 from scratchnet.study.model import Model, restore
 from scratchnet.study.options import Options
 from scratchnet.study.pipeline import Pipeline
-from scratchnet.study.sketches import known_patients, recognise
-from scratchnet.study.wording import count
 
 
 def open_reused(kind: type[Pipeline], options: Options) -> Model | None:
@@ -33,22 +32,10 @@ def with_its_settings(model: Model, options: Options) -> Options:
 def seen_before(
     model: Model, dataset: Dataset, thumbnails: np.ndarray, groups: np.ndarray, data: str
 ) -> tuple[np.ndarray, list[str]]:
-    """(N,) bool: the scans of every group that `model` has learnt from; and a sentence on ids left in doubt.
-
-    A patient is known by their id, or by a picture, even one of a slice that is not chosen now.
-    """
+    """(N,) bool: the scans of every group that `model` has learnt from; and a sentence on ids in doubt."""
     unchosen = dataset.left_out + _in_its_sequence(model, dataset, data)
-    shared, same = model.known.match_ids(dataset.patients)
-    generic, sketches = shared & ~same, model.known.sketches
-    same[generic] = model.known.bear_out(dataset.patients[generic], thumbnails[generic])
-    known = same | known_patients(dataset, unchosen, sketches) | recognise(thumbnails, sketches)
-    seen = np.isin(groups, groups[known])
-    doubtful = len(np.unique(dataset.patients[shared & ~seen]))
-    doubt = (
-        f"The given model also had {count(doubtful, 'id')} of these patients, but such ids occur in any data"
-        " set, and the pictures differ. They are taken for other people: if they are not, remove them."
-    )
-    return seen, [doubt] * bool(doubtful)
+    known = find_known_patients(model.known, dataset, thumbnails, groups, unchosen)
+    return known.barred, explain_shared_ids(known.by_id_alone)
 
 
 def _in_its_sequence(model: Model, dataset: Dataset, data: str) -> list[Scan]:

@@ -3,11 +3,10 @@ import io
 import numpy as np
 import pytest
 from PIL import Image
-from scipy.sparse.csgraph import connected_components
 from sklearn.cluster import AgglomerativeClustering
 from sklearn.metrics import adjusted_rand_score
 
-from scratchnet.data import duplicates, find_groups, groups, make_phantoms, thumbnail
+from scratchnet.data import find_groups, groups, make_phantoms, thumbnail
 
 MADE = make_phantoms(patients=50, slices=3, size=64)
 THUMBNAILS = np.stack([thumbnail(image) for image in MADE.images])
@@ -34,21 +33,6 @@ def test_blanks_are_neither_duplicates_nor_look_alikes(ids):
     thumbnails = np.zeros((4, 32, 32), np.uint8)
     thumbnails[2:, 5, 5] = 60
     assert find_groups(thumbnails, np.array(ids)).index.tolist() == [0, 1, 2, 3]
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_the_sorted_search_finds_what_comparing_all_pairs_does(seed):
-    rng = np.random.default_rng(seed)
-    originals = THUMBNAILS[rng.integers(20, size=200)].reshape(200, -1)
-    originals = np.take_along_axis(originals, duplicates.poses(32)[rng.integers(8, size=200)], axis=1)
-    vectors = originals + rng.uniform(0, 4, (200, 1)) * rng.standard_normal(originals.shape)
-    vectors -= vectors.mean(axis=1, keepdims=True)
-    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    squares = vectors.reshape(-1, 32, 32)
-    posed = [np.rot90(face, k, (1, 2)).reshape(200, -1) for face in (squares, squares.mT) for k in range(4)]
-    count, expected = connected_components(np.max(posed @ vectors.T, axis=0) >= duplicates.DUPLICATE)
-    assert 20 < count < 200
-    assert adjusted_rand_score(expected, groups.find_duplicates(vectors.astype(np.float32))) == 1
 
 
 def test_look_alikes_are_ward_s_clusters_and_mostly_patients():

@@ -54,7 +54,8 @@ def test_resize_averages_blocks_and_stretches():
 @pytest.mark.parametrize("shape", [(64, 96), (45, 201), (1, 7)])
 def test_a_thumbnail_averages_equal_areas(shape):
     image = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
-    expected = image.repeat(32, 0).repeat(32, 1).reshape(32, shape[0], 32, shape[1]).mean(axis=(1, 3))
+    enlarged = scale_to_bytes(image).repeat(32, 0).repeat(32, 1)
+    expected = enlarged.reshape(32, shape[0], 32, shape[1]).mean(axis=(1, 3))
     assert np.abs(thumbnail(image) - expected).max() <= 0.5
 
 
@@ -65,3 +66,17 @@ def test_thumbnails_of_deeper_copies_are_the_same():
     for wrong in (image[:0], image[None]):
         with pytest.raises(ValueError, match="2-D"):
             thumbnail(wrong)
+
+
+@pytest.mark.parametrize("hot", [4095, 65535])
+def test_a_hot_pixel_does_not_darken_the_thumbnail(hot):
+    image = np.random.default_rng(0).integers(0, 256, (32, 32)).repeat(4, 0).repeat(4, 1).astype(np.uint16)
+    spoilt = image.copy()
+    spoilt[0, 0] = hot
+    assert np.abs(thumbnail(spoilt).astype(int) - thumbnail(image)).ravel()[1:].max() == 0
+
+
+@pytest.mark.parametrize("function", [scale_to_bytes, thumbnail, lambda image: resize(image, 4)])
+def test_masked_pixels_are_refused(function):
+    with pytest.raises(ValueError, match="masked"):
+        function(np.ma.masked_equal(np.eye(8, dtype=np.uint8), 1))

@@ -44,7 +44,7 @@ def test_every_planted_fault_is_found(data, tmp_path):
     found = audit(tmp_path / "out", "--data", data, "--against", tmp_path / "loose")
     assert [row[:2] for row in found["Classes"]["table"][1:]] == [[ODD, 10], ["plain", 14]]
     assert "24 scans hold 23 distinct images, or 21" in found["Duplicates"]["text"]
-    assert [row[1] for row in found["Duplicates"]["table"][1:]] == [1, 1, 1]
+    assert [row[1] for row in found["Duplicates"]["table"][1:]] == [1, 1, 1, 0]
     assert found["Copies with conflicting labels"]["text"].endswith(": 1.")
     assert (
         "1 of the 4 testing scans are identical to a training scan, and 3"

@@ -1,4 +1,4 @@
-"""Votes, sizes in real units, and ids."""
+"""Votes, and sizes in real units."""
 
 from pathlib import Path
 
@@ -9,7 +9,6 @@ import pytest
 from PIL import Image
 
 from scratchnet.data import find_scans
-from scratchnet.study.identities import hash_ids, is_generic
 from scratchnet.study.model import restore
 from scratchnet.study.sizes import volumes_ml
 from tests.scan_files import write_nifti, write_series
@@ -80,58 +79,3 @@ def test_a_leaning_stack_in_metres(tmp_path):
     image.header.set_xyzt_units("meter")
     image.to_filename(tmp_path / "head.nii")
     assert volumes_ml(find_scans([tmp_path]).scans, np.full(4, 25)) == {"head": pytest.approx(1)}
-
-
-def test_ids():
-    assert all(map(is_generic, ["1", "P003", "patient_01", "sub-0012", "Case 7b", "glioma/Patient 3", "A"]))
-    assert not any(map(is_generic, ["TCGA_CS_4941", "MR048294", "100360", "BraTS20_Training_001"]))
-    ids = np.array(["TCGA_CS_0941", "tcga-cs-941", "TCGA_CS_0942", ""])
-    first, same, other, nobody = hash_ids(ids, "salt")
-    assert (same, nobody) == (first, 0)
-    assert len({first, other, hash_ids(ids, "pepper")[0]}) == 3
-
-
-def groups(bench, out):
-    return {row["group"] for row in bench.rows(f"{out}/predictions.csv")}
-
-
-@pytest.mark.parametrize("prefix", ["HOSP-X", "patient_"])
-def test_other_pictures_under_a_known_id_are_tested_only_if_the_id_is_generic(bench, capsys, prefix):
-    bench.write("later", range(20, 34))
-    for folder in ("data", "later"):
-        edit_index(folder, lambda image, patient, *rest: (image, f"{prefix}{int(patient[1:]) % 20}", *rest))
-    assert bench.run("--data data --fold none --out first") == 0
-    assert prefix.encode() not in Path("first/model.npz").read_bytes()
-    bench.write("between", range(40, 50))
-    assert bench.run("--data between --init first --fold none --out second") == 0
-    assert bench.run("--data later --segmenter second --fold all --out out") == 0
-    if prefix == "HOSP-X":
-        assert groups(bench, "out") == {f"{prefix}{n}" for n in range(10, 14)}
-    else:
-        assert len(groups(bench, "out")) >= 12
-        assert "taken for other people" in capsys.readouterr().out
-
-
-@pytest.mark.parametrize(("prefix", "first"), [("HOSP-X", 10), ("control_", 0)])
-def test_external_leaves_out_other_pictures_under_a_known_id_unless_it_is_generic(bench, prefix, first):
-    bench.write("other", range(20, 34))
-    for folder in ("data", "other"):
-        edit_index(folder, lambda image, patient, *rest: (image, f"{prefix}{int(patient[1:]) % 20}", *rest))
-    assert bench.run("--data data --external other --out out") == 0
-    assert {row["group"] for row in bench.rows("out/external.csv")} == {
-        f"{prefix}{n}" for n in range(first, 14)
-    }
-
-
-def test_generic_ids_count_where_the_new_pictures_resemble_the_old(bench):
-    bench.write("later", range(14))
-    for patient in range(14):
-        for z in range(3):
-            image = np.array(Image.open(f"later/{patient}_{z}.png"))
-            # Too changed to be copies; and patient 0's are new altogether.
-            new = np.random.default_rng([z, patient, 1]).integers(0, 40, (16, 16)).repeat(4, 0).repeat(4, 1)
-            image[34:56] = new[34:56] + 50
-            Image.fromarray(image if patient else np.rot90(image)).save(f"later/{patient}_{z}.png")
-    assert bench.run("--data data --fold none --out first") == 0
-    assert bench.run("--data later --segmenter first --fold all --out out") == 0
-    assert groups(bench, "out") == {f"p{n}" for n in range(10, 14)}

@@ -1,32 +1,15 @@
-"""Sketches, class names and verdicts."""
-
-import io
+"""Class names and verdicts."""
 
 import numpy as np
 import pytest
-from PIL import Image
 
 from scratchnet.data import Scan, make_phantoms, thumbnail
 from scratchnet.study import Answers
 from scratchnet.study.class_names import class_meaning
-from scratchnet.study.sketches import NO_SKETCHES, recognise, sketch
 from scratchnet.study.verdicts import find_verdicts
 
 IMAGES = make_phantoms(patients=40, slices=1).images
 THUMBNAILS = np.stack([thumbnail(image) for image in IMAGES])
-
-
-def test_a_sketch_knows_a_turned_and_resized_jpeg_but_no_other_patient():
-    def saved_again(image, turns):
-        Image.fromarray(np.rot90(image, turns)).resize((200, 200)).save(
-            file := io.BytesIO(), "jpeg", quality=90
-        )
-        return thumbnail(np.asarray(Image.open(file)))
-
-    copies = np.stack([saved_again(image, turns) for turns, image in enumerate(IMAGES)])
-    assert recognise(copies, sketch(THUMBNAILS[:20])).tolist() == [True] * 20 + [False] * 20
-    assert not recognise(copies, NO_SKETCHES).any()
-    assert len(sketch(np.zeros((3, 32, 32), np.uint8))) == 0
 
 
 def test_class_names():
