@@ -2,16 +2,15 @@
 
 Numba's own cache watches only the file that a function stands in, so editing a helper or a constant in
 another file leaves old machine code in use. Here every entry carries a fingerprint of the function and of
-all that it refers to, and an entry with another fingerprint is compiled again.
+all that it refers to, and an entry with another fingerprint is compiled again. So is one whose checksum
+is wrong.
 """
 
 import contextlib
 import hashlib
 import logging
-import os
 import pickle
 import sys
-import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
@@ -21,6 +20,9 @@ import numba
 import numpy as np
 from numba.core.caching import CompileResultCacheImpl, NullCache
 
+from scratchnet.writing import write_files
+
+CHECKSUM_BYTES = 32  # of the SHA-256 that ends every file
 log = logging.getLogger("scratchnet.compile")
 
 
@@ -108,19 +110,22 @@ class Entry:
 
     def load(self) -> Any:
         """What was saved, or None if it is missing, damaged or stale."""
-        with contextlib.suppress(OSError, EOFError, ValueError, pickle.UnpicklingError):
-            saved_for, payload = pickle.loads(self.path.read_bytes() if self.path else b"")
-            if saved_for == self.fingerprint:
-                return pickle.loads(payload)
+        with contextlib.suppress(OSError):
+            saved = self.path.read_bytes() if self.path else b""
+            body, checksum = saved[:-CHECKSUM_BYTES], saved[-CHECKSUM_BYTES:]
+            if hashlib.sha256(body).digest() == checksum:  # damaged machine code would crash, or be wrong
+                saved_for, payload = pickle.loads(body)
+                if saved_for == self.fingerprint:
+                    return pickle.loads(payload)
         log.info("compiling %s", self.name)
         return None
 
     def save(self, code: Any) -> None:
         if self.path:
+            body = pickle.dumps((self.fingerprint, numba.core.serialize.dumps(code)))
+            checksum = hashlib.sha256(body).digest()
             with contextlib.suppress(OSError):
-                draft = self.path.with_suffix(f".{uuid.uuid4().hex}")  # other processes may be saving too
-                draft.write_bytes(pickle.dumps((self.fingerprint, numba.core.serialize.dumps(code))))
-                os.replace(draft, self.path)
+                write_files(self.path.parent, {self.path.name: lambda file: file.write(body + checksum)})
 
 
 def _spell(kind: Any) -> object:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from scratchnet.kernels.cache import fingerprint
+from scratchnet.kernels.cache import Entry, fingerprint
 
 ROOT = Path(__file__).parents[2]
 HELPER = """
@@ -62,6 +62,27 @@ def test_the_cache_is_used_and_is_never_stale(run, tmp_path):
     for entry in entries:
         entry.write_bytes(entry.read_bytes()[:500])
     assert run(factor=3, step=10) == (16, 1)
+
+
+def test_damaged_machine_code_is_compiled_again(run, tmp_path):
+    assert run() == (5, 1)
+    for entry in (tmp_path / "__pycache__").iterdir():
+        saved = entry.read_bytes()
+        entry.write_bytes(saved[:1024] + bytes(512) + saved[1536:])
+    assert run() == (5, 1)
+    assert run() == (5, 0)
+
+
+def test_no_change_of_a_byte_goes_unnoticed(tmp_path):
+    """CPU and GPU code are both kept as an `Entry`."""
+    entry = Entry(fingerprint)
+    entry.path = tmp_path / "entry.nbc"
+    entry.save(b"machine code")
+    saved = entry.path.read_bytes()
+    assert entry.load() == b"machine code"
+    for at in range(len(saved)):
+        entry.path.write_bytes(saved[:at] + bytes([saved[at] ^ 1]) + saved[at + 1 :])
+        assert entry.load() is None
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="the user's cache folder cannot be moved there")
