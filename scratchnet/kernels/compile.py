@@ -10,7 +10,7 @@ import numba
 from numpy.ma import MaskedArray
 
 from scratchnet.arguments import refuse_masked
-from scratchnet.kernels import gpu
+from scratchnet.kernels import forking, gpu
 from scratchnet.kernels.cache import CpuCache
 from scratchnet.kernels.device_array import DeviceArray
 
@@ -58,14 +58,17 @@ class Kernel:
 
     def __init__(self, function: Callable[..., None], serial_below: int = 0, **options: Any) -> None:
         functools.update_wrapper(self, function)
-        self.function, self.serial_below = function, serial_below
+        self.function, self.serial_below, self.jit_options = function, serial_below, options
         self.on_threads = jit(function, parallel=True, **options)
-        if serial_below:
-            twin = FunctionType(
-                function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
-            )
-            twin.__qualname__ = function.__qualname__ + "_serial"
-            self.on_one_thread = jit(twin, **options)
+
+    @functools.cached_property
+    def on_one_thread(self) -> Callable[..., None]:
+        function = self.function
+        twin = FunctionType(
+            function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
+        )
+        twin.__qualname__ = function.__qualname__ + "_serial"
+        return jit(twin, **self.jit_options)
 
     def __call__(self, *arguments: Any) -> None:
         kinds = set(map(type, arguments))
@@ -73,7 +76,7 @@ class Kernel:
             refuse_masked(f"an argument of {self.function.__name__}", arguments)
         if DeviceArray in kinds:
             gpu.launch(self.function, arguments)
-        elif self.serial_below and arguments[0].size < self.serial_below:
+        elif forking.is_forked_child or (self.serial_below and arguments[0].size < self.serial_below):
             self.on_one_thread(*arguments)
         else:
             with _one_launch_at_a_time:

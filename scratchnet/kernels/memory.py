@@ -8,10 +8,12 @@ import numpy as np
 from scratchnet.arguments import refuse_masked
 from scratchnet.kernels import gpu
 from scratchnet.kernels.device_array import Array, DeviceArray
+from scratchnet.kernels.forking import hold_during_fork
 from scratchnet.kernels.pool import Pool, allocate_on_host
 
 POOLED_FROM = 1 << 14  # elements; smaller arrays come quicker from NumPy
 host_pool = Pool(allocate_on_host)
+hold_during_fork(host_pool.lock)
 
 
 def require_device(device: str) -> None:

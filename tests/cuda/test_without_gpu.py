@@ -91,7 +91,7 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     monkeypatch.delenv("NUMBA_ENABLE_CUDASIM", raising=False)
     with pytest.raises(CudaUnavailableError, match=r"pip install '\.\[cuda\]'"):
-        gpu.backend.__wrapped__()
+        gpu._open()
 
 
 @needs_extra

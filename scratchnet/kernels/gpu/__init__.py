@@ -3,30 +3,48 @@
 import functools
 import importlib.util
 import os
+import threading
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from scratchnet.kernels import forking
+
 Extent: TypeAlias = int | tuple[int, ...]  # of a grid or a block, along x, y and z
+_starting = threading.Lock()  # so that two threads do not each open the GPU
+forking.hold_during_fork(_starting)
 
 
 class CudaUnavailableError(RuntimeError):
-    """The `cuda` extra, the driver or the GPU is missing."""
+    """The `cuda` extra, the driver or the GPU is missing, or they do not suit each other."""
 
 
 class DeviceMemoryError(MemoryError):
     """The GPU has no room for an array."""
 
 
-@functools.cache
 def backend() -> Any:
     """The GPU, or Numba's simulator of one if NUMBA_ENABLE_CUDASIM=1."""
+    with _starting:
+        device, process = _start()
+    if forking.is_forked_child and process != os.getpid():
+        raise CudaUnavailableError("CUDA cannot be used after a fork: start worker processes with 'spawn'")
+    return device
+
+
+@functools.cache
+def _start() -> tuple[Any, int]:
+    return _open(), os.getpid()
+
+
+def _open() -> Any:
     if os.environ.get("NUMBA_ENABLE_CUDASIM") == "1":
         from scratchnet.kernels.gpu.simulator import Simulator
 
         return Simulator()
     if importlib.util.find_spec("numba_cuda") is None:
         raise CudaUnavailableError(
-            "CUDA needs the `cuda` extra (Linux or Windows): run `pip install '.[cuda]'` in the checkout"
+            "CUDA needs the `cuda` extra (Linux or Windows): run `pip install '.[cuda]'` in the checkout, or "
+            "`pip install '.[cuda12]'` for a GTX 10xx, P100 or V100, or for a driver below 580"
         )
     from scratchnet.kernels.gpu.driver import Gpu
 
@@ -34,7 +52,8 @@ def backend() -> Any:
 
 
 def started() -> bool:
-    return backend.cache_info().currsize > 0
+    """Whether this process has used CUDA."""
+    return _start.cache_info().currsize > 0 and _start()[1] == os.getpid()
 
 
 def launch(

@@ -19,7 +19,8 @@ from cuda.bindings import driver
 from scratchnet.kernels.device_array import DeviceArray
 from scratchnet.kernels.gpu import CudaUnavailableError, DeviceMemoryError
 from scratchnet.kernels.gpu.arguments import flatten
-from scratchnet.kernels.gpu.ptx import Ptx, compile_ptx
+from scratchnet.kernels.gpu.compatibility import require_compatible
+from scratchnet.kernels.gpu.ptx import Ptx, compile_ptx, toolkit
 from scratchnet.kernels.gpu.translate import WARP
 from scratchnet.kernels.pool import Pool, Segment
 
@@ -41,9 +42,9 @@ def checked(result: tuple[Any, ...]) -> Any:
 def first_gpu() -> Any:
     try:
         (status,) = driver.cuInit(0)
-    except RuntimeError:  # the driver's library could not be loaded
+    except RuntimeError:  # the driver's library could not be loaded, or lacks what CUDA 12 added
         raise CudaUnavailableError(
-            "CUDA needs NVIDIA's driver, and none is installed: get it from https://www.nvidia.com/drivers"
+            "CUDA needs NVIDIA's driver 525 or later, and finds none: see https://www.nvidia.com/drivers"
         ) from None
     if status:
         raise CudaUnavailableError(
@@ -84,6 +85,8 @@ class Gpu:
 
         self.name = checked(driver.cuDeviceGetName(100, device)).split(b"\0")[0].decode()
         self.capability = attribute("COMPUTE_CAPABILITY_MAJOR"), attribute("COMPUTE_CAPABILITY_MINOR")
+        driver_version = checked(driver.cuDriverGetVersion()) // 1000  # 12.4 is given as 12040
+        require_compatible(self.name, self.capability, driver_version, *toolkit())
         self.multiprocessors = attribute("MULTIPROCESSOR_COUNT")
         self.grid = (BLOCKS_PER_MULTIPROCESSOR * self.multiprocessors, 1, 1)
         self.context = checked(driver.cuDevicePrimaryCtxRetain(device))

@@ -1,5 +1,6 @@
 """Compile a kernel to PTX, the GPU's assembly language, and on to machine code. This needs no GPU."""
 
+import functools
 import types
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -7,10 +8,12 @@ from unittest import mock
 
 import numba_cuda
 import numpy as np
+from cuda.bindings import nvrtc
 from cuda.core import Program, ProgramOptions
 from numba import cuda
 
 from scratchnet.kernels.cache import Entry, fingerprint
+from scratchnet.kernels.gpu import CudaUnavailableError
 from scratchnet.kernels.gpu.arguments import numba_type
 from scratchnet.kernels.gpu.translate import LOOP_WORDS, Translation
 
@@ -24,6 +27,18 @@ class Ptx(NamedTuple):
     uses_lanes: bool
 
 
+@functools.cache
+def toolkit() -> tuple[int, list[tuple[int, int]]]:
+    """The major version of the installed CUDA toolkit, and the compute capabilities that it compiles for."""
+    try:
+        (_, major, _), (_, targets) = nvrtc.nvrtcVersion(), nvrtc.nvrtcGetSupportedArchs()
+    except RuntimeError:  # its library could not be loaded
+        raise CudaUnavailableError(
+            "numba-cuda finds no CUDA toolkit: run `pip install '.[cuda]'` in the checkout, or '.[cuda12]'"
+        ) from None
+    return major, [divmod(target, 10) for target in targets]
+
+
 def compile_ptx(
     function: Callable[..., None], arguments: tuple[Any, ...], capability: tuple[int, int]
 ) -> Ptx:
@@ -32,7 +47,7 @@ def compile_ptx(
     words = [
         fingerprint(word) for word in (*LOOP_WORDS.values(), Translation._rebuild, Translation._translate)
     ]
-    entry = Entry(function, str(signature), capability, numba_cuda.__version__, Ptx._fields, words)
+    entry = Entry(function, str(signature), capability, numba_cuda.__version__, toolkit(), Ptx._fields, words)
     if saved := entry.load():
         return Ptx(*saved)
     translation = Translation(function, {"cuda": cuda}, cuda.jit(device=True))

@@ -24,6 +24,7 @@ _GPU_MATH = SimpleNamespace(
 )
 _POISON = 99  # shared memory starts with no particular value
 _declaring = threading.Lock()
+_launching = threading.Lock()  # the simulator keeps the running kernel in global variables
 
 
 class _ThisThread:
@@ -96,7 +97,8 @@ class Simulator:
             with np.errstate(all="ignore"):  # as on a GPU
                 translation.kernel(*values)
 
-        cuda.jit(run_thread)[grid, block]()
+        with _launching:
+            cuda.jit(run_thread)[grid, block]()
 
     def clear(self, array: DeviceArray) -> None:
         array.layout.fill(0)
