@@ -13,6 +13,7 @@ from features.histogram import exact_levels
 from features.workers import share, worker_count
 from scratchnet.kernels import Array, empty, jit, kernel, lanes, prange, to_device, to_host
 from scratchnet.kernels.counters import BAND, add_and_count, private_band, swap_sample
+from scratchnet.kernels.launches import launches
 from scratchnet.kernels.warp import wait_for_lanes
 
 SPAN = 1024  # pixels that are worked on at once, so that their counts stay in the nearest cache
@@ -35,7 +36,8 @@ def median_by_histograms(images: np.ndarray, size: int, device: str) -> np.ndarr
     workers = worker_count(count * -(-height // rows) * -(-width // TILE_COLUMNS), device)
     columns = empty((workers, (TILE_COLUMNS + size) * 256), np.uint8, device)
     bands, out = empty((workers, 256), np.uint16, device), empty(images.shape, np.uint8, device)
-    _slide(to_device(_framed(images, (size, size)), device), size, rows, columns, bands, out)
+    for part in launches(count, 20 * height * width, workers):
+        _slide(to_device(_framed(images[part], (size, size)), device), size, rows, columns, bands, out[part])
     return to_host(out)
 
 
@@ -118,7 +120,8 @@ def _median_ranks(framed: np.ndarray, weights: np.ndarray, bits: int, device: st
     found, length = empty((height * stride,), framed.dtype, device), (height - 1) * stride + width
     scratch = empty((worker_count(-(-length // SPAN), device), 2, SPAN), framed.dtype, device)
     row, half = to_device(framed.ravel(), device), int(weights.sum()) // 2
-    _search(row, to_device(taps, device), half, bits, scratch, found[:length])
+    for part in launches(length, len(taps) * bits / 8, len(scratch)):
+        _search(row[part.start :], to_device(taps, device), half, bits, scratch, found[part])
     return to_host(found).reshape(height, stride)[:, :width]
 
 

@@ -6,6 +6,7 @@ the cores between one layer and the next.
 """
 
 import itertools
+import math
 from typing import Any
 
 import numba
@@ -14,6 +15,7 @@ import numpy as np
 from scratchnet.kernels.compile import jit, kernel
 from scratchnet.kernels.device_array import Array
 from scratchnet.kernels.instructions import LANES
+from scratchnet.kernels.launches import STEPS_PER_LAUNCH, launches
 from scratchnet.kernels.loops import prange
 from scratchnet.kernels.memory import empty
 from scratchnet.kernels.tables import Matrix
@@ -21,6 +23,7 @@ from scratchnet.kernels.tile import PANEL, ROWS, copy_vector, tile_product
 
 BLOCK_WIDTH = 256  # columns of B in a block
 BLOCK_SIZE = 1 << 16  # elements: a part of the second-level cache
+PER_STEP = 32  # multiply-adds in about a nanosecond
 LOCAL_ROWS = np.r_[PANEL * np.arange(ROWS), np.zeros(ROWS, int)]  # of a tile, then of a repeated bias
 NO_BIAS = np.empty(0, np.float32)
 wide_tile, narrow_tile = tile_product(PANEL), tile_product(LANES)
@@ -60,10 +63,15 @@ class Product:
         # Threads that share out the rows each copy all of B; with the columns, each reads all of A.
         by_rows = 4 * m >= n or n < pieces * PANEL
         rows, columns = _cut(m, pieces if by_rows else 1, ROWS), _cut(n, 1 if by_rows else pieces, PANEL)
+        if (steps := rows[0][1] * columns[0][1] * k / parts / PER_STEP) > STEPS_PER_LAUNCH:
+            # Too long for one launch. A job takes B a block at a time anyway, so each block becomes a job.
+            columns = _cut(n, -(-n // BLOCK_WIDTH), PANEL)
+            steps_per_row = columns[0][1] * k / parts / PER_STEP
+            rows = _cut(m, pieces * math.ceil(m * steps_per_row / pieces / STEPS_PER_LAUNCH), ROWS)
+            steps = rows[0][1] * steps_per_row
         sums = [(part * g * m * n, k * part // parts, k * (part + 1) // parts) for part in range(parts)]
-        self.jobs = np.array(
-            [(i, *s, *r, *j) for i, s, r, j in itertools.product(range(g), sums, rows, columns)]
-        )
+        jobs = np.array([(i, *s, *r, *j) for i, s, r, j in itertools.product(range(g), sums, rows, columns)])
+        self.launches = [jobs[part] for part in launches(len(jobs), steps, self.threads)]
         self.tables = (*a.tables("cpu"), *b.tables("cpu"), *c.tables("cpu"), LOCAL_ROWS)
         self.dense = b.columns.comes_in_runs(LANES), c.columns.comes_in_runs(PANEL)
         self.width = min(BLOCK_WIDTH, -(-n // PANEL) * PANEL)
@@ -73,7 +81,8 @@ class Product:
     def __call__(self, a: Array, b: Array, bias: Array, c: Array) -> None:
         scratch = empty((self.threads, (self.depth + ROWS + 1) * self.width), np.float32)
         bias = NO_BIAS if bias is None else bias
-        _multiply(scratch, self.jobs, a, b, bias, c, self.tables, self.dense, self.depth, self.width)
+        for jobs in self.launches:
+            _multiply(scratch, jobs, a, b, bias, c, self.tables, self.dense, self.depth, self.width)
 
 
 @kernel
