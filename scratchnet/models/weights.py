@@ -1,7 +1,7 @@
 """ImageNet weights, from a file or from Hugging Face."""
 
 import os
-import zipfile
+import textwrap
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,9 +29,11 @@ class Published(NamedTuple):
             ) from None
         try:
             return Path(hf_hub_download(repo_id=self.repo_id, filename=self.filename, revision=self.revision))
-        except OSError as error:
+        except Exception as error:  # huggingface_hub, its HTTP client and its Xet client each have their own
+            cause = textwrap.shorten(f"{type(error).__name__}: {error}", 200, placeholder=" ...")
             raise OSError(
-                f"{self.network}'s weights could not be fetched: try again online, {advice}"
+                f"{self.network}'s weights could not be fetched into Hugging Face's cache, "
+                f"by default ~/.cache/huggingface ({cause}): try again, {advice}"
             ) from error
 
 
@@ -39,15 +41,26 @@ def read_weights(path: Path, prefix: str | tuple[str, ...]) -> dict[str, Any]:
     """The arrays whose names start with `prefix`. PyTorch's .pth files are pickles, which can run code."""
     if not path.is_file():
         raise FileNotFoundError(f"there is no weights file at {path}")
-    if zipfile.is_zipfile(path) and path.suffix.lower() == ".npz":
-        with np.load(path) as archive:
-            return {key: archive[key] for key in archive if key.startswith(prefix)}
     try:
-        from safetensors import SafetensorError, safe_open
+        return (_read_npz if path.suffix.lower() == ".npz" else _read_safetensors)(path, prefix)
+    except (ImportError, MemoryError, PermissionError):
+        raise
+    except Exception as error:  # zipfile, zlib, NumPy and safetensors each have their own
+        raise ValueError(
+            f"{path} is no whole .safetensors or .npz file ({error}): "
+            f"if its download broke off, delete {path.resolve()} and try again"
+        ) from error
+
+
+def _read_npz(path: Path, prefix: str | tuple[str, ...]) -> dict[str, Any]:
+    with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+        return {key: archive[key] for key in archive if key.startswith(prefix)}
+
+
+def _read_safetensors(path: Path, prefix: str | tuple[str, ...]) -> dict[str, Any]:
+    try:
+        from safetensors import safe_open
     except ImportError:
         raise ImportError(f"reading {path} needs `pip install '.[pretrained]'` in the checkout") from None
-    try:
-        with safe_open(path, "numpy") as file:
-            return {key: file.get_tensor(key) for key in file.keys() if key.startswith(prefix)}  # noqa: SIM118
-    except SafetensorError as error:
-        raise ValueError(f"{path} is no whole .safetensors or .npz file: {error}") from None
+    with safe_open(path, "numpy") as file:
+        return {key: file.get_tensor(key) for key in file.keys() if key.startswith(prefix)}  # noqa: SIM118
