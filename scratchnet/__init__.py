@@ -1,7 +1,10 @@
 """Autodiff, layers and classifiers from scratch, on NumPy and Numba. For study, not diagnosis."""
 
 import importlib
+import warnings
 from typing import TYPE_CHECKING, Any
+
+from scratchnet.shadowing import shadowed_packages
 
 if TYPE_CHECKING:
     from scratchnet import check, models, nn, ops
@@ -33,6 +36,9 @@ _HOMES = {
     "no_grad": "modes",
     "reference_mode": "modes",
 }
+
+for _complaint in shadowed_packages().values():  # the ImportError that follows would not say this
+    warnings.warn(_complaint, stacklevel=2)
 
 
 def __getattr__(name: str) -> Any:

@@ -5,7 +5,7 @@ import runpy
 import sys
 
 from scratchnet import __version__
-from scratchnet.study.shipped import example_scripts
+from scratchnet.study.shipped import example_scripts, require_own_packages
 
 
 def main() -> None:
@@ -19,11 +19,19 @@ def main() -> None:
     elif name == "--version":
         print(f"scratchnet {__version__}")
     elif name in scripts:
+        try:
+            require_own_packages(scripts[name])
+        except ImportError as error:
+            _refuse(str(error))
         del sys.argv[1]
         runpy.run_path(str(scripts[name]), run_name="__main__")
     else:
-        print(f"error: no example is named '{name}'; choose from {', '.join(scripts)}", file=sys.stderr)
-        sys.exit(2)
+        _refuse(f"no example is named '{name}'; choose from {', '.join(scripts)}")
+
+
+def _refuse(cause: str) -> None:
+    print(f"error: {cause}", file=sys.stderr)
+    sys.exit(2)
 
 
 if __name__ == "__main__":

@@ -1,17 +1,24 @@
 """The examples that came with this install. Nothing else is ever run by name."""
 
 import functools
-import importlib.util
-import sys
+import importlib
+import re
 from pathlib import Path
 from typing import Any
 
+from scratchnet.examples import FOLDER
+from scratchnet.shadowing import shadowed_packages
+
 
 def example_scripts() -> dict[str, Path]:
-    """A wheel carries them inside the package; a checkout has them beside it."""
-    package = Path(__file__).resolve().parents[1]
-    folder = package / "examples" if (package / "examples").is_dir() else package.parent / "examples"
-    return {script.stem: script for script in sorted(folder.glob("[!_.]*.py"))}
+    return {script.stem: script for script in sorted(FOLDER.glob("[!_.]*.py"))}
+
+
+def require_own_packages(script: Path) -> None:
+    """Raise an ImportError if a file of the user's hides a package of ours that `script` imports."""
+    for package, complaint in shadowed_packages().items():
+        if re.search(rf"^(from|import) {package}\b", script.read_text(encoding="utf-8"), re.MULTILINE):
+            raise ImportError(complaint)
 
 
 @functools.cache
@@ -19,7 +26,5 @@ def shipped_pipeline(name: str) -> Any:
     """The `PIPELINE` class of the example called `name`, or None if there is none."""
     if name not in example_scripts():
         return None
-    spec: Any = importlib.util.spec_from_file_location(f"scratchnet.examples.{name}", example_scripts()[name])
-    sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return getattr(module, "PIPELINE", None)
+    require_own_packages(example_scripts()[name])
+    return getattr(importlib.import_module(f"scratchnet.examples.{name}"), "PIPELINE", None)
