@@ -6,6 +6,7 @@ Every stop uses the same few hundred lines, in scratchnet/tensor.py and scratchn
 import argparse
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from scratchnet import Tensor, gradcheck, models, nn, ops
 from scratchnet.data import Augment, make_phantoms
 from scratchnet.kernels import announce_compiling, require_device
 from scratchnet.study import run_command
-from scratchnet.study.outputs import claim_folder
+from scratchnet.study.outputs import claim_folder, write_files
 
 
 def one_gradient() -> None:
@@ -33,7 +34,7 @@ def one_neuron(out: Path) -> None:
     b = Tensor(np.array([0.5], np.float32), requires_grad=True)
     error = ops.relu(x @ w + b) - 1
     loss = (error * error).sum()
-    nn.draw_graph(loss, w=w, b=b, error=error, loss=loss).savefig(out / "graph.png", dpi=150)
+    save_figure(nn.draw_graph(loss, w=w, b=b, error=error, loss=loss), out / "graph.png")
     loss.backward()
     print(f"   loss = {loss.item():g}, dloss/dw = {w.grad.numpy().ravel()}, dloss/db = {b.grad.numpy()}")
     print("   b was added to three rows, so its gradient is the sum of three. See graph.png")
@@ -83,7 +84,7 @@ def segment_phantoms(out: Path, device: str, size: int, epochs: int, seed: int) 
     model = models.UNet(widths=(16, 32, 64)).to(device)
     print(f"   {sum(w.data.size for w in model.parameters()):,} weights; layers.txt lists the layers")
     print("   The very first run now spends about a minute compiling the fast convolution.", flush=True)
-    (out / "layers.txt").write_text(nn.summary(model, (1, 1, size, size)) + "\n", encoding="utf-8")
+    write_files(out, {"layers.txt": nn.summary(model, (1, 1, size, size)) + "\n"})
     history = nn.fit(
         model,
         optim.Adam(model.parameters(), lr=5e-3),
@@ -98,7 +99,7 @@ def segment_phantoms(out: Path, device: str, size: int, epochs: int, seed: int) 
     )
     logits = nn.predict(model, test.inputs)
     print(f"   Dice on 12 synthetic patients that it has never seen: {dice(logits, *test.targets):.2f}")
-    history.plot().savefig(out / "curves.png", dpi=150)
+    save_figure(history.plot(), out / "curves.png")
     draw_outlines(test, logits, out / "outlines.png")
 
 
@@ -125,7 +126,11 @@ def draw_outlines(test: nn.Examples, logits: np.ndarray, path: Path) -> None:
             if mask.any():
                 axes.contour(mask, [0.5], colors=colour, linewidths=1)
         axes.set_axis_off()
-    figure.savefig(path, dpi=100)
+    save_figure(figure, path, dpi=100)
+
+
+def save_figure(figure: Any, path: Path, dpi: int = 150) -> None:
+    write_files(path.parent, {path.name: lambda file: figure.savefig(file, format="png", dpi=dpi)})
 
 
 def main() -> None:

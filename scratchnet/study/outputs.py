@@ -10,14 +10,16 @@ import math
 import os
 import re
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
 from scratchnet.data import Dataset, InputError
 from scratchnet.data.files import is_hidden
+from scratchnet.study.locks import LOCK, try_to_lock
+from scratchnet.writing import DRAFTS, write_files
 
 NOTICE = "For study, not diagnosis."
 MARKER = "run.json"  # says which run a folder belongs to
@@ -27,12 +29,17 @@ Columns = Mapping[str, Iterable[Any]]
 
 
 def check_folder(out: Path | None, run: dict[str, Any]) -> None:
-    """Refuse `out` unless it is new, empty, or holds a run that agrees with `run` in all that both give."""
+    """Refuse `out` unless it is new, empty, or holds a run that agrees with `run` in all that both give.
+
+    That run must have ended.
+    """
     if out is None:
         return
     nearest = next(folder for folder in (out, *out.absolute().parents) if folder.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise InputError(f"--out {out}: {nearest} is not a folder that can be written to")
+    if (out / LOCK).exists():
+        _lock(out)
     if not out.exists() or all(is_hidden(entry.name) for entry in out.iterdir()):
         return
     try:
@@ -46,11 +53,27 @@ def check_folder(out: Path | None, run: dict[str, Any]) -> None:
 
 
 def claim_folder(out: Path | None, run: dict[str, Any]) -> Path:
-    """Mark `out` as belonging to `run`. Without it, take the folder where `run` broke off, or a new one."""
-    check_folder(out, run)
+    """Mark `out` as belonging to `run`. Without it, take the folder where `run` broke off, or a new one.
+
+    No other run can take the folder until this command ends.
+    """
+    if out:
+        check_folder(out, run)
+        out.mkdir(parents=True, exist_ok=True)
+        _lock(out)
+        check_folder(out, run)  # another run may have come and gone in between
     folder = out or _unfinished(run) or _new_folder(f"{run['pipeline']}-{time.strftime('%Y%m%d-%H%M%S')}")
+    for draft in folder.rglob(DRAFTS):  # of a run that was killed
+        draft.unlink()
     write_files(folder, {MARKER: json_text(run)})
     return folder
+
+
+def _lock(out: Path) -> None:
+    if not try_to_lock(out):
+        raise InputError(
+            f"--out {out}: another run is still using it; wait for that, or choose another folder"
+        )
 
 
 @contextlib.contextmanager
@@ -59,7 +82,7 @@ def freeing_on_failure(folder: Path) -> Iterator[None]:
     try:
         yield
     except InputError:
-        if list(folder.iterdir()) == [folder / MARKER]:
+        if {entry.name for entry in folder.iterdir()} - {LOCK} == {MARKER}:
             (folder / MARKER).unlink()
         raise
 
@@ -67,7 +90,8 @@ def freeing_on_failure(folder: Path) -> Iterator[None]:
 def _unfinished(run: dict[str, Any]) -> Path | None:
     for checkpoints in sorted(Path("runs").glob(f"{run['pipeline']}-*/{CHECKPOINTS}"), reverse=True):
         folder, marker = checkpoints.parent, checkpoints.with_name(MARKER)
-        if not (folder / "model.npz").exists() and marker.exists() and marker.read_text() == json_text(run):
+        is_same = marker.exists() and marker.read_text() == json_text(run)
+        if is_same and not (folder / "model.npz").exists() and try_to_lock(folder):
             print(f"Resuming the run in {folder}")
             return folder
     return None
@@ -79,9 +103,10 @@ def _new_folder(name: str) -> Path:
         folder = Path("runs", name if number == 1 else f"{name}-{number}")
         try:
             folder.mkdir()
-            break
         except FileExistsError:  # another run began in the same second
             continue
+        if try_to_lock(folder):
+            break
     return folder
 
 
@@ -95,25 +120,6 @@ def digest(*parts: object) -> str:
     for part in parts:
         checksum.update(part.tobytes() if isinstance(part, np.ndarray) else ascii(part).encode())
     return checksum.hexdigest()[:16]
-
-
-def write_files(folder: Path, files: Mapping[str, str | Callable[[BinaryIO], None]]) -> None:
-    """Write each text, or call each writer, into a draft. They take their names once all are whole."""
-    drafts = {name: folder / f".{number}.{os.getpid()}.draft" for number, name in enumerate(files)}
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        for name, content in files.items():
-            with drafts[name].open("wb") as file:
-                if isinstance(content, str):
-                    file.write(content.encode(errors="backslashreplace"))
-                else:
-                    content(file)
-        for name, draft in drafts.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            draft.replace(folder / name)
-    finally:
-        for draft in drafts.values():
-            draft.unlink(missing_ok=True)
 
 
 def json_text(value: Any) -> str:

@@ -1,10 +1,16 @@
+import contextlib
 import json
 import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from scratchnet.data import InputError
-from scratchnet.study.outputs import as_text, claim_folder, json_text, write_files
+from scratchnet.study import run_command
+from scratchnet.study.outputs import as_text, check_folder, claim_folder, json_text
 
 RUN = {"pipeline": "example", "seed": 0}
 
@@ -38,15 +44,47 @@ def test_other_files_are_left_alone(tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
-def test_an_interrupted_write_changes_no_file(tmp_path):
-    def interrupted(file):
-        file.write(b"half")
-        raise KeyboardInterrupt
+@contextlib.contextmanager
+def live_run():
+    """Another process, which has claimed a folder and saved a checkpoint. It is killed at the end."""
+    program = f"""
+from scratchnet.study.outputs import claim_folder, write_files
+folder = claim_folder(None, {RUN})
+write_files(folder / "checkpoints", {{"a.npz": lambda file: (print(folder, flush=True), input())}})
+"""
+    command, pipe = [sys.executable, "-c", program], subprocess.PIPE
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=environment) as process:
+        try:
+            yield Path(process.stdout.readline().strip())
+        finally:
+            process.kill()
 
-    write_files(tmp_path, {"a": "old", "b": "old"})
-    with pytest.raises(KeyboardInterrupt):
-        write_files(tmp_path, {"a": "new", "b": interrupted})
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a": "old", "b": "old"}
+
+def test_a_live_folder_is_left_alone_and_a_killed_run_is_resumed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with live_run() as folder:
+        assert claim_folder(None, RUN) != folder
+        for claim in (check_folder, claim_folder):
+            with pytest.raises(InputError, match="another run is still using it"):
+                claim(folder, RUN)
+        assert len([*(folder / "checkpoints").iterdir()]) == 1
+    assert claim_folder(None, RUN) == folder
+    assert not [*(folder / "checkpoints").iterdir()], "the killed run's draft is removed"
+
+
+def test_a_folder_is_free_once_its_command_has_ended(tmp_path):
+    def command_in_another_thread():
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(run_command, lambda: claim_folder(tmp_path, RUN)).result()
+
+    def command():
+        claim_folder(tmp_path, RUN)
+        assert command_in_another_thread() == 2
+
+    assert run_command(command) == 0
+    assert command_in_another_thread() == 0
+    assert [path.name for path in tmp_path.iterdir()] == ["run.json"]
 
 
 def test_undefined_scores_are_null():
