@@ -12,6 +12,8 @@ Each has the same three functions, on images (N, H, W, C) and weights (kh, kw, C
     forward(x, w, bias, geometry)
     input_gradient(dy, w, bias, geometry)      the bias is that of a transposed convolution
     weight_gradient(x, dy, geometry)
+
+repair.py then keeps NaN and infinity where the definition puts them.
 """
 
 import functools
@@ -19,12 +21,19 @@ from types import ModuleType
 
 from scratchnet.convolution import direct, phases, pieces, pointwise, windows, winograd
 from scratchnet.convolution.geometry import Geometry
+from scratchnet.convolution.repair import Repaired
 from scratchnet.kernels import Array, device_of
 from scratchnet.modes import fast_methods
 
-__all__ = ["Geometry", "choose_method"]
+__all__ = ["Geometry", "choose_method", "convolver"]
 
 TINY = 1 << 13  # multiply-adds that take less time than planning a faster method
+
+
+def convolver(batch: int, w: Array, geometry: Geometry) -> ModuleType | Repaired:
+    """The chosen method. One that takes other products than the definition has its NaN repaired."""
+    method = choose_method(batch, w, geometry)
+    return method if method is direct or geometry.windows_tile_the_image() else Repaired(method)
 
 
 def choose_method(batch: int, w: Array, geometry: Geometry) -> ModuleType:

@@ -12,3 +12,8 @@ class Geometry(NamedTuple):
     stride: Pair
     dilation: Pair
     padding: Pair  # at the top and left; `output` implies the rest
+
+    def windows_tile_the_image(self) -> bool:
+        """Whether each pixel lies in exactly one window, and no window holds padding."""
+        (rows, columns), (kh, kw) = self.output, self.kernel
+        return self == ((rows * kh, columns * kw), self.output, self.kernel, self.kernel, (1, 1), (0, 0))

@@ -46,8 +46,8 @@ def input_gradient(dy: Array, w: Array, bias: Array, geometry: Geometry) -> Arra
     """dwindows = dy · wᵀ, and each pixel adds up its places in the windows (col2im)."""
     (kh, kw, C, O), (rows, columns), w_T = w.shape, geometry.output, w.transpose(3, 0, 1, 2)
     dx = empty((len(dy), *geometry.image, C), dy.dtype, device_of(dy))
-    if geometry == Geometry((rows * kh, columns * kw), (rows, columns), (kh, kw), (kh, kw), (1, 1), (0, 0)):
-        # The windows tile the image, as in a UNet's upsampling, so there is nothing to add up.
+    if geometry.windows_tile_the_image():
+        # As in a UNet's upsampling, there is nothing to add up.
         # Each row of taps has a product of its own, whose results are then neighbours in dx.
         bias = None if bias is None else contiguous(broadcast_to(bias, (kw, C)))
         out = _windows(dx, *geometry[1:]).transpose(3, 0, 1, 2, 4, 5)

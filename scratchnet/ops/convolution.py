@@ -5,7 +5,7 @@ The arithmetic is in scratchnet/convolution: read its direct.py first.
 
 from typing import Any
 
-from scratchnet.convolution import Geometry, choose_method
+from scratchnet.convolution import Geometry, convolver
 from scratchnet.kernels import Array
 from scratchnet.kernels.layout import contiguous
 from scratchnet.kernels.reduce import total
@@ -41,7 +41,7 @@ def conv2d(
         refuse("conv2d", "the kernel is larger than the padded image", x, weight)
     geometry = Geometry(image, (rows, columns), kernel, stride, dilation, before)
     images, w, upstream = _pixels(x.data), _taps_first(weight.data), once(_pixels)
-    method = choose_method(len(images), w, geometry)
+    method = convolver(len(images), w, geometry)
     return Tensor.from_op(
         "conv2d",
         channels_first(method.forward(images, w, _dense(bias), geometry)),
@@ -80,7 +80,7 @@ def conv_transpose2d(
         refuse(op, f"padding {padding} leaves no output", x, weight)
     geometry = Geometry((rows, columns), small, kernel, stride, dilation, padding)
     images, w, upstream = _pixels(x.data), _taps_first(weight.data), once(_pixels)
-    method = choose_method(len(images), w, geometry)
+    method = convolver(len(images), w, geometry)
     return Tensor.from_op(
         op,
         channels_first(method.input_gradient(images, w, _dense(bias), geometry)),

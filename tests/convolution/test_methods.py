@@ -128,12 +128,40 @@ def test_the_definition_serves_float64_and_reference_mode():
         assert choose_method(1, w, sizes) is direct
 
 
-def test_reference_mode_keeps_a_nan_within_the_kernels_reach():
-    x = np.ones((1, 8, 12, 12), np.float32)
-    x[0, 0, 5, 5] = np.nan
-    with reference_mode():
-        y = ops.conv2d(Tensor(x), Tensor(np.ones((8, 8, 3, 3), np.float32)), padding=1).numpy()
-    assert np.argwhere(np.isnan(y[0, 0])).tolist() == [[i, j] for i in (4, 5, 6) for j in (4, 5, 6)]
+@pytest.mark.parametrize("bad", [np.nan, np.inf, 1e37])
+@pytest.mark.parametrize(
+    ("method", "C", "kernel", "options"),
+    [
+        (winograd, 8, 3, {"padding": 1}),
+        (winograd, 8, 3, {"padding": 2, "dilation": 2}),
+        (phases, 8, 9, {"padding": 3, "stride": 2}),
+        (pieces, 16, 9, {"padding": 4}),
+        (windows, 8, 3, {"padding": 1, "stride": 3}),
+    ],
+)
+@pytest.mark.parametrize("op", [ops.conv2d, ops.conv_transpose2d])
+def test_nan_and_infinity_stand_where_the_definition_puts_them(op, method, C, kernel, options, bad):
+    """1e37 overflows in Winograd's transforms, but not in the definition."""
+    rng, pairs = np.random.default_rng(0), {name: (value, value) for name, value in options.items()}
+    x = rng.uniform(-1, 1, (1, C, 32, 32) if op is ops.conv2d or method is not phases else (1, C, 15, 15))
+    w, bias = rng.uniform(-0.1, 0.1, (C, C, kernel, kernel)), rng.random(C)
+    sizes = geometry((32, 32), (kernel, kernel), **pairs)
+    assert choose_method(1, np.float32(w.T), sizes) is method
+
+    def results(*arrays):
+        *inputs, dy = (Tensor(np.float32(array), True) for array in arrays)
+        y = op(*inputs, **options)
+        y.backward(dy)
+        return y.numpy(), inputs[0].grad.numpy(), inputs[1].grad.numpy()
+
+    dy = rng.uniform(-1, 1, op(Tensor(x), Tensor(w), **options).shape)
+    for spoiled in (0, 3) if bad == 1e37 else (0, 1, 3):
+        arrays = [x.copy(), w.copy(), bias, dy.copy()]
+        arrays[spoiled][0, 1, 0, 2] = bad
+        with reference_mode():
+            expected = results(*arrays)
+        for ours, exact in zip(results(*arrays), expected, strict=True):
+            np.testing.assert_allclose(ours, exact, atol=1e-3 * abs(exact[np.isfinite(exact)]).max())
 
 
 @pytest.mark.skipif(LANES == 4, reason="this host's own tests use four lanes")

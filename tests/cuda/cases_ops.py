@@ -42,3 +42,14 @@ def case_few_channel_convolution(device, large):
     draw, (batch, side, outputs) = Draw(0, "tiny", np.float32), (4, 61, 32) if large else (1, 3, 2)
     inputs = draw.normal(batch, 3, side, side + 1), draw.normal(outputs, 3, 3, 3)
     return value_and_gradients(partial(ops.conv2d, padding=1), inputs, device)
+
+
+def case_convolution_with_nan_and_infinity(device, large):
+    """Each result is split into its finite values and the places of the others."""
+    draw, (channels, side) = Draw(0, "tiny", np.float32), (16, 30) if large else (1, 3)
+    x, w = draw.normal(1, channels, side, side), draw.normal(channels + 1, channels, 3, 3)
+    x[0, 0, 2, 2], w[0, 0, 0, 0] = np.nan, np.inf
+    value, pullback = check.with_gradients(partial(ops.conv2d, padding=1), device)(x, w)
+    results = [value, *pullback(np.ones_like(value)).values()]
+    kinds = [np.float32(np.isnan(y) + 2 * np.isinf(y)) for y in results]
+    return kinds + [np.where(np.isfinite(y), y, 0) for y in results]
