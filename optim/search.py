@@ -19,7 +19,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scratchnet.arguments import whole_number
+from scratchnet.arguments import refuse_masked, whole_number
 
 Cost = Callable[[np.ndarray], ArrayLike]
 Seed = int | np.random.Generator | None
@@ -95,6 +95,7 @@ class Search:
     def score(self, positions: np.ndarray) -> np.ndarray:
         """The costs of (n, d) positions, which are counted and may become the best."""
         answer = self.cost(positions.copy())  # the cost may keep or change its argument
+        refuse_masked("the result of cost", answer)
         costs = np.asarray(answer)
         if costs.shape != (len(positions),) or costs.dtype.kind not in "fiub":
             raise ValueError(
@@ -119,6 +120,8 @@ def _checked_box(
     lower: ArrayLike, upper: ArrayLike, start: ArrayLike | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The bounds, (d,) each, and the starting positions, (k, d)."""
+    for name, value in {"lower": lower, "upper": upper, "start": start}.items():
+        refuse_masked(name, value)
     low, high = np.array(lower, np.float64, ndmin=1), np.array(upper, np.float64, ndmin=1)
     d = max(low.size, high.size)
     starts = np.empty((0, d)) if start is None else np.array(start, np.float64, ndmin=2)

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+PLAIN = {bool, int, float, str, slice, np.ndarray}  # types that hide no mask
+
 
 def one_of(name: str, value: Any, choices: Iterable[str | None]) -> Any:
     if not isinstance(value, str | None) or value not in choices:
@@ -33,7 +35,6 @@ def refuse_masked(name: str, value: Any) -> None:
             f"{name} has masked values, and the mask cannot be honoured: "
             "leave those values out, or replace them with .filled(value)"
         )
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)) and not PLAIN.issuperset(map(type, value)):
         for item in value:
-            if not isinstance(item, int | float):
-                refuse_masked(name, item)
+            refuse_masked(name, item)

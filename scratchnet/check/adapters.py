@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from scratchnet.arguments import one_of
+from scratchnet.arguments import one_of, refuse_masked
 from scratchnet.check.precision import dtype_name
 from scratchnet.check.running import Arrays, Fault, as_array, first_part
 from scratchnet.kernels.layout import move
@@ -27,6 +27,7 @@ def with_gradients(
     module = function if isinstance(function, Module) else module
 
     def on_arrays(*arrays: np.ndarray) -> tuple[Any, Callable[[np.ndarray], Arrays]]:
+        refuse_masked("an input", arrays)
         inputs = [Tensor(move(x, device)) if x.dtype.kind == "f" else x for x in arrays]
         leaves = _leaves(inputs, arrays, constants)
         for x in leaves.values():

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from scratchnet.arguments import positive_number
+from scratchnet.arguments import positive_number, refuse_masked
 from scratchnet.check.precision import narrowest
 from scratchnet.check.running import GRADIENT, Arrays, gradients_of, observe, run_reference, upstream_for
 
@@ -36,6 +36,7 @@ class Report:
 
 def relative_error(result: Any, expected: Any, scale: float | None = None) -> float:
     """max |result - expected| / max |expected|. Infinite unless NaN and inf stand in the same places."""
+    refuse_masked("relative_error: an array", (result, expected))
     result, expected = np.asarray(result, np.float64), np.asarray(expected, np.float64)
     finite = np.isfinite(expected)
     same_specials = np.array_equal(result[~finite], expected[~finite], equal_nan=True)
@@ -57,6 +58,7 @@ def compare(
     The narrowest float dtype of the inputs sets the default tolerance, and results must have that dtype.
     If `function` raises or changes its input, that is reported, and `inputs` are put back as they were.
     """
+    refuse_masked("compare: an input", inputs)
     named = {f"input {index}": x for index, x in enumerate(inputs)}
     expected = run_reference(reference, named, seed)
     results, faults = observe(function, named, expected, upstream_for(expected, seed))

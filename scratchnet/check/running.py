@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from scratchnet.arguments import refuse_masked
 from scratchnet.check.precision import rounded
 
 GRADIENT = "gradient of "
@@ -148,6 +149,7 @@ def arrays_in(value: Any) -> Iterator[np.ndarray]:
 
 def as_array(value: Any) -> np.ndarray:
     """A NumPy copy of an array of any framework, on any device. bfloat16 becomes float32."""
+    refuse_masked("an array", value)
     is_bfloat16 = "bfloat16" in str(getattr(value, "dtype", ""))
     if hasattr(value, "cpu"):  # PyTorch's
         value = value.detach().cpu()

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
+from scratchnet.arguments import refuse_masked
 from scratchnet.check.adapters import adapt
 from scratchnet.check.diagnosis import diagnose
 from scratchnet.check.draws import Case
@@ -65,6 +66,7 @@ def verify(
 def _as_arrays(inputs: Sequence[Any]) -> list[Any]:
     if not isinstance(inputs, tuple | list):
         raise TypeError("inputs is a list of the function's arguments, such as [x] or [x, weight]")
+    refuse_masked("inputs", inputs)
     arrays = [as_array(x) for x in inputs]
     if any(x.dtype.kind not in "biuf" for x in arrays):
         raise TypeError("inputs are arrays of real numbers. Leave one out by its name, as in bias=None")

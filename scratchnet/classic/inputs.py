@@ -5,11 +5,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from scratchnet.arguments import refuse_masked
+
 SMALLEST, LARGEST = 1e-150, 1e150  # beyond these, a square is lost to underflow or overflow
 
 
 def checked_rows(X: ArrayLike, any_scale: bool = False) -> np.ndarray:
     """X as finite float64 in C order. Unless `any_scale` will do, its values must survive squaring."""
+    refuse_masked("X", X)
     try:
         rows = np.asarray(X)
         casting: Any = "unsafe" if rows.dtype == object else "same_kind"
@@ -38,13 +41,17 @@ def column_names(X: Any) -> list[str] | None:
 
 def checked_labels(name: str, values: ArrayLike, count: int) -> np.ndarray:
     """One label for each of `count` rows, with none missing."""
+    refuse_masked(name, values)
     labels = np.asarray(values)
     if labels.shape not in ((count,), (count, 1)):
         raise ValueError(f"{name} must hold one label for each of the {count} rows, not {labels.shape}")
     # In a list of words, NumPy would turn a NaN into the word "nan".
     listed_words = labels.dtype.kind == "U" and not isinstance(values, np.ndarray)
-    if _any_missing(np.asarray(values, object) if listed_words else labels):
+    as_given = np.asarray(values, object) if listed_words else labels
+    if _any_missing(as_given):
         raise ValueError(f"{name} holds NaN or another missing value: every row needs a label")
+    if as_given.dtype.kind in "fcO" and (np.inf in as_given or -np.inf in as_given):
+        raise ValueError(f"{name} holds infinity, which is no label")
     return labels.reshape(count)
 
 

@@ -1,6 +1,7 @@
 """What all classifiers promise."""
 
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numba
 import numpy as np
@@ -36,6 +37,14 @@ def test_it_learns_and_predicts_the_most_probable(model):
     assert_allclose(p.sum(axis=1), 1)
     assert_array_equal(model.predict(X), model.classes_[p.argmax(axis=1)])
     assert model.score(X, y) >= np.mean(y == "pituitary")
+
+
+def test_threads_can_share_it(model):
+    parts = np.split(X, 8)
+    expected, fitted = [*map(model.fit(X, y).predict_proba, parts)], pickle.dumps(model)
+    with ThreadPoolExecutor(4) as pool:
+        assert_array_equal([*pool.map(model.predict_proba, parts)], expected)
+    assert pickle.dumps(model) == fitted
 
 
 def test_it_survives_pickling_and_saving(model, tmp_path):
