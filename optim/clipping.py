@@ -28,14 +28,15 @@ def clip_grad_norm(parameters: Iterable[Tensor], max_norm: float) -> Tensor:
     grads = [parameter.grad for parameter in parameters if parameter.grad is not None]
     if not grads:
         return Tensor(np.zeros((), np.float32))
-    if len({(grad.data.dtype, type(grad.data)) for grad in grads}) > 1:
+    if len({(grad.array.dtype, type(grad.array)) for grad in grads}) > 1:
         kinds = {f"{grad.dtype} on {grad.device}" for grad in grads}
         raise ValueError(f"clip_grad_norm: the gradients are {' and '.join(sorted(kinds))}")
 
     for grad in grads:
-        if not is_dense(grad.data):  # a view that someone assigned
-            grad.data = copy(grad.data)
-    gradients = [flat(grad.data) for grad in grads]
+        if not is_dense(grad.array):  # a view that someone assigned
+            grad.replace(copy(grad.array))
+        grad.guard.writes += 1
+    gradients = [flat(grad.array) for grad in grads]
     ends = [*itertools.accumulate(-(-len(g) // CHUNK) for g in gradients)]
     sums = empty((ends[-1],), grads[0].dtype, grads[0].device)
     for g, start, end in zip(gradients, [0, *ends], ends, strict=False):

@@ -68,7 +68,7 @@ class Optimizer:
         for index, parameter in enumerate(self.parameters):
             if parameter.grad is None:
                 continue
-            w, g = parameter.data, parameter.grad.data
+            w, g = parameter.array, parameter.grad.array
             if w.shape != g.shape or w.dtype != g.dtype or type(w) is not type(g):
                 raise ValueError(
                     f"step: parameter {parameter.describe()} has gradient {parameter.grad.describe()}"
@@ -77,6 +77,7 @@ class Optimizer:
                 self._views[index] = self._lay_out(index)
             w, order, weights, state = self._views[index]
             self.steps[index] += 1
+            parameter.guard.writes += 1
             gradient = contiguous(g.transpose(order)).ravel()
             self.update(weights, gradient, state, lr * self._lr_scale(index), self.steps[index])
 
@@ -86,9 +87,9 @@ class Optimizer:
         They are kept until the parameter gets another array, as from `model.to`. The state then follows.
         """
         parameter = self.parameters[index]
-        if not is_dense(parameter.data):  # a slice of some larger array
-            parameter.data = copy(parameter.data)
-        w = parameter.data
+        if not is_dense(parameter.array):  # a slice of some larger array
+            parameter.replace(copy(parameter.array))
+        w = parameter.array
         state = [_follow(array, w) for array in self.state[index]] or [zeros_like(w) for _ in self.slots]
         self.state[index] = state
         return w, order_of(w.strides), flat(w), [*map(flat, state)]
@@ -125,7 +126,7 @@ class Optimizer:
             raise ValueError(f"the state dict does not fit this {type(self).__name__} at {', '.join(faults)}")
         self.steps, self._views = steps, {}
         self.state = [
-            [copy_like(state[f"{index}.{slot}"], parameter.data) for slot in self.slots if steps[index]]
+            [copy_like(state[f"{index}.{slot}"], parameter.array) for slot in self.slots if steps[index]]
             for index, parameter in enumerate(self.parameters)
         ]
 

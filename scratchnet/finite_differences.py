@@ -1,6 +1,7 @@
 """Checks hand-written gradients against the definition of a derivative."""
 
 import contextlib
+import copy
 import math
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -8,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from scratchnet import random
+from scratchnet.arguments import refuse_masked
+from scratchnet.guard import Guard
 from scratchnet.kernels import to_device
 from scratchnet.modes import no_grad
 from scratchnet.tensor import Tensor
@@ -32,16 +35,17 @@ def gradcheck(
     """
     if len(inputs) == 1 and isinstance(inputs[0], tuple | list):
         inputs = (*inputs[0],)
+    refuse_masked("gradcheck: an input", inputs)
     arguments = [Tensor(x.astype(np.float64), True) if _is_float_array(x) else x for x in inputs]
     checked = {index: x for index, x in enumerate(arguments) if isinstance(x, Tensor) and x.requires_grad}
     if not checked:
         raise ValueError("gradcheck: no input is a float array, or a tensor that requires a gradient")
     generator = np.random.default_rng(0).spawn(1)[0]  # not the stream that the inputs may have come from
-    dropout_state = random.generator().bit_generator.state
+    dropout = copy.deepcopy(random.generator())
 
     def evaluate() -> Tensor:
-        random.generator().bit_generator.state = dropout_state  # so that every call drops the same units
-        return function(*arguments)
+        with random.drawing_from(copy.deepcopy(dropout)):  # so that every call drops the same units
+            return function(*arguments)
 
     def slope(x: Tensor, direction: np.ndarray) -> float:
         centre, values = x.data, []
@@ -86,14 +90,14 @@ def _directions(shape: tuple[int, ...], generator: np.random.Generator) -> Itera
 @contextlib.contextmanager
 def _in_float64(tensors: list[Tensor]) -> Iterator[None]:
     """The tensors themselves are changed, so that the function may reach one as a layer's weight."""
-    before = [(x, x.data, x.grad) for x in tensors]
+    before = [(x, x.array, x.guard, x.grad) for x in tensors]
     try:
         for x in tensors:
-            x.data, x.grad = to_device(x.numpy().astype(np.float64), x.device), None
+            x.array, x.guard, x.grad = to_device(x.numpy().astype(np.float64), x.device), Guard(), None
         yield
     finally:
-        for x, data, grad in before:
-            x.data, x.grad = data, grad
+        for x, array, guard, grad in before:
+            x.array, x.guard, x.grad = array, guard, grad
 
 
 def _is_float_array(value: Any) -> bool:

@@ -1,17 +1,20 @@
-"""Two switches for a `with` block or a decorated function. Each holds for the current thread alone."""
+"""Switches for a `with` block or a decorated function. Each holds for the current thread alone."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeVar
+
+Value = TypeVar("Value")
 
 recording = ContextVar("recording", default=True)
 fast_methods = ContextVar("fast_methods", default=True)
+frozen: ContextVar[frozenset[int]] = ContextVar("frozen", default=frozenset())  # ids that get no gradient
 
 
 @contextmanager
-def _switched_off(switch: ContextVar[bool]) -> Iterator[None]:
-    before = switch.set(False)
+def switched(switch: ContextVar[Value], value: Value) -> Iterator[None]:
+    before = switch.set(value)
     try:
         yield
     finally:
@@ -20,9 +23,9 @@ def _switched_off(switch: ContextVar[bool]) -> Iterator[None]:
 
 def no_grad() -> Any:
     """Record nothing on the tape: less time and memory where no gradient is needed."""
-    return _switched_off(recording)
+    return switched(recording, False)
 
 
 def reference_mode() -> Any:
     """Compute float32 convolutions by their definition, as float64 ones always are."""
-    return _switched_off(fast_methods)
+    return switched(fast_methods, False)

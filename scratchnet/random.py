@@ -1,14 +1,43 @@
 """The one source of randomness for initial weights and dropout."""
 
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
 import numpy as np
 
-_generator = np.random.default_rng()
+from scratchnet.modes import switched
+
+_shared = np.random.default_rng()
+_generator = ContextVar("generator", default=_shared)
+
+
+@dataclass
+class Seeding:
+    """A call of `manual_seed`, and the checkpoint files of the training runs that have begun since."""
+
+    seed: int | None = None
+    checkpoints: set[str] = field(default_factory=set)
+
+
+_seeding = Seeding()
+
+
+def last_seeding() -> Seeding:
+    return _seeding
 
 
 def generator() -> np.random.Generator:
-    return _generator
+    return _generator.get()
+
+
+def drawing_from(other: np.random.Generator) -> Any:
+    """Within a `with` block this thread draws from `other`, and the shared generator stays where it is."""
+    return switched(_generator, other)
 
 
 def manual_seed(seed: int) -> None:
     """Make what follows repeat exactly. NumPy's global generator is left alone."""
-    _generator.bit_generator.state = np.random.default_rng(seed).bit_generator.state
+    global _seeding
+    generator().bit_generator.state = np.random.default_rng(seed).bit_generator.state
+    _seeding = Seeding(seed)

@@ -13,6 +13,7 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
+from scratchnet.guard import Guard, State
 from scratchnet.kernels import Array
 from scratchnet.kernels.arithmetic import add
 from scratchnet.kernels.layout import copy, empty_like, may_overlap
@@ -24,7 +25,7 @@ _clock = itertools.count()
 class Node:
     """One op's result. `leaf` is the tensor, if any, whose `.grad` collects what arrives here."""
 
-    __slots__ = ("gradients", "leaf", "name", "parents", "shape", "time")
+    __slots__ = ("gradients", "leaf", "name", "parents", "shape", "states", "time")
 
     def __init__(
         self,
@@ -36,7 +37,25 @@ class Node:
     ) -> None:
         self.name, self.shape, self.parents, self.leaf = name, shape, parents, leaf
         self.gradients: list[Gradient] | None = gradients  # one for each parent; None once freed
+        self.states: list[tuple[Guard, State]] = []  # of the op's arrays, when it ran
         self.time = next(_clock)
+
+
+def require_unchanged(root: Node) -> None:
+    """Raise if an array behind `root` has changed since an op used it. No gradient has been added yet."""
+    waiting, seen = [root], {root}
+    while waiting:
+        node = waiting.pop()
+        for guard, state in node.states:
+            if guard.state() != state:
+                raise RuntimeError(
+                    f"backward: an input or the result of {node.name} has changed since the forward pass. "
+                    "Call backward before you step, load or overwrite it, or give the op a copy."
+                )
+        for parent in node.parents:
+            if parent not in seen:
+                seen.add(parent)
+                waiting.append(parent)
 
 
 def backward(root: Node, upstream: Array, retain_graph: bool) -> Iterator[tuple[Any, Array]]:
@@ -66,10 +85,10 @@ def backward(root: Node, upstream: Array, retain_graph: bool) -> Iterator[tuple[
                 heapq.heappush(waiting, (-parent.time, parent))
                 # Some ops pass dy on as it is, and a `.grad` must not share its memory with another array.
                 if parent.leaf is not None and may_overlap(dx, dy):
-                    dx = copy(dx, out=empty_like(parent.leaf.data))
+                    dx = copy(dx, out=empty_like(parent.leaf.array))
             arrived[parent] = dx
         if node.parents and not retain_graph:
-            node.gradients, node.parents = None, []
+            node.gradients, node.parents, node.states = None, [], []
 
 
 def once(work: Callable[[Array], Any]) -> Callable[[Array], Any]:

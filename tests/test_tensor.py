@@ -51,7 +51,7 @@ def test_the_graph_keeps_only_what_gradients_need_and_is_freed_on_the_way():
     shifted = first + 1
     y = ops.tanh(shifted)
     total = y.sum()
-    unneeded, needed = weakref.ref(shifted.data), weakref.ref(y.data)
+    unneeded, needed = weakref.ref(shifted.array), weakref.ref(y.array)
     del shifted, y
     assert unneeded() is None
     assert needed() is not None

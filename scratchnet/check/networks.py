@@ -125,7 +125,7 @@ class _Walk:
 
 def _terms(layer: nn.Module, inputs: tuple[Any, ...], y: Tensor) -> float:
     """Of the longest sum behind one output: a row of weights, or the inputs that are pooled."""
-    pooled = [x.data.size / max(y.data.size, 1) for x in inputs[:1] if isinstance(x, Tensor)]
+    pooled = [x.array.size / max(y.array.size, 1) for x in inputs[:1] if isinstance(x, Tensor)]
     return max([*pooled, *(fan_in(p.shape) for p in layer.parameters())], default=1)
 
 
@@ -149,7 +149,7 @@ def _explain(layer: nn.Module, x: Tensor, result: np.ndarray, tolerance: float) 
     subject = Subject(layer, "float64", 0, {})
     own = {name: w.numpy() for name, w in weights_of(layer).items()}
     candidates = [c for c in subject.recipe.conventions if "value" not in c.layout]
-    for conventions in [(), *combinations(candidates, x.data.size)]:
+    for conventions in [(), *combinations(candidates, x.array.size)]:
         undo = {name: np.argsort(axes).tolist() for name, axes in layout_of(conventions).items()}
         weights = {
             name: Tensor(w.transpose(undo.get(name, [*range(w.ndim)])).copy()) for name, w in own.items()

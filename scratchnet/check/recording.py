@@ -1,5 +1,6 @@
 """Collects a PyTorch module's activations, under the names that `verify_network` takes."""
 
+import threading
 from collections import Counter
 from typing import Any
 
@@ -8,8 +9,11 @@ def record_activations(module: Any, *inputs: Any) -> dict[str, Any]:
     """Run a PyTorch module, and return a copy of each layer's output, which no in-place op can spoil."""
     activations: dict[str, Any] = {}
     runs: Counter[str] = Counter()
+    caller = threading.get_ident()
 
     def keep(name: str, output: Any) -> None:
+        if threading.get_ident() != caller:  # hooks also fire when another thread runs the module
+            return
         outputs = output if isinstance(output, tuple) else [output]
         parts = [x.detach().clone() for x in outputs if hasattr(x, "detach")]
         if parts:

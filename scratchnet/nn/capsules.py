@@ -40,7 +40,9 @@ class ClassCapsules(Module):
         sizes = {"in_capsules": in_capsules, "in_size": in_size, "classes": classes, "size": size}
         require_sizes("ClassCapsules", **sizes, rounds=rounds)
         # Thousands of predictions add up. Larger weights would start every length at 1, where squash is flat.
-        self.weight = Parameter(arrange(normal((in_capsules, classes, size, in_size), 0.01), (1, 2, 3, 0)))
+        self.weight = Parameter.owning(
+            arrange(normal((in_capsules, classes, size, in_size), 0.01), (1, 2, 3, 0))
+        )
         self.rounds = rounds
 
     def forward(self, u: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ from scratchnet.kernels.elementwise import elementwise
 from scratchnet.kernels.layout import contiguous
 from scratchnet.kernels.reduce import total
 from scratchnet.kernels.scalar import INFINITY, ONE, ZERO, accumulate, exp, log, maximum, sigmoid
-from scratchnet.nn.truth import as_binary_target, as_labels, on_host
+from scratchnet.nn.truth import as_binary_target, as_labels, on_host, refuse_not_finite
 from scratchnet.tensor import Tensor
 
 LOG_FLOOR = np.float32(-100)  # PyTorch's: a sure and wrong answer costs much, but not infinitely much
@@ -29,7 +29,8 @@ def cross_entropy(logits: Tensor, labels: Any, weight: Any = None) -> Tensor:
     classes, dtype, device = logits.shape[1], logits.dtype, logits.device
     if weight is None:
         share = np.full(classes, 1 / len(labels), dtype)
-    elif (weight := on_host(weight)).shape == (classes,):
+    elif (weight := on_host("cross_entropy: weight", weight)).shape == (classes,):
+        refuse_not_finite("cross_entropy: weight", weight)
         share = (weight / (np.bincount(labels, minlength=classes) * weight).sum()).astype(dtype)
     else:
         raise ValueError(f"cross_entropy: weight {weight.shape} does not fit logits {logits.shape}")
@@ -37,9 +38,9 @@ def cross_entropy(logits: Tensor, labels: Any, weight: Any = None) -> Tensor:
     z = logits if logits.ndim == 2 else logits.transpose(0, *range(2, logits.ndim), 1).reshape(-1, classes)
     terms, dz = empty(labels.shape, dtype, device), empty(z.shape, dtype, device)
     y = to_device(labels, device)
-    _subtract_maximum(contiguous(z.data), y, dz, terms)
+    _subtract_maximum(contiguous(z.array), y, dz, terms)
     _cross_entropy(_exp(dz, out=dz), y, to_device(share, device), terms)
-    return Tensor.from_op("cross_entropy", total(terms), (z, lambda dL: multiply(dz, dL)))
+    return Tensor.from_op("cross_entropy", total(terms), (z, lambda dL: multiply(dz, dL)), keeps_inputs=False)
 
 
 @kernel(serial_below=1 << 13)
@@ -82,7 +83,11 @@ def binary_cross_entropy_with_logits(logits: Tensor, target: Any, pos_weight: fl
     Prefer it to a sigmoid followed by `binary_cross_entropy`, whose gradient vanishes where that is sure.
     """
     target = as_binary_target("binary_cross_entropy_with_logits", logits, target)
-    z, t, w, share = logits.data, target.data, float(pos_weight), 1 / target.data.size
+    if not 0 <= float(pos_weight) < np.inf:
+        raise ValueError(
+            f"binary_cross_entropy_with_logits: pos_weight must lie in [0, inf), not {pos_weight}"
+        )
+    z, t, w, share = logits.array, target.array, float(pos_weight), 1 / target.array.size
     return Tensor.from_op(
         "binary_cross_entropy_with_logits",
         total(_logit_term(z, t, w, share)),
@@ -115,7 +120,7 @@ def _logit_target_gradient(z: float, w: float, share: float, dL: float) -> Any:
 def binary_cross_entropy(probabilities: Tensor, target: Any) -> Tensor:
     """The mean of -t log p - (1 - t) log(1 - p). It is NaN if a probability is outside [0, 1]."""
     target = as_binary_target("binary_cross_entropy", probabilities, target)
-    p, t, share = probabilities.data, target.data, 1 / target.data.size
+    p, t, share = probabilities.array, target.array, 1 / target.array.size
     return Tensor.from_op(
         "binary_cross_entropy",
         total(_probability_term(p, t, share)),

@@ -44,7 +44,11 @@ class GRU(Module):
             shapes = (gates, below), (gates, hidden_size), (gates,), (gates,)
             for direction in self.directions:
                 for name, shape in zip(WEIGHTS, shapes, strict=True):
-                    setattr(self, f"{name}_l{layer}{direction}", Parameter(uniform(shape, hidden_size**-0.5)))
+                    setattr(
+                        self,
+                        f"{name}_l{layer}{direction}",
+                        Parameter.owning(uniform(shape, hidden_size**-0.5)),
+                    )
 
     def forward(self, x: Tensor, h0: Tensor | None = None) -> tuple[Tensor, Tensor]:
         if x.ndim != 3 or x.shape[2] != self.input_size:

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from scratchnet.arguments import whole_number
+from scratchnet.arguments import refuse_masked, whole_number
 from scratchnet.kernels import to_device
 from scratchnet.modes import no_grad
-from scratchnet.nn.module import Module
+from scratchnet.nn.module import Module, local_modes
 from scratchnet.tensor import Tensor
 
 Arrays = np.ndarray | tuple[np.ndarray, ...]
@@ -20,7 +20,8 @@ def predict(model: Module, inputs: Arrays, batch_size: int = 32) -> Any:
 
     A tuple of inputs is passed as several arguments, and a model that returns a tuple gives a tuple.
     """
-    inputs, batch_size = as_tuple(inputs), whole_number("predict: batch_size", batch_size, least=1)
+    inputs = as_tuple("predict: the input", inputs)
+    batch_size = whole_number("predict: batch_size", batch_size, least=1)
     with evaluating(model):
         starts = range(0, count_rows("predict", inputs), batch_size)
         return join([run(model, tuple(x[start : start + batch_size] for x in inputs)) for start in starts])
@@ -35,15 +36,10 @@ def run(model: Module, inputs: tuple[np.ndarray, ...]) -> Any:
 
 @contextlib.contextmanager
 def evaluating(model: Module) -> Iterator[None]:
-    """`model.eval()` and `no_grad()` for one block. Each layer then goes back to the mode that it was in."""
-    modes = [(module, module.training) for _, module in model.named_modules()]
-    model.eval()
-    try:
-        with no_grad():
-            yield
-    finally:
-        for module, mode in modes:
-            module.training = mode
+    """`model.eval()` and `no_grad()` for one block, in this thread alone. The model itself is not changed."""
+    with local_modes(model), no_grad():
+        model.eval()
+        yield
 
 
 def join(batches: list[Any]) -> Any:
@@ -55,7 +51,8 @@ def join(batches: list[Any]) -> Any:
     return tuple(join([*parts]) for parts in zip(*batches, strict=True))
 
 
-def as_tuple(arrays: Any) -> tuple[np.ndarray, ...]:
+def as_tuple(name: str, arrays: Any) -> tuple[np.ndarray, ...]:
+    refuse_masked(name, arrays)
     return tuple(map(np.asarray, arrays if isinstance(arrays, tuple) else (arrays,)))
 
 

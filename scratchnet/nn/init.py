@@ -2,7 +2,7 @@
 
 A unit that adds `fan_in` inputs multiplies their variance by fan_in * Var(w); on the way back, the gradient's
 is multiplied by fan_out * Var(w). Each function here is `(shape, fan_in, fan_out) -> float32 array`, and any
-such function can be a layer's `init`.
+such function can be a layer's `init`. The layer takes that array over, so it must be a new one.
 """
 
 import math

@@ -23,7 +23,7 @@ class Linear(Module):
         self, in_features: int, out_features: int, bias: bool = True, *, init: Initialiser = glorot_uniform
     ) -> None:
         require_sizes("Linear", in_features=in_features, out_features=out_features)
-        self.weight = Parameter(init((out_features, in_features), in_features, out_features))
+        self.weight = Parameter.owning(init((out_features, in_features), in_features, out_features))
         self.bias = _bias(out_features) if bias else None
 
     def forward(self, x: Tensor) -> Tensor:
@@ -51,7 +51,7 @@ class Conv2d(Module):
         )
         fans = in_channels * height * width, out_channels * height * width
         weight = init((out_channels, in_channels, height, width), *fans)
-        self.weight = Parameter(arrange(weight, (2, 3, 1, 0)))  # in memory as the kernels read it
+        self.weight = Parameter.owning(arrange(weight, (2, 3, 1, 0)))  # in memory as the kernels read it
         self.bias = _bias(out_channels) if bias else None
         self.stride, self.padding, self.dilation = stride, padding, dilation
 
@@ -82,7 +82,7 @@ class ConvTranspose2d(Module):
         weight = init(
             (in_channels, out_channels, height, width), in_channels * taps, out_channels * height * width
         )
-        self.weight = Parameter(arrange(weight, (2, 3, 0, 1)))
+        self.weight = Parameter.owning(arrange(weight, (2, 3, 0, 1)))
         self.bias = _bias(out_channels) if bias else None
         self.options: dict[str, Any] = {
             "stride": stride,
@@ -109,7 +109,7 @@ class BatchNorm(Module):
         for name, value in {"eps": eps, "momentum": momentum}.items():
             if value is None or not 0 <= value <= 1:
                 raise ValueError(f"BatchNorm: {name} must be a number from 0 to 1, not {value}")
-        self.weight = Parameter(np.ones(num_features, np.float32))
+        self.weight = Parameter.owning(np.ones(num_features, np.float32))
         self.bias = _bias(num_features)
         self.running_mean = Buffer(np.zeros(num_features, np.float32))
         self.running_var = Buffer(np.ones(num_features, np.float32))
@@ -119,7 +119,8 @@ class BatchNorm(Module):
     def forward(self, x: Tensor) -> Tensor:
         tensors = self.running_mean, self.running_var, self.weight, self.bias
         y = ops.batch_norm(x, *tensors, self.training, self.momentum, self.eps, relu=self.relu)
-        self.num_batches_tracked.data += self.training
+        if self.training:
+            self.num_batches_tracked.array += 1
         return y
 
 
@@ -129,7 +130,7 @@ def require_sizes(layer: str, **sizes: int) -> None:
 
 
 def _bias(size: int) -> Parameter:
-    return Parameter(np.zeros((size,), np.float32))
+    return Parameter.owning(np.zeros((size,), np.float32))
 
 
 def _pair(value: Pair) -> tuple[int, int]:

@@ -12,14 +12,14 @@ from scratchnet.kernels.arithmetic import add, multiply
 from scratchnet.kernels.elementwise import elementwise
 from scratchnet.kernels.reduce import total
 from scratchnet.kernels.scalar import ONE, TWO, ZERO
-from scratchnet.nn.truth import as_binary_target, as_labels, as_target, require_probabilities
+from scratchnet.nn.truth import as_binary_target, as_finite_target, as_labels, require_probabilities
 from scratchnet.tensor import Tensor
 
 
 def mse_loss(prediction: Tensor, target: Any) -> Tensor:
     """The mean of (prediction - target)²."""
-    target = as_target("mse_loss", prediction, target)
-    x, t, share = prediction.data, target.data, 1 / target.data.size
+    target = as_finite_target("mse_loss", prediction, target)
+    x, t, share = prediction.array, target.array, 1 / target.array.size
     return Tensor.from_op(
         "mse_loss",
         total(_squared_error(x, t, share)),
@@ -45,11 +45,11 @@ def dice_loss(probabilities: Tensor, target: Any, smooth: float = 1.0, pooled: b
     batch, which is steadier when many masks are empty. `smooth` gives two empty masks a loss of 0.
     """
     target = as_binary_target("dice_loss", probabilities, target)
-    if target.ndim < 3 or not smooth > 0:
+    if target.ndim < 3 or not 0 < smooth < np.inf:
         raise ValueError(f"dice_loss: needs (N, C, H, W) and smooth > 0, not {target.shape} and {smooth}")
     require_probabilities("dice_loss", probabilities)
     pixels = (1, 2) if target.ndim == 3 else tuple(range(2, target.ndim))
-    p, t, axes = probabilities.data, target.data, (0, *pixels) if pooled else pixels
+    p, t, axes = probabilities.array, target.array, (0, *pixels) if pooled else pixels
     overlap, sizes = total(multiply(p, t), axes, True), total(add(p, t), axes, True)
     sums = overlap, sizes, float(smooth), 1 / overlap.size
     return Tensor.from_op(
@@ -82,7 +82,7 @@ def margin_loss(
     if lengths.ndim != 2:
         raise ValueError(f"margin_loss: takes ops.length(capsules), (N, classes), not {lengths.shape}")
     T = lengths.constant(as_labels("margin_loss", lengths, labels)[:, None] == np.arange(lengths.shape[1]))
-    operands = lengths.data, T.data, float(high), float(low), float(absent), 1 / len(T)
+    operands = lengths.array, T.array, float(high), float(low), float(absent), 1 / len(T)
     gradient = lengths, lambda dL: _margin_gradient(*operands, dL)
     return Tensor.from_op("margin_loss", total(_margin_term(*operands)), gradient)
 

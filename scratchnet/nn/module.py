@@ -1,9 +1,9 @@
 """A network is a tree of modules, whose leaves hold the weights."""
 
 import contextlib
-import functools
 import os
 from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -11,17 +11,33 @@ import numpy as np
 from scratchnet.kernels import Array, device_of, require_device, to_host
 from scratchnet.kernels.layout import move
 from scratchnet.kernels.strides import empty_in_order, order_of
+from scratchnet.modes import switched
+from scratchnet.nn.truth import on_host
 from scratchnet.tensor import Tensor
 
 Kind = TypeVar("Kind")
 Watcher = Callable[[str, "Module", Any], Any]
 
+# What holds for one `with` block is kept in the thread's context, by each module's id, and not in the module.
+# So many threads can use one network at once.
+_local_modes: ContextVar[dict[int, bool]] = ContextVar("local_modes")
+_watchers: ContextVar[tuple[tuple[Watcher, dict[int, str]], ...]] = ContextVar("watchers", default=())
+
 
 class Parameter(Tensor):
     """A tensor that is learned. Set its `requires_grad` to False to freeze it."""
 
+    sources: frozenset[str] = frozenset()  # where its values come from, unless from chance; see identity.py
+
     def __init__(self, data: Array, requires_grad: bool = True) -> None:
         super().__init__(data, requires_grad)
+
+    @classmethod
+    def owning(cls, array: np.ndarray) -> Self:
+        """From a new array that no other code keeps. Its guard then needs no checksum at every step."""
+        parameter = cls(array)
+        parameter.replace(parameter.array)
+        return parameter
 
 
 class Buffer(Tensor):
@@ -32,7 +48,10 @@ class Counter:
     """A whole number that is saved with the weights, and stays on the host."""
 
     def __init__(self) -> None:
-        self.data = np.zeros((), np.int64)
+        self.array = np.zeros((), np.int64)
+
+    def replace(self, array: np.ndarray) -> None:
+        self.array = array
 
 
 class Module:
@@ -41,17 +60,28 @@ class Module:
     Plain lists and dicts of layers count too. Names are PyTorch's: `self.down[0].weight` is "down.0.weight".
     """
 
-    training = True
-    _watchers: tuple[Callable[[Any], Any], ...] = ()
+    @property
+    def training(self) -> bool:
+        """Whether dropout and batch statistics are on. Within `local_modes`, a thread has its own answer."""
+        return _local_modes.get({}).get(id(self), vars(self).get("training", True))
+
+    @training.setter
+    def training(self, mode: bool) -> None:
+        local = _local_modes.get({})
+        if id(self) in local:
+            local[id(self)] = mode
+        else:
+            vars(self)["training"] = mode
 
     def forward(self, *inputs: Any, **options: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} has no forward()")
 
     def __call__(self, *inputs: Any, **options: Any) -> Any:
         output = self.forward(*inputs, **options)
-        for watcher in self._watchers:
-            replacement = watcher(output)
-            output = output if replacement is None else replacement
+        for watcher, names in _watchers.get():
+            if id(self) in names:
+                replacement = watcher(names[id(self)], self, output)
+                output = output if replacement is None else replacement
         return output
 
     def named_modules(self) -> Iterator[tuple[str, "Module"]]:
@@ -90,16 +120,17 @@ class Module:
 
     def _convert(self, convert: Callable[[Array], Array]) -> Self:
         tensors = [tensor for _, tensor in _once_each(_find(self, Tensor)) if isinstance(tensor, STATE)]
-        converted = [convert(tensor.data) for tensor in tensors]  # if memory runs out, nothing has changed
+        converted = [convert(tensor.array) for tensor in tensors]  # if memory runs out, nothing has changed
         for tensor, array in zip(tensors, converted, strict=True):
-            tensor.data = array
+            if array is not tensor.array:
+                tensor.replace(array)
             if tensor.grad is not None:
-                tensor.grad = Tensor(convert(tensor.grad.data))
+                tensor.grad = Tensor(convert(tensor.grad.array))
         return self
 
     def state_dict(self) -> dict[str, np.ndarray]:
         """NumPy copies of the parameters, buffers and counters, with PyTorch's keys and shapes."""
-        return {name: np.array(to_host(item.data), order="C") for name, item in _find(self, STATE)}
+        return {name: np.array(to_host(item.array), order="C") for name, item in _find(self, STATE)}
 
     def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
         """Copy in the arrays of `state`, which may be PyTorch's. If they do not fit, nothing is changed.
@@ -109,11 +140,11 @@ class Module:
         if isinstance(state, str | os.PathLike):
             raise TypeError("load_state_dict: takes arrays by name, as from np.load(path), not a path")
         own: dict[str, Any] = dict(_find(self, STATE))
-        given = {name: _as_array(state[name]) for name in own if name in state}
+        given = {name: on_host(f"load_state_dict: {name}", state[name]) for name in own if name in state}
         faults = [
-            f"{name} has shape {array.shape}, not {own[name].data.shape}"
+            f"{name} has shape {array.shape}, not {own[name].array.shape}"
             for name, array in given.items()
-            if array.shape != own[name].data.shape
+            if array.shape != own[name].array.shape
         ]
         faults += [
             f"{name} holds {array.dtype}" for name, array in given.items() if array.dtype.kind not in "fiu"
@@ -124,22 +155,28 @@ class Module:
         if faults:
             raise ValueError(f"the state dict does not fit this {type(self).__name__}: {'; '.join(faults)}")
         for name, array in given.items():
-            own[name].data = copy_like(array, own[name].data)
+            own[name].replace(copy_like(array, own[name].array))
+            own[name].sources = frozenset({"a state dict"})
 
     @contextlib.contextmanager
     def watch(self, watcher: Watcher) -> Iterator[None]:
         """Within the block, call `watcher(name, module, output)` whenever a module in this one has run.
 
-        What it returns, unless None, takes the place of that output.
+        What it returns, unless None, takes the place of that output. Other threads are not watched.
         """
-        before = [(name, module, module._watchers) for name, module in self.named_modules()]
-        for name, module, watchers in before:
-            module._watchers = (*watchers, functools.partial(watcher, name, module))
-        try:
+        modules = list(self.named_modules())
+        names = {id(module): name for name, module in modules}
+        with switched(_watchers, (*_watchers.get(), (watcher, names))):
             yield
-        finally:
-            for _, module, watchers in before:
-                module._watchers = watchers
+
+
+@contextlib.contextmanager
+def local_modes(model: Module) -> Iterator[None]:
+    """Within the block, the model's `train()` and `eval()` hold for this thread alone, and end with it."""
+    modules = [module for _, module in model.named_modules()]
+    modes = {id(module): module.training for module in modules}
+    with switched(_local_modes, _local_modes.get({}) | modes):
+        yield
 
 
 class Sequential(Module):
@@ -152,7 +189,7 @@ class Sequential(Module):
             setattr(self, str(index), layer)
 
     def __iter__(self) -> Iterator[Module]:
-        return (layer for name, layer in vars(self).items() if name.isdigit())
+        return (layer for name, layer in vars(self).copy().items() if name.isdigit())
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
@@ -177,16 +214,12 @@ def copy_like(values: np.ndarray, model: Array) -> Array:
     return move(copy, device_of(model))
 
 
-def _as_array(value: Any) -> np.ndarray:
-    return value.numpy() if isinstance(value, Tensor) else np.asarray(value)
-
-
 def _find(value: Any, kind: type[Kind], name: str = "") -> Iterator[tuple[str, Kind]]:
     """Everything of that kind in a module, or in a list or dict of them, with its dotted name."""
     if isinstance(value, kind):
         yield name, value
     if isinstance(value, Module):
-        value = vars(value)
+        value = vars(value).copy()  # another thread may be adding an attribute
     if isinstance(value, dict | list | tuple):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _find(item, kind, f"{name}.{key}" if name else str(key))

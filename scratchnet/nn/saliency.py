@@ -16,8 +16,10 @@ from typing import Any
 
 import numpy as np
 
-from scratchnet.arguments import whole_number
-from scratchnet.modes import recording
+from scratchnet import ops, tape
+from scratchnet.arguments import refuse_masked, whole_number
+from scratchnet.kernels import to_host
+from scratchnet.modes import frozen, recording, switched
 from scratchnet.nn.inference import Arrays, as_tuple, count_rows, evaluating, run
 from scratchnet.nn.module import Module
 from scratchnet.tensor import Tensor
@@ -38,10 +40,13 @@ def grad_cam(
     classes     one index, or one for each row; by default, the class with the highest score
     pooled      False leaves out the mean
 
-    The scores are the model's output or, of a tuple, its first member of the shape (N, classes). The model
-    runs in eval mode, and is left as it was, gradients included.
+    The scores are the model's output or, of a tuple, its first member of the shape (N, classes). A single
+    score z, (N, 1) or (N,), stands for two classes: class 1 scores z, and class 0 scores -z.
+    The model runs in eval mode, and is left as it was, gradients included.
     """
-    inputs, batch_size = as_tuple(inputs), whole_number("grad_cam: batch_size", batch_size, least=1)
+    inputs = as_tuple("grad_cam: the input", inputs)
+    batch_size = whole_number("grad_cam: batch_size", batch_size, least=1)
+    refuse_masked("grad_cam: classes", classes)
     layer, rows = _find_layer(model, layer), count_rows("grad_cam", inputs)
     if np.shape(classes) not in ((), (1,), (rows,)):
         raise ValueError(f"grad_cam: classes needs one index, or {rows}, not the shape {np.shape(classes)}")
@@ -51,7 +56,7 @@ def grad_cam(
         batch = slice(start, start + batch_size)
         with _explaining(model):
             A, scores = _run_from(layer, model, tuple(x[batch] for x in inputs))
-            dA = _gradient(A, scores, None if chosen is None else chosen[batch])
+            dA = _gradient(A, _for_each_class(scores), None if chosen is None else chosen[batch])
         alpha = dA.mean(axis=(2, 3), keepdims=True) if pooled else dA
         maps.append(np.maximum((alpha * A.numpy()).sum(axis=1), 0))
     L = np.concatenate(maps)
@@ -68,17 +73,30 @@ def _run_from(layer: Module, model: Module, inputs: tuple[np.ndarray, ...]) -> t
             return None
         if not isinstance(output, Tensor) or output.ndim != 4:
             raise ValueError(f"grad_cam: the layer {name!r} must give one tensor of the shape (N, C, h, w)")
-        leaves.append(Tensor(output.data, requires_grad=True))
+        leaves.append(Tensor(output, requires_grad=True))
         return leaves[-1]
 
     with model.watch(make_leaf):
         outputs = run(model, inputs)
     if len(leaves) != 1:
         raise ValueError(f"grad_cam: the layer must run once in a forward pass, but ran {len(leaves)} times")
-    for scores in outputs if isinstance(outputs, tuple | list) else [outputs]:
-        if isinstance(scores, Tensor) and scores.ndim == 2:
-            return leaves[0], scores
+    members = outputs if isinstance(outputs, tuple | list) else [outputs]
+    for axes in (2, 1):
+        for scores in members:
+            if isinstance(scores, Tensor) and scores.ndim == axes:
+                return leaves[0], scores
     raise ValueError("grad_cam: the model gives no class scores of the shape (N, classes)")
+
+
+def _for_each_class(scores: Tensor) -> Tensor:
+    """(N, classes). A single score speaks for class 1 where it is above 0, or after a sigmoid above ½."""
+    if scores.ndim == 2 and scores.shape[1] > 1:
+        return scores
+    last = scores.node
+    while last is not None and last.name in ("reshape", "transpose", "index"):
+        last = last.parents[0]
+    z = scores.reshape(-1, 1) - (0.5 if last is not None and last.name == "sigmoid" else 0)
+    return ops.concatenate([-z, z], axis=1)
 
 
 def _gradient(A: Tensor, scores: Tensor, classes: np.ndarray | None) -> np.ndarray:
@@ -87,10 +105,13 @@ def _gradient(A: Tensor, scores: Tensor, classes: np.ndarray | None) -> np.ndarr
     classes = scores.numpy().argmax(axis=1) if classes is None else classes
     if classes.dtype.kind not in "iu" or classes.min() < 0 or classes.max() >= count:
         raise ValueError(f"grad_cam: classes must be whole numbers from 0 to {count - 1}")
-    if not scores.requires_grad:
+    # `scores.backward` would add to `.grad`s, and refuse if another thread has taken a training step.
+    upstream = scores.constant(np.eye(count)[classes]).array
+    arrivals = tape.backward(scores.node, upstream, retain_graph=False) if scores.node else ()
+    shares = [to_host(dA) for leaf, dA in arrivals if leaf is A]
+    if not shares:
         raise ValueError("grad_cam: the class scores do not depend on this layer")
-    scores.backward(np.eye(count)[classes])
-    return A.grad.numpy()
+    return np.sum(shares, axis=0)
 
 
 def _find_layer(model: Module, layer: Module | str) -> Module:
@@ -104,13 +125,6 @@ def _find_layer(model: Module, layer: Module | str) -> Module:
 @contextlib.contextmanager
 def _explaining(model: Module) -> Iterator[None]:
     """Eval mode, with the tape on and every weight frozen: none gets a gradient, or costs the time of one."""
-    learning = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    try:
-        for parameter in learning:
-            parameter.requires_grad = False
-        with evaluating(model):
-            recording.set(True)  # until `evaluating` puts back what it found
-            yield
-    finally:
-        for parameter in learning:
-            parameter.requires_grad = True
+    weights = frozenset(map(id, model.parameters()))
+    with evaluating(model), switched(recording, True), switched(frozen, weights):
+        yield

@@ -46,7 +46,7 @@ def _larger_product(x: Tensor, channel_gate: Tensor, spatial_gate: Tensor) -> Te
 
     dx = dy (w a + (1 - w) b)        da = Σ dy x w, over pixels        db = Σ dy x (1 - w), over channels
     """
-    images, a, b = channels_last(x.data), contiguous(channel_gate.data), contiguous(spatial_gate.data)
+    images, a, b = channels_last(x.array), contiguous(channel_gate.array), contiguous(spatial_gate.array)
     y = blank(images)
     _gate(y, images, a, b)
 

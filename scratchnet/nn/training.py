@@ -1,6 +1,6 @@
 """The training loop."""
 
-import math
+import functools
 import os
 import sys
 import time
@@ -11,12 +11,14 @@ from typing import Any, Protocol
 import numpy as np
 
 from scratchnet import random
-from scratchnet.nn.checkpoint import SavedRun, State
+from scratchnet.nn.checkpoint import Plan, SavedRun, State
 from scratchnet.nn.examples import Examples
 from scratchnet.nn.history import History
+from scratchnet.nn.identity import noting_sources
 from scratchnet.nn.inference import evaluating, join, run
 from scratchnet.nn.layers import require_sizes
 from scratchnet.nn.module import Module, Parameter
+from scratchnet.nn.replay import Replay
 from scratchnet.tensor import Tensor
 
 Loss = Callable[..., Tensor]
@@ -60,54 +62,61 @@ def fit(
                 Without it the validation loss decides, and without `validation` the last epoch is kept
     patience    stop when this many epochs have passed since the best
     checkpoint  a file that is written after every epoch. If it exists, the run goes on from there, and ends
-                with the weights that an unbroken run would have
+                with the weights that an unbroken run would have. The file of another run is refused
     """
     require_sizes("fit", epochs=epochs, batch_size=batch_size, patience=1 if patience is None else patience)
     _check_validation(train, validation, needed=patience is not None or score is not None)
     _check_optimizer(model, optimizer)
+    plan = Plan(int(epochs), int(batch_size), patience and int(patience))
+    validate = functools.partial(_validate, model, loss, score, validation)
     history, best = History(), State()
     if checkpoint:
-        data = [examples.checksum() for examples in (train, validation) if examples is not None]
-        saved = SavedRun(checkpoint, model, optimizer, data=data, score=score is not None)
+        replay = Replay(model, loss, train, augment, schedule, validate)
+        saved = SavedRun(checkpoint, replay, optimizer, validation, score is not None, plan)
         history, best = saved.resume()
 
     steps = train.count_batches(batch_size)  # in one epoch
 
     def train_one_epoch(advance: Callable[[], Any]) -> float:
         model.train()
-        total, batches = 0.0, train.batches(batch_size, random.generator().permutation(len(train)))
-        for step, batch in enumerate(batches, start=history.epochs * steps):
-            if augment:
-                batch = Examples(*augment(batch.inputs, batch.targets, random.generator()))
+        total, order = 0.0, random.generator().permutation(len(train))
+        for step, rows in enumerate(train.rows_of_batches(batch_size, order), start=history.epochs * steps):
+            random_state = random.generator().bit_generator.state
+            batch = train[rows].augmented(augment)
             lr_factor = schedule(step, epochs * steps) if schedule else 1.0
+            if checkpoint:
+                replay.note_step(rows, random_state, batch, [step, epochs * steps, float(lr_factor)])
             total += len(batch) * train_step(model, optimizer, loss, batch, lr_factor)
             advance()
         return total / len(train)
 
-    try:
-        while history.epochs < epochs and history.epochs - history.best_epoch < (patience or math.inf):
-            start = time.perf_counter()
-            with _bar(f"epoch {history.epochs + 1}/{epochs}", steps, progress) as bar:
-                history.loss.append(train_one_epoch(bar.update))
-                if validation is not None:
-                    _validate(model, loss, score, validation, batch_size, history)
-                bar.set_postfix(history.latest(), refresh=False)
-            history.seconds.append(time.perf_counter() - start)
+    with noting_sources(model, checkpoint):
+        try:
+            while not plan.is_finished(history):
+                start = time.perf_counter()
+                with _bar(f"epoch {history.epochs + 1}/{epochs}", steps, progress) as bar:
+                    history.loss.append(train_one_epoch(bar.update))
+                    if validation is not None:
+                        validation_loss, *validation_score = validate(batch_size)
+                        history.validation_loss.append(validation_loss)
+                        history.validation_score += validation_score
+                    bar.set_postfix(history.latest(), refresh=False)
+                history.seconds.append(time.perf_counter() - start)
 
-            weights = model.state_dict()
-            for name, values in (weights | history.latest()).items():
-                _require_finite(name, values)
-            best = weights if history.best_epoch == history.epochs else best
-            if checkpoint:
-                saved.save(history, weights, best)
-    except (DivergedError, MemoryError, KeyboardInterrupt) as error:
-        if isinstance(error, DivergedError) and best:
-            model.load_state_dict(best)
-            error.add_note("The model is back at its best epoch.")
-        if checkpoint and Path(checkpoint).exists():
-            error.add_note(f"The last good epoch is kept in {checkpoint}.")
-        raise
-    model.load_state_dict(best)
+                weights = model.state_dict()
+                for name, values in (weights | history.latest()).items():
+                    _require_finite(name, values)
+                best = weights if history.best_epoch == history.epochs else best
+                if checkpoint:
+                    saved.save(history, weights, best)
+        except (DivergedError, MemoryError, KeyboardInterrupt) as error:
+            if isinstance(error, DivergedError) and best:
+                model.load_state_dict(best)
+                error.add_note("The model is back at its best epoch.")
+            if checkpoint and Path(checkpoint).exists():
+                error.add_note(f"The last good epoch is kept in {checkpoint}.")
+            raise
+        model.load_state_dict(best)
     model.eval()
     return history
 
@@ -125,18 +134,16 @@ def train_step(
     return number
 
 
-def _validate(
-    model: Module, loss: Loss, score: Any, validation: Examples, batch_size: int, history: History
-) -> None:
+def _validate(model: Module, loss: Loss, score: Any, validation: Any, batch_size: int) -> list[float]:
+    """The loss, and the score if there is one."""
     total, outputs = 0.0, []
     with evaluating(model):
         for batch in validation.batches(batch_size, np.arange(len(validation))):
             output = run(model, batch.inputs)
             total += len(batch) * loss(output, *batch.targets).item()
             outputs += [output] if score else []
-    history.validation_loss.append(total / len(validation))
-    if score:
-        history.validation_score.append(float(score(join(outputs), *validation.targets)))
+    scores = [float(score(join(outputs), *validation.targets))] if score else []
+    return [total / len(validation), *scores]
 
 
 def _check_validation(train: Examples, validation: Examples | None, needed: bool) -> None:

@@ -12,8 +12,8 @@ from scratchnet.tensor import Tensor
 def relu(x: Tensor) -> Tensor:
     """y = max(x, 0). The gradient at 0 is 0, and NaN passes through."""
     alike("relu", x)
-    y = _relu(x.data)
-    return Tensor.from_op("relu", y, (x, lambda dy: _relu_gradient(dy, y)))
+    y = _relu(x.array)
+    return Tensor.from_op("relu", y, (x, lambda dy: _relu_gradient(dy, y)), keeps_inputs=False)
 
 
 @elementwise
@@ -29,7 +29,7 @@ def _relu_gradient(dy: float, y: float) -> Any:
 def leaky_relu(x: Tensor, negative_slope: float = 0.01) -> Tensor:
     """y = x where x > 0, and negative_slope · x elsewhere."""
     alike("leaky_relu", x)
-    values, slope = x.data, float(negative_slope)
+    values, slope = x.array, float(negative_slope)
     return Tensor.from_op(
         "leaky_relu", _leak(values, values, slope), (x, lambda dy: _leak(dy, values, slope))
     )
@@ -43,8 +43,8 @@ def _leak(value: float, x: float, slope: float) -> Any:
 def sigmoid(x: Tensor) -> Tensor:
     """y = 1 / (1 + e⁻ˣ), so dx = dy y (1 - y)."""
     alike("sigmoid", x)
-    y = _sigmoid(x.data)
-    return Tensor.from_op("sigmoid", y, (x, lambda dy: _sigmoid_gradient(dy, y)))
+    y = _sigmoid(x.array)
+    return Tensor.from_op("sigmoid", y, (x, lambda dy: _sigmoid_gradient(dy, y)), keeps_inputs=False)
 
 
 @elementwise
@@ -60,8 +60,8 @@ def _sigmoid_gradient(dy: float, y: float) -> Any:
 def tanh(x: Tensor) -> Tensor:
     """y = tanh x, so dx = dy (1 - y²)."""
     alike("tanh", x)
-    y = _tanh(x.data)
-    return Tensor.from_op("tanh", y, (x, lambda dy: _tanh_gradient(dy, y)))
+    y = _tanh(x.array)
+    return Tensor.from_op("tanh", y, (x, lambda dy: _tanh_gradient(dy, y)), keeps_inputs=False)
 
 
 @elementwise

@@ -40,21 +40,21 @@ class Operands:
             alike(op, model)
             left, right = (x if isinstance(x, NUMBERS) else model.constant(x) for x in (left, right))
         self.op = op
-        self.left, self.a = (left, left.data) if isinstance(left, Tensor) else (None, float(left))
-        self.right, self.b = (right, right.data) if isinstance(right, Tensor) else (None, float(right))
+        self.left, self.a = (left, left.array) if isinstance(left, Tensor) else (None, float(left))
+        self.right, self.b = (right, right.array) if isinstance(right, Tensor) else (None, float(right))
         if self.left is not None and self.right is not None:
             alike(op, left, right)
             if self.a.shape != self.b.shape and not can_broadcast(self.a.shape, self.b.shape):
                 refuse(op, "the shapes do not broadcast", left, right)
 
-    def result(self, y: Array, da: Gradient, db: Gradient) -> Tensor:
+    def result(self, y: Array, da: Gradient, db: Gradient, keeps_inputs: bool = True) -> Tensor:
         """Record the op, given the gradients as they would be without broadcasting."""
         left, right = self.left, self.right
         if left is not None and left.requires_grad:
             da = _summed(da, self.a.shape)
         if right is not None and right.requires_grad:
             db = _summed(db, self.b.shape)
-        return Tensor.from_op(self.op, y, (left, da), (right, db))
+        return Tensor.from_op(self.op, y, (left, da), (right, db), keeps_inputs=keeps_inputs)
 
 
 def _summed(gradient: Gradient, shape: tuple[int, ...]) -> Gradient:
@@ -69,14 +69,17 @@ def can_broadcast(a: tuple[int, ...], b: tuple[int, ...]) -> bool:
 def add(left: Any, right: Any) -> Tensor:
     """y = a + b, so da = db = dy."""
     both = Operands("add", left, right)
-    return both.result(arithmetic.add(both.a, both.b), lambda dy: dy, lambda dy: dy)
+    return both.result(arithmetic.add(both.a, both.b), lambda dy: dy, lambda dy: dy, keeps_inputs=False)
 
 
 def subtract(left: Any, right: Any) -> Tensor:
     """y = a - b, so da = dy and db = -dy."""
     both = Operands("subtract", left, right)
     return both.result(
-        arithmetic.subtract(both.a, both.b), lambda dy: dy, lambda dy: arithmetic.multiply(dy, -1)
+        arithmetic.subtract(both.a, both.b),
+        lambda dy: dy,
+        lambda dy: arithmetic.multiply(dy, -1),
+        keeps_inputs=False,
     )
 
 
@@ -99,7 +102,10 @@ def negative(x: Tensor) -> Tensor:
     """y = -x, so dx = -dy."""
     alike("negative", x)
     return Tensor.from_op(
-        "negative", arithmetic.multiply(x.data, -1), (x, lambda dy: arithmetic.multiply(dy, -1))
+        "negative",
+        arithmetic.multiply(x.array, -1),
+        (x, lambda dy: arithmetic.multiply(dy, -1)),
+        keeps_inputs=False,
     )
 
 

@@ -54,21 +54,23 @@ def batch_norm(
     """
     _check(x, running_mean, running_var, weight, bias, training)
     relu = bool(relu)
-    rows, number = rows_along(x.data, 1), x.data.dtype.type
+    rows, number = rows_along(x.array, 1), x.array.dtype.type
     count, C = rows.matrix
     k = rows_side_by_side(count, C)  # pixels in a row of `values`; the table repeats each channel as often
-    values = rows.of(x.data).reshape(count // k, k * C)
+    values = rows.of(x.array).reshape(count // k, k * C)
     gamma, beta, mean, variance = (
-        t if t is None else contiguous(t.data) for t in (weight, bias, running_mean, running_var)
+        t if t is None else contiguous(t.array) for t in (weight, bias, running_mean, running_var)
     )
     if training:
         running = mean, variance
         mean, variance = mean_and_variance(values, C)
         if running_mean is not None and running_var is not None:
-            running_mean.data, running_var.data = updated = blank(mean), blank(mean)
+            updated = blank(mean), blank(mean)
             _move_toward(
                 *updated, *running, mean, variance, number(float(momentum)), number(count / (count - 1))
             )
+            running_mean.replace(updated[0])
+            running_var.replace(updated[1])
     table, y = blank(values, 6, k * C), blank(values)
     _fill_table(table, mean, variance, gamma, beta, number(float(eps)))
     _normalise(y, values, table, relu)
@@ -91,13 +93,13 @@ def batch_norm(
 
 def _check(x: Tensor, mean: Any, variance: Any, weight: Any, bias: Any, training: bool) -> None:
     alike("batch_norm", x, mean, variance, weight, bias)
-    shape = x.data.shape
+    shape = x.array.shape
     for other in (mean, variance, weight, bias):
-        if len(shape) < 2 or (other is not None and other.data.shape != shape[1:2]):
+        if len(shape) < 2 or (other is not None and other.array.shape != shape[1:2]):
             refuse("batch_norm", "the input must be (N, C, ...), and the others (C,)", x, other)
     if (mean is None) != (variance is None) or (mean is None and not training):
         refuse("batch_norm", "running_mean and running_var are both needed, or in training neither", x)
-    if training and x.data.size <= shape[1]:
+    if training and x.array.size <= shape[1]:
         refuse("batch_norm", "training needs more than one value for each channel", x)
 
 

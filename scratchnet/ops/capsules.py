@@ -15,7 +15,7 @@ from scratchnet.tensor import Tensor
 def length(x: Tensor) -> Tensor:
     """‖x‖ over the last axis. Its gradient x / ‖x‖ is taken as 0 at 0."""
     alike("length", x)
-    values, axis = x.data, check_axis("length", x, -1)
+    values, axis = x.array, check_axis("length", x, -1)
     y = _root(total(multiply(values, values), (axis,)))
     return Tensor.from_op("length", y, (x, lambda dy: multiply(values, _ratio_or_zero(dy, y)[..., None])))
 
@@ -33,8 +33,8 @@ def _ratio_or_zero(a: float, b: float) -> Any:
 def squash(x: Tensor) -> Tensor:
     """Equation 1, over the last axis: v = s ‖s‖ / (1 + ‖s‖²), the same direction with a length under 1."""
     alike("squash", x)
-    rows = rows_along(x.data, check_axis("squash", x, -1))
-    s = rows.of(x.data)
+    rows = rows_along(x.array, check_axis("squash", x, -1))
+    s = rows.of(x.array)
     return Tensor.from_op(
         "squash",
         rows.restore(squash_rows(s)),

@@ -19,21 +19,21 @@ def alike(op: str, first: Tensor, *others: Tensor | None) -> None:
         if x is not None:
             if not isinstance(x, Tensor):
                 alike(op, x)
-            if type(x.data) is not type(first.data):
+            if type(x.array) is not type(first.array):
                 refuse(op, "the tensors must be on one device (use .to)", first, x)
-            if x.data.dtype != first.data.dtype:
+            if x.array.dtype != first.array.dtype:
                 refuse(op, "the tensors must have one dtype (use .astype on the array)", first, x)
 
 
 def check_images(op: str, x: Tensor, *others: Tensor | None) -> None:
     alike(op, x, *others)
-    if len(x.data.shape) != 4 or 0 in x.data.shape[1:]:
+    if len(x.array.shape) != 4 or 0 in x.array.shape[1:]:
         refuse(op, "the input must have shape (N, C, H, W), with C, H and W at least 1", x, *others)
 
 
 def check_axis(op: str, x: Tensor, axis: int, ndim: int | None = None) -> int:
     """`axis`, counted from 0."""
-    ndim = len(x.data.shape) if ndim is None else ndim
+    ndim = len(x.array.shape) if ndim is None else ndim
     if not -ndim <= operator.index(axis) < ndim:
         refuse(op, f"there is no axis {axis}", x)
     return axis % ndim

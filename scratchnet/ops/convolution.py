@@ -30,7 +30,7 @@ def conv2d(
     ceil(H / s) rows at any stride, with the odd row of padding at the bottom, and likewise for the columns.
     """
     _check("conv2d", x, weight, bias, inputs_on=1)
-    image, kernel = x.data.shape[2:], weight.data.shape[2:]
+    image, kernel = x.array.shape[2:], weight.array.shape[2:]
     stride, dilation = pair("conv2d", "stride", stride), pair("conv2d", "dilation", dilation)
     before, after = _padding(padding, image, kernel, stride, dilation)
     rows, columns = (
@@ -40,7 +40,7 @@ def conv2d(
     if rows < 1 or columns < 1:
         refuse("conv2d", "the kernel is larger than the padded image", x, weight)
     geometry = Geometry(image, (rows, columns), kernel, stride, dilation, before)
-    images, w, upstream = _pixels(x.data), _taps_first(weight.data), once(_pixels)
+    images, w, upstream = _pixels(x.array), _taps_first(weight.array), once(_pixels)
     method = convolver(len(images), w, geometry)
     return Tensor.from_op(
         "conv2d",
@@ -67,7 +67,7 @@ def conv_transpose2d(
     """
     op = "conv_transpose2d"
     _check(op, x, weight, bias, inputs_on=0)
-    small, kernel = x.data.shape[2:], weight.data.shape[2:]
+    small, kernel = x.array.shape[2:], weight.array.shape[2:]
     stride, dilation = pair(op, "stride", stride), pair(op, "dilation", dilation)
     padding, extra = pair(op, "padding", padding, 0), pair(op, "output_padding", output_padding, 0)
     if any(e >= max(s, d) for e, s, d in zip(extra, stride, dilation, strict=True)):
@@ -79,7 +79,7 @@ def conv_transpose2d(
     if rows < 1 or columns < 1:
         refuse(op, f"padding {padding} leaves no output", x, weight)
     geometry = Geometry((rows, columns), small, kernel, stride, dilation, padding)
-    images, w, upstream = _pixels(x.data), _taps_first(weight.data), once(_pixels)
+    images, w, upstream = _pixels(x.array), _taps_first(weight.array), once(_pixels)
     method = convolver(len(images), w, geometry)
     return Tensor.from_op(
         op,
@@ -93,11 +93,11 @@ def conv_transpose2d(
 def _check(op: str, x: Tensor, weight: Tensor, bias: Tensor | None, inputs_on: int) -> None:
     alike(op, weight)
     check_images(op, x, weight, bias)
-    shape = weight.data.shape
-    if len(shape) != 4 or 0 in shape or shape[inputs_on] != x.data.shape[1]:
+    shape = weight.array.shape
+    if len(shape) != 4 or 0 in shape or shape[inputs_on] != x.array.shape[1]:
         wanted = "(O, C, kh, kw)" if inputs_on else "(C, O, kh, kw)"
         refuse(op, f"an input (N, C, H, W) needs a weight {wanted}", x, weight)
-    if bias is not None and bias.data.shape != (shape[1 - inputs_on],):
+    if bias is not None and bias.array.shape != (shape[1 - inputs_on],):
         refuse(op, "the bias needs one value for each output channel", weight, bias)
 
 
@@ -125,7 +125,7 @@ def _pixels(x: Array) -> Array:
 
 
 def _dense(bias: Tensor | None) -> Array:
-    return None if bias is None else contiguous(bias.data)
+    return None if bias is None else contiguous(bias.array)
 
 
 def _taps_first(w: Array) -> Array:

@@ -25,7 +25,7 @@ def dropout(x: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
     if not training or p == 0:
         return x
     key, threshold = np.uint64(random.generator().bit_generator.random_raw()), np.uint64(p * 2**53)
-    scale, order = x.dtype.type(1 / (1 - p) if p < 1 else 0), order_of(x.data.strides)
+    scale, order = x.dtype.type(1 / (1 - p) if p < 1 else 0), order_of(x.array.strides)
 
     def drop(values: Array) -> Array:
         values = arrange(values, order)
@@ -33,7 +33,7 @@ def dropout(x: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
         _drop(flat(kept), flat(values), key, threshold, scale)
         return kept
 
-    return Tensor.from_op("dropout", drop(x.data), (x, drop))
+    return Tensor.from_op("dropout", drop(x.array), (x, drop), keeps_inputs=False)
 
 
 @jit

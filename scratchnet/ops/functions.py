@@ -15,8 +15,8 @@ from scratchnet.tensor import Tensor
 def exp(x: Tensor) -> Tensor:
     """y = eˣ, so dx = dy y."""
     alike("exp", x)
-    y = _exp(x.data)
-    return Tensor.from_op("exp", y, (x, lambda dy: multiply(dy, y)))
+    y = _exp(x.array)
+    return Tensor.from_op("exp", y, (x, lambda dy: multiply(dy, y)), keeps_inputs=False)
 
 
 @elementwise
@@ -27,7 +27,7 @@ def _exp(x: float) -> Any:
 def log(x: Tensor) -> Tensor:
     """y = ln x, so dx = dy / x."""
     alike("log", x)
-    values = x.data
+    values = x.array
     return Tensor.from_op("log", _log(values), (x, lambda dy: divide(dy, values)))
 
 
@@ -39,8 +39,8 @@ def _log(x: float) -> Any:
 def sqrt(x: Tensor) -> Tensor:
     """y = √x, so dx = dy / 2y."""
     alike("sqrt", x)
-    y = _sqrt(x.data)
-    return Tensor.from_op("sqrt", y, (x, lambda dy: _sqrt_gradient(dy, y)))
+    y = _sqrt(x.array)
+    return Tensor.from_op("sqrt", y, (x, lambda dy: _sqrt_gradient(dy, y)), keeps_inputs=False)
 
 
 @elementwise
@@ -56,7 +56,7 @@ def _sqrt_gradient(dy: float, y: float) -> Any:
 def abs(x: Tensor) -> Tensor:
     """|x|, with gradient 0 at 0."""
     alike("abs", x)
-    values = x.data
+    values = x.array
     return Tensor.from_op("abs", _abs(values), (x, lambda dy: _abs_gradient(dy, values)))
 
 
@@ -73,7 +73,7 @@ def _abs_gradient(dy: float, x: float) -> Any:
 def clip(x: Tensor, min: float | None = None, max: float | None = None) -> Tensor:
     """x held between two numbers. The gradient passes where x is within them, ends included."""
     alike("clip", x)
-    values = x.data
+    values = x.array
     low, high = -math.inf if min is None else float(min), math.inf if max is None else float(max)
     return Tensor.from_op(
         "clip", _clip(values, low, high), (x, lambda dy: _clip_gradient(dy, values, low, high))

@@ -53,8 +53,8 @@ def gru(
         if given is not None and given.shape != shape:
             refuse("gru", f"this input and state need a parameter of shape {shape}", x, h0, given)
     inputs = linear(x, weight_ih, bias_ih)
-    bias = zeros((3 * H,), x.dtype, x.device) if bias_hh is None else contiguous(bias_hh.data)
-    steps = Steps(inputs.data, h0.data, weight_hh.data, bias, reset_after)
+    bias = zeros((3 * H,), x.dtype, x.device) if bias_hh is None else contiguous(bias_hh.array)
+    steps = Steps(inputs.array, h0.array, weight_hh.array, bias, reset_after)
     back = once(steps.backward)
     return Tensor.from_op(
         "gru",

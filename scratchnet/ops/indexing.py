@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from scratchnet.arguments import refuse_masked
 from scratchnet.kernels import Array, device_of, empty, kernel, lanes, prange, to_device, zeros
 from scratchnet.kernels.device_array import is_basic_index
 from scratchnet.kernels.layout import contiguous, copy
@@ -19,6 +20,7 @@ def index(x: Tensor, key: Any) -> Tensor:
     parts = key if isinstance(key, tuple) else (key,)
     if any(isinstance(part, Tensor) for part in parts):
         raise TypeError("index: a Tensor holds floats, so index with a NumPy array of integers or booleans")
+    refuse_masked("index: the index", parts)
     try:
         return _view(x, parts) if is_basic_index(parts) else _pick(x, parts)
     except IndexError as error:
@@ -27,7 +29,7 @@ def index(x: Tensor, key: Any) -> Tensor:
 
 def _view(x: Tensor, parts: tuple[Any, ...]) -> Tensor:
     key = parts if ... in parts else (*parts, ...)  # so that one element is an array too
-    shape, strides = x.data.shape, x.data.strides
+    shape, strides = x.array.shape, x.array.strides
 
     def gradient(dy: Array) -> Array:
         order = order_of(strides)
@@ -35,7 +37,7 @@ def _view(x: Tensor, parts: tuple[Any, ...]) -> Tensor:
         copy(dy, out=dx[key])
         return dx
 
-    return Tensor.from_op("index", x.data[key], (x, gradient))
+    return Tensor.from_op("index", x.array[key], (x, gradient), keeps_inputs=False)
 
 
 def _pick(x: Tensor, parts: tuple[Any, ...]) -> Tensor:
@@ -46,7 +48,7 @@ def _pick(x: Tensor, parts: tuple[Any, ...]) -> Tensor:
     picked = np.asarray(np.arange(count).reshape(shape[:touched])[parts])
     sources = picked.ravel()
     y = empty((len(sources), width), dtype, device)
-    _gather(y, contiguous(x.data).reshape(count, width), to_device(sources, device))
+    _gather(y, contiguous(x.array).reshape(count, width), to_device(sources, device))
 
     def gradient(dy: Array) -> Array:
         by_source = np.argsort(sources, kind="stable")
@@ -55,7 +57,9 @@ def _pick(x: Tensor, parts: tuple[Any, ...]) -> Tensor:
         _add_back(dx, rows, to_device(by_source, device), to_device(starts, device))
         return dx.reshape(shape)
 
-    return Tensor.from_op("index", y.reshape(picked.shape + shape[touched:]), (x, gradient))
+    return Tensor.from_op(
+        "index", y.reshape(picked.shape + shape[touched:]), (x, gradient), keeps_inputs=False
+    )
 
 
 def _axes_used(part: Any) -> int:

@@ -17,7 +17,7 @@ def matmul(left: Any, right: Any) -> Tensor:
     alike("matmul", model)
     left, right = model.constant(left), model.constant(right)
     alike("matmul", left, right)
-    a, b = left.data, right.data
+    a, b = left.array, right.array
     if not (a.ndim and b.ndim) or a.shape[-1] != b.shape[-min(2, b.ndim)]:
         refuse("matmul", "the first's columns must match the second's rows", left, right)
     if b.ndim == 1:
@@ -40,16 +40,16 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """y = x Wᵀ + b, for x (..., in), W (out, in) and b (out,)."""
     alike("linear", weight)
     alike("linear", x, weight, bias)
-    w, shape = weight.data, x.data.shape
-    if w.ndim != 2 or shape[-1:] != w.shape[1:] or (bias is not None and bias.data.shape != w.shape[:1]):
+    w, shape = weight.array, x.array.shape
+    if w.ndim != 2 or shape[-1:] != w.shape[1:] or (bias is not None and bias.array.shape != w.shape[:1]):
         refuse("linear", "the shapes must be (..., in), (out, in) and (out,)", x, weight, bias)
     count = math.prod(shape[:-1])
-    rows = reshaped(x.data, (count, shape[-1]))
+    rows = reshaped(x.array, (count, shape[-1]))
 
     def by_row(dy: Array) -> Array:
         return reshaped(dy, (count, len(w)))
 
-    y = product.contract(rows, w.T, bias=None if bias is None else contiguous(bias.data))
+    y = product.contract(rows, w.T, bias=None if bias is None else contiguous(bias.array))
     return Tensor.from_op(
         "linear",
         y.reshape(*shape[:-1], len(w)),

@@ -23,7 +23,7 @@ def _windows(op: str, x: Tensor, kernel_size: Any, stride: Any, padding: Any, ce
     sizes = pair(op, "kernel_size", kernel_size)
     strides = sizes if stride is None else pair(op, "stride", stride)
     axes = []
-    for n, k, s, p in zip(x.data.shape[2:], sizes, strides, pair(op, "padding", padding, 0), strict=True):
+    for n, k, s, p in zip(x.array.shape[2:], sizes, strides, pair(op, "padding", padding, 0), strict=True):
         count = (n + 2 * p - k + (s - 1 if ceil_mode else 0)) // s + 1
         if (count - 1) * s >= n + p:  # a window must start before the far padding
             count -= 1
@@ -44,10 +44,10 @@ def max_pool2d(
     `kernel_size` by default. `ceil_mode` keeps the windows that hang over the far edge.
     """
     rows, columns = _windows("max_pool2d", x, kernel_size, stride, padding, ceil_mode)
-    N, C, H, W = x.data.shape
-    y = blank(x.data, N, rows[3], columns[3], C)
+    N, C, H, W = x.array.shape
+    y = blank(x.array, N, rows[3], columns[3], C)
     winners, strip = empty(y.shape, np.int32, x.device), -(-JOB[x.device] // C)
-    by_pixel = (array.reshape(-1, C) for array in (channels_last(x.data), y, winners))
+    by_pixel = (array.reshape(-1, C) for array in (channels_last(x.array), y, winners))
     _max_pool(*by_pixel, H, W, rows, columns, strip)
 
     def gradient(dy: Array) -> Array:
@@ -55,7 +55,7 @@ def max_pool2d(
         _max_pool_gradient(dx, channels_last(dy), winners, rows, columns, strip)
         return channels_first(dx)
 
-    return Tensor.from_op("max_pool2d", channels_first(y), (x, gradient))
+    return Tensor.from_op("max_pool2d", channels_first(y), (x, gradient), keeps_inputs=False)
 
 
 @kernel(serial_below=1 << 13)
@@ -119,7 +119,7 @@ def avg_pool2d(
 ) -> Tensor:
     """The mean of each window. Padding counts as zeros, unless `count_include_pad` is off."""
     rows, columns = _windows("avg_pool2d", x, kernel_size, stride, padding, ceil_mode)
-    H, W = x.data.shape[2:]
+    H, W = x.array.shape[2:]
     rest = count_include_pad, x.dtype, x.device
     return resample("avg_pool2d", x, _mean_taps(H, rows, *rest), _mean_taps(W, columns, *rest))
 

@@ -17,7 +17,7 @@ Axis: TypeAlias = int | tuple[int, ...] | None
 def _axes(op: str, x: Tensor, axis: Axis) -> tuple[int, ...]:
     alike(op, x)
     if axis is None:
-        return tuple(range(x.data.ndim))
+        return tuple(range(x.array.ndim))
     if not isinstance(axis, tuple | list):
         return (check_axis(op, x, axis),)
     axes = tuple([check_axis(op, x, one) for one in axis])
@@ -34,22 +34,27 @@ def _spread(y: Array, axes: tuple[int, ...], shape: tuple[int, ...]) -> Array:
 def sum(x: Tensor, axis: Axis = None, keepdims: bool = False) -> Tensor:
     """Every term of a sum gets the sum's gradient."""
     axes, shape = _axes("sum", x, axis), x.shape
-    return Tensor.from_op("sum", total(x.data, axes, keepdims), (x, lambda dy: _spread(dy, axes, shape)))
+    return Tensor.from_op(
+        "sum", total(x.array, axes, keepdims), (x, lambda dy: _spread(dy, axes, shape)), keeps_inputs=False
+    )
 
 
 def mean(x: Tensor, axis: Axis = None, keepdims: bool = False) -> Tensor:
     """The sum of n terms divided by n, so each gets dy / n."""
     axes, shape = _axes("mean", x, axis), x.shape
-    sums = total(x.data, axes, keepdims)
-    count = x.data.size // (sums.size or 1)
+    sums = total(x.array, axes, keepdims)
+    count = x.array.size // (sums.size or 1)
     return Tensor.from_op(
-        "mean", divide(sums, count), (x, lambda dy: _spread(divide(dy, count), axes, shape))
+        "mean",
+        divide(sums, count),
+        (x, lambda dy: _spread(divide(dy, count), axes, shape)),
+        keeps_inputs=False,
     )
 
 
 def max(x: Tensor, axis: Axis = None, keepdims: bool = False) -> Tensor:
     """The gradient goes to the largest element. Equal ones share it, as in PyTorch's `amax`."""
-    axes, values = _axes("max", x, axis), x.data
+    axes, values = _axes("max", x, axis), x.array
     if 0 in [values.shape[axis] for axis in axes]:
         refuse("max", "an empty axis has no maximum", x)
     y = largest(values, axes, keepdims)

@@ -48,8 +48,8 @@ def both_ways(
 
 
 def resample(op: str, x: Tensor, rows: tuple[Taps, Taps], columns: tuple[Taps, Taps]) -> Tensor:
-    y = _apply(x.data, rows[0], columns[0])
-    return Tensor.from_op(op, y, (x, lambda dy: _apply(dy, rows[1], columns[1])))
+    y = _apply(x.array, rows[0], columns[0])
+    return Tensor.from_op(op, y, (x, lambda dy: _apply(dy, rows[1], columns[1])), keeps_inputs=False)
 
 
 def _apply(x: Array, rows: Taps, columns: Taps) -> Array:
@@ -106,7 +106,7 @@ def resize(
         refuse("resize", "give either size or scale_factor", x)
     if mode not in ("nearest", "bilinear") or (align_corners and mode == "nearest"):
         refuse("resize", f"mode must be 'bilinear', or 'nearest' without align_corners, not {mode!r}", x)
-    H, W = x.data.shape[2:]
+    H, W = x.array.shape[2:]
     if size is None:
         down, across = scale_factor if isinstance(scale_factor, tuple | list) else (scale_factor,) * 2
         height, width = pair("resize", "the scaled size", (math.floor(H * down), math.floor(W * across)))

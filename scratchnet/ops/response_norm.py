@@ -30,8 +30,8 @@ def local_response_norm(
     alike("local_response_norm", x)
     if x.ndim < 2 or operator.index(size) < 1:
         refuse("local_response_norm", f"the input must be (N, C, ...), and size at least 1, not {size}", x)
-    rows = rows_along(x.data, 1)
-    values, constants = rows.of(x.data), [x.dtype.type(float(number)) for number in (alpha / size, beta, k)]
+    rows = rows_along(x.array, 1)
+    values, constants = rows.of(x.array), [x.dtype.type(float(number)) for number in (alpha / size, beta, k)]
 
     def run(dy: Array) -> Array:
         out, device = blank(values), device_of(values)

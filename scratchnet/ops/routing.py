@@ -33,8 +33,8 @@ def capsule_predictions(u: Tensor, weight: Tensor) -> Tensor:
     if u.ndim != 3 or weight.ndim != 4 or u.shape[1:] != weight.shape[::3]:
         refuse("capsule_predictions", "the shapes must be (N, I, K) and (I, J, D, K)", u, weight)
     N, (I, J, D, K) = len(u), weight.shape
-    inputs = contiguous(u.data.transpose(0, 2, 1))  # (N, K, I)
-    W = contiguous(weight.data.transpose(1, 2, 3, 0)).reshape(J * D, K, I)
+    inputs = contiguous(u.array.transpose(0, 2, 1))  # (N, K, I)
+    W = contiguous(weight.array.transpose(1, 2, 3, 0)).reshape(J * D, K, I)
     by_capsule = once(lambda dy: contiguous(dy.transpose(0, 2, 3, 1)).reshape(N, J * D, I))
     return Tensor.from_op(
         "capsule_predictions",
@@ -86,7 +86,7 @@ def dynamic_routing(u_hat: Tensor, rounds: int = 3) -> Tensor:
             "dynamic_routing", f"the input must be (N, I, J, D), and rounds at least 1, not {rounds}", u_hat
         )
     N, I, J, D = u_hat.shape
-    u = contiguous(u_hat.data.transpose(0, 2, 3, 1)).reshape(N * J, D, I)
+    u = contiguous(u_hat.array.transpose(0, 2, 3, 1)).reshape(N * J, D, I)
     b = zeros((N, J, I), u.dtype, device_of(u))
     c: list[Array] = []
     s: list[Array] = []

@@ -19,12 +19,12 @@ from scratchnet.tensor import Tensor
 def reshape(x: Tensor, shape: Any) -> Tensor:
     """The same elements, in C order, in another shape. One size may be -1."""
     alike("reshape", x)
-    before = x.data.shape
+    before = x.array.shape
     try:
-        y = reshaped(x.data, shape)
+        y = reshaped(x.array, shape)
     except ValueError:
         refuse("reshape", f"the elements do not fill shape {shape}", x)
-    return Tensor.from_op("reshape", y, (x, lambda dy: reshaped(dy, before)))
+    return Tensor.from_op("reshape", y, (x, lambda dy: reshaped(dy, before)), keeps_inputs=False)
 
 
 def flatten(x: Tensor, start: int = 0) -> Tensor:
@@ -37,11 +37,16 @@ def flatten(x: Tensor, start: int = 0) -> Tensor:
 def transpose(x: Tensor, axes: Sequence[int] | None = None) -> Tensor:
     """The axes in the given order, as in NumPy (PyTorch's `permute`). By default they are reversed."""
     alike("transpose", x)
-    ndim = x.data.ndim
+    ndim = x.array.ndim
     order = tuple(range(ndim)[::-1] if axes is None else [axis + ndim * (axis < 0) for axis in axes])
     if sorted(order) != list(range(ndim)):
         refuse("transpose", f"{tuple(axes or ())} must list every axis once", x)
-    return Tensor.from_op("transpose", x.data.transpose(order), (x, lambda dy: dy.transpose(inverse(order))))
+    return Tensor.from_op(
+        "transpose",
+        x.array.transpose(order),
+        (x, lambda dy: dy.transpose(inverse(order))),
+        keeps_inputs=False,
+    )
 
 
 def concatenate(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
@@ -49,7 +54,7 @@ def concatenate(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
     if not len(tensors):
         raise ValueError("concatenate: there are no tensors to join")
     alike("concatenate", *tensors)
-    arrays = [x.data for x in tensors]
+    arrays = [x.array for x in tensors]
     layouts = tuple([(array.shape, array.strides) for array in arrays])
     along, first = check_axis("concatenate", tensors[0], axis), arrays[0].shape
     for x in tensors:
@@ -59,7 +64,7 @@ def concatenate(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
     y = empty_in_order(shape, order, arrays[0].dtype, device_of(arrays[0]))
     for array, part in zip(arrays, parts, strict=True):
         copy(array, out=y[part])
-    return Tensor.from_op("concatenate", y, *zip(tensors, gradients, strict=True))
+    return Tensor.from_op("concatenate", y, *zip(tensors, gradients, strict=True), keeps_inputs=False)
 
 
 def _without(shape: Shape, axis: int) -> Shape:
@@ -91,14 +96,16 @@ def stack(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
     for x in tensors:
         if x.shape != shape:
             refuse("stack", "the shapes must be equal", tensors[0], x)
-    order = (axis, *[other + (other >= axis) for other in order_of(tensors[0].data.strides)])
+    order = (axis, *[other + (other >= axis) for other in order_of(tensors[0].array.strides)])
     y = empty_in_order(
         (*shape[:axis], len(tensors), *shape[axis:]), order, tensors[0].dtype, tensors[0].device
     )
     parts = [(*[slice(None)] * axis, i, ...) for i in range(len(tensors))]
     for x, part in zip(tensors, parts, strict=True):
-        copy(x.data, out=y[part])
-    return Tensor.from_op("stack", y, *zip(tensors, map(operator.itemgetter, parts), strict=True))
+        copy(x.array, out=y[part])
+    return Tensor.from_op(
+        "stack", y, *zip(tensors, map(operator.itemgetter, parts), strict=True), keeps_inputs=False
+    )
 
 
 def pad(x: Tensor, widths: Any, value: float = 0) -> Tensor:
@@ -113,4 +120,6 @@ def pad(x: Tensor, widths: Any, value: float = 0) -> Tensor:
         refuse("pad", f"widths must be a (before, after) of at least 0 for each axis, not {widths!r}", x)
     pairs = (table if table.shape == (x.ndim, 2) else np.broadcast_to(table, (x.ndim, 2))).tolist()
     inside = tuple([slice(before, before + size) for (before, _), size in zip(pairs, x.shape, strict=True)])
-    return Tensor.from_op("pad", padded(x.data, pairs, float(value)), (x, lambda dy: dy[*inside, ...]))
+    return Tensor.from_op(
+        "pad", padded(x.array, pairs, float(value)), (x, lambda dy: dy[*inside, ...]), keeps_inputs=False
+    )

@@ -19,16 +19,16 @@ def log_softmax(x: Tensor, axis: int = -1) -> Tensor:
 
 def _along_axis(op: str, x: Tensor, axis: int, logarithm: bool) -> Tensor:
     alike(op, x)
-    rows = rows_along(x.data, check_axis(op, x, axis))
-    y = blank(x.data, *rows.matrix)
-    _softmax(y, rows.of(x.data), logarithm)
+    rows = rows_along(x.array, check_axis(op, x, axis))
+    y = blank(x.array, *rows.matrix)
+    _softmax(y, rows.of(x.array), logarithm)
 
     def gradient(dy: Array) -> Array:
         dx = blank(y)
         _softmax_gradient(dx, rows.of(dy), y, logarithm)
         return rows.restore(dx)
 
-    return Tensor.from_op(op, rows.restore(y), (x, gradient))
+    return Tensor.from_op(op, rows.restore(y), (x, gradient), keeps_inputs=False)
 
 
 @kernel(serial_below=1 << 12)

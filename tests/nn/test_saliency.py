@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from scratchnet import Tensor, manual_seed, nn, no_grad
+from scratchnet import Tensor, manual_seed, nn, no_grad, ops
 
 
 class Reader(nn.Module):
@@ -23,6 +23,22 @@ def test_a_worked_example():
     assert_allclose(nn.grad_cam(model, A, "map"), [[[0, 2 / 3], [1, 1 / 3]]], atol=1e-7)
     assert_allclose(nn.grad_cam(model, A, model.map, pooled=False), [[[0, 0], [0, 1]]])
     assert not nn.grad_cam(model, A, "map", classes=1).any()
+
+
+@pytest.mark.parametrize(
+    "ending", [lambda z: z, lambda z: z[:, 0], ops.sigmoid, lambda z: ops.sigmoid(z).reshape(-1)]
+)
+def test_a_single_score_stands_for_two_classes(ending):
+    class OneScore(Reader):
+        def forward(self, x):
+            return ending(super().forward(x)[1])
+
+    model = OneScore([[1], [-1]])  # the left cell speaks for class 1, and the right one for class 0
+    A, left, right = [[[[2, 1]]], [[[1, 2]]]], [[1, 0]], [[0, 1]]
+    for classes, expected in (None, [left, right]), (0, [right, right]), ([1, 1], [left, left]):
+        assert_allclose(nn.grad_cam(model, A, "map", classes, pooled=False), expected)
+    with pytest.raises(ValueError, match="from 0 to 1"):
+        nn.grad_cam(model, A, "map", 2)
 
 
 def network(lib):

@@ -37,7 +37,7 @@ def train(seed=0, loss=nn.cross_entropy, rows=ROWS[:21], lr=0.05, width=8, **opt
 
 
 def failing_at(call, failure):
-    """A loss that goes wrong at that call. An epoch makes 6: four to train, and two to validate."""
+    """A loss that goes wrong at that call. An epoch makes four to train, two to validate and one to save."""
     calls = iter(range(1000))
 
     def loss(logits, labels):
@@ -98,7 +98,8 @@ train(checkpoint=path)"""
 
 def test_a_finished_run_is_not_trained_again_and_leaves_the_same_random_state(tmp_path):
     first, after_first = train(checkpoint=tmp_path / "run.npz"), nn.init.normal((3,), 1)
-    assert_same_run(train(loss=None, checkpoint=tmp_path / "run.npz"), first)
+    assert_same_run(train(checkpoint=tmp_path / "run.npz"), first)
+    assert train(checkpoint=tmp_path / "run.npz")[1].seconds == first[1].seconds
     np.testing.assert_array_equal(nn.init.normal((3,), 1), after_first)
 
 
@@ -109,7 +110,7 @@ def test_weights_that_turn_nan_in_the_last_step_are_not_saved(tmp_path):
         )
 
     with pytest.raises(nn.DivergedError, match=r"1\.weight is NaN"):
-        train(loss=failing_at(7, nan_gradient), validation=None, checkpoint=tmp_path / "run.npz")
+        train(loss=failing_at(8, nan_gradient), validation=None, checkpoint=tmp_path / "run.npz")
     assert all(
         np.isfinite(array).all() for array in nn.load_checkpoint(tmp_path / "run.npz")[1]["model"].values()
     )

@@ -33,7 +33,7 @@ def ties(candidates: Callable[[Arguments, Tensor], tuple[Tensor, Any]]) -> list[
             x, real = candidates(a, y)
             column = (*x.shape[:-1], 1)
             shares = TIES[name][1]((x.numpy() == y.numpy().reshape(column)) & real)
-            return Tensor.from_op("ties", y.data, (x, lambda dy: dy.reshape(column) * shares))
+            return Tensor.from_op("ties", y.array, (x, lambda dy: dy.reshape(column) * shares))
 
         return Convention(f"ties: {name}", TIES[name][0], rewrite)
 

@@ -49,7 +49,7 @@ def reduced_axes(a: Arguments) -> tuple[int, ...]:
 def _reduced_last(a: Arguments, y: Tensor) -> tuple[Tensor, bool]:
     x, axes = a["x"], sorted(reduced_axes(a))
     kept = [axis for axis in range(x.ndim) if axis not in axes]
-    return x.transpose(*kept, *axes).reshape(y.data.size, -1), True
+    return x.transpose(*kept, *axes).reshape(y.array.size, -1), True
 
 
 MAX = [*ties(_reduced_last), NAN_DROPPED]
@@ -80,7 +80,7 @@ def _spread(name: str, meaning: str, spread: Callable[[Tensor, int, float], Tens
         results, x, axes = op(a), a["x"], (0, *range(2, a["x"].ndim))
         column = (-1, *[1] * (x.ndim - 2))
         if a["training"]:
-            centred, count = x - x.mean(axes, keepdims=True), x.data.size // x.shape[1]
+            centred, count = x - x.mean(axes, keepdims=True), x.array.size // x.shape[1]
             variance = (centred * centred).mean(axes, keepdims=True)
         else:
             centred, count = x - a["running_mean"].reshape(column), 0
@@ -96,7 +96,7 @@ def _spread(name: str, meaning: str, spread: Callable[[Tensor, int, float], Tens
 def _biased_running_variance(op: Op, a: Arguments) -> Any:
     if not a["training"] or a["running_var"] is None:
         return op(a)
-    kept, count = (1 - a["momentum"]) * a["running_var"].numpy(), a["x"].data.size // a["x"].shape[1]
+    kept, count = (1 - a["momentum"]) * a["running_var"].numpy(), a["x"].array.size // a["x"].shape[1]
     results = op(a)
     return results | {"running_var": Tensor(kept + (results["running_var"].numpy() - kept) * (1 - 1 / count))}
 
