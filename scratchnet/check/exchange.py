@@ -5,13 +5,14 @@ A file is flat, and its names are legal in MATLAB. For case 1 of a convolution i
 and so on. Results come back as `case01_value` and, if there are any, `case01_gradient_of_x` and so on.
 """
 
+import errno
 import json
 import os
 import re
 import zipfile
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import scipy.io
@@ -31,6 +32,7 @@ from scratchnet.check.running import (
 from scratchnet.check.subject import Subject
 from scratchnet.check.trial import Observer, Trial
 from scratchnet.check.verdict import Verdict
+from scratchnet.writing import write_files
 
 FORMAT = 1
 DAMAGE = (ValueError, OSError, EOFError, LookupError, AttributeError, TypeError)  # what the readers raise
@@ -62,11 +64,16 @@ def export_cases(
     header = {"format": FORMAT, **_identity(subject), "dtype": subject.dtype, "seed": seed}
     header["cases"] = [_entry(case) for case in cases]
     contents = {"header": np.array(json.dumps(header)), "count": np.array(len(cases))} | arrays
-    with path.open("xb") as file:
+
+    def write(file: BinaryIO) -> None:
         if path.suffix.lower() == ".npz":
             np.savez(file, allow_pickle=False, **contents)
         else:  # MATLAB's files have no half precision
             scipy.io.savemat(file, {k: x.astype("f4") if x.dtype == "f2" else x for k, x in contents.items()})
+
+    if path.exists():
+        raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(path))
+    write_files(path.parent, {path.name: write})
 
 
 def verify_saved(

@@ -9,9 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from scratchnet.classic.splitting import Scratch, best_cut, ranks_of
+from scratchnet.classic.threads import stop_if_abandoned
 from scratchnet.kernels import jit
 
 NO_LIMIT = 1 << 62
+VALUES_PER_CALL = 1 << 23  # that `_grow` examines before it returns to Python, which can notice Ctrl-C
 
 
 class Tree(NamedTuple):
@@ -53,23 +55,33 @@ class Grower:
         tree = Tree(feature, np.zeros(most), left, size, np.zeros(most), np.zeros((most, self.class_count)))
         scratch = Scratch.of(len(members), self.class_count)
         data = Data(self.rows, self.ranks, self.classes, weights.astype(np.float64))
-        nodes = _grow(tree, data, members, self.limits, rng, scratch)
+        start, features = np.zeros(most, np.int64), np.arange(self.rows.shape[1])
+        levels = 1 + VALUES_PER_CALL // (len(members) * self.limits.features)
+        tree.size[0], first, nodes, depth = len(members), 0, 1, 0
+        while first < nodes:
+            stop_if_abandoned()
+            depths = depth, depth + levels
+            first, nodes = _grow(
+                tree, data, members, start, features, first, nodes, depths, self.limits, rng, scratch
+            )
+            depth += levels
         return Tree(*(column[:nodes].copy() for column in tree))
 
 
 @jit
 def _grow(
-    tree: Tree, data: Data, members: np.ndarray, limits: Limits, rng: np.random.Generator, s: Scratch
-) -> int:
-    """Fill in the tree, and count its nodes. A node's rows lie side by side in `members`, from start[node].
+    tree: Tree, data: Data, members: np.ndarray, start: np.ndarray, features: np.ndarray,
+    first: int, nodes: int, depths: tuple[int, int], limits: Limits, rng: np.random.Generator, s: Scratch,
+) -> tuple[int, int]:  # fmt: skip
+    """Split the levels in the range `depths`. The newest level holds the nodes from `first` up to `nodes`.
 
+    Returns those two, as they are afterwards. A node's rows lie side by side in `members`, from start[node].
     As in MATLAB, a level that would pass the limit on splits keeps those that gain most.
     """
     X = data.X
-    start, features = np.zeros(len(tree.left), np.int64), np.arange(X.shape[1])
-    tree.size[0] = len(members)
-    first, nodes, depth = 0, 1, 0
-    while first < nodes:
+    for depth in range(*depths):
+        if first == nodes:
+            break
         end, allowed = nodes, 0 if depth >= limits.depth else limits.splits - nodes // 2
         for node in range(first, end):
             own = members[start[node] : start[node] + tree.size[node]]
@@ -84,8 +96,8 @@ def _grow(
                 tree.left[node], tree.size[nodes], tree.size[nodes + 1] = nodes, on_left, len(own) - on_left
                 start[nodes], start[nodes + 1] = start[node], start[node] + on_left
                 nodes += 2
-        first, depth = end, depth + 1
-    return nodes
+        first = end
+    return first, nodes
 
 
 @jit(_nrt=False)

@@ -12,6 +12,7 @@ With few features, the tree of kdtree.py rules rows out faster still.
 import math
 from collections.abc import Callable
 
+import numba
 import numpy as np
 
 from scratchnet.classic import kdtree
@@ -28,6 +29,7 @@ from scratchnet.kernels import (
     to_device,
     to_host,
 )
+from scratchnet.kernels.launches import launches
 from scratchnet.kernels.product import matmul
 from scratchnet.kernels.warp import wait_for_lanes
 
@@ -46,7 +48,9 @@ def nearest(
     elif p == 2:
         _search_euclidean(x, q, rows.mean(axis=0), powers, indices, device)
     else:
-        _measure_all(x, q, p, powers, indices)
+        steps = rows.size * (1 if p in (1, math.inf) else 20)  # a power is slow
+        for part in launches(len(q), steps, numba.get_num_threads() if device == "cpu" else 1 << 16):
+            _measure_all(x, q[part], p, powers[part], indices[part])
     distances = to_host(powers) ** (1 if p == math.inf else 1 / p)
     neighbors = to_host(indices)
     if np.isinf(distances).any():

@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from scratchnet.classic.gram import OVERFLOW, KernelMatrix, LinearKernelMatrix
+from scratchnet.classic.threads import stop_if_abandoned
 from scratchnet.kernels import jit
 
 WORKING_SET = 256  # rows; `_argmax` needs a power of two
@@ -34,6 +35,7 @@ def solve(
     beta, g, low, high = state
     working, steps, steps_left = np.empty(0, np.int64), 0, int(max_iter)
     while True:
+        stop_if_abandoned()
         rising, falling = np.where(beta < high, g, -np.inf), np.where(beta > low, g, np.inf)
         top, bottom = rising.max(), falling.min()
         if top - bottom < tol or steps_left <= 0:

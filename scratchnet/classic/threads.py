@@ -9,7 +9,7 @@ import functools
 import importlib
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import numba
@@ -21,6 +21,7 @@ PER_JOB = 50_000  # and those that a job loses in waiting for Python's lock
 _lock = threading.Lock()
 _users = 0  # of `one_blas_thread`, in all threads
 _limit = contextlib.ExitStack()
+_this_thread = threading.local()
 
 
 def in_threads(function: Callable[[Any], Result], jobs: Sequence[Any], work: float) -> list[Result]:
@@ -28,8 +29,23 @@ def in_threads(function: Callable[[Any], Result], jobs: Sequence[Any], work: flo
     threads = min(numba.get_num_threads(), len(jobs))
     if threads < 2 or work < WORTH_THREADS + PER_JOB * len(jobs):
         return [function(job) for job in jobs]
-    with ThreadPoolExecutor(threads, initializer=numba.set_num_threads, initargs=(1,)) as pool:
-        return list(pool.map(function, jobs))
+    abandoned = threading.Event()
+    with ThreadPoolExecutor(threads, initializer=_start_thread, initargs=(abandoned,)) as pool:
+        try:
+            return list(pool.map(function, jobs))
+        finally:
+            abandoned.set()  # after Ctrl-C or an error, the pool waits for the jobs that have begun
+
+
+def _start_thread(abandoned: threading.Event) -> None:
+    numba.set_num_threads(1)
+    _this_thread.abandoned = abandoned
+
+
+def stop_if_abandoned() -> None:
+    """A long job of `in_threads` calls this now and then, since Ctrl-C reaches only the main thread."""
+    if hasattr(_this_thread, "abandoned") and _this_thread.abandoned.is_set():
+        raise CancelledError
 
 
 def blocks(count: int, size: int) -> list[slice]:

@@ -20,6 +20,7 @@ from scratchnet.convolution.transforms import in_planes, transforms
 from scratchnet.kernels import Array, empty, jit, kernel, prange, zeros
 from scratchnet.kernels.compile import Kernel, specialised
 from scratchnet.kernels.instructions import LANES
+from scratchnet.kernels.launches import launches
 from scratchnet.kernels.reduce import total
 from scratchnet.kernels.tile import ROWS, prefetch, tile_product
 
@@ -45,9 +46,21 @@ def weight_gradient(x: Array, dy: Array, geometry: Geometry) -> Array:
 
 def _run(loop: Kernel, schedule: Schedule, x: Array, y: Array, w: Array, bias: Array) -> None:
     scratch = empty((len(schedule.shares), schedule.scratch), np.float32)
-    loop(
-        schedule.shares, scratch, x.ravel(), y.ravel(), w, bias, schedule.tiles, schedule.steps, schedule.plan
-    )
+    for shares in _in_turns(schedule):
+        loop(shares, scratch, x.ravel(), y.ravel(), w, bias, schedule.tiles, schedule.steps, schedule.plan)
+
+
+def _in_turns(schedule: Schedule) -> list[np.ndarray]:
+    """The threads' shares, so many blocks at a time that Ctrl-C is noticed. Most layers take one turn."""
+    shares, plan = schedule.shares, schedule.plan
+    blocks = -(-len(schedule.tiles) // plan.block)
+    steps = plan.block * plan.C * plan.O  # a tile takes about a step for each pair of channels
+    turns = launches(blocks, steps)
+    if len(turns) == 1:
+        return [shares]
+    first, end, panels = shares[:, :1], shares[:, 1:2], shares[:, 2:]
+    bounds = (np.minimum(first + plan.block * np.array([turn.start, turn.stop]), end) for turn in turns)
+    return [np.hstack([tiles, panels]) for tiles in bounds]
 
 
 def _on_threads(work: Callable[..., None]) -> Kernel:

@@ -16,14 +16,22 @@ import numpy as np
 from scratchnet.convolution.geometry import Geometry
 from scratchnet.kernels import Array, device_of, kernel, lanes, prange, zeros
 from scratchnet.kernels.arithmetic import add
+from scratchnet.kernels.launches import launches
 from scratchnet.kernels.layout import contiguous
 
 SMALL = 1 << 10
 
 
+def _parts(images: int, k: Array, geometry: Geometry) -> list[slice]:
+    """The batch, a few images at a time, so that Ctrl-C need not wait for all."""
+    return launches(images, geometry.output[0] * geometry.output[1] * k.size)
+
+
 def forward(x: Array, k: Array, bias: Array, geometry: Geometry) -> Array:
     y = zeros((len(x), *geometry.output, k.shape[3]), x.dtype, device_of(x))
-    _forward(y, contiguous(x), contiguous(k), geometry.stride, geometry.dilation, geometry.padding)
+    x, k = contiguous(x), contiguous(k)
+    for part in _parts(len(x), k, geometry):
+        _forward(y[part], x[part], k, geometry.stride, geometry.dilation, geometry.padding)
     return y if bias is None else add(y, bias, out=y)
 
 
@@ -45,9 +53,9 @@ def _forward(y: Array, x: Array, k: Array, stride: Any, dilation: Any, padding: 
 
 def input_gradient(dy: Array, k: Array, bias: Array, geometry: Geometry) -> Array:
     dx = zeros((len(dy), *geometry.image, k.shape[2]), dy.dtype, device_of(dy))
-    _input_gradient(
-        dx, contiguous(dy), contiguous(k.swapaxes(2, 3)), geometry.stride, geometry.dilation, geometry.padding
-    )
+    dy, k_T = contiguous(dy), contiguous(k.swapaxes(2, 3))
+    for part in _parts(len(dy), k, geometry):
+        _input_gradient(dx[part], dy[part], k_T, geometry.stride, geometry.dilation, geometry.padding)
     return dx if bias is None else add(dx, bias, out=dx)
 
 
@@ -69,7 +77,9 @@ def _input_gradient(dx: Array, dy: Array, k_T: Array, stride: Any, dilation: Any
 
 def weight_gradient(x: Array, dy: Array, geometry: Geometry) -> Array:
     dk = zeros((*geometry.kernel, x.shape[3], dy.shape[3]), x.dtype, device_of(x))
-    _weight_gradient(contiguous(x), contiguous(dy), dk, geometry.stride, geometry.dilation, geometry.padding)
+    x, dy = contiguous(x), contiguous(dy)
+    for part in _parts(len(x), dk, geometry):
+        _weight_gradient(x[part], dy[part], dk, geometry.stride, geometry.dilation, geometry.padding)
     return dk
 
 

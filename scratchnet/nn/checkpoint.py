@@ -18,6 +18,7 @@ from scratchnet.nn.history import History
 from scratchnet.nn.identity import describe_setup, describe_start
 from scratchnet.nn.module import Module
 from scratchnet.nn.replay import Replay
+from scratchnet.writing import naming
 
 FORMAT = 1
 State = dict[str, np.ndarray]
@@ -30,7 +31,7 @@ def save_checkpoint(path: str | os.PathLike[str], header: dict[str, Any], sectio
     }
     draft = Path(f"{os.fspath(path)}.part")
     try:
-        with draft.open("wb") as file:
+        with naming(path), draft.open("wb") as file:
             np.savez(file, header=json.dumps({"checkpoint_format": FORMAT, **header}), **arrays)
             file.flush()
             os.fsync(file.fileno())
