@@ -6,7 +6,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from scratchnet.data.errors import InputError
-from scratchnet.data.formats import read_image, read_mask
+from scratchnet.data.formats import read_image
+from scratchnet.data.manifest import Row, manifest_csv
+from scratchnet.data.masks import Mask
 from scratchnet.data.volume import Volume
 
 # A path, the pixels themselves, a function that reads them, or the volume that they are a slice of.
@@ -22,7 +24,7 @@ class Scan:
     label: str = ""
     patient: str = ""
     fold: str = ""  # as the data set gives it: a fold's name, "train" or "test"
-    mask_source: Source | None = None
+    mask_source: Mask | np.ndarray | None = None
     slice: int | None = None  # in a volume, from 0 at the lowest; for a picture, as its data set numbers it
     spacing: tuple[float, ...] | None = None  # millimetres between rows, and between columns
     shows_tumour: bool | None = None  # where its mask has been read already
@@ -42,23 +44,28 @@ class Scan:
     def image(self) -> np.ndarray:
         if isinstance(self.source, Volume):
             return self.source.image(self.slice or 0)
-        return _pixels(self.source, read_image)
+        if isinstance(self.source, str):
+            return read_image(self.source)
+        return self.source() if callable(self.source) else self.source
 
     def mask(self) -> np.ndarray | None:
         """True at the tumour, and of the image's size."""
-        if self.mask_source is None:
-            return None
-        if isinstance(self.mask_source, Volume):  # whose header was held against the image's
-            return self.mask_source.mask(self.slice or 0)
-        mask = _pixels(self.mask_source, read_mask)
-        if mask.shape != (shape := self.image().shape):
-            places = [place for place in (self.row, self.mask_source) if isinstance(place, str) and place]
-            raise InputError(": ".join([*places, f"the mask is {mask.shape}, but {self.file} is {shape}"]))
-        return mask
+        labels = self.mask_labels()
+        if labels is not None and isinstance(self.mask_source, Mask):
+            return self.mask_source.tumour(labels)
+        return labels
 
-
-def _pixels(source: str | np.ndarray | Callable[[], np.ndarray], read: Callable) -> np.ndarray:
-    return read(source) if isinstance(source, str) else source() if callable(source) else source
+    def mask_labels(self) -> np.ndarray | None:
+        """The mask with its own labels, such as 1, 2 and 4 in BraTS, whether or not they are tumour."""
+        mask = self.mask_source
+        if not isinstance(mask, Mask):
+            return mask
+        labels = mask.labels(self.slice or 0)
+        # A volume's mask was held against its image when their headers were read.
+        if not isinstance(self.source, Volume) and labels.shape != (shape := self.image().shape):
+            cause = f"{mask.path}: the mask is {labels.shape}, but {self.file} is {shape}"
+            raise InputError(f"{self.row}: {cause}" if self.row else cause)
+        return labels
 
 
 @dataclass(frozen=True)
@@ -70,6 +77,7 @@ class Dataset:
     modality: str = ""  # the MRI sequence that was read, where the files tell
     notes: list[str] = field(default_factory=list, repr=False)  # sentences on what was read or left out
     left_out: list[Scan] = field(default_factory=list, repr=False)  # the slices that were not chosen
+    manifest: list[Row] = field(default_factory=list, repr=False)  # what was read, before slices were chosen
 
     def __len__(self) -> int:
         return len(self.scans)
@@ -84,6 +92,10 @@ class Dataset:
             return self
         note = f"Left out {len(others)} of {len(self)} slices: {why_not_others}."
         return replace(self, scans=scans, notes=[*self.notes, note], left_out=self.left_out + others)
+
+    def index_csv(self) -> str:
+        """The manifest as the text of an index.csv, from which `load_dataset` reads the same scans."""
+        return manifest_csv(self.manifest)
 
     @property
     def classes(self) -> list[str]:

@@ -1,21 +1,28 @@
-"""The one error that stands for a fault in what the user gave."""
+"""The errors that stand for a fault in what the user gave."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+
+from scratchnet.data.manifest import Row
 
 
 class InputError(ValueError):
     """A file, folder or option cannot be used. The message is one line that names it, and the cause."""
 
 
-class NoLayoutError(InputError):
+class AmbiguousError(InputError):
+    """The data can be read in two ways that change a result.
+
+    `draft` is the manifest as far as it is understood, and `column` is the one that the user must fill in.
+    """
+
+    def __init__(self, message: str, column: str = "", draft: list[Row] | None = None) -> None:
+        super().__init__(message)
+        self.column, self.draft = column, draft or []
+
+
+class NoLayoutError(AmbiguousError):
     """Scans were found, but neither labels nor masks."""
-
-
-def several_sequences(owner: object, sequences: Iterable[str]) -> InputError:
-    return InputError(
-        f"{owner}: has several MRI sequences ({', '.join(sequences)}); choose one with --modality"
-    )
 
 
 class _BlamedError(InputError):
@@ -23,11 +30,21 @@ class _BlamedError(InputError):
 
 
 @contextmanager
+def drafting(rows: list[Row]) -> Iterator[None]:
+    """Hand these rows, as its draft, to an AmbiguousError that has none yet."""
+    try:
+        yield
+    except AmbiguousError as error:
+        error.draft = error.draft or rows
+        raise
+
+
+@contextmanager
 def blaming(path: object, kind: str) -> Iterator[None]:
     """Turn whatever a decoder raises into one line that names the file. Each has exceptions of its own."""
     try:
         yield
-    except (_BlamedError, MemoryError):
+    except (_BlamedError, AmbiguousError, MemoryError):
         raise
     except InputError as error:
         raise _BlamedError(f"{path}: {str(error).removeprefix(f'{path}: ')}") from None

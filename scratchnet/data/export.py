@@ -15,6 +15,9 @@ from scratchnet.data.dataset import Scan
 from scratchnet.data.names import plain, split_suffix
 from scratchnet.data.volume import Volume
 
+GRID_FIELDS = ["qform_code", "quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"]
+GRID_FIELDS += ["sform_code", "srow_x", "srow_y", "srow_z"]
+
 
 def mask_files(scans: Sequence[Scan], masks: Sequence[np.ndarray]) -> dict[str, Callable[[BinaryIO], None]]:
     """Each file's relative name and its writer. Only a writer asks for `masks[i]`, the mask of `scans[i]`."""
@@ -72,8 +75,13 @@ def _write_nifti(mask: np.ndarray, volume: Volume, file: BinaryIO) -> None:
     """The header is a new one, so nothing but the grid comes from the input's."""
     import nibabel
 
-    image = nibabel.Nifti1Image(mask, volume.affine)
-    image.set_qform(volume.affine, "scanner")
-    image.set_sform(volume.affine, "scanner")
+    image = nibabel.Nifti1Image(mask, None)
+    if volume.nifti_header is None:
+        image.set_qform(volume.affine, "scanner")
+        image.set_sform(volume.affine, "scanner")
+    else:  # its qform and sform may differ, and viewers differ in which they follow
+        for name in GRID_FIELDS:
+            image.header[name] = volume.nifti_header[name]
+        image.header["pixdim"][:4] = volume.nifti_header["pixdim"][:4]
     image.header.set_xyzt_units(volume.unit)
     file.write(gzip.compress(image.to_bytes(), compresslevel=6, mtime=0))

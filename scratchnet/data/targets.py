@@ -10,10 +10,12 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+import numpy as np
+
 from scratchnet.arguments import whole_number
 from scratchnet.data.dataset import Dataset, Scan
-from scratchnet.data.errors import InputError
-from scratchnet.data.formats import read_mask
+from scratchnet.data.errors import InputError, drafting
+from scratchnet.data.masks import Mask
 from scratchnet.data.volume import Volume
 
 TARGETS = ("label", "presence")
@@ -32,7 +34,7 @@ def choose_slices(dataset: Dataset, target: str | None, slices_per_patient: int 
     if target == "label":
         if dataset.classes:
             dataset = dataset.keeping([scan for scan in dataset.scans if scan.label], "they have no label")
-        dataset = dataset.keeping(_with_tumour(dataset.scans), "they show none of their patient's tumour")
+        dataset = dataset.keeping(_with_tumour(dataset), "they show none of their patient's tumour")
     elif target == "presence":
         dataset = _labelled_by_masks(without_bare_scans(dataset))
     if most := slices_per_patient:
@@ -41,16 +43,27 @@ def choose_slices(dataset: Dataset, target: str | None, slices_per_patient: int 
 
 
 def without_bare_scans(dataset: Dataset) -> Dataset:
-    """Such as the test cases that a challenge publishes beside its training cases."""
+    """Such as the test cases that a challenge publishes, or slices that nobody annotated."""
     known = [scan for scan in dataset.scans if scan.has_mask or scan.label]
-    return dataset.keeping(known or dataset.scans, "they have neither a mask nor a label")
+    dataset = dataset.keeping(known or dataset.scans, "they have neither a mask nor a label")
+    return dataset.keeping(list(filter(_is_annotated, dataset.scans)), "their masks say to ignore them")
 
 
-def _with_tumour(scans: list[Scan]) -> list[Scan]:
+def _is_annotated(scan: Scan) -> bool:
+    """A slice that shows no tumour is not known to be healthy if part of it was never looked at."""
+    mask = scan.mask_source
+    if not isinstance(mask, Mask) or mask.ignore_label is None:
+        return True
+    labels = mask.labels(scan.slice or 0)
+    return bool(mask.tumour(labels).any() or not np.any(labels == mask.ignore_label))
+
+
+def _with_tumour(dataset: Dataset) -> list[Scan]:
     """Leave out the empty slices of patients who have tumour. A healthy patient keeps all."""
-    if not any(scan.has_mask for scan in scans):
+    scans = dataset.scans
+    if not dataset.has_masks:
         return scans
-    shown = _show_tumour(scans)
+    shown = _show_tumour(dataset)
     ill = {(s.patient, s.label) for s, tumour in zip(scans, shown, strict=True) if tumour}
     ill.discard(("", ""))  # without ids a class stands in for its patients, but here there is neither
     return [
@@ -64,7 +77,7 @@ def _labelled_by_masks(dataset: Dataset) -> Dataset:
     if bare := next((scan for scan in dataset.scans if not scan.has_mask), None):
         cause = f"--target presence needs a mask for every scan, but {bare.file} has none"
         raise InputError(f"{dataset.name}: {cause}")
-    shown = zip(dataset.scans, _show_tumour(dataset.scans), strict=True)
+    shown = zip(dataset.scans, _show_tumour(dataset), strict=True)
     return replace(dataset, scans=[replace(scan, label=PRESENCE[tumour]) for scan, tumour in shown])
 
 
@@ -82,30 +95,33 @@ def _spread(dataset: Dataset, most: int) -> list[Scan]:
     return [dataset.scans[row] for row in sorted(kept)]
 
 
-def _show_tumour(scans: list[Scan]) -> list[bool]:
-    """Whether each scan's mask marks anything. A thread takes one volume, or a run of pictures."""
+def _show_tumour(dataset: Dataset) -> list[bool]:
+    """Whether each scan's mask marks any tumour. A thread takes one volume, or a run of pictures."""
+    scans = dataset.scans
 
     def task(row: int) -> object:
-        mask = scans[row].mask_source
-        return mask if isinstance(mask, Volume) else row // PICTURES_PER_TASK
+        is_volume = scans[row].has_mask and isinstance(scans[row].source, Volume)
+        return id(scans[row].mask_source) if is_volume else str(row // PICTURES_PER_TASK)
 
     tasks = [[scans[row] for row in rows] for _, rows in itertools.groupby(range(len(scans)), task)]
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 4))
     try:
-        return list(itertools.chain.from_iterable(pool.map(_read_masks, tasks)))
+        with drafting(dataset.manifest):
+            return list(itertools.chain.from_iterable(pool.map(_read_masks, tasks)))
     finally:
         pool.shutdown(cancel_futures=True)
 
 
 def _read_masks(scans: list[Scan]) -> list[bool]:
-    if isinstance(volume := scans[0].mask_source, Volume):
-        marked = volume.voxels()
-        return [bool(marked[scan.slice or 0].any()) for scan in scans]
-    return [_marks_anything(scan) for scan in scans]
+    mask = scans[0].mask_source
+    if isinstance(mask, Mask) and isinstance(mask.image, Volume):
+        labels = mask.stack()
+        return [bool(mask.tumour(labels[scan.slice or 0]).any()) for scan in scans]
+    return [_marks_tumour(scan) for scan in scans]
 
 
-def _marks_anything(scan: Scan) -> bool:
+def _marks_tumour(scan: Scan) -> bool:
     if scan.shows_tumour is not None:
         return scan.shows_tumour
-    mask = read_mask(scan.mask_source) if isinstance(scan.mask_source, str) else scan.mask()
-    return mask is not None and bool(mask.any())
+    mask = scan.mask_source
+    return bool(np.any(mask.tumour(mask.labels(0)) if isinstance(mask, Mask) else mask))

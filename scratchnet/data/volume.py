@@ -4,31 +4,32 @@
 
 Files store their axes in any order and direction. Swapping and flipping them, without resampling, gives every
 volume the radiologist's view: slices run from the feet up, the face is at the top, and the patient's right is
-on the left.
+on the left. A stack of thick slices keeps its own plane, since cutting it another way would give stripes.
 """
 
 import itertools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from scratchnet.data.cache import LruCache
 from scratchnet.data.errors import InputError, blaming
-from scratchnet.data.recent import Recent
 
 MAX_VOXELS = 1024 * 1024 * 256
 MAX_SIDE = 8192
 AIR = 0.15  # a slice with less than this share of the median slice's range shows only noise
-SLAB = 16  # a stack that is this many times as wide as it is deep cannot be cut another way
+THICK, THICKER = 1.9, 1.5  # a thick slice measures this many millimetres, and this many times its pixels
+SLAB = 4  # a stack that is this many times as wide as it is deep, in millimetres, keeps its plane too
 MILLIMETRES = {"mm": 1.0, "meter": 1000.0, "micron": 0.001, "unknown": 1.0}  # in each of NIfTI's units
 
 # Where the slices, rows and columns run to, in a sagittal, a coronal and an axial view.
 VIEWS = ("LIP", "PIL", "SPL")
 
-_images: Recent[np.ndarray] = Recent(budget=1 << 24)
-_masks: Recent[np.ndarray] = Recent(budget=1 << 24)
+_images: LruCache[np.ndarray] = LruCache(budget=1 << 24)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +39,16 @@ class Volume:
     path: str
     stored_shape: tuple[int, ...]
     affine: np.ndarray = field(repr=False)
-    decode: Callable[[], np.ndarray] = field(repr=False)  # the voxels in the file's own order
+    decode: Callable[..., np.ndarray] = field(repr=False)  # the voxels in the file's own order
     files: tuple[str, ...] = field(default=(), repr=False)  # of a DICOM series, in the order of its slices
     identity: str = field(default="", repr=False)  # the same for one patient's series; never to be shown
-    sequence: str = ""  # the MRI sequence, where its name tells
+    series: str = field(default="", repr=False)  # tells a DICOM series from the others in its folder
+    protocol: str = field(default="", repr=False)  # the same for series that were acquired alike
+    sequence: str = ""  # the MRI sequence, where DICOM tags tell
     unit: str = "mm"  # of the affine; "unknown" if the header gives no voxel size
+    nifti_header: Any = field(default=None, repr=False)
+    # A 3D Slicer segmentation's labels, by name. Its `decode` takes those that win where segments overlap.
+    segments: dict[str, list[int]] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
         size = " x ".join(map(str, self.stored_shape))
@@ -61,10 +67,21 @@ class Volume:
         from nibabel.orientations import axcodes2ornt, io_orientation, ornt_transform
 
         stored = io_orientation(self.affine)
-        depth, width, _ = sorted(self.stored_shape)
-        is_slab = depth == 1 or SLAB * depth <= width
-        view = VIEWS[int(stored[np.argmin(self.stored_shape), 0]) if is_slab else 2]
+        axis = self._stacking_axis()
+        view = VIEWS[2 if axis is None else int(stored[axis, 0])]
         return ornt_transform(stored, axcodes2ornt(view)).astype(int)
+
+    def _stacking_axis(self) -> int | None:
+        """The stored axis along which slices were stacked, or None if the volume can be cut any way."""
+        if min(self.stored_shape) == 1:
+            return int(np.argmin(self.stored_shape))
+        steps = np.linalg.norm(self.affine[:3, :3], axis=0) * MILLIMETRES[self.unit]
+        _, middle, longest = np.sort(steps)
+        if longest >= max(THICK, THICKER * middle):
+            return int(np.argmax(steps))
+        extents = steps * self.stored_shape
+        depth, width, _ = np.sort(extents)
+        return int(np.argmin(extents)) if SLAB * depth <= width else None
 
     def to_view(self, stored: np.ndarray) -> np.ndarray:
         axes, directions = self._turn.T
@@ -107,14 +124,21 @@ class Volume:
         """One slice. Neighbouring calls, from any thread, share one decoding."""
         return _images.get(self, lambda: _flatten_air(self.voxels()), math.prod(self.shape))[index].copy()
 
-    def mask(self, index: int) -> np.ndarray:
-        """One slice of a volume of labels: True at all but 0."""
-        return _masks.get(self, lambda: self.voxels() != 0, math.prod(self.shape))[index].copy()
-
 
 def three_axes(shape: tuple[int, ...]) -> tuple[int, ...]:
     """(x, y) and (x, y, z, 1) are volumes too. Any other shape stays, for `Volume` to refuse."""
     return (*shape, 1)[:3] if math.prod(shape[3:]) == 1 else tuple(shape)
+
+
+def check_channel(shape: tuple[int, ...], channels: int, channel: int | None) -> None:
+    """A 4-D file is read only if something declares which of its channels to take."""
+    size = " x ".join(map(str, (*shape, channels)))
+    if channels > 1 and math.prod(shape) * channels > MAX_VOXELS:
+        raise InputError(f"{size} is more than the limit of {MAX_VOXELS:,} voxels")
+    if channel is None and channels > 1:
+        raise InputError(f"is {size}, not one 3-D volume; give its channel in a dataset.json or index.csv")
+    if channel and channel >= channels:
+        raise InputError(f"has the channels 0 to {channels - 1}, not {channel}")
 
 
 def _flatten_air(voxels: np.ndarray) -> np.ndarray:
@@ -138,3 +162,26 @@ def check_alignment(mask: Volume, image: Volume) -> None:
             f"{mask.path}: by their headers, the mask lies up to {apart:.1f} mm off {image.path};"
             " save it with its image's affine"
         )
+
+
+def on_grid_of(mask: Volume, image: Volume) -> Volume:
+    """3D Slicer saves only the box around a segmentation. Put that back into the grid of its image."""
+    from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation
+
+    to_image = np.linalg.solve(image.affine, mask.affine)  # from the mask's indices to the image's
+    turn = io_orientation(to_image)
+    shift = to_image @ inv_ornt_aff(turn, mask.stored_shape)
+    start = np.rint(shift[:3, 3]).astype(int)
+    if not np.allclose(shift[:3, :3], np.eye(3), atol=1e-3) or np.abs(shift[:3, 3] - start).max() > 0.1:
+        raise InputError(f"{mask.path}: the mask was drawn on another grid than that of {image.path}")
+
+    def decode() -> np.ndarray:
+        box = apply_orientation(mask.decode(), turn)
+        places = np.argwhere(box) + start
+        if not ((places >= 0) & (places < image.stored_shape)).all():
+            raise InputError(f"the mask reaches outside {image.path}")
+        whole = np.zeros(image.stored_shape, box.dtype)
+        whole[tuple(places.T)] = box[box != 0]
+        return whole
+
+    return replace(mask, stored_shape=image.stored_shape, affine=image.affine, decode=decode, unit=image.unit)

@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 from scratchnet.data import Scan, resize, scale_to_bytes
-from scratchnet.data.pictures import FORMATS
+from scratchnet.data.formats.pictures import FORMATS
 from scratchnet.study.reading import GLIMPSE
 from scratchnet.study.verdicts import stack_of
 

@@ -1,5 +1,8 @@
+import re
+from functools import partial
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 import pydicom
 import pytest
@@ -118,7 +121,7 @@ def test_folders_of_one_person_are_joined_but_placeholders_join_nobody(tmp_path,
 def test_the_series_that_names_the_modality_is_preferred(tmp_path):
     write_series(tmp_path / "one", VIEW, SeriesDescription="AX T2 FLAIR")
     write_series(tmp_path / "two", VIEW, SeriesDescription="t2_tse")
-    write_series(tmp_path / "other", VIEW, SeriesDescription="mprage", PatientID="other")
+    write_series(tmp_path / "other", VIEW, SeriesDescription="head", PatientID="other")
     for modality, files in {"flair": {"one", "other"}, "t2": {"two", "other"}}.items():
         assert {scan.file for scan in find_scans([tmp_path], modality=modality).scans} == files
 
@@ -172,7 +175,7 @@ def test_a_copied_file_leaves_the_series_whole_and_a_missing_one_is_told(tmp_pat
         found.scans[0].image()
     assert str(refusal.value).startswith(f"{middle}: damaged")
     middle.unlink()
-    assert "6 DICOM files as single pictures" in find_scans([tmp_path]).notes[0]
+    assert "5 DICOM files as single pictures" in find_scans([tmp_path]).notes[0]
 
 
 @pytest.mark.parametrize(
@@ -189,3 +192,103 @@ def test_a_scan_has_a_spacing_only_if_its_header_gives_one(tmp_path, pixels, fie
     write_dicom(tmp_path / "a.dcm", pixels, **fields)
     scan = find_scans([tmp_path]).scans[0]
     assert (scan.spacing and scan.source.spacing) == spacing
+
+
+@pytest.mark.parametrize(
+    ("fields", "reason"),
+    [
+        ({"BurnedInAnnotation": "YES"}, "screens"),
+        ({"SOPClassUID": pydicom.uid.SecondaryCaptureImageStorage}, "screens"),
+        ({"ImageType": ["DERIVED", "SECONDARY", "SCREEN SAVE"]}, "screens"),
+        ({"ImageType": ["ORIGINAL", "PRIMARY", "LOCALIZER"]}, "localisers"),
+        ({"SeriesDescription": "3-pl T2* FGRE loc"}, "localisers"),
+        ({"SeriesDescription": "AAHead_Scout"}, "localisers"),
+        ({"SeriesDescription": "gre_field_mapping", "RepetitionTime": 400, "EchoTime": 5}, "field maps"),
+        ({"ImageType": ["ORIGINAL", "PRIMARY", "P", "ND"]}, "phase images"),
+        ({"ImageType": ["DERIVED", "PRIMARY", "DIFFUSION", "ADC"]}, "diffusion"),
+        ({"ScanningSequence": ["EP", "SE"], "RepetitionTime": 5000, "EchoTime": 90}, "diffusion"),
+        ({"DiffusionBValue": 1000.0}, "diffusion"),
+        ({"SOPClassUID": pydicom.uid.MRSpectroscopyStorage}, "objects without an image"),
+        ({"SOPClassUID": pydicom.uid.UltrasoundImageStorage}, "neither MRI nor CT"),
+        ({"SOPClassUID": pydicom.uid.SegmentationStorage}, "segmentation objects"),
+    ],
+)
+def test_only_anatomical_series_are_read_and_the_rest_is_counted(tmp_path, fields, reason):
+    write_series(tmp_path / "scan", VIEW)
+    write_series(tmp_path / "other", VIEW[:2], SeriesInstanceUID="1.9", **fields)
+    for paths in ([tmp_path], sorted(tmp_path.glob("*/*"), reverse=True)):
+        found = find_scans(paths)
+        assert (len(found), len(found.skipped)) == (6, 2)
+        assert re.match(f"Skipped 2 of the DICOM files as .*{reason}", found.notes[0])
+
+
+def test_a_burned_in_name_is_refused_even_where_a_table_lists_it(tmp_path):
+    write_dicom(tmp_path / "a.dcm", SLICE, SOPClassUID=pydicom.uid.SecondaryCaptureImageStorage)
+    (tmp_path / "index.csv").write_text("image,label\na.dcm,x\n")
+    assert_array_equal(load_dataset(tmp_path).scans[0].image(), SLICE)
+    write_dicom(tmp_path / "a.dcm", SLICE, BurnedInAnnotation="YES")
+    with pytest.raises(InputError, match=r"line 2: a\.dcm holds no scan"):
+        load_dataset(tmp_path)
+    with pytest.raises(InputError, match="holds no scan, but screens"):
+        read_image(tmp_path / "a.dcm")
+
+
+def test_a_series_is_split_by_echo_and_orientation_and_one_that_repeats_is_skipped(tmp_path):
+    for name, echo in {"pd{}": 14, "t2{}": 98}.items():
+        write_series(tmp_path / "echoes", VIEW + echo, name, RepetitionTime=3000, EchoTime=echo)
+    assert_array_equal([scan.image() for scan in find_scans([tmp_path], modality="t2").scans], VIEW + 98)
+    write_series(tmp_path / "planes", VIEW)
+    for k in range(3):
+        place = {"ImagePositionPatient": [5 * k, 0, 0], "ImageOrientationPatient": [0, 1, 0, 0, 0, -1]}
+        write_dicom(tmp_path / f"planes/side{k}", VIEW[k], **place)
+    assert [row.series.shape[0] for row in find_scans([tmp_path / "planes"]).manifest] == [6, 3]
+    write_series(tmp_path / "planes", VIEW, "again{}")
+    assert len(find_scans([tmp_path / "planes"])) == 3
+
+
+def test_an_enhanced_file_declares_its_timing_in_groups(tmp_path):
+    frames = [item(PlanePositionSequence=item(ImagePositionPatient=[0, 0, 2 * k]))[0] for k in range(6)]
+    shared = item(
+        MRTimingAndRelatedParametersSequence=item(RepetitionTime=9000),
+        MREchoSequence=item(EffectiveEchoTime=120.0),
+        MRModifierSequence=item(InversionTimes=2500.0),
+    )
+    groups = {"PerFrameFunctionalGroupsSequence": frames, "SharedFunctionalGroupsSequence": shared}
+    write_dicom(tmp_path / "a.bin", VIEW, SOPClassUID=pydicom.uid.EnhancedMRImageStorage, **groups)
+    assert find_scans([tmp_path], modality=None).modality == "flair"
+
+
+def test_declared_padding_becomes_black(tmp_path):
+    padded = np.where(VIEW[0] > 99, VIEW[0], -2000).astype(np.int16)
+    write_dicom(tmp_path / "a.dcm", padded, PixelPaddingValue=-2000)
+    assert_array_equal(read_image(tmp_path / "a.dcm"), np.maximum(padded, 0))
+
+
+@pytest.mark.parametrize(
+    ("syntax", "encode", "error"),
+    [
+        (pydicom.uid.JPEGLosslessSV1, partial(imagecodecs.jpeg8_encode, lossless=True, bitspersample=12), 0),
+        (pydicom.uid.JPEGLSLossless, imagecodecs.jpegls_encode, 0),
+        (pydicom.uid.JPEGExtended12Bit, partial(imagecodecs.jpeg8_encode, level=100, bitspersample=12), 3),
+    ],
+)
+def test_the_kinds_of_jpeg_that_scanners_write(tmp_path, syntax, encode, error):
+    pixels = VIEW[0] // 2 - (0 if error else 500)
+    write_dicom(path := tmp_path / "a.dcm", pixels, BitsStored=12, HighBit=11)
+    dataset, packed = pydicom.dcmread(path), bytes(encode(pixels.view(np.uint16) & 0xFFF))
+    dataset.file_meta.TransferSyntaxUID = syntax
+    dataset.PixelData = pydicom.encaps.encapsulate([packed])
+    dataset.save_as(path)
+    assert_allclose(read_image(path), pixels, atol=error)
+    dataset.PixelData = pydicom.encaps.encapsulate([packed[:-200]])
+    dataset.save_as(path)
+    with pytest.raises(InputError, match="end early"):
+        read_image(path)
+
+
+@pytest.mark.parametrize("ids", [("SMITH", "JONES"), ("1", "2", "3")])
+def test_folders_that_each_hold_one_person_are_no_classes(tmp_path, ids):
+    for name, known in zip(("smith", "jones", "lee"), ids, strict=False):
+        write_series(tmp_path / name / "20240131/3", VIEW[:2], PatientID=known)
+    with pytest.raises(InputError, match="jones/ is named like a patient"):
+        load_dataset(tmp_path)

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from scratchnet.data import Scan, find_scans, mask_files, open_volume
-from tests.scan_files import head, write_dicom, write_nifti, write_series
+from tests.scan_files import VIEW_TO_RAS, head, write_dicom, write_nifti, write_series
 
 VIEW, LABELS = head()
 
@@ -76,3 +76,20 @@ def test_spacing_is_in_millimetres_and_a_mask_keeps_its_volume_s_unit(tmp_path, 
     mask = open_volume(tmp_path / name)
     assert_allclose([*scans[0].spacing, *mask.spacing], 2, rtol=1e-6)
     assert_allclose(mask.affine, image.affine, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("qform_code", "sform_code"), [(1, 2), (1, 0), (0, 4), (0, 0)])
+def test_a_mask_copies_both_transforms_of_its_image_and_nothing_else(tmp_path, qform_code, sform_code):
+    image = nibabel.Nifti1Image(VIEW, None)
+    image.set_qform(VIEW_TO_RAS, qform_code)
+    image.set_sform(VIEW_TO_RAS + 17 * np.eye(4, k=3), sform_code)
+    image.header["descrip"] = "Janet Roe"
+    image.to_filename(tmp_path / "a.nii")
+    scans = find_scans([tmp_path]).scans
+    content = gzip.decompress(written(tmp_path, [scan.image() > 99 for scan in scans])[1])
+    mask, image = nibabel.Nifti1Image.from_bytes(content), nibabel.load(tmp_path / "a.nii")
+    assert (mask.header["qform_code"], mask.header["sform_code"]) == (qform_code, sform_code)
+    for transform in ("get_qform", "get_sform", "get_best_affine"):
+        assert_array_equal(getattr(mask.header, transform)(), getattr(image.header, transform)())
+    assert_array_equal(mask.dataobj, VIEW > 99)
+    assert b"Roe" not in content

@@ -11,7 +11,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy.io import savemat
 
-from scratchnet.data import InputError, figshare, find_scans, load_dataset, matlab, read_image, read_mask
+from scratchnet.data import InputError, download, find_scans, load_dataset, read_image, read_mask
+from scratchnet.data.formats import matlab
 from tests.scan_files import head, write_figshare, write_mat
 
 h5py = pytest.importorskip("h5py")
@@ -126,8 +127,8 @@ def server(forms, tmp_path, monkeypatch):
 
     files = {path.name: path.read_bytes() for path in (forms / "zipped").iterdir()}
     with HTTPServer(("127.0.0.1", 0), partial(Handler, directory=forms / "zipped")) as local:
-        monkeypatch.setattr(figshare, "URL", f"http://127.0.0.1:{local.server_port}")
-        monkeypatch.setattr(figshare, "DOWNLOADS", {n: (n, hashlib.md5(files[n]).hexdigest()) for n in files})
+        monkeypatch.setattr(download, "URL", f"http://127.0.0.1:{local.server_port}")
+        monkeypatch.setattr(download, "DOWNLOADS", {n: (n, hashlib.md5(files[n]).hexdigest()) for n in files})
         monkeypatch.setenv("SCRATCHNET_CACHE", str(tmp_path / "cache"))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.chdir(tmp_path)
@@ -151,7 +152,7 @@ def test_the_download_fetches_only_what_is_missing_or_damaged(server, tmp_path):
     [("cvind.mat", "its checksum is wrong"), ("gone", "404"), ("cvind.mat?drop-always", "Connection broken")],
 )
 def test_a_failed_download_keeps_nothing(server, tmp_path, monkeypatch, address, message):
-    monkeypatch.setattr(figshare, "DOWNLOADS", {"cvind.mat": (address, "0" * 32)})
+    monkeypatch.setattr(download, "DOWNLOADS", {"cvind.mat": (address, "0" * 32)})
     with pytest.raises(InputError, match=rf"could not download cvind\.mat .*{message}"):
         load_dataset("figshare")
     assert not list((tmp_path / "cache/figshare").iterdir())
@@ -164,7 +165,7 @@ def test_a_folder_called_figshare_is_read_instead(server, forms, tmp_path):
 
 
 def test_a_dropped_download_is_tried_again(server, monkeypatch):
-    checksum = figshare.DOWNLOADS["cvind.mat"][1]
-    monkeypatch.setattr(figshare, "DOWNLOADS", {"cvind.mat": ("cvind.mat?drop-once", checksum)})
-    assert (figshare.download_figshare() / "cvind.mat").exists()
+    checksum = download.DOWNLOADS["cvind.mat"][1]
+    monkeypatch.setattr(download, "DOWNLOADS", {"cvind.mat": ("cvind.mat?drop-once", checksum)})
+    assert (download.download_figshare() / "cvind.mat").exists()
     assert len(server) == 2

@@ -74,15 +74,20 @@ def test_links_are_followed_but_not_in_circles(tmp_path):
     [
         (["README.md"], "no pictures"),
         (["a.png"], "scans, but no class folders"),
-        (["Training/a.png"], "lies in no class folder"),
+        (["Training/a.png", "Training/yes/a.png"], "lies in no class folder"),
         (["Training/yes/a.png", "yes/a.png"], "holds both Training/ and yes/"),
         (
             [f"{p}/{c}/a.png" for p in ("ann", "bo", "cy") for c in ("no", "yes")],
-            "ann/no/ looks like patient/class/",
+            "cy/yes/ looks like patient/class/",
         ),
-        (["patient_1/G2/a.png", "patient_2/G3/a.png"], "looks like patient/class/"),
+        (["patient_1/G2/a.png", "patient_2/G3/a.png"], "patient_1/ is named like a patient"),
         (["P1/a.png", "P2/a.png"], "P1/ is named like a patient, not a class"),
-        (["a.png", "labels.xlsx"], "save labels.xlsx as 'CSV UTF-8'"),
+        (["0017/a.png", "0042/a.png"], "0017/ is named like a patient"),
+        (["GBM-01/a.png", "GBM-02_visit2/a.png"], "GBM-01/ is named like a patient"),
+        (["P1/a.png", "P2/a.png", "misc/a.png"], "P1/ is named like a patient"),
+        (["ann/flair.nii", "bo/visit2/bo_t1.nii"], "ann/ is named like a patient"),
+        (["no/a.png", "yes/a.png", "labels.xlsx"], "labels.xlsx: damaged"),
+        (["no/a.png", "yes/a.png", "labels.xls"], "labels.xls: .*save it as .xlsx"),
         (["archive.tar.gz"], "unpack archive.tar.gz first"),
         (["archive/Training/yes/a.png"], "archive/ is no class, as it holds Training/"),
         (["no/a.png", "yes/a.png", "all/no/a.png", "all/yes/a.png"], "all/ is no class"),
@@ -91,7 +96,7 @@ def test_links_are_followed_but_not_in_circles(tmp_path):
         (["mine/Index.csv", "mine/a.png"], "holds mine/Index.csv, which would be ignored"),
         (["images/scan1.png", "masks/tumour1.png"], "no masks named like their scans"),
         (["yes/masks/a.png"], "masks, but no scans"),
-        (["README.md", "yes/a.NRRD"], "files like yes/a.NRRD are not read"),
+        (["README.md", "yes/a.NPY"], "files like yes/a.NPY are not read"),
     ],
 )
 def test_folders_that_are_no_data_set(tmp_path, names, message):
@@ -157,8 +162,8 @@ def test_index_as_people_save_it(tmp_path, text):
         (b"image,label\na.png,x\na.png,y\n", "line 3: says other things of a.png than line 2"),
         (b"image,label\na.png,glioma, high grade\n", "line 2: 3 cells"),
         (b"image,label,subject,case\na.png,x,1,2\n", "'subject' and 'case' could each be the patient"),
-        ("image,label\na.png,é\n".encode("cp1252"), "not UTF-8"),
-        ("image,label\na.png,x\n".encode("utf-16"), "not UTF-8"),
+        (b'image,label,note\na.png,x,"open\nb.png,y,\n', "line 2: not a CSV table"),
+        (bytes(range(9)), "not a text file"),
     ],
 )
 def test_a_faulty_index_is_refused_with_its_line(tmp_path, content, message):
@@ -309,11 +314,11 @@ def test_the_slice_column_numbers_pictures_and_picks_slices_of_volumes(tmp_path)
 
 
 def test_volumes_of_different_inputs_are_different_patients(tmp_path):
-    files = ["ann/flair.nii", "bo/t1.nii", "c/scan.nii", "d/scan.nii.gz", "e/x_t1.nii", "e/x_t2.nii"]
+    files = ["ann/flair.nii", "bo/t1.nii", "c/scan.nii", "d/scan.nii.gz", "e/x_t1.nii"]
     for file in files:
         write_nifti(tmp_path / file, head()[0])
     patients = find_scans([tmp_path / file for file in files]).patients[::6].tolist()
-    assert patients == ["ann", "bo", "scan", (tmp_path / files[3]).as_posix(), "x", "x"]
+    assert patients == ["ann", "bo", "scan", (tmp_path / files[3]).as_posix(), "x"]
 
 
 def test_a_patient_is_the_same_at_every_visit_and_in_every_folder(tmp_path):
@@ -326,7 +331,7 @@ def test_a_patient_is_the_same_at_every_visit_and_in_every_folder(tmp_path):
     ):
         write_nifti(tmp_path / file, head()[0])
     patients = set(load_dataset(tmp_path).patients.tolist())
-    assert patients == {"sub-01", "case2", "case_3_1", "case_3_2", "BraTS-GLI-00008"}
+    assert patients == {"sub-01", "case2", "case_3", "BraTS-GLI-00008"}
 
 
 def test_naming_all_files_of_a_case_reads_what_naming_its_folder_does(tmp_path):
@@ -335,3 +340,48 @@ def test_naming_all_files_of_a_case_reads_what_naming_its_folder_does(tmp_path):
     found = find_scans(sorted(tmp_path.iterdir()), modality="t1")
     assert facts(found) == facts(find_scans([tmp_path], modality="t1")) == [("x_t1.nii", "", "x", "")] * 6
     assert found.skipped == ["x_flair.nii", "x_seg.nii"]
+
+
+@pytest.mark.parametrize(
+    ("name", "patient"),
+    [
+        ("patient07_2", "patient07"),
+        ("P7-12", "P7"),
+        ("smith_visit2", "smith"),
+        ("smith_post-op", "smith"),
+        ("A17_2", "A17"),
+        ("A17_scan3", "A17"),
+        ("UPENN-GBM-00001_11", "UPENN-GBM-00001"),
+        ("UCSF-PDGM-0429_FU003d", "UCSF-PDGM-0429"),
+        *(
+            (name, name)
+            for name in ("site1_07", "case_2024_17", "2024_1", "brain_scan_2", "Brats18_2013_11_1")
+        ),
+    ],
+)
+def test_numbered_visits_are_one_patient_but_numbered_patients_are_not(tmp_path, name, patient):
+    touch(tmp_path, f"yes/{name}/a.png", "no/other/a.png", "no/third/a.png")
+    assert load_dataset(tmp_path).patients[-1] == patient
+
+
+@pytest.mark.parametrize(
+    "classes", [("0", "1", "2"), ("grade_02", "grade_03"), ("01_glioma", "02_none"), ("G2", "G3")]
+)
+def test_numbered_classes_are_classes(tmp_path, classes):
+    touch(tmp_path, *(f"{name}/a.png" for name in classes))
+    assert load_dataset(tmp_path).classes == list(classes)
+
+
+def test_the_outputs_of_a_run_are_no_part_of_the_data(tmp_path):
+    touch(tmp_path, "no/a.png", "yes/a.png", "runs/1/run.json", "runs/1/index.csv", "runs/1/chart.png")
+    dataset = load_dataset(tmp_path)
+    assert (dataset.classes, dataset.skipped) == (["no", "yes"], ["runs/1/"])
+
+
+def test_what_could_hold_ids_or_masks_is_named_if_it_is_not_read(tmp_path):
+    touch(tmp_path, "no/a.png", "yes/a.png", "yes/b_mask.png", "yes/a.npy", "no/deep/er/ids.csv")
+    assert load_dataset(tmp_path).notes == [
+        "Took nothing from the tables no/deep/er/ids.csv.",
+        "Paired no scan with the masks yes/b_mask.png.",
+        "Cannot read yes/a.npy.",
+    ]

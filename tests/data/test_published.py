@@ -66,12 +66,12 @@ def test_brats_2023_has_no_grades(tmp_path):
 def test_a_missing_sequence_is_named_and_the_only_one_is_the_default(tmp_path):
     write_case(tmp_path / "a/one", names=["t1"])
     assert load_dataset(tmp_path).modality == "t1"
-    with pytest.raises(InputError, match="has no t2 volume beside it; these data have t1"):
+    with pytest.raises(InputError, match="has no t2 scan beside it; these data have t1"):
         load_dataset(tmp_path, modality="t2")
     write_case(tmp_path / "a/two")
-    with pytest.raises(InputError, match=r"one_t1\.nii\.gz: has no flair volume"):
+    with pytest.raises(InputError, match=r"one_t1\.nii\.gz: has no flair scan"):
         load_dataset(tmp_path)
-    assert find_scans([tmp_path]).notes == ["Read volumes that are named t1, not flair."]
+    assert find_scans([tmp_path]).notes == ["Read scans that are t1, not flair."]
 
 
 @pytest.mark.parametrize("separator", ",;")
@@ -96,7 +96,7 @@ def test_tcga_lgg_as_kaggle_packs_it(tmp_path, separator):
         ("TCGA_HT_A61B", k) for k in range(7, 13)
     ]
     assert_array_equal(find_scans([stem.with_suffix(".tif")], modality="t1ce").scans[0].image(), ~grey[5])
-    with pytest.raises(InputError, match="it has no t2"):
+    with pytest.raises(InputError, match="has no t2"):
         load_dataset(tmp_path, modality="t2")
 
 
@@ -109,7 +109,7 @@ def test_nnunet_channels_are_sequences_and_not_patients(tmp_path):
     write_channel(0)
     assert_array_equal([scan.image() for scan in load_dataset(tmp_path).scans], [*VIEW[2:5]] * 2)
     write_channel(1)
-    with pytest.raises(InputError, match=r"dataset\.json: must name one channel flair"):
+    with pytest.raises(InputError, match=r"dataset\.json: must name the channels"):
         load_dataset(tmp_path)
     (tmp_path / "dataset.json").write_text('{"channel_names": {"0": "T1gd", "1": "FLAIR"}}')
     dataset = load_dataset(tmp_path)
@@ -150,4 +150,33 @@ def test_a_table_declares_its_sequence_and_tcgas_grades_are_explained(tmp_path):
     (tmp_path / "index.csv").write_text("image,label,patient,sequence\na.png,grade_1,TCGA_CS_4941,T1ce\n")
     dataset = load_dataset(tmp_path)
     assert dataset.modality == "t1ce"
-    assert "not WHO grades" in dataset.notes[0]
+    assert "not WHO grades" in dataset.notes[-1]
+
+
+def test_the_resection_cavity_of_brats_2024_is_no_tumour(tmp_path):
+    labels = LABELS.copy()
+    labels[3] //= 2  # oedema in one slice, and the cavity in its neighbours
+    case = tmp_path / "BraTS-GLI-00005-100"
+    write_nifti(case / f"{case.name}-t2f.nii.gz", VIEW)
+    write_nifti(case / f"{case.name}-seg.nii.gz", labels)
+    scans = load_dataset(tmp_path, target=None).scans
+    assert_array_equal([scan.mask() for scan in scans], labels == 2)
+    assert_array_equal([scan.mask_labels() for scan in scans], labels)
+
+
+def test_tcga_patients_whose_t1_is_a_copy_of_flair_are_named_and_left_out(tmp_path):
+    grey = (VIEW[3] // 9).astype(np.uint8)
+    for patient, contrast in {"TCGA_AA_0001": ~grey, "TCGA_AA_0002": grey}.items():
+        stem = f"{patient}_20000101/{patient}_20000101_1"
+        write_picture(tmp_path / f"{stem}.tif", np.dstack([grey // 2, grey, contrast]))
+        write_picture(tmp_path / f"{stem}_mask.tif", LABELS[3])
+    assert len(load_dataset(tmp_path, modality="t1")) == 2
+    dataset = load_dataset(tmp_path, modality="t1ce")
+    assert dataset.patients.tolist() == ["TCGA_AA_0001"]
+    assert dataset.notes == ["Left out TCGA_AA_0002, whose t1ce channel is a copy of FLAIR."]
+
+
+def test_a_published_set_that_is_sorted_into_classes(tmp_path):
+    write_case(tmp_path / "glioma/BraTS2021_00001")
+    write_case(tmp_path / "other/BraTS2021_00002")
+    assert patients(load_dataset(tmp_path)) == [("glioma", "BraTS2021_00001"), ("other", "BraTS2021_00002")]

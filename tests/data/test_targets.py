@@ -48,7 +48,7 @@ def test_without_ids_a_class_stands_in_for_its_patients(tmp_path):
         load_dataset(tmp_path, slices_per_patient=1)
 
 
-@pytest.mark.parametrize("options", [{"target": "grade"}, {"modality": "dwi"}, {"slices_per_patient": 0}])
+@pytest.mark.parametrize("options", [{"target": "grade"}, {"modality": "pet"}, {"slices_per_patient": 0}])
 def test_a_wrong_option_is_named(data, options):
     with pytest.raises(ValueError, match=next(iter(options))):
         load_dataset(data, **options)

@@ -167,3 +167,17 @@ def test_a_wrong_checksum_is_noticed(tmp_path):
     (tmp_path / "a.nii.gz").write_bytes(content[:-8] + bytes(4) + content[-4:])
     with pytest.raises(InputError, match="CRC check failed"):
         open_volume(tmp_path / "a.nii.gz").voxels()
+
+
+@pytest.mark.parametrize(
+    ("shape", "steps", "view"),
+    [
+        ((64, 24, 60), (0.9, 5.5, 0.9), (24, 60, 64)),  # thick coronal
+        ((40, 64, 60), (4, 1, 1), (40, 60, 64)),  # thick sagittal
+        ((64, 8, 60), (1, 1, 1), (8, 60, 64)),  # a thin coronal slab
+        ((20, 64, 60), (1.2, 0.5, 0.5), (60, 64, 20)),  # a sagittal 3-D scan can be cut any way
+    ],
+)
+def test_millimetres_decide_whether_a_stack_keeps_its_plane(tmp_path, shape, steps, view):
+    nibabel.Nifti1Image(np.zeros(shape, np.uint8), np.diag([*steps, 1])).to_filename(tmp_path / "a.nii")
+    assert open_volume(tmp_path / "a.nii").shape == view

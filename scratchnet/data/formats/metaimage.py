@@ -11,8 +11,8 @@ from functools import partial
 
 import numpy as np
 
-from scratchnet.data.dicom import LPS_TO_RAS
 from scratchnet.data.errors import InputError
+from scratchnet.data.formats.dicom import LPS_TO_RAS
 from scratchnet.data.volume import Volume, three_axes
 
 HEADER = re.compile(rb".*?^ElementDataFile *= *(?P<data>[^\r\n]+?) *\r?(\n|\Z)", re.DOTALL | re.MULTILINE)

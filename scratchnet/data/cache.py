@@ -1,4 +1,4 @@
-"""A cache for what is slow to decode and too large to keep: a volume, or an archive inside an archive."""
+"""An LRU cache for what is slow to decode and too large to keep: a volume, or an archive in an archive."""
 
 import threading
 from collections.abc import Callable, Hashable
@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 T = TypeVar("T")
 
 
-class Recent(Generic[T]):
+class LruCache(Generic[T]):
     """The last two values, and earlier ones while all fit in `budget` bytes.
 
     Unlike `functools.lru_cache`, it makes a value once, however many threads ask for it at the same time.

@@ -12,6 +12,7 @@ import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from scratchnet.data.errors import InputError, blaming
+from scratchnet.data.formats.labels import SMALL_LABELS, picture_labels
 
 SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".gif", ".webp")
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP")
@@ -25,9 +26,12 @@ def read_picture(path: str | os.PathLike[str]) -> np.ndarray:
     return pixels if pixels.ndim == 2 else to_grey(pixels)
 
 
-def read_picture_mask(path: str | os.PathLike[str]) -> np.ndarray:
-    marked = _read(path, as_mask=True) != 0
-    return marked if marked.ndim == 2 else marked[..., 0] | marked[..., 1] | marked[..., 2]
+def read_picture_labels(path: str | os.PathLike[str]) -> np.ndarray:
+    with blaming(path, "picture"):
+        content = _content(path)
+        is_lossy = content.startswith(b"\xff\xd8") or content[8:16] == b"WEBPVP8 "
+        pixels = _decode(content, as_mask=True)
+        return picture_labels(to_grey(pixels) if is_lossy and pixels.ndim == 3 else pixels, is_lossy)
 
 
 def read_channel(path: str | os.PathLike[str], channel: int) -> np.ndarray:
@@ -42,20 +46,27 @@ def to_grey(pixels: np.ndarray) -> np.ndarray:
 
 
 def _read(path: str | os.PathLike[str], as_mask: bool) -> np.ndarray:
-    """(H, W) grey or (H, W, 3) colour pixels in the machine's byte order, or an error that names the file."""
     with blaming(path, "picture"):
-        check_file_size(path)
-        with open(path, "rb", buffering=0) as file:
-            content = file.readall()  # at once: each of a decoder's small reads would hand the GIL over
-        decode = _read_tiff if content[:2] in (b"II", b"MM") else _read_with_pillow
-        try:
-            pixels = decode(io.BytesIO(content), as_mask)
-        except UnidentifiedImageError:
-            raise InputError("not a JPEG, PNG, TIFF or BMP picture") from None
-        except (Image.DecompressionBombError, Image.DecompressionBombWarning):
-            raise InputError(f"more than the limit of {MAX_PIXELS:,} pixels") from None
+        return _decode(_content(path), as_mask)
+
+
+def _content(path: str | os.PathLike[str]) -> bytes:
+    check_file_size(path)
+    with open(path, "rb", buffering=0) as file:
+        return file.readall()  # at once: each of a decoder's small reads would hand the GIL over
+
+
+def _decode(content: bytes, as_mask: bool) -> np.ndarray:
+    """(H, W) grey or (H, W, 3) colour pixels, in the machine's byte order."""
+    decode = _read_tiff if content[:2] in (b"II", b"MM") else _read_with_pillow
+    try:
+        pixels = decode(io.BytesIO(content), as_mask)
+    except UnidentifiedImageError:
+        raise InputError("not a JPEG, PNG, TIFF or BMP picture") from None
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        raise InputError(f"more than the limit of {MAX_PIXELS:,} pixels") from None
     if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
-        raise InputError(f"{path}: holds NaN or infinite pixels")
+        raise InputError("holds NaN or infinite pixels")
     return pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
 
 
@@ -84,10 +95,10 @@ def _read_with_pillow(file: BinaryIO, as_mask: bool) -> np.ndarray:
         pixels = _over_black(np.array(picture.convert("RGBA")))
     else:
         pixels = np.array(picture.convert("RGB" if as_mask and picture.mode != "1" else "L"))
-    if as_mask and picture.format == "JPEG":  # compression leaves faint ripples around the outline
-        pixels = pixels > pixels.max() / 2
-    elif as_mask and picture.mode == "P" and np.atleast_3d(pixels).any(axis=2).all():
-        pixels = np.array(picture)  # no colour is black, so the background is the palette's first
+    if as_mask and picture.mode == "P":  # its numbers are the labels, unless black is one of the later ones
+        numbers, is_black = np.array(picture), ~np.atleast_3d(pixels).any(axis=2)
+        if numbers.max() <= SMALL_LABELS and not numbers[is_black].any() and numbers[0, 0] == 0:
+            pixels = numbers
     return _upright(pixels, picture.getexif().get(ExifTags.Base.Orientation, 1))
 
 
@@ -105,7 +116,7 @@ def _read_deep_colour_png(file: BinaryIO, layout: str) -> np.ndarray:
 
 
 def _read_tiff(file: BinaryIO, as_mask: bool) -> np.ndarray:
-    """Pillow knows more kinds of compression and colour; tifffile keeps every depth."""
+    """Pillow knows more kinds of colour; tifffile keeps every depth."""
     import tifffile
 
     with tifffile.TiffFile(file) as tiff:
@@ -119,14 +130,9 @@ def _read_tiff(file: BinaryIO, as_mask: bool) -> np.ndarray:
             raise EOFError("its pixels end early")
         if page.bitspersample <= 8 and page.dtype.kind != "i":
             return _read_with_pillow(file, as_mask)
-        if page.compression in tifffile.TIFF.DECOMPRESSORS and page.predictor in tifffile.TIFF.UNPREDICTORS:
-            pixels = page.asarray()
-            pixels = np.moveaxis(pixels, 0, 2) if page.axes == "SYX" else pixels
-            pixels = _upright(_over_black(pixels), page.tags.valueof("Orientation", 1))
-        elif page.samplesperpixel == 1 and page.bitspersample <= 32:
-            pixels = _read_with_pillow(file, as_mask).astype(page.dtype)
-        else:
-            raise InputError("this kind of compressed TIFF needs `pip install imagecodecs`")
+        pixels = page.asarray()
+        pixels = np.moveaxis(pixels, 0, 2) if page.axes == "SYX" else pixels
+        pixels = _upright(_over_black(pixels), page.tags.valueof("Orientation", 1))
         if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE:
             return (2**page.bitspersample - 1 if pixels.dtype.kind == "u" else 0) - pixels
         return pixels

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import zlib
 from dataclasses import dataclass
 from typing import Any, BinaryIO
@@ -9,20 +10,28 @@ from zipfile import ZipFile
 
 import numpy as np
 
+from scratchnet.data.cache import LruCache
 from scratchnet.data.errors import InputError, blaming
-from scratchnet.data.recent import Recent
 
 MAX_BYTES = 100_000_000  # of one .mat file or variable, unpacked
 MAX_INNER_ZIP = 1_000_000_000  # which is held in memory
 MAX_MEMBERS = 100_000
 
-_archives: Recent[ZipFile] = Recent()
+_archives: LruCache[ZipFile] = LruCache()
 
 
 @dataclass(frozen=True)
 class MatFile:
     path: str
     members: tuple[str, ...] = ()  # the way to it, if `path` is a zip
+
+    @classmethod
+    def at(cls, path: str) -> "MatFile":
+        """A path may lead through zips, as `all.zip/part.zip/1.mat` does."""
+        first, *members = re.split(r"(?<=\.zip)/", path, flags=re.IGNORECASE)
+        while members and os.path.isdir(first):  # a folder that is named like a zip
+            first = f"{first}/{members.pop(0)}"
+        return cls(first, tuple(members))
 
     def __str__(self) -> str:
         return "/".join([self.path, *self.members])

@@ -1,0 +1,90 @@
+"""From a mask file's pixels to its labels, also after a colour map, lossy compression or interpolation."""
+
+import numpy as np
+
+from scratchnet.data.errors import InputError
+
+SMALL_LABELS = 15  # whole numbers up to here are labels as they stand, and no faded greys
+
+
+def picture_labels(pixels: np.ndarray, is_lossy: bool) -> np.ndarray:
+    """(H, W) labels from (H, W) greys or (H, W, 3) colours. A colour's label is its brightest channel."""
+    if pixels.dtype == bool:
+        pixels = pixels.astype(np.uint8)
+    background = _background(pixels, is_lossy)
+    if np.any(background):
+        pixels = np.abs(pixels.astype(float) - background)
+    distance = (
+        pixels if pixels.ndim == 2 else np.maximum(np.maximum(pixels[..., 0], pixels[..., 1]), pixels[..., 2])
+    )
+    if not is_lossy:
+        return as_labels(distance)
+    if 0 < distance.max() <= SMALL_LABELS:
+        raise InputError("JPEG cannot keep labels this faint; save the mask as PNG")
+    return _sharpened(distance)
+
+
+def _background(pixels: np.ndarray, is_lossy: bool) -> np.ndarray | int:
+    """Black, unless another colour fills the picture's rim, as a colour map's lowest does."""
+    rim = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
+    rim = rim.reshape(len(rim), -1)
+    if rim.max(axis=1).min() <= 0:
+        return 0
+    if pixels.min() == (top := pixels.max()) and not SMALL_LABELS < top < 255:  # all of it is marked
+        return 0
+    colour = np.median(rim, axis=0)
+    if np.mean(np.abs(rim - colour).max(axis=1) <= SMALL_LABELS * is_lossy) < 0.75:
+        raise InputError(
+            "no colour fills this mask's rim, so its background is unknown; save it as 0 and 255"
+        )
+    return colour
+
+
+def as_labels(values: np.ndarray) -> np.ndarray:
+    """A picture's or a volume's labels, as the smallest unsigned integers that hold them."""
+    if values.min() < 0:
+        values = np.maximum(values, 0)  # cubic interpolation undershoots
+    top = values.max()
+    marked = values[values != 0] if values.dtype.kind == "f" or top > SMALL_LABELS else top
+    is_whole = values.dtype.kind != "f" or bool(np.all(marked == np.rint(marked)))
+    if not ((is_whole and top <= SMALL_LABELS) or np.all(marked == top) or _has_sharp_edges(values)):
+        return (values > 0.5).astype(np.uint8) if 0.5 < top <= 1 else _sharpened(values)
+    if not is_whole:
+        values = np.searchsorted(np.unique(np.append(marked, 0)), values)
+        top = values.max()
+    return values.astype(np.min_scalar_type(int(top)), copy=False)
+
+
+def _has_sharp_edges(values: np.ndarray) -> bool:
+    """Whether the values that touch the background are labels: those that also fill a region somewhere."""
+    from scipy.ndimage import maximum_filter, minimum_filter
+
+    values = values[_box(values)]
+    low, high = minimum_filter(values, 3), maximum_filter(values, 3)
+    edge = values[(values != 0) & (low == 0)]
+    return len(edge) > 0 and np.isin(edge, values[low == high]).mean() >= 0.5
+
+
+def _sharpened(values: np.ndarray) -> np.ndarray:
+    """1 inside a blurred mask, whose true edge lies at half the height of the label behind it.
+
+    The faintest label is the lowest plateau. JPEG's ripples may rise as high, but are too thin to survive a
+    morphological opening.
+    """
+    from scipy.ndimage import grey_opening, maximum_filter, minimum_filter
+
+    top = values.max()
+    labels = values > top / 2
+    if top:
+        box = _box(values)
+        near = values[box].astype(np.float32)
+        low, high = minimum_filter(near, 3), maximum_filter(near, 3)
+        plateaus = np.sort(near[(low > top / 12) & (high - low <= 0.15 * low)])
+        if len(plateaus) >= 5 and (faintest := plateaus[4]) < 0.6 * top:  # a few may be flat by chance
+            labels[box] |= grey_opening(near, 3) > faintest / 2
+    return labels.astype(np.uint8)
+
+
+def _box(values: np.ndarray) -> tuple[slice, ...]:
+    """Around all that is not 0, with a margin."""
+    return tuple(slice(max(places.min() - 2, 0), places.max() + 3) for places in values.nonzero())

@@ -1,0 +1,199 @@
+"""The columns of a user's table of scans or patients, and the files that its cells mean."""
+
+import functools
+import os
+import posixpath
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping
+
+from scratchnet.data.errors import AmbiguousError, InputError
+from scratchnet.data.files import Folder
+from scratchnet.data.formats import is_picture, is_volume
+from scratchnet.data.layouts.images import TEXT_SUFFIXES
+from scratchnet.data.layouts.paths import is_mask
+from scratchnet.data.layouts.patients import BEFORE_SLICE, is_patient_id, name_in, without_visit
+from scratchnet.data.manifest import PHANTOM, Row, unquoted
+from scratchnet.data.names import PARTS, meaning, plain, stem_of
+from scratchnet.data.tables import Entry, Table, column_key, open_table
+
+# What a header may call each column, once it is stripped of case, spaces and punctuation. Best first.
+COLUMNS = {
+    "image": [
+        "image",
+        r"(image|file|volume)s?(file)?(name|path)?|path",
+        r"(image|img|scan)(id|name|path)|img",
+        r"folder|directory",
+    ],
+    "label": ["label", r"(label|class)(s|es|name)?", "grade", r"diagnosis|category|tumou?r(type|class)"],
+    "patient": [
+        "patient",
+        r"(patient|subject|case|person)s?(id|no|nr|number)?|pid",
+        r"(patient|pat|subject|subj|participant|case)s?(id|uid|identifier|code|key|no|nr|num|number)?",
+        r"(patient|subject|participant)s?name",
+        "mrn",
+    ],
+    "mask": ["mask", r"(mask|seg|segmentation)s?(file)?(name|path)?"],
+    "fold": ["fold", r"folds?|split"],
+    "slice": ["slice", r"slice(index|no|nr|number)"],
+    "sequence": ["sequence", "modality"],
+    "tumour_labels": ["tumou?rlabels"],
+    **{name: [column_key(name)] for name in ("channel", "ignore_label", "dicom_series", "shown_as")},
+}
+KEYS = ("image", "patient")  # a table needs one of these
+# Other columns, by their headers: those that announce ids, and those that are about something else.
+LIKE_IDS = re.compile(r"(ids?|identifier|name|code|key|nr|no|num|number)$|patient|person|subject|individual")
+NO_IDS = re.compile(
+    r"^age|age$|sex|gender|site|cent(re|er)|hospital|institut|scanner|vendor|manufact|source|dataset|width|height|size"
+    r"|shape|rows|columns|pixels|area|plane|view|orient|date|year|days|note|comment|descr|slice|frame|visit|session"
+    r"|grade|type|class|label|diagnos|categor|stage|locat|side|fold|split|^[xy](min|max|\d)?$"
+)
+# What --patient-column and --label-column chose, by "patient" and "label". It is "" for none.
+Chosen = Mapping[str, str]
+
+
+def open_index(path: str, chosen: Chosen) -> Table:
+    """A run's own index.csv has been through the options that are `chosen`, and ignores them."""
+    known = {name: [re.escape(column_key(column))] if column else [] for name, column in chosen.items()}
+    known |= {name: patterns for name, patterns in COLUMNS.items() if name not in chosen}
+    if os.path.basename(path) == "participants.tsv" and "label" not in chosen:
+        known["label"] = [*known["label"], "group"]  # as BIDS calls it
+    table = open_table(path, known, KEYS)
+    if chosen and "shown_as" in table.columns:
+        return open_table(path, COLUMNS, KEYS)
+    labels = cells_of(table, "label")
+    if "mask" not in table.columns and labels and (is_picture(labels[0]) or is_volume(labels[0])):
+        return open_table(path, known | {"label": [], "mask": known["label"]}, KEYS)  # as MONAI calls it
+    return table
+
+
+def cells_of(table: Table, column: str) -> list[str]:
+    """Those that are filled."""
+    return [cell for entry in table.entries.values() if (cell := unquoted(entry.get(column, "")))]
+
+
+def refuse_unread_ids(table: Table) -> None:
+    """In a table without patients, a column whose values each go with several scans may hold their ids."""
+    if cells_of(table, "patient") or "shown_as" in table.columns:
+        return
+    images = [entry["image"] for entry in table.entries.values()]
+    for name, cells in table.others.items():
+        scans_of = Counter(cell for cell, _ in set(zip(cells, images, strict=True)) if unquoted(cell))
+        if len(scans_of) > 1 and max(scans_of.values()) > 1 and _may_be_ids(column_key(name), scans_of):
+            advice = f"give --patient-column '{name}', or --patient-column none"
+            raise AmbiguousError(
+                f"{table.path}: the column '{name}' may hold patient ids; {advice}", "patient"
+            )
+
+
+def _may_be_ids(header: str, values: Collection[str]) -> bool:
+    if all(map(is_patient_id, values)):
+        return True
+    if NO_IDS.search(header) or any(re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*", value) for value in values):
+        return False
+    is_numbered = all(re.search(r".\d", value) for value in values)
+    return bool(LIKE_IDS.search(header)) or is_numbered or len(values) > 3
+
+
+def whole_number_in(cell: str) -> int | None:
+    return int(number) if re.fullmatch(r"\d{1,9}", number := meaning(cell)) else None
+
+
+def fold_in(cell: str) -> str:
+    fold = plain(unquoted(cell))
+    try:
+        return f"{float(fold.replace(',', '.')):g}"
+    except ValueError:
+        return PARTS.get(fold, fold)
+
+
+class Finder:
+    """The file that a cell means. A table typed on another computer may spell its path another way."""
+
+    def __init__(self, folder: Folder) -> None:
+        self.folder, self.top = folder, os.path.abspath(folder.root).replace(os.sep, "/")
+        homes = {file.rpartition("/")[0] for file in folder.files}
+        self.exact = {
+            *folder.files,
+            *(home[: end.start()] for home in homes for end in re.finditer("/|$", home)),
+        } - {""}
+
+    def path(self, cell: str) -> str | None:
+        if cell in self.exact or cell.startswith(PHANTOM):
+            return cell
+        name = posixpath.normpath(cell.replace("\\", "/")).removeprefix(f"{self.top}/")
+        if found := name if name in self.exact else self._by_plain_path.get(plain(name)):
+            return found
+        archive = re.split(r"(?<=\.zip)/", name, flags=re.IGNORECASE)[0]
+        if cell and (os.path.exists(self.folder.path(name)) or os.path.isfile(self.folder.path(archive))):
+            return name
+        # A path that is absolute, or begins with the folder's own name: try ever shorter ends.
+        parts = name.split("/")
+        is_longer = re.match(r"/|[a-zA-Z]:/", name) or posixpath.basename(self.top) in parts[:-1]
+        ends = ["/".join(parts[k:]) for k in range(1, len(parts))] if is_longer else []
+        return next(filter(None, (self._by_plain_path.get(plain(end)) for end in ends)), None)
+
+    def fitting(self, cell: str) -> list[str]:
+        """The scans and folders that have this path, or else this bare name."""
+        found = self.path(cell) or self.path(f"images/{cell or '?'}")
+        return [found] if found else self._by_name.get(plain(cell), [])
+
+    def image(self, entry: Entry) -> str:
+        """Of several that have a line's bare name, it means the one in the folder of its class or patient."""
+        fitting = self.fitting(cell := entry["image"])
+        for column in ("label", "patient"):
+            if len(fitting) > 1:
+                name = meaning(entry.get(column, ""))
+                fitting = [path for path in fitting if name in map(meaning, path.split("/")[:-1])] or fitting
+        if len(fitting) != 1:
+            raise InputError(
+                f"'{cell}' could be {fitting[0]} or {fitting[1]}"
+                if fitting
+                else f"found no image file '{cell}'"
+            )
+        return fitting[0]
+
+    @functools.cached_property
+    def _by_plain_path(self) -> dict[str, str]:
+        return {plain(path): path for path in self.exact}
+
+    @functools.cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        """By a path's last name, with or without its extension. A folder stands for its namesakes inside."""
+        paths = defaultdict(list)
+        for path in sorted(self.exact):
+            above, name = posixpath.split(path)
+            if not is_mask(path) and not name.lower().endswith(TEXT_SUFFIXES):
+                for key in {plain(name), plain(stem_of(name))} - {plain(posixpath.basename(above))}:
+                    paths[key].append(path)
+        return paths
+
+
+def rows_of_patients(rows: list[Row], ids: Collection[str]) -> dict[str, list[Row]]:
+    """The scans in each patient's folder, at any depth, or named after them."""
+    # Spreadsheets drop leading zeros.
+    known = {meaning(name).lstrip("0"): name for name in ids} | {meaning(name): name for name in ids}
+
+    @functools.cache
+    def listed(name: str) -> str | None:
+        keys = meaning(name), meaning(without_visit(name))
+        return next(filter(None, map(known.get, [*keys, *(key.lstrip("0") for key in keys)])), None)
+
+    found: dict[Row, dict[int, str]] = {}
+    for row in rows:
+        stem = stem_of(row.image)
+        own = [stem, name_in(row.image)] if is_volume(row.image) else BEFORE_SLICE.findall(stem)[:1]
+        names = [
+            *enumerate(row.image.split("/")[:-1]),
+            *((100, name) for name in [row.patient.rpartition("/")[2], *own]),
+        ]
+        found[row] = {depth: patient for depth, name in names if name and (patient := listed(name))}
+    # Classes and series are numbered too. The patients lie at the depth where most of the ids are found.
+    at_depth = Counter(
+        depth for depth, _ in {match for matches in found.values() for match in matches.items()}
+    )
+    of_patient = defaultdict(list)
+    for row, matches in found.items():
+        if matches:
+            of_patient[matches[max(matches, key=at_depth.__getitem__)]].append(row)
+    return of_patient

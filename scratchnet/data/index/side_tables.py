@@ -1,0 +1,153 @@
+"""Tables beside the folders, such as patients.csv, which add patients or labels to the scans that are found.
+
+Were their ids overlooked, one patient's slices could lie on both sides of a split: data leakage.
+"""
+
+import itertools
+import posixpath
+from collections import defaultdict
+
+from scratchnet.data import tables
+from scratchnet.data.errors import AmbiguousError, InputError
+from scratchnet.data.files import Folder
+from scratchnet.data.formats import is_picture
+from scratchnet.data.index.columns import (
+    Chosen,
+    Finder,
+    cells_of,
+    fold_in,
+    open_index,
+    refuse_unread_ids,
+    rows_of_patients,
+    whole_number_in,
+)
+from scratchnet.data.layouts.patients import without_visit
+from scratchnet.data.manifest import Row, unquoted
+from scratchnet.data.names import meaning
+from scratchnet.data.sequences import sequence_named
+from scratchnet.data.tables import Entry, Table
+
+Match = tuple[Row, Entry, str]  # a scan, a line that lists it, and that table's name
+
+
+def open_side_tables(folder: Folder, chosen: Chosen) -> dict[str, Table]:
+    """Those at the top or one folder down. One that cannot be read is an error, unless it is a .txt file."""
+    found = {}
+    for file in folder.files:
+        is_text = file.lower().endswith(".txt")  # Excel's Unicode text, or anything else
+        if file.lower().endswith(tables.SUFFIXES) and file.count("/") <= (0 if is_text else 1):
+            table = open_index(folder.path(file), chosen)
+            if not is_text or len(table.columns) > 1 or "image" in table.columns:
+                found[file] = table
+    return found
+
+
+def add_side_tables(folder: Folder, rows: list[Row], found: dict[str, Table], chosen: Chosen) -> None:
+    if not found:
+        return
+    find, matches, doubts = Finder(folder), list[Match](), list[str]()
+    has_ids = "patient" in chosen or any(cells_of(table, "patient") for table in found.values())
+    for name, table in found.items():
+        own = (_match_images if "image" in table.columns else _match_patients)(
+            rows, name, table, find, doubts
+        )
+        if own and not has_ids:
+            refuse_unread_ids(table)
+        matches += own
+    _add_patients(folder, rows, matches)
+    if doubts and chosen.get("patient") != "" and not all(row.patient for row in rows):
+        raise AmbiguousError(doubts[0], "patient")
+    _add_labels(folder, rows, matches, is_chosen="label" in chosen)
+    for row, entry, _ in matches:
+        if "image" in entry:
+            row.fold = row.fold or fold_in(entry.get("fold", ""))
+            row.sequence = (row.channel is None and sequence_named(entry.get("sequence", ""))) or row.sequence
+            if is_picture(row.image) and row.slice is None:
+                row.slice = whole_number_in(entry.get("slice", ""))
+
+
+def _match_images(rows: list[Row], name: str, table: Table, find: Finder, doubts: list[str]) -> list[Match]:
+    """`doubts` gains each reason to fear that an id was not matched with its scan."""
+    below = defaultdict(list)
+    for row in rows:
+        for path in itertools.accumulate(row.image.split("/"), posixpath.join):
+            below[path].append(row)
+    matches, home = [], posixpath.dirname(name)
+    for line, entry in table.entries.items():
+        try:
+            path = (home and find.path(f"{home}/{entry['image']}")) or find.image(entry)
+            matches += [(row, entry, name) for row in below.get(path, [])]
+        except InputError as error:
+            if unquoted(entry.get("patient", "")):
+                doubts.append(f"{table.path}, line {line}: {error}, and some scans have no patient")
+    return matches
+
+
+def _match_patients(rows: list[Row], name: str, table: Table, find: Finder, doubts: list[str]) -> list[Match]:
+    if of_patient := table.entries and rows_of_patients(rows, cells_of(table, "patient")):
+        entries = table.entries.values()
+        return [
+            (row, entry, name) for entry in entries for row in of_patient.get(unquoted(entry["patient"]), [])
+        ]
+    for column, cells in table.others.items():
+        paths = {path for cell in set(cells) if cell and not cell.isdecimal() for path in find.fitting(cell)}
+        if sum(map(is_picture, paths)) > 1:
+            doubts.append(
+                f"{table.path}: its column '{column}' lists scans; head it 'image', and the ids 'patient'"
+            )
+    return []
+
+
+def _values(matches: list[Match], column: str) -> dict[Row, tuple[str, str]]:
+    """Each scan's cell of that column, and the table that it is from."""
+    values: dict[Row, tuple[str, str]] = {}
+    for row, entry, name in matches:
+        if cell := unquoted(entry.get(column, "")):
+            first, first_name = values.setdefault(row, (cell, name))
+            if first != cell and meaning(first) != meaning(cell):
+                both = " and ".join(dict.fromkeys([first_name, name]))
+                raise AmbiguousError(
+                    f"{both}: {row.shown_as} has two {column}s, '{first}' and '{cell}'", column
+                )
+    return values
+
+
+def _add_patients(folder: Folder, rows: list[Row], matches: list[Match]) -> None:
+    """A table of scans overrules a folder's name, also for the scans there that it does not list."""
+    ids = _values([match for match in matches if "image" in match[1]], "patient")
+    of_folder = {row.patient: source for row, source in ids.items() if row.patient}
+    ids = {row: of_folder[row.patient] for row in rows if row.patient in of_folder} | ids
+    for row, entry, name in matches:
+        if "image" not in entry and not row.patient:
+            ids.setdefault(row, (without_visit(unquoted(entry["patient"])), name))
+    for row, (patient, _) in ids.items():
+        row.patient = patient
+    _note_use(folder, "patient ids", ids, sum(not row.patient for row in rows))
+
+
+def _add_labels(folder: Folder, rows: list[Row], matches: list[Match], is_chosen: bool) -> None:
+    """Classes that the layout gives stay, unless --label-column chose others."""
+    classes = {meaning(row.label) for row in rows} - {""}
+    if is_chosen or not classes:
+        labels = _values(matches, "label")
+        for row in rows if labels else []:
+            row.label = labels[row][0] if row in labels else ""
+        _note_use(folder, "labels", labels, len(rows) - len(labels))
+        return
+    others = {}
+    for row, entry, name in matches:
+        label = meaning(unquoted(entry.get("label", "")))
+        if label in classes and row.label and label != meaning(row.label):
+            cause = f"{name} calls {row.shown_as} '{entry['label']}', but its folder says '{row.label}'"
+            raise AmbiguousError(f"{cause}; choose with --label-column NAME or none", "label")
+        if label and label not in classes:
+            others[name] = f"The labels in {name} are not the classes; --label-column would make them so."
+    folder.notes.extend(others.values())
+
+
+def _note_use(folder: Folder, what: str, values: dict[Row, tuple[str, str]], lacking: int) -> None:
+    if names := sorted({name for _, name in values.values()}):
+        folder.used.update(names)
+        folder.notes.append(
+            f"Took {what} from {' and '.join(names)}." + f" Scans without: {lacking}." * bool(lacking)
+        )

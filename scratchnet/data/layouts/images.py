@@ -1,0 +1,80 @@
+"""A row for each picture, volume and DICOM series that belongs to no published layout."""
+
+import os
+import posixpath
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from scratchnet.data import tables
+from scratchnet.data.files import Folder
+from scratchnet.data.formats import dicom, is_picture, is_volume
+from scratchnet.data.layouts.paths import folders_of, subject_of
+from scratchnet.data.manifest import Row
+from scratchnet.data.names import natural, some_of, stem_of
+from scratchnet.data.sequences import SEQUENCE, is_view, sequence_named, sequence_of_file
+
+TEXT_SUFFIXES = (*tables.SUFFIXES, ".json", ".xml")  # not worth opening in search of DICOM's mark
+
+
+def plain_rows(folder: Folder, files: list[str]) -> list[Row]:
+    pictures = [Row(folder.root, file) for file in files if is_picture(file)]
+    _name_sequences(pictures)
+    rest = [file for file in files if not is_picture(file) and not file.lower().endswith(TEXT_SUFFIXES)]
+    volumes = [volume_row(folder, file) for file in sorted(filter(is_volume, rest), key=folders_of)]
+    dicoms = [file for file in rest if not is_volume(file) and dicom.is_dicom(folder.path(file))]
+    return [*pictures, *volumes, *series_rows(folder, dicoms)]
+
+
+def _name_sequences(pictures: list[Row]) -> None:
+    """Names tell sequences only if two differ in nothing else. `t1.png` and `t2.png` may just be numbered."""
+    named = {row: sequence_of_file(stem) for row in pictures if SEQUENCE.search(stem := stem_of(row.image))}
+    twins = defaultdict(set)
+    for row, sequence in named.items():
+        twins[subject_of(row.image, any_sequence=True)].add(sequence)
+    is_numbered = all(stem_of(row.image).lower() in ("t1", "t2") for row in named)
+    if not is_numbered and any(len(sequences) > 1 for sequences in twins.values()):
+        for row, sequence in named.items():
+            row.sequence = sequence
+
+
+def volume_row(folder: Folder, file: str) -> Row:
+    """Its sequence is told by the JSON sidecar that dcm2niix writes, by its name, or by its folder's."""
+    sidecar = posixpath.join(posixpath.dirname(file), f"{stem_of(file)}.json")
+    tags = sidecar_tags([folder.path(sidecar)] if os.path.isfile(folder.path(sidecar)) else [])
+    folder.used.add(sidecar)
+    above = next(filter(is_view, folders_of(file)[-1:]), "")
+    return Row(folder.root, file, sequence=sequence_of_file(stem_of(file), tags) or sequence_named(above))
+
+
+def sidecar_tags(paths: Iterable[str]) -> dict[str, Any]:
+    """As DICOM has them: a sidecar gives its times in seconds. A later file overrules an earlier one."""
+    tags: dict[str, Any] = {}
+    for path in paths:
+        tags |= tables.read_json(path)
+    for name in ("RepetitionTime", "EchoTime", "InversionTime"):
+        if isinstance(tags.get(name), int | float):
+            tags[name] *= 1000
+    return {"ContrastBolusAgent": tags.get("ContrastBolusIngredient")} | tags
+
+
+def series_rows(folder: Folder, files: list[str], is_chosen: bool = False) -> Iterator[Row]:
+    """A series is named after its folder or its one file, and numbered if it shares that with another."""
+    names = {folder.path(file): file for file in sorted(files, key=natural)}
+    volumes, skipped = dicom.open_series(names, is_chosen)
+    for reason in dict.fromkeys(skipped.values()):
+        places = [
+            posixpath.dirname(names[path]) or folder.name for path in skipped if skipped[path] == reason
+        ]
+        where = some_of([f"{place}/" for place in dict.fromkeys(places)])
+        folder.notes.append(f"Skipped {len(places)} of the DICOM files as {reason}, in {where}.")
+    in_file = Counter(volume.path for volume in volumes)
+    in_folder = Counter(posixpath.dirname(names[volume.path]) for volume in volumes)
+    number = Counter[str]()
+    for volume in volumes:
+        file = names[volume.path]
+        home = posixpath.dirname(file) if len(volume.files) > 1 else file
+        number[home] += 1
+        is_shared = (in_folder[home] if len(volume.files) > 1 else in_file[volume.path]) > 1
+        name = posixpath.join(home, f"series_{number[home]}") if is_shared else home or folder.name
+        yield Row(folder.root, file, name, sequence=volume.sequence, series=volume)

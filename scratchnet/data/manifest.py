@@ -1,0 +1,125 @@
+"""The manifest: one row for each picture, volume or DICOM series, with all that is known of it.
+
+Every layout yields such rows, and all that follows reads only them. Written out, they are an index.csv.
+"""
+
+from __future__ import annotations
+
+import csv
+import io
+import itertools
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from scratchnet.data.names import is_missing
+
+if TYPE_CHECKING:
+    from scratchnet.data.volume import Volume
+
+NONE = "(none)"  # a cell that is empty on purpose, where an empty one would be taken for an oversight
+OPEN = "?"  # a cell of a draft that the user must fill in
+BETWEEN_MASKS = " | "
+PHANTOM = "phantom:"  # and its number: an image that is generated, not read
+
+
+@dataclass(eq=False, slots=True)
+class Row:
+    """What is not known is left empty. Paths are relative to `root`, with forward slashes."""
+
+    root: str
+    image: str  # of a DICOM series, its first file
+    shown_as: str = ""  # its name in every output; by default `image`
+    label: str = ""
+    patient: str = ""
+    fold: str = ""
+    sequence: str = ""
+    masks: tuple[str, ...] = ()  # a picture may have several, and a series one for each of its files
+    slice: int | None = None  # a picture's place in its stack, or the one slice to take from a volume
+    channel: int | None = None  # in a file that holds several sequences
+    tumour_labels: tuple[int, ...] | None = None  # the mask's labels that are tumour; None for all but 0
+    ignore_label: int | None = None  # the mask's label for what nobody annotated
+    line: str = ""  # the table and line that list it, for messages
+    # What a layout had to read anyway, so that it is not read twice.
+    series: Volume | None = field(default=None, repr=False)
+    shows_tumour: bool | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        self.shown_as = self.shown_as or self.image
+
+    def path(self, file: str = "") -> str:
+        """Of the image, or of another of the row's files."""
+        file = file or self.image
+        return file if file.startswith(PHANTOM) else os.path.join(self.root, file)
+
+
+def manifest_csv(rows: Sequence[Row], open_column: str = "") -> str:
+    """The rows as an index.csv that may lie anywhere. The empty cells of `open_column` ask to be filled."""
+    table = [_cells(row) for row in rows]
+    for column in {"label", "patient", open_column} - {""}:
+        if column == open_column or any(cells[column] for cells in table):
+            for cells in table:
+                cells[column] = cells[column] or (OPEN if column == open_column else NONE)
+    text = io.StringIO()
+    text.write("\ufeff")  # by this mark Excel knows UTF-8
+    writer = csv.DictWriter(text, list(_cells(Row("", "image"))))
+    writer.writeheader()
+    writer.writerows(table)
+    return text.getvalue()
+
+
+def save_draft(rows: Sequence[Row], open_column: str, folder: Path) -> Path:
+    """Write a manifest into `folder`, under a name that no file has yet."""
+    folder.mkdir(parents=True, exist_ok=True)
+    names = (f"draft-index-{number}.csv" for number in itertools.count(1))
+    path = next(folder / name for name in names if not os.path.lexists(folder / name))
+    with path.open("xb") as file:
+        file.write(manifest_csv(rows, open_column).encode(errors="backslashreplace"))
+    return path
+
+
+def _cells(row: Row) -> dict[str, str]:
+    def absolute(file: str) -> str:
+        return file if file.startswith(PHANTOM) else os.path.abspath(row.path(file)).replace(os.sep, "/")
+
+    def number(value: int | None) -> str:
+        return "" if value is None else str(value)
+
+    # Scanners name a series' files after the patient, so only their folder is written.
+    has_many_files = row.series is not None and len(row.series.files) > 1
+    return {
+        "image": absolute((os.path.dirname(row.image) or ".") if has_many_files else row.image),
+        "label": _quoted(row.label),
+        "patient": _quoted(row.patient),
+        "sequence": row.sequence,
+        "mask": BETWEEN_MASKS.join(map(absolute, row.masks)),
+        "fold": _quoted(row.fold),
+        "slice": number(row.slice),
+        "channel": number(row.channel),
+        "tumour_labels": " ".join(map(str, row.tumour_labels or ())),
+        "ignore_label": number(row.ignore_label),
+        "dicom_series": row.series.series if row.series else "",
+        "shown_as": _quoted(row.shown_as),
+    }
+
+
+def as_text(cell: str) -> str:
+    """Put an apostrophe before a name that a spreadsheet would run as a formula. Numbers such as -1 stay."""
+    is_formula = cell.lstrip().startswith(("=", "+", "-", "@")) and not re.fullmatch(r"[+-]\d+(\.\d+)?", cell)
+    return f"'{cell}" if is_formula else cell
+
+
+def _quoted(name: str) -> str:
+    """A name that would not be read back as itself, such as a class called NA, gets the apostrophe too."""
+    looks_empty = name and (is_missing(name) or name == NONE)
+    return f"'{name}" if looks_empty or name.startswith("'") else as_text(name)
+
+
+def unquoted(cell: str) -> str:
+    """The name in a cell, or "" if it holds none."""
+    if is_missing(cell) or cell == NONE:
+        return ""
+    return cell[1:] if cell.startswith("'") and _quoted(cell[1:]) == cell else cell
