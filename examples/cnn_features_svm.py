@@ -35,6 +35,7 @@ from scratchnet.models import VGG16, IsolatedCNN, imagenet_input
 from scratchnet.models.compact_features import Tapped, scatter
 from scratchnet.study import Answers, Cell, Settings, State, Training
 from scratchnet.study.heatmaps import uncropped
+from scratchnet.study.out_of_distribution import channel_statistics
 
 SIDE = 227
 CROPPED = np.dtype([("image", np.uint8, (SIDE, SIDE)), ("head_found", bool)])
@@ -119,6 +120,16 @@ class CNNFeaturesSVM(study.Pipeline):
         notes = ["" if found else "no head found" for found in inputs["head_found"]]
         return Answers(self.classifier.predict_proba(features), notes=notes, stages={ALONE: alone})
 
+    def network_images(self, inputs: np.ndarray) -> np.ndarray:
+        return inputs["image"]
+
+    def embed(self, images: np.ndarray) -> np.ndarray:
+        def first_two_stages(x: Tensor) -> list[Tensor]:
+            first = self.cnn.features[:4](x)
+            return [first, self.cnn.features[4:7](first)]
+
+        return channel_statistics(self.cnn, standardize(images), first_two_stages)
+
     def train(self, training: Training, layers: int) -> tuple[IsolatedCNN, nn.History]:
         """Train one of the CNNs from scratch, or go on from its checkpoint."""
 
@@ -171,6 +182,7 @@ class CNNFeaturesSVM(study.Pipeline):
             "2870 slices in 4 classes: Kaggle's Training folder",
             "It names a random 20% test set, but its rates fit all 2870 slices, the CNN's training ones too.",
             PUBLISHED.get((f"{self.settings['layers']}-layer CNN", self.classifier_name)),
+            classes=("glioma", "meningioma", "no tumour", "pituitary"),
         )
 
     def compare(self, training: Training, inputs: np.ndarray) -> Iterable[Cell]:

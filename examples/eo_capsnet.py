@@ -29,11 +29,12 @@ from optim import AdamW, Choice, Real, cosine_decay, tune
 from scratchnet import Tensor, classic, manual_seed, nn
 from scratchnet.data import InputError
 from scratchnet.models import AttentionUNet, CapsNet, CascadedGRU
-from scratchnet.models.tumour_features import Found, find_tumours, mean_features, window_features
+from scratchnet.models.tumour_features import Found, as_input, find_tumours, mean_features, window_features
 from scratchnet.models.tumour_training import AUGMENT, dice_of_short_run, seconds_per_scan
 from scratchnet.study import Answers, Cell, Curves, Exhibit, Paper, Pictures, State, Table, Training, main
 from scratchnet.study.heatmaps import ReadingUNet
 from scratchnet.study.options import whole_from
+from scratchnet.study.out_of_distribution import channel_statistics
 from scratchnet.study.segmenting import SegmentingPipeline, outlined_examples, preset_table, train_head
 
 MARGIN = 0.04  # of the scan's side, kept about the brain: a meningioma lies against the skull
@@ -147,6 +148,9 @@ class EOCapsNet(SegmentingPipeline):
         read = self.capsules if "capsnet" in self.parts else mean_features
         return find_tumours(self.unet, images, self.settings["threshold"], read)
 
+    def embed(self, images: np.ndarray) -> np.ndarray:
+        return channel_statistics(self.unet, as_input(images), lambda x: self.unet.encode(x)[:3])
+
     # Then the class: CapsNet reads the UNet's maps about the tumour, and the GRU reads the capsules.
 
     def fit_classifier(self, training: Training) -> None:
@@ -243,6 +247,7 @@ class EOCapsNet(SegmentingPipeline):
             "slices of BraTS 2019, as normal or abnormal",
             "That is its balanced accuracy on 30% of its slices. It names no split by patient.",
             accuracy=0.9915,
+            classes=("normal", "abnormal"),
         )
 
     def compare(self, training: Training, inputs: np.ndarray) -> Iterator[Cell]:

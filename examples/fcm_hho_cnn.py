@@ -36,6 +36,7 @@ from scratchnet.data import Augment, InputError, resize
 from scratchnet.models.region_cnn import RegionCNN, classify, mse
 from scratchnet.study import Answers, Settings, State, Training
 from scratchnet.study.heatmaps import uncropped
+from scratchnet.study.out_of_distribution import channel_statistics
 
 MOMENTS = [NAMES.index(name) for name in ("mean", "standard_deviation", "skewness", "kurtosis")]
 SEARCHES = {"HHO": optim.harris_hawks, "random search": optim.random_search, "eq. 14": optim.blind_hawks}
@@ -83,7 +84,7 @@ def hidden(cnn: RegionCNN, inputs: np.ndarray) -> np.ndarray:
 
 class FuzzyHawksCNN(study.Pipeline):
     name = "fcm_hho_cnn"
-    trains_network = True
+    trains_network = segments_untrained = True
     presets: ClassVar[dict[str, Settings]] = {
         "quick": {"size": 128, "cnn_size": 64, "epochs": 40, "evaluations": 3000},
         "full": {"size": 256, "cnn_size": 64, "epochs": 40, "evaluations": 3000},
@@ -125,6 +126,14 @@ class FuzzyHawksCNN(study.Pipeline):
             notes=inputs["note"].tolist(),
             stages={"Before HHO": classify(self.cnn.last_layer(), seen)},
         )
+
+    def network_images(self, inputs: np.ndarray) -> np.ndarray:
+        return inputs["view"][:, 0]
+
+    def embed(self, images: np.ndarray) -> np.ndarray:
+        """Of the scan alone, with an empty region. Each stage of the CNN has three layers."""
+        layers, x = self.cnn.features.convolutions, np.stack([images, 0 * images], axis=1) / np.float32(255)
+        return channel_statistics(self.cnn, x, lambda x: [layers[:end](x) for end in (3, 6, 9)])
 
     def train(self, training: Training, search: str) -> tuple[RegionCNN, np.ndarray]:
         """The CNN as gradient descent left it, and its last layer as `search` refined it."""
@@ -209,7 +218,8 @@ class FuzzyHawksCNN(study.Pipeline):
 
     def paper(self) -> study.Paper:
         title = "Brain tumor classification using meta-heuristic optimized convolutional neural networks"
-        return study.Paper(title, "253 Kaggle slices, with a tumour or none", "It states no split.", 0.98)
+        data = "253 Kaggle slices, with a tumour or none"
+        return study.Paper(title, data, "It states no split.", 0.98, classes=("no tumour", "tumour"))
 
     def compare(self, training: Training, inputs: np.ndarray) -> Iterable[study.Cell]:
         """What the hawks add: the same training with no search, and with others that get the same budget."""

@@ -11,7 +11,8 @@ which reports 91.1%. Where that paper is silent or we depart from it:
   13 statistics that MATLAB scripts for this task commonly compute. 36 HOG values mean a single block.
 - It names Figshare as its source, but its class counts are those of Kaggle's four-class Training folder.
 - It splits slices at random, so a test slice's nearest neighbour is often the same patient's next slice.
-  We keep patients apart. For its protocol, give --split slice --holdout 0.2 --preset paper.
+  We keep patients apart, and frame each slice on the head.
+  For its protocol, give --split slice --holdout 0.2 --preset paper.
 
 --classifier takes any preset of MATLAB's Classification Learner, and --compare scores them all on every
 combination of the sets, as the paper's two tables do. --select and --tune go beyond the paper.
@@ -29,7 +30,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from features import glcm_features, hog_descriptor, lbp_histogram
-from scratchnet.classic import PRESETS, Classifier, preset, preset_name
+from scratchnet.classic import KNN, PRESETS, Classifier, Standardizer, preset, preset_name
 from scratchnet.data import InputError
 from scratchnet.kernels import Array, to_device
 from scratchnet.study import Answers, Cell, Paper, Pipeline, Settings, State, Table, Training, main
@@ -46,8 +47,10 @@ EXTRACTORS: dict[str, Callable] = {"glcm": glcm_features, "hog": one_block_hog, 
 ALL = "+".join(EXTRACTORS)
 WIDTHS = {"glcm": 13, "hog": 36, "lbp": 59}
 SEARCH_OPTIONS = ("select", "objective", "tune", "budget")
+DIMENSION = 9  # of the region that the features fill: a first guess, which calibration corrects
 
-PUBLISHED = {  # accuracy and AUC, for the cells of its tables that the paper's text gives
+# Accuracy and AUC, for the cells of its tables that the paper's text gives.
+PUBLISHED: dict[Any, tuple[float, float]] = {
     ("subspace-knn", "glcm"): (0.608, 0.81),
     ("subspace-knn", "hog"): (0.85, 0.97),
     ("subspace-knn", "lbp"): (0.805, 0.94),
@@ -66,20 +69,36 @@ def feature_sets(text: str) -> str:
     return "+".join(name for name in EXTRACTORS if name in names)
 
 
-def new_classifier(kind: str, device: str, seed: int = 0, **settings: Any) -> Classifier:
-    """A preset. Most standardise, lest the variance (thousands) drown the LBP bins (below 1)."""
-    model = preset(kind, seed, **settings)
-    if "classifier__device" in model.get_params():  # only the KNNs can use a GPU
-        model.set_params(device=device)
-    return model
+class NearestNeighbour:
+    """The 1-NN on standardised features, with probabilities that say how clear its choice was.
+
+    If the nearest training row of class k lies at the distance d_k, that class's density there is about
+    1 / d_k^dimension (Duda, Hart and Stork, Pattern Classification, 4.4). So p_k ∝ (min d / d_k)^dimension.
+    """
+
+    def __init__(self, dimension: float, device: str) -> None:
+        self.dimension, self.device = dimension, device
+
+    def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
+        self.X, self.y, self.standardizer = X, y, Standardizer().fit(X)
+        Z = self.standardizer.transform(X)
+        self.by_class = [KNN(1, device=self.device).fit(Z[y == k], y[y == k]) for k in np.unique(y)]
+        return self
+
+    def predict_proba(self, X: np.ndarray) -> np.ndarray:
+        Z = self.standardizer.transform(X)
+        d = np.hstack([knn.kneighbors(Z)[0] for knn in self.by_class])
+        closeness = np.divide(d.min(axis=1, keepdims=True), d, out=np.ones_like(d), where=d > 0)
+        density = closeness**self.dimension
+        return density / density.sum(axis=1, keepdims=True)
 
 
 class TextureKNN(Pipeline):
     name = "figshare_knn"
     presets: ClassVar[dict[str, Settings]] = {
-        "quick": {"size": 128, "features": ALL},
-        "full": {"size": 256, "features": ALL},
-        "paper": {"size": 512, "features": ALL},
+        "quick": {"size": 128, "features": ALL, "dimension": DIMENSION},
+        "full": {"size": 144, "features": ALL, "dimension": DIMENSION},
+        "paper": {"size": 512, "features": ALL, "dimension": DIMENSION},
     }
 
     def __init__(self, settings: Settings, device: str = "cpu") -> None:
@@ -106,12 +125,15 @@ class TextureKNN(Pipeline):
         add("--budget", type=whole_from(1), metavar="N", help="candidates: 30 for --tune, 300 for a wrapper")
 
     def paper(self) -> Paper:
-        published = () if self.search else PUBLISHED.get((self.kind, self.settings["features"]), ())
+        cell = None if self.search else (self.kind, self.settings["features"])
+        accuracy, auc = PUBLISHED.get(cell, (None, None))
         return Paper(
             "Brain tumor magnetic resonance images classification based machine learning paradigms",
             "2870 slices in 4 classes, with the counts of Kaggle's Training folder",
             "It tests on 20% of its slices, drawn at random, and does not keep patients apart.",
-            *published,
+            accuracy,
+            auc,
+            classes=("glioma", "meningioma", "no tumour", "pituitary"),
         )
 
     def describe(self, images: np.ndarray) -> np.ndarray:
@@ -121,19 +143,38 @@ class TextureKNN(Pipeline):
 
     def fit(self, training: Training) -> Self:
         X, y, seed = training.inputs, training.labels, training.seed
-        if self.kind == "fine-knn" and not self.search:
-            return self.load_state_dict({"features": X, "labels": y})
-        self.kept, tuned = np.arange(X.shape[1]), {}
+        kept, tuned = np.arange(X.shape[1]), {}
         if self.search:
             from optim import refine_preset  # here, so that a plain run starts sooner
 
             found = refine_preset(
                 self.kind, X, y, training.groups, **self.search, seed=seed, map=training.map
             )
-            self.kept, tuned, self.trials = found.kept, found.settings, found.trials
-        self.classifier = new_classifier(self.kind, self.device, seed, **tuned).fit(X[:, self.kept], y)
-        self.state = {"kept": self.kept} | join_states(classifier=self.classifier.state_dict())
+            kept, tuned, self.trials = found.kept, found.settings, found.trials
+        return self.fit_classifier(training, kept, tuned)
+
+    def fit_classifier(self, training: Training, kept: np.ndarray, tuned: Settings) -> Self:
+        """On the columns `kept`, with the settings `tuned`."""
+        self.kept, self.tuned = kept, tuned
+        self.classifier = self.new_classifier(self.kind, training.seed, **tuned)
+        self.classifier.fit(training.inputs[:, kept], training.labels)
         return self
+
+    def refit(self, training: Training) -> Self:
+        """Without searching again, which would take five times as long."""
+        return type(self)(self.settings, self.device).fit_classifier(training, self.kept, self.tuned)
+
+    def new_classifier(self, kind: str, seed: int = 0, **tuned: Any) -> Any:
+        if kind == "fine-knn" and not tuned:
+            return NearestNeighbour(self.settings.get("dimension", np.inf), self.device)
+        return self.new_preset(kind, seed, **tuned)
+
+    def new_preset(self, kind: str, seed: int = 0, **tuned: Any) -> Classifier:
+        """Most presets standardise, lest the variance (thousands) drown the LBP bins (below 1)."""
+        model = preset(kind, seed, **tuned)
+        if "classifier__device" in model.get_params():  # only the KNNs can use a GPU
+            model.set_params(device=self.device)
+        return model
 
     def predict(self, inputs: np.ndarray) -> Answers:
         return Answers(self.classifier.predict_proba(inputs[:, self.kept]))
@@ -143,7 +184,7 @@ class TextureKNN(Pipeline):
 
         def cell(kind: str, sets: tuple[str, ...]) -> Cell:
             columns, name = np.isin(self.set_of_column, sets), "+".join(sets)
-            classifier = new_classifier(kind, self.device, training.seed)
+            classifier = self.new_classifier(kind, training.seed)
             classifier.fit(training.inputs[:, columns], training.labels)
             answers = Answers(classifier.predict_proba(inputs[:, columns]))
             accuracy, _ = PUBLISHED.get((kind, name), (None, None))
@@ -163,16 +204,16 @@ class TextureKNN(Pipeline):
             yield Table("Settings tried", text, [["error in inner folds", *self.trials[0].settings], *rows])
 
     def state_dict(self) -> State:
-        return self.state
+        if isinstance(self.classifier, NearestNeighbour):  # it is nothing but its training rows
+            return {"kept": self.kept, "features": self.classifier.X, "labels": self.classifier.y}
+        return {"kept": self.kept} | join_states(classifier=self.classifier.state_dict())
 
     def load_state_dict(self, state: State) -> Self:
-        self.state, self.classifier = state, new_classifier(self.kind, self.device)
-        if "features" in state:  # a nearest neighbour is nothing but its training rows: loading is fitting
-            self.kept = np.arange(len(self.set_of_column))
-            self.classifier.fit(state["features"], state["labels"])
+        self.kept = state.get("kept", np.arange(len(self.set_of_column)))
+        if "features" in state:
+            self.classifier = self.new_classifier(self.kind).fit(state["features"], state["labels"])
         else:
-            self.kept = state["kept"]
-            self.classifier.load_state_dict(part_of(state, "classifier"))
+            self.classifier = self.new_preset(self.kind).load_state_dict(part_of(state, "classifier"))
         return self
 
 

@@ -21,10 +21,11 @@ from optim import AdamW, cosine_decay
 from scratchnet import nn
 from scratchnet.models import ResNet, ResNetUNet
 from scratchnet.models.joint_training import augment, joint_loss
-from scratchnet.models.outlining import drop_islands, even_brightness, look, read_features
+from scratchnet.models.outlining import even_brightness, look, read_features
 from scratchnet.models.tumour_features import Found, as_input
 from scratchnet.models.tumour_training import fit_crops_then_whole, seconds_per_scan
-from scratchnet.study import Answers, Cell, Exhibit, Paper, State, Table, Training, fit_temperature, main
+from scratchnet.study import Answers, Cell, Paper, State, Training, main
+from scratchnet.study.out_of_distribution import channel_statistics
 from scratchnet.study.segmenting import (
     SegmentingPipeline,
     add_weights_option,
@@ -33,10 +34,9 @@ from scratchnet.study.segmenting import (
     preset_table,
 )
 
-HELD_OUT = 0.1  # the share of the training patients that the network never sees, to calibrate it on
-LEAST_PATIENTS = 20  # with fewer, none can be spared
 SETTINGS = {  # quick, full, paper
-    "size": (128, 256, 256),
+    "preparation": ("head", "head", "head"),  # there is no paper whose own it could follow
+    "size": (128, 224, 224),
     "weights": (None, "imagenet", "imagenet"),
     "encoder_width": (16, 64, 64),  # without weights
     "decoder_widths": ([32, 16], [64, 32], [64, 32]),  # the encoder has one stage more
@@ -48,23 +48,22 @@ SETTINGS = {  # quick, full, paper
     "lr": (4e-3, 2e-3, 2e-3),
     "encoder_lr": (4e-3, 3e-4, 3e-4),
     "mirror": (True, True, True),
-    "threshold": (0.5, 0.3, 0.3),
-    "islands": (0.5, 0.5, 0.5),
+    "threshold": (0.5, 0.5, 0.5),
 }
 
 
 class TumourUNet(SegmentingPipeline):
     name = "tumour_unet"
     presets = preset_table(SETTINGS)
-    segmenter_settings = ("size", "decoder_widths", "under_outline", "mirror", "threshold", "islands")
+    segmenter_settings = ("size", "decoder_widths", "under_outline", "mirror", "threshold")
 
     def describe(self, images: np.ndarray) -> np.ndarray:
         return even_brightness(images)
 
-    # Training: the network on most patients, then its temperature on the others.
+    # Training: the mask and the class are learnt together.
 
     def fit_segmenter(self, training: Training) -> None:
-        self.learn("unet", self.fit_unet, training[~set_aside(training)])
+        self.learn("unet", self.fit_unet, training)
 
     def fit_unet(self, training: Training) -> State:
         settings, unet = self.settings, self.new_unet()
@@ -92,10 +91,8 @@ class TumourUNet(SegmentingPipeline):
         return unet.state_dict() | {"history": np.array(losses)}
 
     def fit_classifier(self, training: Training) -> None:
-        aside = set_aside(training)
         if training.segmenter:
-            self.learn("classifier", self.fit_new_classes, training[~aside])
-        self.learn("temperature", self.calibrate, training[aside])
+            self.learn("classifier", self.fit_new_classes, training)
 
     def fit_new_classes(self, training: Training) -> State:
         """A given network keeps its outline and features. Only the last layer learns this data's classes."""
@@ -107,24 +104,24 @@ class TumourUNet(SegmentingPipeline):
         )
         return linear.state_dict()
 
-    def calibrate(self, aside: Training) -> State:
-        if not len(aside):
-            return {"T": np.array(1.0)}
-        scores = nn.predict(self.unet.classifier, self.features(aside.inputs))
-        return {"T": np.array(fit_temperature(scores, aside.labels, aside.groups))}
-
     # Answering.
 
     def find(self, images: np.ndarray) -> Found:
-        masks, features = look(self.unet, images, self.settings["threshold"], self.settings["mirror"])
-        return Found(drop_islands(masks, self.settings["islands"]), features)
+        return look(self.unet, images, self.settings["threshold"], self.settings["mirror"])
 
     def features(self, images: np.ndarray) -> np.ndarray:
         return read_features(self.unet, images, self.settings["mirror"])
 
     def classify(self, images: np.ndarray, found: Found) -> Answers:
         scores = nn.predict(self.unet.classifier, found.features)
-        return Answers(special.softmax(scores / self.parts["temperature"]["T"], axis=1))
+        return Answers(special.softmax(scores, axis=1))
+
+    @property
+    def has_classes(self) -> bool:
+        return self.unet.classifier.weight.shape[0] > 1
+
+    def embed(self, images: np.ndarray) -> np.ndarray:
+        return channel_statistics(self.unet, as_input(images), lambda x: self.unet.encode(x)[:2])
 
     def heatmaps(self, images: np.ndarray) -> np.ndarray:
         """For the class of both looks together, which one look alone may not give."""
@@ -167,16 +164,15 @@ class TumourUNet(SegmentingPipeline):
             "That is Deepak and Ameer's pretrained GoogLeNet, with patients apart.",
             accuracy=0.98,
             followed=False,
+            classes=("glioma", "meningioma", "pituitary"),
         )
 
     def compare(self, training: Training, inputs: np.ndarray) -> Iterator[Cell]:
         """The recipe without one part at a time. Those that are trained anew take about as long."""
         settings, column = self.settings, "tumour_unet"
         yield Cell("the whole recipe", column, self.answer(inputs))
-        as_trained: dict[str, dict] = {"no mirror image": {"mirror": False}, "islands kept": {"islands": 0}}
-        for name, change in as_trained.items():
-            variant = type(self)(settings | change, self.device).load_state_dict(self.state_dict())
-            yield Cell(name, column, variant.answer(inputs))
+        variant = type(self)(settings | {"mirror": False}, self.device).load_state_dict(self.state_dict())
+        yield Cell("no mirror image", column, variant.answer(inputs))
         if training.segmenter or training.init:
             return
         crop_epochs, epochs = settings["crop_epochs"], settings["epochs"]
@@ -194,25 +190,10 @@ class TumourUNet(SegmentingPipeline):
                 variant.fit(replace(training, folder=training.folder and training.folder / name))
                 yield Cell(name, column, variant.answer(inputs))
 
-    def exhibits(self, inputs: np.ndarray) -> Iterator[Exhibit]:
-        yield from super().exhibits(inputs)
-        if "temperature" in self.parts:
-            T = float(self.parts["temperature"]["T"])
-            fitted = "Fitted on training patients whom the network never saw. Above 1, it was too sure."
-            unfitted = f"Not calibrated: that takes {LEAST_PATIENTS} training patients who are new to it."
-            yield Table("Calibration", unfitted if T == 1 else fitted, [["temperature"], [round(T, 2)]])
-
     def seconds_to_fit(self, sample: Training, scans: int) -> float:
         unet = ResNetUNet(1, self.settings["decoder_widths"]).to(self.device)
-        scans = max(round(scans * (1 - HELD_OUT)), self.settings["least_scans"])
+        scans = max(scans, self.settings["least_scans"])
         return scans * (self.passes(sample) + 0.2) * seconds_per_scan(unet, sample.inputs[:1])
-
-
-def set_aside(training: Training) -> np.ndarray:
-    """(n,) bool: the patients to calibrate on. A given network is too sure of its own, so never those."""
-    if not training.classes or len(np.unique(training.groups[training.unseen])) < LEAST_PATIENTS:
-        return np.zeros(len(training), bool)
-    return training.held_out(HELD_OUT, among=training.unseen)
 
 
 PIPELINE = TumourUNet

@@ -23,11 +23,12 @@ from features import glcm_dwt_features
 from optim import AdamW, cosine_decay, select_features
 from scratchnet import classic, nn
 from scratchnet.models import VGG16, VGGUNet
-from scratchnet.models.tumour_features import Found, feature_maps, find_tumours, mean_features
+from scratchnet.models.tumour_features import Found, as_input, feature_maps, find_tumours, mean_features
 from scratchnet.models.tumour_training import seconds_per_scan
 from scratchnet.models.vgg_unet import dense_layers
 from scratchnet.study import Answers, Cell, Exhibit, Paper, Pictures, State, Table, Training, main
 from scratchnet.study.heatmaps import ReadingUNet
+from scratchnet.study.out_of_distribution import channel_statistics
 from scratchnet.study.segmenting import (
     SegmentingPipeline,
     add_weights_option,
@@ -64,6 +65,9 @@ SETTINGS = {  # quick, full, paper
     "texture": ("image", "image", "mask"),
     "classifier": ("linear-svm", "linear-svm", "knn"),
 }
+
+# A dark tumour may fall into one grey level, which is no fault here.
+warnings.filterwarnings("ignore", "all pixels of an image fall into one level", module="features")
 
 
 def select(features: State, training: Training) -> State:
@@ -106,6 +110,9 @@ class VGGUNetMFO(SegmentingPipeline):
     def find(self, images: np.ndarray) -> Found:
         return find_tumours(self.unet, images, self.settings["threshold"])
 
+    def embed(self, images: np.ndarray) -> np.ndarray:
+        return channel_statistics(self.unet, as_input(images), lambda x: self.unet.encode(x)[1:3])
+
     # Then the class: two sets of features, the moths' choice from each, and a classifier on both.
 
     def fit_classifier(self, training: Training) -> None:
@@ -135,9 +142,7 @@ class VGGUNetMFO(SegmentingPipeline):
     def feature_sets(self, images: np.ndarray, found: Found, texture: str) -> State:
         """(n, 1000) and (n, 77). An empty outline leaves a black image, whose features are finite."""
         tumours = (found.masks > 0.5) * (images if texture == "image" else np.uint8(255))
-        with warnings.catch_warnings(action="ignore"):  # that a dark tumour falls into one grey level
-            handcrafted = glcm_dwt_features(tumours)
-        return {"deep": nn.predict(self.dense[:-1], found.features), "texture": handcrafted}
+        return {"deep": nn.predict(self.dense[:-1], found.features), "texture": glcm_dwt_features(tumours)}
 
     def classify(self, images: np.ndarray, found: Found) -> Answers:
         features = self.feature_sets(images, found, self.settings["texture"])
@@ -185,6 +190,7 @@ class VGGUNetMFO(SegmentingPipeline):
             "of six classifiers.",
             accuracy=0.99,
             auc=0.9804,
+            classes=("HGG", "LGG"),
         )
 
     def compare(self, training: Training, inputs: np.ndarray) -> Iterator[Cell]:

@@ -19,14 +19,17 @@ DOUBT = 0.05  # the share of each label that is spread over all classes
 
 
 def augment(inputs: Any, targets: Any, generator: np.random.Generator, crop: bool) -> Any:
-    """Move, crop and relight a batch. The targets gain `told`: whether what is left still tells the class."""
+    """Move, crop and relight a batch. The targets gain `told`: whether what is left still tells the class.
+
+    A slice with a negative label has none to tell, and teaches only the mask.
+    """
     whole_masks, labels = targets
     images, masks = MOVE(as_input(inputs[0]), whole_masks, generator)
     if crop:
         images, masks = crop_near_tumours(images, masks, generator, ANYWHERE)
     gain, gamma = np.exp(generator.uniform(-CONTRAST, CONTRAST, (2, len(images), 1, 1, 1)), dtype=np.float32)
     images = gain * MEAN * (np.maximum(images, 0) / MEAN) ** gamma
-    told = masks.any(axis=(1, 2)) == whole_masks.any(axis=(1, 2))
+    told = (labels >= 0) & (masks.any(axis=(1, 2)) == whole_masks.any(axis=(1, 2)))
     return (images,), (masks, labels, told)
 
 

@@ -1,9 +1,9 @@
-"""The steps about a ResNetUNet: even out the brightness before it, look twice, and drop islands after it."""
+"""The steps about a ResNetUNet: intensity normalisation before it, and test-time augmentation."""
 
 import math
 
 import numpy as np
-from scipy import ndimage, special
+from scipy import special
 
 from scratchnet.models.resnet_unet import MEAN, ResNetUNet
 from scratchnet.models.tumour_features import BATCH_PIXELS, Found, as_input
@@ -55,17 +55,3 @@ def _look(unet: ResNetUNet, images: np.ndarray, mirror: bool) -> Found:
         p_mirrored, f_mirrored = _look(unet, images[..., ::-1], mirror=False)
         p, f = (p + p_mirrored[..., ::-1]) / 2, (f + f_mirrored) / 2
     return Found(p, f)
-
-
-def drop_islands(beliefs: np.ndarray, share: float) -> np.ndarray:
-    """Clear the parts of each outline that weigh less than `share` of its heaviest. Beliefs are (n, H, W).
-
-    A part weighs Σ p⁴ over its pixels, so that a small sure part outweighs a wide doubtful one.
-    """
-    kept = beliefs.copy()
-    for p in kept:
-        parts, count = ndimage.label(p > 0.5)
-        if count > 1:
-            weights = np.bincount(parts[parts > 0], p[parts > 0] ** 4)
-            p[(parts > 0) & (weights < share * weights.max())[parts]] = 0
-    return kept

@@ -54,13 +54,17 @@ class ResNetUNet(nn.Module):
         return logits, self.classifier(ops.dropout(features, 0.2, self.training))
 
     def outline_and_features(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        padded = pad_to_multiple(x, 2 ** (len(self.encoder.channels) + 1))
-        maps = self.encoder((padded - MEAN) / SD)
+        maps = self.encode(x)
         logits = self.decode(maps)
         tumour = ops.sigmoid(logits.detach())  # the class's loss must not bend the outline
         means = [mean_under(tumour, A) if self.under_outline else ops.global_avg_pool2d(A) for A in maps[-2:]]
-        outline = crop_like(ops.resize(logits, padded.shape[2:], mode="bilinear"), x)
+        outline = crop_like(ops.resize(logits, [4 * side for side in maps[0].shape[2:]], mode="bilinear"), x)
         return outline, ops.concatenate(means, axis=1)
+
+    def encode(self, x: Tensor) -> list[Tensor]:
+        """Each stage's map, from a quarter of the size down. The padding makes every halving exact."""
+        padded = pad_to_multiple(x, 2 ** (len(self.encoder.channels) + 1))
+        return self.encoder((padded - MEAN) / SD)
 
     def decode(self, maps: list[Tensor]) -> Tensor:
         x = way_up(maps, self.narrow, self.merge)

@@ -51,16 +51,21 @@ class WithClasses(nn.Module):
 
 
 def outline_and_class_loss(outputs: tuple[Tensor, Tensor], masks: np.ndarray, labels: np.ndarray) -> Tensor:
-    """Cross-entropy and Dice on the pixels. An empty mask has no Dice, so with one the sums are pooled."""
+    """Cross-entropy and Dice on the pixels. An empty mask has no Dice, so with one the sums are pooled.
+
+    A slice with a negative label has no class, and teaches only the mask.
+    """
     logits, scores = outputs
     dice = nn.dice_loss(ops.sigmoid(logits), masks, pooled=not masks.any(axis=(1, 2)).all())
-    pixels = nn.binary_cross_entropy_with_logits(logits, masks)
-    return pixels + dice + nn.cross_entropy(scores, labels) * CLASS_WEIGHT
+    loss = nn.binary_cross_entropy_with_logits(logits, masks) + dice
+    if len(classified := np.flatnonzero(labels >= 0)):
+        loss = loss + nn.cross_entropy(scores[classified], labels[classified]) * CLASS_WEIGHT
+    return loss
 
 
 def train_segmenter(unet: Segmenter, examples: nn.Examples, **plan: Any) -> list[float]:
     """`fit_crops_then_whole` for a UNet that has no class scores of its own."""
-    model = WithClasses(unet, int(examples.targets[1].max()) + 1)
+    model = WithClasses(unet, int(examples.targets[1].max(initial=0)) + 1)
     return fit_crops_then_whole(model, outline_and_class_loss, _augment, examples, **plan)
 
 

@@ -1,5 +1,6 @@
 """What a pipeline says of scans, and how the answers for several batches or folds become one."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -12,9 +13,12 @@ class Answers:
     """A row for each of n scans."""
 
     probabilities: np.ndarray  # (n, classes); (n, 0) if it was trained without labels
-    masks: np.ndarray | None = None  # (n, h, w) over the whole scan: bool, or the probability of tumour
+    masks: np.ndarray | None = (
+        None  # (n, h, w) over what the pipeline saw: bool, or the probability of tumour
+    )
     notes: Sequence[str] | None = None  # what went amiss with each, such as "no head found"; mostly ""
     stages: Mapping[str, np.ndarray] = field(default_factory=dict)  # probabilities of parts: "CNN alone"
+    deviations: np.ndarray | None = None  # (n, d) from the training scans (out_of_distribution.py)
 
     @property
     def predicted(self) -> np.ndarray:
@@ -40,4 +44,15 @@ def join_answers(parts: Sequence[Answers], order: Any = slice(None)) -> Answers:
         join([part.masks for part in parts]),
         join([part.notes or [""] * len(part.probabilities) for part in parts]).tolist(),
         {name: join([part.stages[name] for part in parts]) for name in parts[0].stages},
+        join([part.deviations for part in parts]),
     )
+
+
+def join_notes(*columns: Sequence[str] | None) -> list[str]:
+    """For each scan, its notes from all `columns` as one text."""
+    return ["; ".join(filter(None, notes)) for notes in zip(*filter(None, columns), strict=True)]
+
+
+def count_notes(notes: Sequence[str]) -> dict[str, int]:
+    """How many scans have each of the notes that `join_notes` joined."""
+    return dict(Counter(part for note in notes for part in note.split("; ") if part))

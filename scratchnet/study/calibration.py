@@ -4,6 +4,7 @@ A scan's confidence is the probability of its predicted class. A classifier is c
 that it answers with the confidence c, the share c is right.
 """
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,45 @@ def fit_temperature(logits: np.ndarray, labels: np.ndarray, groups: np.ndarray |
         return -n * log_p.mean() + (log_T / (SURER if log_T < 0 else LESS_SURE)) ** 2 / 2
 
     return float(np.exp(minimize_scalar(cost, bounds=(-5, 5), method="bounded").x))
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Turns any classifier's probabilities p, over K classes, into calibrated ones:
+
+        q = (1 - ε) softmax(log p / T) + ε / K
+
+    The temperature T (Guo et al. 2017) makes it more or less sure. But no T can lift a probability of 0, as
+    trees and votes give, so the share ε is spread over all classes. The order of the classes stays the same.
+    """
+
+    temperature: float = 1.0
+    smoothing: float = 0.0
+
+    def __post_init__(self) -> None:
+        if not (0 < self.temperature < np.inf and 0 <= self.smoothing < 1):
+            raise ValueError(f"no calibration has these values: {self}")
+
+    @classmethod
+    def fit(cls, probabilities: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> "Calibration":
+        """On the answers for patients whom the classifier was not trained on."""
+        n, K = probabilities.shape
+        possible = probabilities[np.arange(n), labels] > 0
+        T = fit_temperature(_logarithm(probabilities[possible]), labels[possible], groups[possible])
+        ruled_out = (np.sum(~possible) + 1) / (n + 2)  # how often the true class gets 0, by Laplace's rule
+        return cls(T, float(min(ruled_out * K / (K - 1), 0.99)))
+
+    def apply(self, probabilities: np.ndarray) -> np.ndarray:
+        from scipy.special import softmax
+
+        tempered = softmax(_logarithm(probabilities) / self.temperature, axis=1)
+        return (1 - self.smoothing) * tempered + self.smoothing / probabilities.shape[1]
+
+
+def _logarithm(probabilities: np.ndarray) -> np.ndarray:
+    """With a number in place of log 0, so far below all others that no temperature lifts it."""
+    p = probabilities.astype(np.float64)
+    return np.log(p, out=np.full_like(p, -1e6), where=p > 0)
 
 
 def reliability(confidence: np.ndarray, correct: np.ndarray, bins: int = BINS) -> list[dict[str, Any]]:

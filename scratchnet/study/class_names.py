@@ -10,8 +10,14 @@ SYNONYMS = {
     "non": HEALTHY,
     "normal": HEALTHY,
     "healthy": HEALTHY,
+    "control": HEALTHY,
+    "controls": HEALTHY,
+    "negative": HEALTHY,
+    "positive": "yes",
     "abnormal": "yes",
     "": "yes",
+    "highgrade": "hgg",
+    "lowgrade": "lgg",
 }
 
 

@@ -16,12 +16,13 @@ CAVEAT = (
 CLASS_MEANS = ("precision", "sensitivity", "specificity")
 
 
-def score_cells(results: Results, cells: list[Cell], seed: int) -> list[dict[str, Any]]:
-    """A record for each cell: its place, its scores, its facts and the paper's figure."""
+def score_cells(results: Results, cells: list[Cell], seed: int, papers_task: bool) -> list[dict[str, Any]]:
+    """A record for each cell: its place, its scores, its facts and, on the paper's task, its figure."""
     records = []
     for cell in cells:
+        answers = replace(cell.answers, deviations=results.answers.deviations)
         classes = results.classes if cell.answers.probabilities.size else []
-        metrics = replace(results, classes=classes, answers=cell.answers).metrics(seed)
+        metrics = replace(results, classes=classes, answers=answers).metrics(seed)
         record: dict[str, Any] = {"row": cell.row, "column": cell.column}
         if classes:
             low, high = metrics["accuracy_interval"]
@@ -30,7 +31,10 @@ def score_cells(results: Results, cells: list[Cell], seed: int) -> list[dict[str
             tested = [scores for scores in metrics["per_class"].values() if scores["scans"]]
             record |= {name: float(np.nan_to_num([s[name] for s in tested]).mean()) for name in CLASS_MEANS}
         record |= {name: metrics[name] for name in ("dice", "dice_per_volume") if name in metrics}
-        records.append(record | {"paper_accuracy": cell.published, "facts": dict(cell.facts)})
+        record["paper_accuracy"] = cell.published if papers_task else None
+        records.append(
+            record | {"majority_accuracy": metrics.get("majority_accuracy"), "facts": dict(cell.facts)}
+        )
     return records
 
 

@@ -14,10 +14,10 @@ import numpy as np
 from scratchnet.data import Dataset
 from scratchnet.data.files import is_hidden
 from scratchnet.study.comparison import CAVEAT, grid
+from scratchnet.study.out_of_distribution import UNLIKE
 from scratchnet.study.outputs import NOTICE
 from scratchnet.study.pipeline import Paper
-from scratchnet.study.prediction import Prediction
-from scratchnet.study.strangers import UNLIKE
+from scratchnet.study.prediction import NO_HEALTHY_CLASS, Prediction
 from scratchnet.study.wording import count, decimal, percent, size
 
 MAX_LISTED = 20
@@ -101,14 +101,20 @@ def _print_classification(metrics: dict[str, Any]) -> None:
     print(
         f"\nAccuracy {percent(metrics['accuracy'])} (95% interval {low} to {high}),"
         f" balanced {percent(metrics['balanced_accuracy'])}{', on synthetic scans' * metrics['synthetic']}."
+        f" Always answering {metrics['majority_class']} gives {percent(metrics['majority_accuracy'])}."
     )
     for name, accuracy in metrics["stage_accuracy"].items():
         print(f"{name}: {percent(accuracy)}.")
     if patients := metrics.get("per_patient"):
         tested = count(patients["patients"], "patient")
-        print(f"By the votes of their slices, {percent(patients['accuracy'])} of {tested} are right.")
+        print(
+            f"By the votes of their slices, {percent(patients['accuracy'])} of {tested} are right"
+            f" (majority class {percent(patients['majority_accuracy'])})."
+        )
     sure = percent(metrics["calibration"]["mean_confidence"])
     print(f"Calibration error {decimal(metrics['calibration_error'])}, at a mean confidence of {sure}.")
+    if metrics.get("calibrated") is False:
+        print("There are too few training patients to calibrate the probabilities.")
     if control := metrics.get("shortcut_control"):
         print(
             f"With the tumour blanked out: {percent(control['accuracy'])}."
@@ -127,6 +133,8 @@ def print_comparison(records: list[dict[str, Any]]) -> None:
                 for row, cells in table.items()
             )
             print_table([[score, *columns], *rows])
+    if baseline := next(filter(None, (record["majority_accuracy"] for record in records)), None):
+        print(f"Always answering the majority class gives {percent(baseline)}.")
     print(CAVEAT)
 
 
@@ -141,6 +149,8 @@ def print_predictions(prediction: Prediction) -> None:
         _print_labels(prediction)
     if unfamiliar := int(prediction.unfamiliar.sum()):
         print(f"No answer for {count(unfamiliar, 'picture')} {UNLIKE}. The note in predictions.csv says why.")
+    if any(NO_HEALTHY_CLASS in note for note in prediction.notes):
+        print(f"Note: {NO_HEALTHY_CLASS}.")
     if seen := int(prediction.seen_in_training.sum()):
         print(f"The model was trained on {seen} of these scans, so its answers for them prove nothing.")
 

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from scratchnet.data import resize, scale_to_bytes
+from scratchnet.data import resize
+from scratchnet.data.framing import prepare_scan
 from scratchnet.data.prepare import resize_mask
 from scratchnet.study.exhibits import Curves
 from scratchnet.study.metrics import roc_curve
@@ -24,8 +25,8 @@ def picture(
     mask: np.ndarray | None = None,
     heat: np.ndarray | None = None,
 ) -> str:
-    """A scan as the pipeline saw it, scaled by its own range and square, under its heatmap and outlines."""
-    grey = resize(scale_to_bytes(image), PICTURE)
+    """A whole scan, scaled to 8 bits and square, under its heatmap and outlines."""
+    grey = resize(prepare_scan(image).image, PICTURE)
     if truth is None and mask is None and heat is None:
         return _address(Image.fromarray(grey).save, "jpeg", quality=85)
     colour = np.dstack([grey] * 3)

@@ -15,9 +15,11 @@ from scratchnet.study.known_patients import (
     read_thumbnails,
     slices_of_its_patients,
 )
+from scratchnet.study.model import Model
 from scratchnet.study.pipeline import Pipeline
-from scratchnet.study.reading import describe_scans
+from scratchnet.study.reading import Described, describe_scans
 from scratchnet.study.results import Results
+from scratchnet.study.training import NO_CLASS
 from scratchnet.study.training_record import TrainingRecord
 
 
@@ -26,15 +28,16 @@ class External:
     """The second data set's scans that can be tested, and an account of the rest."""
 
     scans: list[Scan]
-    inputs: np.ndarray
-    thumbnails: np.ndarray
-    labels: np.ndarray  # indices into the training data's classes
+    described: Described
+    labels: np.ndarray  # indices into the training data's classes, or NO_CLASS
     groups: np.ndarray
     account: dict[str, Any]
 
-    def test(self, pipeline: Pipeline, classes: list[str]) -> Results:
-        fold, answers = np.ones(len(self.scans), int), pipeline.answer(self.inputs)
-        return Results(self.scans, classes, self.labels, self.groups, fold, answers, self.thumbnails)
+    def test(self, model: Model) -> Results:
+        described, fold = self.described, np.ones(len(self.scans), int)
+        truth = model.classes, self.labels, self.groups
+        answers = model.answer(described.inputs)
+        return Results(self.scans, *truth, fold, answers, described.thumbnails, described.frames)
 
 
 def match_classes(other: Dataset, classes: list[str]) -> dict[str, int]:
@@ -64,7 +67,9 @@ def prepare_external(
     unchosen = read_thumbnails(slices_of_its_patients(trained, trained.left_out))
     record = TrainingRecord.of(unchosen, np.array([""]), earlier=known)
     seen = find_known_patients(record, other, described.thumbnails, groups.index, other.left_out)
-    rows = np.flatnonzero(~seen.barred & [scan.label in matched for scan in other.scans])
+    classified = ~seen.barred & [scan.label in matched for scan in other.scans]
+    unlabelled = np.array([not scan.label for scan in other.scans])  # a segmenter is tested on these too
+    rows = np.flatnonzero(classified | (unlabelled & np.isin(groups.index, groups.index[classified])))
     if not len(rows):
         sentences = [
             "nothing is left to test.",
@@ -85,10 +90,8 @@ def prepare_external(
         "unmatched_classes": [name for name in other.classes if name not in matched],
         "remaining": {name: {"scans": total[name], "tested": remaining[name]} for name in other.classes},
     }
-    labels = np.array([matched[scan.label] for scan in scans])
-    return External(
-        scans, described.inputs[rows], described.thumbnails[rows], labels, groups.names[rows], account
-    )
+    labels = np.array([matched.get(scan.label, NO_CLASS) for scan in scans])
+    return External(scans, described[rows], labels, groups.names[rows], account)
 
 
 def explain_external(account: dict[str, Any]) -> list[str]:

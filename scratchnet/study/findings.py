@@ -1,6 +1,6 @@
 """What a training run found, as printed scores and as the text of its output files."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numba
@@ -13,18 +13,21 @@ from scratchnet.study.clock import Seconds
 from scratchnet.study.comparison import comparison_csv, score_cells
 from scratchnet.study.experiment import Experiment, Outcome
 from scratchnet.study.external import External, explain_external
-from scratchnet.study.looking import EXPLAINED, peak_metrics, spread_rows
+from scratchnet.study.looking import EXPLAINED, peak_metrics
 from scratchnet.study.model import Model, versions
 from scratchnet.study.options import Options
 from scratchnet.study.outputs import NOTICE, json_text
+from scratchnet.study.pipeline import Paper
+from scratchnet.study.reading import Described
 from scratchnet.study.results import Results
 from scratchnet.study.shortcut import Control
+from scratchnet.study.training import spread_rows
 
 
 @dataclass(frozen=True)
 class Findings:
     dataset: Dataset
-    thumbnails: np.ndarray
+    described: Described
     groups: Groups
     experiment: Experiment
     outcome: Outcome
@@ -40,7 +43,7 @@ class Findings:
         if self.outcome.answers is None:
             return {}
         results, seed = self._results(self.outcome.answers), self.options.protocol.seed
-        metrics, paper = results.metrics(seed) | self._circumstances(), self.model.pipeline.paper()
+        metrics, paper = results.metrics(seed) | self._circumstances(), self._paper()
         metrics |= results.patient_metrics(seed) | self._shortcut_control()
         heatmaps = self._heatmaps(results)
         if peaks := peak_metrics([results.scans[row] for row in heatmaps], heatmaps.values()):
@@ -50,11 +53,11 @@ class Findings:
             files["patients.csv"] = results.patient_table()
         console.print_scores(metrics, paper)
         if self.outcome.cells:
-            metrics["comparison"] = score_cells(results, self.outcome.cells, seed)
+            metrics["comparison"] = score_cells(results, self.outcome.cells, seed, self._has_papers_task())
             files["comparison.csv"] = comparison_csv(metrics["comparison"])
             console.print_comparison(metrics["comparison"])
         if self.external:
-            abroad = self.external.test(self.model.pipeline, self.dataset.classes)
+            abroad = self.external.test(self.model)
             metrics["external"] = (
                 abroad.metrics(seed) | abroad.patient_metrics(seed) | {"data": self.external.account}
             )
@@ -73,6 +76,14 @@ class Findings:
         )
         return {"report.html": page, **files, "metrics.json": json_text(metrics)}
 
+    def _has_papers_task(self) -> bool:
+        return not self.dataset.synthetic and self.model.pipeline.paper().has_task(self.dataset.classes)
+
+    def _paper(self) -> Paper:
+        """Without its figures, unless this run has its task."""
+        paper = self.model.pipeline.paper()
+        return paper if self._has_papers_task() else replace(paper, accuracy=None, auc=None)
+
     def _results(self, answers: Answers) -> Results:
         tested = self.experiment.tested
         scans = [self.dataset.scans[row] for row in tested]
@@ -83,12 +94,15 @@ class Findings:
             *truth,
             self.experiment.fold[tested],
             answers,
-            self.thumbnails[tested],
+            self.described.thumbnails[tested],
+            self.described.frames[tested],
         )
 
     def _heatmaps(self, results: Results) -> dict[int, np.ndarray]:
         """By row of `results`, for some of the scans that tested the kept model."""
-        rows = spread_rows(np.flatnonzero(results.fold == self.experiment.kept), EXPLAINED)
+        rows = spread_rows(
+            results.classified[results.fold[results.classified] == self.experiment.kept], EXPLAINED
+        )
         heatmaps = self.model.explain_scans([results.scans[row] for row in rows])
         return {} if heatmaps is None else dict(zip(rows.tolist(), heatmaps, strict=True))
 
@@ -97,12 +111,14 @@ class Findings:
             return {}
         run = self.experiment
         truth = run.everything.labels, run.everything.groups
-        return {"shortcut_control": self.control.metrics(self.outcome.blanked, *truth, run.fold, run.tested)}
+        scores = self.control.metrics(self.outcome.blanked, *truth, run.fold, run.classified)
+        return {"shortcut_control": scores}
 
     def _circumstances(self) -> dict[str, Any]:
         dataset, options, fold = self.dataset, self.options, self.experiment.fold
         return {
             "synthetic": dataset.synthetic,
+            "calibrated": self.model.safeguards.calibration is not None,
             "pipeline": self.model.pipeline.name,
             "data": {
                 "name": dataset.name,
@@ -121,7 +137,7 @@ class Findings:
                 **options.selection,
                 **self.model.pipeline.settings,
             },
-            "paper": asdict(self.model.pipeline.paper()),
+            "paper": asdict(self._paper()) | {"same_task": self._has_papers_task()},
             "training_time": {
                 "threads": numba.config.NUMBA_NUM_THREADS,
                 "reading": self.reading,
@@ -137,7 +153,7 @@ class Findings:
             {
                 "number": k,
                 "groups": len(np.unique(self.groups.index[fold == k])),
-                "scans": np.bincount(labels[fold == k], minlength=len(self.dataset.classes)).tolist(),
+                "scans": [int(np.sum(labels[fold == k] == c)) for c in range(len(self.dataset.classes))],
             }
             for k in np.unique(fold).tolist()
         ]

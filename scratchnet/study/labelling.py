@@ -27,15 +27,17 @@ def label(kind: type[Pipeline], options: Options) -> None:
     model = restore(str(options.model), options.device, running=kind)
     run = {"pipeline": model.pipeline.name, "task": "predict", "model": model.digest()}
     check_folder(options.out, run)
-    dataset = find_scans(options.predict or [], modality=options.selection.get("modality", model.modality))
+    modality, column = options.selection.get("modality"), options.selection.get("patient_column")
+    dataset = find_scans(options.predict or [], modality=modality or model.modality, patient_column=column)
     console.print_skipped(dataset)
-    prediction = model.predict_scans(dataset.scans, progress=True)
+    prediction = model.predict_scans(dataset.scans, modality, progress=True)
     folder = claim_folder(options.out, run | {"data": dataset_digest(dataset, prediction.fingerprints)})
     console.print_predictions(prediction)
 
     synthetic = ["model trained on synthetic scans"] * model.trained_on["synthetic"]
+    uncalibrated = ["probabilities not calibrated"] * bool(model.classes and not model.safeguards.calibration)
     notes = [
-        "; ".join(synthetic + ["seen in training"] * seen + [note] * bool(note))
+        "; ".join(synthetic + uncalibrated + ["seen in training"] * seen + [note] * bool(note))
         for seen, note in zip(prediction.seen_in_training.tolist(), prediction.notes, strict=True)
     ]
     before = {"file": prediction.files, "note": notes}
@@ -46,12 +48,15 @@ def label(kind: type[Pipeline], options: Options) -> None:
             before, prediction.labels, prediction.probabilities, model.classes, after
         ),
     }
+    files["index.csv"] = dataset.index_csv()
     if verdicts := prediction.verdicts:
         files["patients.csv"] = csv_text(verdict_columns(verdicts) | _notice(len(verdicts)))
     masks = {} if prediction.masks is None else mask_files(dataset.scans, prediction.masks)
     write_files(folder, files | {f"masks/{name}": write for name, write in masks.items()})
     if synthetic:
         print("This model was trained on synthetic scans: its answers for real ones mean nothing.")
+    if uncalibrated:
+        print("This model's probabilities are not calibrated: they do not say how often it is right.")
     console.print_written([*files, *["masks/"] * bool(masks)], folder)
 
 

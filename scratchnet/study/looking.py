@@ -6,15 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from scratchnet.data import Scan
+from scratchnet.data import Scan, resize
+from scratchnet.data.framing import Frame
+from scratchnet.study.masks import enlarge
 from scratchnet.study.shortcut import box_about
 
 EXPLAINED = 48  # scans
+HEATMAP = 64  # cells a side
 
 
-def spread_rows(rows: np.ndarray, most: int) -> np.ndarray:
-    """At most so many, evenly spread."""
-    return rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).round().astype(int)]
+def over_whole_scans(heatmaps: np.ndarray, frames: list[Frame]) -> np.ndarray:
+    """(N, 64, 64): each map of a frame, put in its place in the scan. Its peak is 1 again."""
+    placed = np.stack([resize(enlarge(*pair), HEATMAP) for pair in zip(heatmaps, frames, strict=True)])
+    peaks = placed.max(axis=(1, 2), keepdims=True)
+    return placed / np.where(peaks > 0, peaks, 1)
 
 
 def peak_metrics(scans: list[Scan], heatmaps: Iterable[np.ndarray]) -> dict[str, Any]:

@@ -56,6 +56,11 @@ def auc(positive: np.ndarray, score: np.ndarray) -> float:
     return float(np.trapezoid(true_rate, false_rate))
 
 
+def majority_share(labels: Any) -> float:
+    """The baseline of any accuracy on these labels: that of always answering the commonest one."""
+    return float(np.unique(labels, return_counts=True)[1].max() / len(labels))
+
+
 def accuracy_interval(
     correct: np.ndarray, groups: np.ndarray, seed: int = 0, resamples: int = 2000
 ) -> tuple[float, float]:
@@ -88,6 +93,8 @@ def summarise(
     return {
         "accuracy": float(np.mean(predicted == labels)),
         "accuracy_interval": accuracy_interval(predicted == labels, groups, seed),
+        "majority_class": classes[scores["scans"].argmax()],
+        "majority_accuracy": majority_share(labels),
         "balanced_accuracy": float(scores["sensitivity"][tested].mean()),
         "f1": float(scores["f1"][tested].mean()),
         "auc": float(scores["auc"][tested].mean()),

@@ -1,11 +1,11 @@
 """Saved models: a NumPy .npz of arrays and a JSON header. No pickle, and no code, is ever loaded from one.
 
-header          JSON as UTF-8 bytes: format, pipeline, classes, settings, preprocessing, trained_on, versions;
-                a model may lack the two others, limits and salt
-fingerprints    a 64-bit hash of each training scan's thumbnail
-sketches        256 bits of each that survive re-encoding (sketches.py); a model may have none
-owners          for each sketch, a salted hash of its patient's id (identities.py), or 0; likewise
+header          JSON as UTF-8 bytes: format, pipeline, classes, settings, preprocessing, trained_on, versions,
+                and the limits of image_checks.py if the model has them
 state/NAME      the pipeline's `state_dict`
+safeguards/NAME its calibration and the distance from its training scans (safeguards.py)
+
+The other arrays, and the header's salt, are the record of its training scans (training_record.py).
 """
 
 import itertools
@@ -19,19 +19,33 @@ from zipfile import ZipFile
 
 import numpy as np
 
-from scratchnet.data import InputError, Scan, find_scans, resize, scale_to_bytes
+from scratchnet.arguments import refuse_masked
+from scratchnet.data import InputError, Scan, find_scans
+from scratchnet.data.framing import prepare_scan
 from scratchnet.kernels import DeviceMemoryError, require_device
-from scratchnet.study.identities import Acquaintances
+from scratchnet.study.answers import Answers
+from scratchnet.study.image_checks import LIMITS, check_images
+from scratchnet.study.looking import over_whole_scans
+from scratchnet.study.out_of_distribution import BLANK, FAR, is_constant, too_far
 from scratchnet.study.outputs import digest
 from scratchnet.study.pipeline import Pipeline
 from scratchnet.study.prediction import Prediction, make_prediction
-from scratchnet.study.reading import describe_scans
+from scratchnet.study.reading import Described, describe_scans
+from scratchnet.study.safeguards import Safeguards
 from scratchnet.study.shipped import shipped_pipeline
-from scratchnet.study.sketches import NO_SKETCHES
-from scratchnet.study.strangers import LIMITS
+from scratchnet.study.training import join_states, part_of
+from scratchnet.study.training_record import TrainingRecord
+from scratchnet.writing import write_files
 
-FORMAT = 1
-PREPROCESSING = {"scale": "min-max to 8 bits", "resize": "block mean, then bilinear"}
+FORMAT = 2
+PREPROCESSING = {  # as a header names each preparation. What one of these does must never change.
+    "whole": {"scale": "min-max to 8 bits", "resize": "block mean, then bilinear"},
+    "head": {
+        "scale": "percentiles of the head to 8 bits",
+        "frame": "square about the head",
+        "resize": "bilinear",
+    },
+}
 MAX_BYTES = 4 << 30  # unpacked
 MAX_SIZE = 4096  # pixels a side
 
@@ -41,72 +55,112 @@ Input = np.ndarray | str | os.PathLike[str]
 @dataclass(frozen=True)
 class Model:
     pipeline: Pipeline
+    safeguards: Safeguards
     classes: list[str]
-    trained_on: dict[str, Any]  # the data set's name and counts, and whether it is synthetic
-    fingerprints: np.ndarray
-    known: Acquaintances
-    limits: dict[str, float] | None  # beyond which a picture is unlike its training scans (strangers.py)
+    trained_on: dict[str, Any]  # the data set's name, sequence and counts, and whether it is synthetic
+    known: TrainingRecord
+    limits: dict[str, float] | None  # without a network: beyond which an image is no scan (image_checks.py)
 
     @property
-    def modality(self) -> str:
-        """The MRI sequence to read where a patient has several."""
-        return self.trained_on.get("modality") or "flair"
+    def modality(self) -> str | None:
+        """The MRI sequence that it was trained on, if the data or the user said."""
+        return self.trained_on.get("modality") or None
 
-    def predict(self, inputs: Input | Iterable[Input]) -> Prediction:
-        """Label an (H, W) or (N, H, W) array, a file, a folder, or a list of any of these."""
-        prediction = self.predict_scans(self._scans(inputs))
+    def predict(self, inputs: Input | Iterable[Input], modality: str | None = None) -> Prediction:
+        """Label an (H, W) or (N, H, W) array, a file, a folder, or a list of any of these.
+
+        `modality` chooses among a patient's MRI sequences, in place of the one that the model was trained on.
+        """
+        prediction = self.predict_scans(self._scans(inputs, modality), modality)
         return prediction if prediction.masks is None else replace(prediction, masks=list(prediction.masks))
 
-    def heatmaps(self, inputs: Input | Iterable[Input]) -> np.ndarray | None:
+    def heatmaps(self, inputs: Input | Iterable[Input], modality: str | None = None) -> np.ndarray | None:
         """Grad-CAM for the same inputs: (N, h, w) from 0 to 1, each over its whole scan. Or None."""
-        return self.explain_scans(self._scans(inputs))
+        return self.explain_scans(self._scans(inputs, modality))
 
-    def _scans(self, inputs: Input | Iterable[Input]) -> list[Scan]:
+    def _scans(self, inputs: Input | Iterable[Input], modality: str | None) -> list[Scan]:
         scans = []
         items: Iterable[Any] = [inputs] if isinstance(inputs, np.ndarray | str | os.PathLike) else inputs
         for are_paths, alike in itertools.groupby(items, lambda item: isinstance(item, str | os.PathLike)):
             if are_paths:
-                scans += find_scans(alike, modality=self.modality).scans
+                scans += find_scans(alike, modality=modality or self.modality).scans
             else:
-                scans += [Scan("", image) for item in alike for image in _slices(np.asarray(item))]
+                scans += [Scan("", image) for item in alike for image in _slices(item)]
         if not scans:
             raise InputError("there are no scans to label")
         return scans
 
-    def predict_scans(self, scans: list[Scan], progress: bool = False) -> Prediction:
-        described = describe_scans(self.pipeline, scans, progress, glimpses=True)
-        answers = self.pipeline.answer(described.inputs)
-        return make_prediction(scans, described, answers, self.classes, self.fingerprints, self.limits)
+    def predict_scans(
+        self, scans: list[Scan], modality: str | None = None, progress: bool = False
+    ) -> Prediction:
+        described = describe_scans(self.pipeline, scans, progress, glimpses=bool(self.limits))
+        answers = self.answer(described.inputs)
+        reasons = self._why_unfamiliar(scans, described, answers, (modality or "").lower())
+        seen = self.known.knows_images(described.thumbnails)
+        return make_prediction(scans, described, answers, self.classes, reasons, seen)
+
+    def answer(self, inputs: np.ndarray) -> Answers:
+        return self.safeguards.answer(self.pipeline, inputs)
+
+    def _why_unfamiliar(
+        self, scans: list[Scan], described: Described, answers: Answers, asked: str
+    ) -> list[str]:
+        """For each scan, why it is out of distribution; mostly "". Any sequence may be `asked` for."""
+        reasons = [""] * len(scans)
+        if answers.deviations is not None:
+            far = too_far(scans, answers.deviations, described.thumbnails)
+            reasons = np.select([is_constant(described.thumbnails), far], [BLANK, FAR], "").tolist()
+        elif self.limits and described.glimpses is not None:
+            reasons = check_images(scans, described.glimpses, self.limits)
+        for row, scan in enumerate(scans):
+            if self.modality and scan.sequence not in ("", self.modality, asked):
+                reasons[row] = f"its sequence is {scan.sequence}, not {self.modality}"
+        return reasons
 
     def explain_scans(self, scans: list[Scan]) -> np.ndarray | None:
         if not (scans and self.classes) or type(self.pipeline).heatmaps is Pipeline.heatmaps:
             return None
-        size = self.pipeline.settings["size"]
-        return self.pipeline.heatmaps(np.stack([resize(scale_to_bytes(s.image()), size) for s in scans]))
+        images, frames = [], []
+        for scan in scans:
+            prepared = prepare_scan(scan.image(), scan.spacing, self.pipeline.preparation)
+            images.append(prepared.framed(self.pipeline.settings["size"]))
+            frames.append(prepared.frame)
+        heatmaps = self.pipeline.heatmaps(np.stack(images))
+        if heatmaps is None or self.pipeline.preparation == "whole":
+            return heatmaps
+        return over_whole_scans(heatmaps, frames)
 
     def digest(self) -> str:
         """Tells one model from another."""
         return digest(self.classes, self.pipeline.settings, *self.pipeline.state_dict().values())
 
     def save(self, file: BinaryIO | str | os.PathLike[str]) -> None:
+        if isinstance(file, str | os.PathLike):
+            path = Path(os.fspath(file).removesuffix(".npz") + ".npz")
+            write_files(path.parent, {path.name: self.save})
+            return
         header = {
             "format": FORMAT,
             "pipeline": self.pipeline.name,
             "classes": self.classes,
             "settings": self.pipeline.settings,
-            "preprocessing": PREPROCESSING,
+            "preprocessing": PREPROCESSING[self.pipeline.preparation],
             "trained_on": self.trained_on,
             "limits": self.limits,
-            "salt": self.known.salt,
+            **self.known.header(),
             "versions": versions(),
         }
-        arrays: dict[str, Any] = {f"state/{key}": array for key, array in self.pipeline.state_dict().items()}
-        text = np.frombuffer(json.dumps(header).encode(), np.uint8)
-        arrays |= {"sketches": self.known.sketches, "owners": self.known.owners}
-        np.savez(file, header=text, fingerprints=self.fingerprints, **arrays)
+        learnt = join_states(state=self.pipeline.state_dict(), safeguards=self.safeguards.state_dict())
+        arrays: dict[str, Any] = learnt | self.known.arrays()
+        np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
 
 
-def _slices(array: np.ndarray) -> list[np.ndarray]:
+def _slices(item: Any) -> list[np.ndarray]:
+    try:
+        refuse_masked("inputs", item)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    array = np.asarray(item)
     if array.ndim == 2:
         return [array]
     if array.ndim != 3 or array.shape[2] <= 4:  # the latter is a colour picture, not a batch of thin ones
@@ -144,16 +198,13 @@ def restore(path: str | os.PathLike[str], device: str, running: type[Pipeline] |
         kind = running if running and running.name == name else shipped_pipeline(name)
         if kind is None:
             raise InputError(f"its pipeline {name!r} is not among this scratchnet's examples")
-        state = {key.removeprefix("state/"): arrays[key] for key in arrays if key.startswith("state/")}
-        pipeline = kind(settings, device).load_state_dict(state)
-        sketches = arrays.get("sketches", NO_SKETCHES)
-        owners = arrays.get("owners", np.zeros(len(sketches), "<u8"))
+        settings |= {"preparation": _preparation(header["preprocessing"])}
         model = Model(
-            pipeline,
+            kind(settings, device).load_state_dict(part_of(arrays, "state")),
+            Safeguards.from_state_dict(part_of(arrays, "safeguards")),
             [str(name) for name in classes],
             header["trained_on"],
-            arrays["fingerprints"],
-            Acquaintances(sketches, owners, str(header.get("salt", ""))),
+            TrainingRecord.read(header, arrays),
             {name: float(header["limits"][name]) for name in LIMITS} if header.get("limits") else None,
         )
         _try_out(model)
@@ -177,19 +228,26 @@ def _read(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
             raise InputError(
                 f"saved by a newer scratchnet (format {header['format']}; this one reads up to {FORMAT})"
             )
-        return header, dict(archive)
+        arrays = dict(archive)
+    if "state/temperature/T" in arrays:  # in format 1 only tumour_unet was calibrated, and kept this itself
+        arrays["safeguards/calibration/temperature"] = arrays.pop("state/temperature/T")
+    return header, arrays
+
+
+def _preparation(named: dict[str, str]) -> str:
+    for preparation, preprocessing in PREPROCESSING.items():
+        if named == preprocessing:
+            return preparation
+    raise InputError(f"its scans were prepared in a way that this scratchnet does not know: {named}")
 
 
 def _try_out(model: Model) -> None:
     """Label a blank, so that parts which do not fit together are blamed on the file, and at once."""
-    size, sketches, owners = model.pipeline.settings["size"], model.known.sketches, model.known.owners
+    size = model.pipeline.settings["size"]
     if not 0 < size <= MAX_SIZE or not isinstance(model.trained_on["synthetic"], bool):
         raise ValueError("its header holds impossible values")
-    if sketches.dtype != np.uint8 or sketches.shape[1:] != NO_SKETCHES.shape[1:]:
-        raise ValueError("its sketches are not rows of bytes")
-    if owners.dtype != "<u8" or owners.shape != sketches.shape[:1]:
-        raise ValueError("its sketches do not have one owner each")
-    blank = model.pipeline.describe(np.zeros((1, size, size), np.uint8))
-    probabilities = model.pipeline.predict(blank).probabilities
-    if probabilities.shape != (1, len(model.classes)) or not np.isfinite(probabilities).all():
+    answers = model.answer(model.pipeline.describe(np.zeros((1, size, size), np.uint8)))
+    if answers.probabilities.shape != (1, len(model.classes)) or not np.isfinite(answers.probabilities).all():
         raise ValueError("its arrays do not match its classes")
+    if answers.deviations is not None and not np.isfinite(answers.deviations).all():
+        raise ValueError("its distance from the training scans is not a number")

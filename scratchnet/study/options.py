@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from scratchnet.data import MODALITIES, TARGETS, InputError
+from scratchnet.data.framing import PREPARATIONS
 from scratchnet.study.pipeline import Pipeline, Settings
 from scratchnet.study.protocol import Protocol
 
-SELECTION = ("modality", "target", "slices_per_patient")  # the arguments of `load_dataset`
-FOR_PREDICTION = ("model", "predict", "modality", "device", "out")
+COLUMNS = ("patient_column", "label_column")
+SELECTION = ("modality", "target", "slices_per_patient", *COLUMNS)  # the arguments of `load_dataset`
+FOR_PREDICTION = ("model", "predict", "modality", "patient_column", "device", "out")
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,8 @@ def parse_options(pipeline: type[Pipeline], arguments: Sequence[str] | None) -> 
         protocol.require_fold_among(protocol.parts)
     preset = given.pop("preset", "quick" if given.get("data", "phantoms") == "phantoms" else "full")
     selection, shared = take(SELECTION), take(Options.__annotations__)
-    return Options(protocol, selection, preset, pipeline.presets[preset] | given, **shared)
+    usual = {"preparation": "whole" if preset == "paper" else "head"}
+    return Options(protocol, selection, preset, usual | pipeline.presets[preset] | given, **shared)
 
 
 def _refuse_contradictions(given: dict[str, Any]) -> None:
@@ -62,6 +65,9 @@ def _refuse_contradictions(given: dict[str, Any]) -> None:
         flag = "--" + name.replace("_", "-")
         if "model" in given and name not in FOR_PREDICTION:
             raise InputError(f"{flag} is for training; --predict uses the model's own settings")
+        for reuse in given.keys() & {"segmenter", "init"}:
+            if name in ("weights", "preparation"):
+                raise InputError(f"--{reuse} brings its model's own {name}, so it takes no {flag}")
         if given.get("fold") == "none" and name in ("compare", "external"):
             raise InputError(f"{flag} is a test, and --fold none only trains")
     if given.get("split") == "given" and ("folds" in given or "holdout" in given):
@@ -92,13 +98,22 @@ def _add_data(group: Any, pipeline: type[Pipeline]) -> None:
     add(
         "--modality", type=str.lower, choices=MODALITIES, help="where a patient has several sequences (flair)"
     )
+    add("--patient-column", metavar="NAME", help="the table's column of patient ids, or none if it has none")
+    add("--label-column", metavar="NAME", help="the table's column of classes")
     add(
         "--target",
         type=str.lower,
         choices=TARGETS,
         help="the tumour's type or grade (the default), or whether a slice's mask shows any",
     )
-    add("--slices-per-patient", type=whole_from(1), metavar="N", help="take at most so many (all)")
+    verb = "train on" if pipeline.segments() else "take"
+    add("--slices-per-patient", type=whole_from(1), metavar="N", help=f"{verb} at most so many (all)")
+    add(
+        "--preparation",
+        type=str.lower,
+        choices=PREPARATIONS,
+        help="frame the head and scale by percentiles, or take the whole image as --preset paper does (head)",
+    )
     if pipeline.learns_from_masks:
         either = group.add_mutually_exclusive_group().add_argument
         either("--segmenter", type=a_path, metavar="MODEL", help="use this model's segmenter; needs no masks")

@@ -1,4 +1,4 @@
-"""Predicted masks, brought to each scan's own size and scored there."""
+"""Predicted masks, scored at each scan's own size."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -6,30 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from scratchnet.data import Scan
 from scratchnet.data.volume import Volume
 from scratchnet.study.overlap import hausdorff95, overlap_scores, pixel_counts
-
-
-def enlarge(belief: np.ndarray, shape: Sequence[int]) -> np.ndarray:
-    """A bool mask from a map of 255 P(tumour). Cutting it after the resize keeps its outline smooth."""
-    return np.asarray(Image.fromarray(belief).resize((shape[1], shape[0]), Image.Resampling.BILINEAR)) > 127
-
-
-@dataclass(frozen=True)
-class Masks(Sequence[np.ndarray]):
-    """Each scan's mask at its own size, made when it is asked for: all at once might not fit in memory."""
-
-    beliefs: np.ndarray  # (N, h, w) uint8
-    shapes: np.ndarray  # (N, 2)
-
-    def __len__(self) -> int:
-        return len(self.beliefs)
-
-    def __getitem__(self, row: Any) -> Any:
-        return enlarge(self.beliefs[row], self.shapes[row].tolist())
 
 
 @dataclass(frozen=True)
@@ -57,14 +37,14 @@ class Outlines:
         }
 
 
-def score_outlines(scans: Sequence[Scan], beliefs: np.ndarray) -> Outlines:
+def score_outlines(scans: Sequence[Scan], predicted: Sequence[np.ndarray]) -> Outlines:
     """Compare with the true masks, holding one patient's at a time."""
     in_mm = all(scan.spacing for scan in scans)
     counts, distances = np.zeros((len(scans), 4), np.int64), np.full(len(scans), np.nan)
     volume_counts, volume_distances = [], []
     for rows in _by_patient(scans):
         truths: list[Any] = [scans[row].mask() for row in rows]
-        masks = [enlarge(beliefs[row], truth.shape) for row, truth in zip(rows, truths, strict=True)]
+        masks = [predicted[row] for row in rows]
         for row, truth, mask in zip(rows, truths, masks, strict=True):
             counts[row] = pixel_counts(truth, mask)
             distances[row] = hausdorff95(truth, mask, _spacing(scans[row], in_mm)[-2:])

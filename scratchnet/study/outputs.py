@@ -8,7 +8,6 @@ import itertools
 import json
 import math
 import os
-import re
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -18,6 +17,7 @@ import numpy as np
 
 from scratchnet.data import Dataset, InputError
 from scratchnet.data.files import is_hidden
+from scratchnet.data.manifest import as_text
 from scratchnet.study.locks import LOCK, try_to_lock
 from scratchnet.writing import DRAFTS, write_files
 
@@ -151,9 +151,3 @@ def csv_text(columns: Columns) -> str:
         cells = (as_text(cell) if isinstance(cell, str) else cell if cell == cell else None for cell in row)
         csv.writer(text).writerow(cells)
     return text.getvalue()
-
-
-def as_text(cell: str) -> str:
-    """Put an apostrophe before a name that a spreadsheet would run as a formula. Numbers such as -1 stay."""
-    is_formula = cell.lstrip().startswith(("=", "+", "-", "@")) and not re.fullmatch(r"[+-]\d+(\.\d+)?", cell)
-    return f"'{cell}" if is_formula else cell

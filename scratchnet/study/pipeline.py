@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from scratchnet.study.answers import Answers, join_answers
+from scratchnet.study.class_names import class_meaning
 from scratchnet.study.exhibits import Exhibit
 from scratchnet.study.training import State, Training
 
@@ -26,6 +27,12 @@ class Paper:
     accuracy: float | None = None
     auc: float | None = None
     followed: bool = True  # False if the method is our own, and the paper is only there to compare with
+    classes: tuple[str, ...] = ()  # those of its task
+
+    def has_task(self, classes: Iterable[str]) -> bool:
+        """Whether its figures are for these very classes. For any others they would mislead."""
+        ours, theirs = (sorted(map(class_meaning, names)) for names in (classes, self.classes))
+        return bool(ours) and ours == theirs
 
 
 @dataclass(frozen=True)
@@ -47,11 +54,22 @@ class Pipeline(ABC):
     # With a network, fold 1 is the default, the model is the first fold's, and the shortcut control is run.
     trains_network: ClassVar[bool] = False
     learns_from_masks: ClassVar[bool] = False  # then it needs them, or --segmenter, and may go without labels
+    segments_untrained: ClassVar[bool] = False  # it gives masks, though it learns from none
     segmenter_settings: ClassVar[tuple[str, ...]] = ("size",)  # those that --segmenter and --init bring along
 
     def __init__(self, settings: Settings, device: str = "cpu") -> None:
         self.settings = settings
         self.device = device
+
+    @classmethod
+    def segments(cls) -> bool:
+        """Whether it gives masks. Then it is tested on all slices of a patient."""
+        return cls.learns_from_masks or cls.segments_untrained
+
+    @property
+    def preparation(self) -> str:
+        """How scans are scaled and framed for it (data/framing.py)."""
+        return self.settings.get("preparation", "head")
 
     @staticmethod
     @abstractmethod
@@ -83,6 +101,18 @@ class Pipeline(ABC):
     @abstractmethod
     def load_state_dict(self, state: State) -> Self: ...
 
+    def refit(self, training: Training) -> "Pipeline":
+        """For calibration without a network, after `fit`: the same method, fitted on a part of its scans."""
+        return type(self)(self.settings, self.device).fit(training)
+
+    def network_images(self, inputs: np.ndarray) -> np.ndarray:
+        """(n, H, W) uint8: what its network sees of these rows of `describe`."""
+        return inputs
+
+    def embed(self, images: np.ndarray) -> np.ndarray:
+        """With a network: (n, d) features of `network_images`, to tell scans of another kind by."""
+        raise NotImplementedError
+
     def compare(self, training: Training, inputs: np.ndarray) -> Iterable[Cell]:
         """For --compare, after `fit`: variants that learn from `training`, and their answers for `inputs`."""
         return ()
@@ -92,7 +122,7 @@ class Pipeline(ABC):
         return ()
 
     def heatmaps(self, images: np.ndarray) -> np.ndarray | None:
-        """For scans as `describe` gets them: `nn.grad_cam` of its class, (n, h, w) over each whole scan."""
+        """For scans as `describe` gets them: `nn.grad_cam` of its class, (n, h, w) over each of them."""
         return None
 
     def seconds_to_fit(self, sample: Training, scans: int) -> float:
@@ -101,6 +131,13 @@ class Pipeline(ABC):
 
     def answer(self, inputs: np.ndarray) -> Answers:
         """`predict`, a batch at a time, so that its working memory does not grow with the data set."""
-        step = max(BATCH_BYTES // inputs[:1].nbytes, 1)
-        batches = (inputs[start : start + step] for start in range(0, len(inputs), step))
-        return join_answers([self.predict(batch).compact() for batch in batches])
+        return join_answers([self.predict(batch).compact() for batch in _batches(inputs)])
+
+    def embeddings(self, images: np.ndarray) -> np.ndarray:
+        """`embed`, a batch at a time."""
+        return np.concatenate([self.embed(batch) for batch in _batches(images)])
+
+
+def _batches(inputs: np.ndarray) -> list[np.ndarray]:
+    step = max(BATCH_BYTES // inputs[:1].nbytes, 1)
+    return np.split(inputs, range(step, len(inputs), step))

@@ -6,13 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from scratchnet.data import Scan
-from scratchnet.study.answers import Answers
-from scratchnet.study.outlines import Masks
+from scratchnet.study.answers import Answers, join_notes
+from scratchnet.study.masks import make_masks
+from scratchnet.study.out_of_distribution import BLANK, UNLIKE, is_constant
 from scratchnet.study.outputs import NOTICE
 from scratchnet.study.reading import Described
 from scratchnet.study.sizes import areas_mm2, volumes_ml
-from scratchnet.study.strangers import BLANK, UNLIKE, find_strangers
-from scratchnet.study.verdicts import Verdict, find_verdicts, healthy_classes, stack_of
+from scratchnet.study.stacks import stack_of
+from scratchnet.study.verdicts import Verdict, find_verdicts, healthy_classes
+
+NO_HEALTHY_CLASS = "this model has no healthy class, so it cannot tell whether there is a tumour"
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class Prediction:
     files: list[str]  # "" for an array
     seen_in_training: np.ndarray  # (N,) bool: the model was trained on this very picture
     masks: Sequence[np.ndarray] | None  # bool, at each scan's own size, from a pipeline that segments
-    notes: list[str]  # what went amiss, such as "no head found"; mostly ""
+    notes: list[str]  # what to know of each answer, such as "no head found"
     slices: list[int | None]  # a scan's axial index in its volume
     verdicts: list[Verdict]  # one for each patient
     fingerprints: np.ndarray  # (N,) a 64-bit hash of each scan
@@ -40,49 +43,43 @@ def make_prediction(
     described: Described,
     answers: Answers,
     classes: list[str],
-    trained_on: np.ndarray,
-    limits: dict[str, float] | None,
+    reasons: list[str],
+    seen_in_training: np.ndarray,
 ) -> Prediction:
-    """From a pipeline's `answers`. `trained_on` holds the fingerprints of its training scans."""
-    reasons = find_strangers(scans, described.glimpses, limits) if limits else [""] * len(scans)
+    """From a model's `answers`. A scan with one of the `reasons` why it is unfamiliar gets none."""
     for row in np.flatnonzero(np.isin(answers.predicted, healthy_classes(classes))):
         if reasons[row] == BLANK and stack_of(scans[row]):  # beyond the head, "no tumour" is simply right
             reasons[row] = ""
     unfamiliar = np.array(reasons) != ""
-    answers = _withheld(answers, unfamiliar, reasons)
-    verdicts = find_verdicts(scans, answers, classes, described.thumbnails, unfamiliar)
 
-    masks, pixels = None, None
+    masks = None
     if answers.masks is not None:
-        masks = Masks(answers.masks, described.shapes)
-        pixels = np.array([np.count_nonzero(mask) for mask in masks])
+        masks = make_masks(
+            scans, described.frames, answers.masks, unfamiliar | is_constant(described.thumbnails)
+        )
+    verdicts = find_verdicts(scans, answers.predicted, classes, described.thumbnails, masks, unfamiliar)
+    if masks is not None:
         refused = np.isin(reasons, ["", BLANK], invert=True)  # nobody knows what such a slice shows
-        volumes = volumes_ml(scans, np.where(refused, np.nan, pixels))
+        volumes = volumes_ml(scans, np.where(refused, np.nan, masks.areas))
         verdicts = [replace(verdict, volume_ml=volumes.get(verdict.patient)) for verdict in verdicts]
-    fingerprints = described.fingerprints()
+
+    caveat = "" if healthy_classes(classes) else NO_HEALTHY_CLASS
     return Prediction(
         labels=np.where(unfamiliar, "", np.array(classes or [""])[answers.predicted]),
-        probabilities=answers.probabilities,
+        probabilities=np.where(unfamiliar[:, None], 1 / max(len(classes), 1), answers.probabilities),
         classes=classes,
         files=[scan.file for scan in scans],
-        seen_in_training=np.isin(fingerprints, trained_on),
+        seen_in_training=seen_in_training,
         masks=masks,
-        notes=list(answers.notes or ()),
+        notes=join_notes(
+            [reason and f"{UNLIKE} ({reason})" for reason in reasons],
+            masks.with_notes(answers.notes) if masks else answers.notes,
+            ["" if reason else caveat for reason in reasons],
+        ),
         slices=[scan.slice for scan in scans],
-        verdicts=verdicts,
-        fingerprints=fingerprints,
+        verdicts=[replace(verdict, note=caveat) for verdict in verdicts],
+        fingerprints=described.fingerprints(),
         unfamiliar=unfamiliar,
-        area_pixels=pixels,
-        area_mm2=None if pixels is None else areas_mm2(scans, pixels),
+        area_pixels=None if masks is None else masks.areas,
+        area_mm2=None if masks is None else areas_mm2(scans, masks.areas),
     )
-
-
-def _withheld(answers: Answers, unfamiliar: np.ndarray, reasons: list[str]) -> Answers:
-    """For the `unfamiliar` rows: the same probability for every class, no outline, and a note of why."""
-    even = 1 / max(answers.probabilities.shape[1], 1)
-    notes = [
-        "; ".join(filter(None, [reason and f"{UNLIKE} ({reason})", note]))
-        for reason, note in zip(reasons, answers.notes or [""] * len(reasons), strict=True)
-    ]
-    masks = None if answers.masks is None else answers.masks * ~unfamiliar[:, None, None]
-    return Answers(np.where(unfamiliar[:, None], even, answers.probabilities), masks, notes)

@@ -13,6 +13,7 @@ from scratchnet.data import (
     stratified_folds,
     stratified_holdout,
 )
+from scratchnet.study.training import NO_CLASS, class_indices
 from scratchnet.study.wording import count
 
 
@@ -30,23 +31,31 @@ class Protocol:
         """The fold that tests each scan, from 1. It is 0 where none does, as for the scans `barred`."""
         if self.fold == "none":
             return np.zeros(len(dataset), np.int64)
-        labels = dataset.labels
+        labels = class_indices(dataset)
+        classified = labels != NO_CLASS
         if self.split == "given":
             fold = given_folds([scan.fold for scan in dataset.scans])
+        elif self.split == "slice":
+            self._require_enough(dataset, np.arange(len(dataset)))
+            fold = self._deal(labels, np.arange(len(dataset)))
         else:
-            units = groups if self.split == "patient" else np.arange(len(dataset))
-            self._require_enough(dataset, units)
-            if self.holdout:
-                fold = stratified_holdout(labels, units, self.holdout, self.seed)
-            else:
-                fold = stratified_folds(labels, units, self.folds, self.seed)
+            # Slices without a class follow their group, so a segmenter has the folds of any other pipeline.
+            self._require_enough(dataset, groups)
+            fold_of_group = np.zeros(groups.max() + 1, np.int64)
+            fold_of_group[groups[classified]] = self._deal(labels[classified], groups[classified])
+            fold = fold_of_group[groups]
         self.require_fold_among(fold.max())
         if barred is not None:
             fold = self._bar(fold, barred)
         for k in self.to_run(fold):
-            for missing in np.setdiff1d(labels, labels[fold != k]):
+            for missing in np.setdiff1d(labels[classified], labels[fold != k]):
                 raise InputError(f"class '{dataset.classes[missing]}' has no training scan in fold {k}")
         return fold
+
+    def _deal(self, labels: np.ndarray, units: np.ndarray) -> np.ndarray:
+        if self.holdout:
+            return stratified_holdout(labels, units, self.holdout, self.seed)
+        return stratified_folds(labels, units, self.folds, self.seed)
 
     def to_run(self, fold: np.ndarray) -> list[int]:
         return [self.fold] if isinstance(self.fold, int) else np.unique(fold[fold > 0]).tolist()
@@ -72,7 +81,7 @@ class Protocol:
         return fold
 
     def _require_enough(self, dataset: Dataset, units: np.ndarray) -> None:
-        needed, labels = 2 if self.holdout else self.folds, dataset.labels
+        needed, labels = 2 if self.holdout else self.folds, class_indices(dataset)
         for k, name in enumerate([f"class '{name}'" for name in dataset.classes] or ["the data"]):
             found = len(np.unique(units[labels == k]))
             if found < needed:

@@ -1,35 +1,40 @@
 """One pass over the scans, a batch at a time, so that memory holds their descriptions and few pixels."""
 
-import hashlib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numba
 import numpy as np
 
-from scratchnet.data import Scan, resize, scale_to_bytes, thumbnail
-from scratchnet.data.prepare import THUMBNAIL, resize_mask
+from scratchnet.data import Scan, resize, thumbnail
+from scratchnet.data.framing import Prepared, prepare_scan
+from scratchnet.data.prepare import THUMBNAIL, fingerprints, resize_mask
 from scratchnet.study.pipeline import Pipeline
 
 BATCH_PIXELS = 1 << 24
 GLIMPSE = 64  # pixels a side
+AIR = 0.12  # the share of its frame's side that a glimpse shows around the head
 MAX_THREADS = 4  # decoders release the GIL, but the Python around them does not
 
 
 @dataclass(frozen=True)
 class Described:
+    """A row for each scan. `described[rows]` picks some."""
+
     inputs: np.ndarray  # rows of `Pipeline.describe`
-    thumbnails: np.ndarray  # (N, 32, 32) uint8
-    shapes: np.ndarray  # (N, 2) the scans' own heights and widths
-    masks: np.ndarray | None  # (N, size, size) bool, if they were asked for
-    glimpses: np.ndarray  # (N, 64, 64) uint8 if they were asked for, else no rows
+    thumbnails: np.ndarray  # (N, 32, 32) uint8, of the whole images
+    frames: np.ndarray  # (N,) each a `Frame`: the part of the scan that the pipeline sees
+    masks: np.ndarray | None  # (N, size, size) bool, in the frames, if they were asked for
+    glimpses: np.ndarray | None  # (N, 64, 64) uint8, if they were asked for
+
+    def __getitem__(self, rows: Any) -> "Described":
+        return replace(self, **{name: array[rows] for name, array in vars(self).items() if array is not None})
 
     def fingerprints(self) -> np.ndarray:
-        """64 bits for each scan, by which it can be recognised but not rebuilt."""
-        digests = (hashlib.blake2b(small, digest_size=8).digest() for small in self.thumbnails)
-        return np.frombuffer(b"".join(digests), "<u8")
+        """A checksum of each scan."""
+        return fingerprints(self.thumbnails)
 
 
 def describe_scans(
@@ -38,36 +43,50 @@ def describe_scans(
     progress: bool = False,
     masks: bool = False,
     glimpses: bool = False,
+    wanted: np.ndarray | None = None,
 ) -> Described:
-    """Read, scale, resize and describe each scan. Training and prediction both come through here."""
+    """Read, prepare and describe each scan. Training and prediction both come through here.
+
+    A scan that is not `wanted` gets only its thumbnail. Its other rows stay unwritten, and take no memory.
+    """
     from tqdm import tqdm
 
-    size = pipeline.settings["size"]
+    size, count = pipeline.settings["size"], len(scans)
     step = max(BATCH_PIXELS // size**2, 1)
     threads = min(numba.config.NUMBA_NUM_THREADS, MAX_THREADS)
-    thumbnails = np.empty((len(scans), THUMBNAIL, THUMBNAIL), np.uint8)
-    images = np.empty((min(step, len(scans)), size, size), np.uint8)  # reused: fresh memory is slow to touch
-    shapes, tumours = np.empty((len(scans), 2), int), np.empty((len(scans) * masks, size, size), bool)
-    small = np.empty((len(scans) * glimpses, GLIMPSE, GLIMPSE), np.uint8)
+    wanted = np.ones(count, bool) if wanted is None else wanted
+    thumbnails, frames = np.empty((count, THUMBNAIL, THUMBNAIL), np.uint8), np.empty(count, object)
+    images = np.empty((min(step, count), size, size), np.uint8)  # reused: fresh memory is slow to touch
+    tumours = np.zeros((count, size, size), bool) if masks else None
+    small = np.zeros((count, GLIMPSE, GLIMPSE), np.uint8) if glimpses else None
     inputs: Any = None
 
-    def read(rows: range) -> None:
+    def read(rows: np.ndarray) -> None:
         for row in rows:
-            image = scale_to_bytes(scans[row].image())
-            images[row % step], thumbnails[row] = resize(image, size), thumbnail(image)
-            shapes[row] = image.shape
-            if glimpses:
-                small[row] = resize(image, GLIMPSE)
-            if masks:
-                tumours[row] = resize_mask(np.asarray(scans[row].mask(), bool), size)
+            image = scans[row].image()
+            thumbnails[row] = thumbnail(image)
+            if not wanted[row]:
+                continue
+            prepared = prepare_scan(image, scans[row].spacing, pipeline.preparation)
+            images[row % step], frames[row] = prepared.framed(size), prepared.frame
+            if small is not None:
+                small[row] = glimpse(prepared)
+            if tumours is not None:
+                tumours[row] = resize_mask(prepared.frame.cut(np.asarray(scans[row].mask(), bool)), size)
 
-    bar = tqdm(total=len(scans), unit=" scans", leave=False, disable=None if progress else True)
+    bar = tqdm(total=count, unit=" scans", leave=False, disable=None if progress else True)
     with bar, ThreadPoolExecutor(threads) as pool:
-        for start in range(0, len(scans), step):
-            rows = range(start, min(start + step, len(scans)))
+        for start in range(0, count, step):
+            rows = np.arange(start, min(start + step, count))
             list(pool.map(read, [rows[t::threads] for t in range(threads)]))
-            batch = pipeline.describe(images[: len(rows)])
-            inputs = np.empty((len(scans), *batch.shape[1:]), batch.dtype) if inputs is None else inputs
-            inputs[rows.start : rows.stop] = batch
+            if len(chosen := rows[wanted[rows]]):
+                batch = pipeline.describe(images[chosen - start])
+                inputs = np.zeros((count, *batch.shape[1:]), batch.dtype) if inputs is None else inputs
+                inputs[chosen] = batch
             bar.update(len(rows))
-    return Described(inputs, thumbnails, shapes, tumours if masks else None, small)
+    return Described(inputs, thumbnails, frames, tumours, small)
+
+
+def glimpse(prepared: Prepared) -> np.ndarray:
+    """A small copy of the head and the air about it."""
+    return resize(prepared.image[prepared.frame.surroundings(AIR)], GLIMPSE)

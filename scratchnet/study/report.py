@@ -1,6 +1,5 @@
 """report.html: one page that needs no other file. Every name in it is escaped, and so stays text."""
 
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -8,15 +7,15 @@ import numpy as np
 
 from scratchnet.data import Dataset
 from scratchnet.study import drawing
+from scratchnet.study.answers import count_notes
 from scratchnet.study.calibration import accuracy_by_share
 from scratchnet.study.comparison import CAVEAT, grid
 from scratchnet.study.console import area
 from scratchnet.study.external import explain_external
-from scratchnet.study.looking import spread_rows
 from scratchnet.study.model import Model
-from scratchnet.study.outlines import enlarge
 from scratchnet.study.prediction import Prediction
 from scratchnet.study.results import Results
+from scratchnet.study.training import spread_rows
 from scratchnet.study.wording import decimal, percent, size
 
 GALLERY = 12  # pictures
@@ -33,8 +32,8 @@ def study_page(
 
 def _classification(results: Results, heatmaps: dict[int, np.ndarray]) -> dict[str, Any]:
     labels, classes, probabilities = results.labels, results.classes, results.answers.probabilities
-    predicted = probabilities.argmax(axis=1)
-
+    predicted, scored = probabilities.argmax(axis=1), results.classified
+    correct = predicted[scored] == labels[scored]
     outcome = labels * len(classes) + predicted
 
     def card(row: int, heat: np.ndarray | None) -> dict[str, Any]:
@@ -46,27 +45,28 @@ def _classification(results: Results, heatmaps: dict[int, np.ndarray]) -> dict[s
         return [card(row, heatmaps[row] if heated else None) for row in _varied(rows, outcome[rows])]
 
     return {
-        "curves": [drawing.roc_points(labels == k, probabilities[:, k]) for k in range(len(classes))],
-        "answered": drawing.share_curve(accuracy_by_share(probabilities.max(axis=1), predicted == labels)),
-        "samples": gallery(np.flatnonzero(predicted == labels)),
-        "mistakes": gallery(np.flatnonzero(predicted != labels)),
+        "curves": [
+            drawing.roc_points(labels[scored] == k, probabilities[scored, k]) for k in range(len(classes))
+        ],
+        "answered": drawing.share_curve(accuracy_by_share(probabilities[scored].max(axis=1), correct)),
+        "samples": gallery(scored[correct]),
+        "mistakes": gallery(scored[~correct]),
         "explained": gallery(np.array([*heatmaps], int), heated=True),
-        "wrong": int(np.sum(predicted != labels)),
+        "wrong": int(np.sum(~correct)),
     }
 
 
 def _outlined(results: Results) -> dict[str, list[dict[str, Any]]]:
     """Truth and prediction, on the slices with the best, the median and the worst Dice."""
-    if results.outlines is None or results.answers.masks is None:
+    if results.outlines is None or results.masks is None:
         return {}
-    dice, beliefs = results.outlines.dice, results.answers.masks
+    dice, masks = results.outlines.dice, results.masks
     ranked = np.argsort(-dice)[: np.sum(~np.isnan(dice))]
     middle = max(len(ranked) - OUTLINED, 0) // 2
 
     def card(row: int) -> dict[str, Any]:
         scan = results.scans[row]
-        image = scan.image()
-        picture = drawing.picture(image, scan.mask(), enlarge(beliefs[row], image.shape))
+        picture = drawing.picture(scan.image(), scan.mask(), masks[row])
         return {"scan": scan, "dice": dice[row], "picture": picture}
 
     parts = {"Best": ranked[:OUTLINED], "Median": ranked[middle:][:OUTLINED], "Worst": ranked[-OUTLINED:]}
@@ -100,7 +100,7 @@ def prediction_page(dataset: Dataset, prediction: Prediction, model: Model) -> s
         counts={name: int(np.sum(prediction.labels == name)) for name in model.classes},
         seen=int(prediction.seen_in_training.sum()),
         unfamiliar=int(prediction.unfamiliar.sum()),
-        notes=Counter(part for note in prediction.notes for part in note.split("; ") if part),
+        notes=count_notes(prediction.notes),
         explained=bool(heatmaps),
         verdicts=prediction.verdicts,
         cards=[card(row) for row in shown],

@@ -23,9 +23,10 @@ def open_reused(kind: type[Pipeline], options: Options) -> Model | None:
 
 
 def with_its_settings(model: Model, options: Options) -> Options:
-    """A segmenter fixes its image size and widths. Its MRI sequence becomes the default."""
+    """A segmenter fixes its preparation, image size and widths. Its MRI sequence becomes the default."""
     brought = {name: model.pipeline.settings[name] for name in model.pipeline.segmenter_settings}
-    selection = {"modality": model.modality} | options.selection
+    brought["preparation"] = model.pipeline.preparation
+    selection = ({"modality": model.modality} if model.modality else {}) | options.selection
     return replace(options, settings=options.settings | brought, selection=selection)
 
 
@@ -40,7 +41,7 @@ def seen_before(
 
 def _in_its_sequence(model: Model, dataset: Dataset, data: str) -> list[Scan]:
     """The same patients in the MRI sequence that the model learnt from, if that is another one."""
-    if dataset.modality not in ("", model.modality):
+    if model.modality and dataset.modality not in ("", model.modality):
         with contextlib.suppress(InputError):  # the data need not have it
             return load_dataset(data, modality=model.modality, target=None).scans
     return []

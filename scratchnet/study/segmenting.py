@@ -73,7 +73,7 @@ class SegmentingPipeline(Pipeline):
 
     @abstractmethod
     def fit_classifier(self, training: Training) -> None:
-        """From what `find` sees in the training scans. Their masks have been taken away."""
+        """From what `find` sees in the training scans that have a class. Their masks have been taken away."""
 
     @abstractmethod
     def build(self) -> None:
@@ -94,15 +94,17 @@ class SegmentingPipeline(Pipeline):
         if not training.segmenter:
             self.fit_segmenter(training)
         if training.classes:
-            self.fit_classifier(replace(training, masks=None))
+            self.fit_classifier(replace(training, masks=None).classified)
         return self
 
     def predict(self, inputs: np.ndarray) -> Answers:
         found = self.find(inputs)
-        has_classifier = len(self.parts) > len(self.segmenter_parts)
-        answers = self.classify(inputs, found) if has_classifier else Answers(np.empty((len(inputs), 0)))
-        notes = ["" if mask.max() > 0.5 else "no tumour outlined" for mask in found.masks]
-        return replace(answers, masks=found.masks, notes=notes)
+        answers = self.classify(inputs, found) if self.has_classes else Answers(np.empty((len(inputs), 0)))
+        return replace(answers, masks=found.masks)
+
+    @property
+    def has_classes(self) -> bool:
+        return len(self.parts) > len(self.segmenter_parts)
 
     def learn(self, part: str, fit: Callable[[Training], State], training: Training) -> None:
         """One stage, which a resumed run skips. An array "history" goes to the report, not to the model."""

@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from scratchnet.data import Dataset, Scan
-from scratchnet.study.metrics import accuracy_interval
+from scratchnet.study.metrics import accuracy_interval, majority_share
 from scratchnet.study.pipeline import Pipeline
 from scratchnet.study.reading import describe_scans
 
@@ -29,6 +29,7 @@ NEIGHBOURS = 15
 
 @dataclass(frozen=True)
 class Control:
+    rows: np.ndarray  # (N,) those of the data set's scans that have a class
     boxes: np.ndarray  # (N, 4) top, bottom, left and right, as shares of the scan's sides
     thumbnails: np.ndarray  # (N, 32, 32) blanked
     inputs: np.ndarray  # rows of `Pipeline.describe`, for the tested scans alone, blanked
@@ -41,7 +42,9 @@ class Control:
         fold: np.ndarray,
         tested: np.ndarray,
     ) -> dict[str, Any]:
-        """`predicted` has the pipeline's class for each of `inputs`. The other arrays cover all N scans."""
+        """`predicted` has the pipeline's class for each of `inputs`. The others are of the whole data set."""
+        labels, groups, fold = labels[self.rows], groups[self.rows], fold[self.rows]
+        tested = np.searchsorted(self.rows, tested)
         pixels = self.thumbnails.reshape(len(labels), -1).astype(np.float32)
         pixels /= np.maximum(np.linalg.norm(pixels, axis=1, keepdims=True), 1)  # the tumour set their scale
         truth = labels[tested]
@@ -50,7 +53,7 @@ class Control:
             "accuracy_interval": accuracy_interval(predicted == truth, groups[tested]),
             "thumbnail_accuracy": float(np.mean(_by_neighbours(pixels, labels, fold, tested) == truth)),
             "box_accuracy": float(np.mean(_by_neighbours(self.boxes, labels, fold, tested) == truth)),
-            "largest_class_share": float(np.bincount(truth).max() / len(truth)),
+            "largest_class_share": majority_share(truth),
             "margin": MARGIN,
         }
 
@@ -58,17 +61,18 @@ class Control:
 def prepare_control(
     pipeline: Pipeline, dataset: Dataset, thumbnails: np.ndarray, tested: np.ndarray
 ) -> Control | None:
-    """None unless scans are tested, and all have classes and masks."""
-    if not (len(tested) and dataset.classes and all(scan.has_mask for scan in dataset.scans)):
+    """None unless scans with a class are `tested`, and all that have one also have a mask."""
+    rows = np.flatnonzero([scan.label != "" for scan in dataset.scans])
+    if not (len(tested) and len(rows) and all(dataset.scans[row].has_mask for row in rows)):
         return None
-    boxes = np.array([box_about(np.asarray(scan.mask())) for scan in dataset.scans])
+    boxes = np.array([box_about(np.asarray(dataset.scans[row].mask())) for row in rows])
     bare = np.isnan(boxes[:, 0])
     if bare.all():
         return None
     boxes[bare] = np.random.default_rng(0).choice(boxes[~bare], bare.sum())
-    scans = [_blanked_scan(dataset.scans[row], boxes[row]) for row in tested]
-    small = np.stack([blank(thumbnail, box) for thumbnail, box in zip(thumbnails, boxes, strict=True)])
-    return Control(boxes, small, describe_scans(pipeline, scans).inputs)
+    scans = [_blanked_scan(dataset.scans[row], boxes[np.searchsorted(rows, row)]) for row in tested]
+    small = np.stack([blank(thumbnail, box) for thumbnail, box in zip(thumbnails[rows], boxes, strict=True)])
+    return Control(rows, boxes, small, describe_scans(pipeline, scans).inputs)
 
 
 def box_about(mask: np.ndarray) -> np.ndarray:

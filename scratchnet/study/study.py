@@ -9,14 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from scratchnet.data import Dataset, Groups, find_groups
+from scratchnet.data import Dataset, Groups, InputError
+from scratchnet.data.groups import group_scans
 from scratchnet.study import console
 from scratchnet.study.clock import Stopwatch
-from scratchnet.study.experiment import ALL_SCANS, Experiment, cross_validate
+from scratchnet.study.experiment import ALL_SCANS, Experiment, Outcome, cross_validate
 from scratchnet.study.external import External, prepare_external
 from scratchnet.study.findings import Findings
-from scratchnet.study.identities import Acquaintances, recollect
-from scratchnet.study.loading import load_external, load_training_data
+from scratchnet.study.image_checks import fit_limits
+from scratchnet.study.loading import load_external, load_training_data, training_slices
 from scratchnet.study.model import Model
 from scratchnet.study.options import Options
 from scratchnet.study.outputs import (
@@ -32,8 +33,8 @@ from scratchnet.study.pipeline import Pipeline
 from scratchnet.study.reading import Described, describe_scans
 from scratchnet.study.reuse import open_reused, seen_before, with_its_settings
 from scratchnet.study.shortcut import prepare_control
-from scratchnet.study.strangers import fit_limits
-from scratchnet.study.training import Map, State, Training
+from scratchnet.study.training import Map, Training, class_indices
+from scratchnet.study.training_record import TrainingRecord
 from scratchnet.study.wording import duration
 from scratchnet.study.workers import open_workers
 
@@ -55,36 +56,39 @@ class Study:
     def run(self, spread: Map) -> None:
         options, protocol = self.options, self.options.protocol
         dataset = load_training_data(self.kind, options)
-        other = load_external(dataset, options)
+        trains = training_slices(self.kind, dataset, options)
+        other = load_external(self.kind, dataset, options)
         console.print_dataset(dataset, self.kind.name)
         if options.preset == "paper":
-            print(f"Estimated time: {duration(self.estimate_seconds(dataset))}.", flush=True)
+            print(f"Estimated time: {duration(self.estimate_seconds(dataset, trains))}.", flush=True)
 
         print("Reading and describing the scans at {size} x {size} pixels.".format(**options.settings))
         watch = Stopwatch()
-        described, reading = self.describe(dataset, progress=True), watch.read()
-        groups = find_groups(described.thumbnails, dataset.patients, protocol.folds, protocol.seed)
+        described, reading = self.describe(dataset, trains, progress=True), watch.read()
+        groups = group_scans(dataset.scans, described.thumbnails, protocol.folds, protocol.seed)
         fold, seen, explanation = self.split(dataset, described, groups)
         external = None
         if other:
-            known = recollect(described.thumbnails, dataset.patients, self.known_before)
+            known = TrainingRecord.of(described.thumbnails, dataset.patients, self.known_before)
             external = prepare_external(other, dataset, self.new_pipeline(), known, protocol.seed)
 
         folder = claim_folder(options.out, self.identity() | _digests(dataset, described, other, external))
         for sentence in explanation:
             print(sentence, flush=True)
         everything = replace(self.training(dataset, described, groups.index), map=spread, seen=seen)
-        experiment = self.experiment(everything, fold, folder)
+        experiment = self.experiment(everything, trains, fold, folder)
+        self.describe_for_test(dataset, described, experiment.tested[~trains[experiment.tested]])
         control = None
         if self.kind.trains_network:  # the others are done in the time that the control would take
-            control = prepare_control(self.new_pipeline(), dataset, described.thumbnails, experiment.tested)
+            tested = experiment.classified
+            control = prepare_control(self.new_pipeline(), dataset, described.thumbnails, tested)
         with freeing_on_failure(folder):
             outcome = cross_validate(replace(experiment, blanked=control.inputs if control else None))
 
-        model = self.model(outcome.state, dataset, described, experiment)
+        model = self.model(outcome, dataset, described, experiment)
         files = Findings(
             dataset,
-            described.thumbnails,
+            described,
             groups,
             experiment,
             outcome,
@@ -95,6 +99,7 @@ class Study:
             explanation,
             reading,
         ).files()
+        files["index.csv"] = dataset.index_csv()
         write_files(folder, {"model.npz": model.save, **files})
         console.print_written([*files, "model.npz"], folder)
 
@@ -117,12 +122,20 @@ class Study:
         return functools.partial(self.kind, self.options.settings, self.options.device)
 
     @property
-    def known_before(self) -> Acquaintances | None:
+    def known_before(self) -> TrainingRecord | None:
         return self.reused.known if self.reused else None
 
-    def describe(self, dataset: Dataset, progress: bool = False) -> Described:
+    def describe(
+        self, dataset: Dataset, trains: np.ndarray | None = None, progress: bool = False
+    ) -> Described:
         masks = self.kind.learns_from_masks and not self.options.segmenter
-        return describe_scans(self.new_pipeline(), dataset.scans, progress, masks)
+        return describe_scans(self.new_pipeline(), dataset.scans, progress, masks, wanted=trains)
+
+    def describe_for_test(self, dataset: Dataset, described: Described, rows: np.ndarray) -> None:
+        """Fill in the slices that are only tested. Other folds' would only have wasted memory."""
+        if len(rows):
+            more = describe_scans(self.new_pipeline(), [dataset.scans[row] for row in rows], progress=True)
+            described.inputs[rows], described.frames[rows] = more.inputs, more.frames
 
     def split(
         self, dataset: Dataset, described: Described, groups: Groups
@@ -132,14 +145,17 @@ class Study:
         if self.reused:
             data = self.options.data
             barred, doubts = seen_before(self.reused, dataset, described.thumbnails, groups.index, data)
-        fold = protocol.assign(dataset, groups.index, barred)
+        try:
+            fold = protocol.assign(dataset, groups.index, barred)
+        except InputError as error:
+            raise InputError(". ".join([str(error), *doubts])) from None
         return fold, barred, protocol.explain(dataset, groups, fold, barred) + doubts if fold.any() else []
 
     def training(self, dataset: Dataset, described: Described, groups: np.ndarray) -> Training:
         given = self.reused.pipeline if self.reused else None
         return Training(
             described.inputs,
-            dataset.labels,
+            class_indices(dataset),
             groups,
             described.masks,
             tuple(dataset.classes),
@@ -148,16 +164,20 @@ class Study:
             init=given if self.options.init else None,
         )
 
-    def experiment(self, everything: Training, fold: np.ndarray, folder: Path) -> Experiment:
+    def experiment(
+        self, everything: Training, trains: np.ndarray, fold: np.ndarray, folder: Path
+    ) -> Experiment:
         to_run = self.options.protocol.to_run(fold)
         if self.options.cluster is None or len(to_run) <= 1:  # a cluster's workers cannot reach the folder
             everything = replace(everything, folder=folder / CHECKPOINTS)
         kept = to_run[0] if self.kind.trains_network and to_run else ALL_SCANS
-        return Experiment(self.new_pipeline, everything, fold, to_run, kept, self.options.compare)
+        return Experiment(self.new_pipeline, everything, trains, fold, to_run, kept, self.options.compare)
 
-    def model(self, state: State, dataset: Dataset, described: Described, experiment: Experiment) -> Model:
+    def model(
+        self, outcome: Outcome, dataset: Dataset, described: Described, experiment: Experiment
+    ) -> Model:
         """The fitted pipeline, with a record of every scan that it has learnt from, even at second hand."""
-        learnt = experiment.fold != experiment.kept
+        learnt = experiment.learnt(experiment.kept)
         synthetic_segmenter = self.reused and self.options.segmenter and self.reused.trained_on["synthetic"]
         trained_on = {
             "data": dataset.name,
@@ -166,18 +186,16 @@ class Study:
             "groups": len(np.unique(experiment.everything.groups[learnt])),
             "synthetic": bool(dataset.synthetic or synthetic_segmenter),
         }
-        fingerprints = np.unique(described.fingerprints()[learnt])
-        if self.reused:
-            fingerprints = np.union1d(fingerprints, self.reused.fingerprints)
         ids = np.where(self.kind.learns_from_masks, dataset.patients[learnt], "")  # no others are ever reused
-        known = recollect(described.thumbnails[learnt], ids, self.known_before, salt=digest(fingerprints))
-        limits = fit_limits([dataset.scans[row] for row in np.flatnonzero(learnt)])
-        pipeline = self.new_pipeline().load_state_dict(state)
-        return Model(pipeline, dataset.classes, trained_on, fingerprints, known, limits)
+        known = TrainingRecord.of(described.thumbnails[learnt], ids, self.known_before)
+        pipeline, limits = self.new_pipeline().load_state_dict(outcome.state), None
+        if not outcome.safeguards.distance:
+            limits = fit_limits([dataset.scans[row] for row in np.flatnonzero(learnt)], pipeline.preparation)
+        return Model(pipeline, outcome.safeguards, dataset.classes, trained_on, known, limits)
 
-    def estimate_seconds(self, dataset: Dataset) -> float:
+    def estimate_seconds(self, dataset: Dataset, trains: np.ndarray) -> float:
         """From a trial on about 16 scans."""
-        rows = np.arange(0, len(dataset), len(dataset) // 16 + 1)
+        rows = np.flatnonzero(trains)[:: trains.sum() // 16 + 1]
         few = replace(dataset, scans=[dataset.scans[row] for row in rows])
         self.describe(few)  # compiles
         start = time.perf_counter()
@@ -185,9 +203,9 @@ class Study:
         reading = (time.perf_counter() - start) * len(dataset) / len(few) + 1
 
         sample = self.training(few, described, groups=rows)
-        sample = replace(sample, labels=dataset.labels[rows], classes=tuple(dataset.classes))
+        sample = replace(sample, labels=class_indices(dataset)[rows], classes=tuple(dataset.classes))
         fits, share = self.options.protocol.workload()
-        return reading + fits * self.new_pipeline().seconds_to_fit(sample, round(share * len(dataset)))
+        return reading + fits * self.new_pipeline().seconds_to_fit(sample, round(share * trains.sum()))
 
 
 def _digests(
@@ -197,5 +215,5 @@ def _digests(
     return {
         "data": dataset_digest(dataset, described.fingerprints()),
         "masks": None if described.masks is None else digest(np.packbits(described.masks)),
-        "external": dataset_digest(other, external.inputs) if other and external else None,
+        "external": dataset_digest(other, external.described.inputs) if other and external else None,
     }

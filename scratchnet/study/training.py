@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from scratchnet.data import stratified_holdout
+from scratchnet.data import Dataset, stratified_holdout
 from scratchnet.random import manual_seed
 from scratchnet.study.outputs import write_files
 
@@ -17,6 +17,16 @@ if TYPE_CHECKING:
 
 State = dict[str, np.ndarray]
 Map = Callable[..., Iterator[Any]]
+NO_CLASS = (
+    -1
+)  # the label of a slice that only a segmenter learns from, such as a healthy one of an ill patient
+
+
+def class_indices(dataset: Dataset) -> np.ndarray:
+    """(N,) each scan's index into `dataset.classes`, or NO_CLASS. All 0 if the data set has no classes."""
+    if not dataset.classes:
+        return dataset.labels
+    return np.where([scan.label == "" for scan in dataset.scans], NO_CLASS, dataset.labels)
 
 
 @dataclass(frozen=True)
@@ -24,7 +34,7 @@ class Training:
     """The training scans of one fold. It holds no test scan. `training[rows]` picks some of them."""
 
     inputs: np.ndarray  # rows of `Pipeline.describe`
-    labels: np.ndarray  # class indices, in which every class occurs; all 0 if `classes` is empty
+    labels: np.ndarray  # `class_indices`, in which every class occurs
     groups: np.ndarray  # to keep whole in any inner split
     masks: np.ndarray | None = None  # (n, size, size) bool, for a pipeline that `learns_from_masks`
     classes: tuple[str, ...] = ()  # empty for data with masks and no labels
@@ -45,6 +55,11 @@ class Training:
     def __getstate__(self) -> dict[str, Any]:
         """A job that is sent to a worker does its work there, and sends no jobs of its own."""
         return vars(self) | {"map": map}
+
+    @property
+    def classified(self) -> Self:
+        """The scans that have a class."""
+        return self[self.labels != NO_CLASS] if NO_CLASS in self.labels else self
 
     @property
     def unseen(self) -> np.ndarray:
@@ -94,6 +109,11 @@ class Training:
             return iter(self.stage(f"{name}-{next(generations)}", compute)["costs"].tolist())
 
         return costs
+
+
+def spread_rows(rows: np.ndarray, most: int) -> np.ndarray:
+    """At most so many, evenly spread."""
+    return rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).round().astype(int)]
 
 
 def join_states(**parts: State) -> State:

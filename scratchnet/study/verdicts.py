@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from scratchnet.data import Scan
-from scratchnet.data.duplicates import unit_vectors
-from scratchnet.study.answers import Answers
+from scratchnet.data.duplicates import is_blank
 from scratchnet.study.class_names import HEALTHY, class_meaning
+from scratchnet.study.masks import Masks
+from scratchnet.study.stacks import stack_of
 
 NOTHING_FOUND = "no tumour found"
 
@@ -27,24 +28,25 @@ class Verdict:
     predicted: str  # "" from a model without classes, or if every slice is unlike its training scans
     share_of_votes: float | None
     volume_ml: float | None = None  # of what is outlined, if the spacing is known and no slice was refused
+    note: str = ""
 
 
 def find_verdicts(
     scans: list[Scan],
-    answers: Answers,
+    predicted: np.ndarray,
     classes: list[str],
     thumbnails: np.ndarray,
+    masks: Masks | None = None,
     unfamiliar: np.ndarray | None = None,
 ) -> list[Verdict]:
-    """One for each patient id. Near-blank and `unfamiliar` slices have no vote."""
+    """One for each patient id, from each slice's class index. Blank and `unfamiliar` slices have no vote."""
     if not (rows_of := _by_patient(scans)):
         return []
     familiar = np.ones(len(scans), bool) if unfamiliar is None else ~unfamiliar
-    predicted, healthy = answers.predicted, healthy_classes(classes)
-    shows_head = np.isin(np.arange(len(scans)), unit_vectors(thumbnails)[1])
-    votes = familiar & shows_head & ~np.isin(predicted, healthy)
-    if answers.masks is not None:
-        votes = votes * np.array([np.count_nonzero(belief > 127) for belief in answers.masks])
+    healthy = healthy_classes(classes)
+    votes = familiar & ~is_blank(thumbnails) & ~np.isin(predicted, healthy)
+    if masks is not None:
+        votes = votes * masks.areas / np.prod(masks.shapes, axis=1)
     voting = votes > 0
     trusted = _confirmed(scans, voting) if healthy else voting
 
@@ -64,27 +66,23 @@ def true_verdicts(scans: list[Scan]) -> list[str]:
     """For each patient, the commonest of their labels that means a tumour; if none does, the healthy one."""
 
     def commonest(labels: Counter[str]) -> str:
-        return max(labels, key=lambda name: (class_meaning(name) != HEALTHY, labels[name]))
+        return max(labels, key=lambda name: (name != "", class_meaning(name) != HEALTHY, labels[name]))
 
     return [commonest(Counter(scans[row].label for row in rows)) for rows in _by_patient(scans).values()]
 
 
 def verdict_columns(verdicts: list[Verdict]) -> dict[str, list[Any]]:
-    """For patients.csv. The volume's column is there only if some patient has one."""
+    """For patients.csv. The columns of volumes and notes are there only if some patient has one."""
     rows = [asdict(verdict) for verdict in verdicts]
     columns = {name: [row[name] for row in rows] for name in rows[0]}
-    if set(columns["volume_ml"]) == {None}:
-        del columns["volume_ml"]
+    for name in ("volume_ml", "note"):
+        if set(columns[name]) <= {None, ""}:
+            del columns[name]
     return columns
 
 
 def healthy_classes(classes: list[str]) -> list[int]:
     return [k for k, name in enumerate(classes) if class_meaning(name) == HEALTHY]
-
-
-def stack_of(scan: Scan) -> object:
-    """What a slice shares with its neighbours: a volume, or the patient of numbered pictures. Else None."""
-    return None if scan.slice is None else scan.source if scan.in_volume else scan.patient
 
 
 def _by_patient(scans: list[Scan]) -> dict[str, list[int]]:

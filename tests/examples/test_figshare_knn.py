@@ -98,6 +98,31 @@ def test_each_fold_is_scikit_learn_s_answer_from_the_other_patients_alone(data):
     assert not metrics["synthetic"]
 
 
+def test_the_nearest_neighbour_is_as_sure_as_it_is_right(tmp_path):
+    assert run("--out", tmp_path / "out") == 0
+    rows, metrics = outputs(tmp_path / "out")
+    assert probabilities(rows).max() < 1
+    assert metrics["calibration"]["mean_confidence"] == pytest.approx(metrics["accuracy"], abs=0.06)
+    assert metrics["calibration"]["answered"][-1]["accuracy"] > metrics["accuracy"] + 0.05
+    assert metrics["majority_accuracy"] == 0.25
+    assert metrics["paper"]["accuracy"] is None  # phantoms are not its task
+
+
+def test_the_probabilities_fall_with_each_class_s_nearest_distance():
+    example = sys.modules[PIPELINE.__module__]
+    X, y = np.array([[0.0], [1], [4], [9]]), np.array([0, 0, 1, 2])
+    found = example.NearestNeighbour(2, "cpu").fit(X, y).predict_proba(np.array([[2.0], [4]]))
+    np.testing.assert_allclose(found, [np.array([1, 1 / 4, 1 / 49]) / (1 + 1 / 4 + 1 / 49), [0, 1, 0]])
+
+
+@pytest.mark.parametrize(("preset_name", "unchanged"), [("quick", True), ("paper", False)])
+def test_a_model_keeps_the_preparation_that_it_was_trained_with(data, preset_name, unchanged):
+    assert run("--data", data, "--preset", preset_name, "--fold", "none", "--out", "out") == 0
+    model, image = load_model("out"), MADE.images[0] * (MADE.images[0] > 15)
+    plain, barred = model.predict([image, np.pad(image, ((0, 0), (8, 8)))]).probabilities
+    assert np.allclose(plain, barred) == unchanged
+
+
 def test_meaningless_labels_score_at_chance_unless_slices_are_split(tmp_path):
     labels = np.repeat(np.arange(20) // 4 % 2, 3)  # each patient's label is unrelated to the tumour
     data = with_index(tmp_path / "data", labels, images=MADE.images[::3].repeat(3, axis=0))
@@ -123,7 +148,7 @@ def test_meaningless_labels_score_at_chance_unless_slices_are_split(tmp_path):
 )
 def test_the_seven_feature_sets(data, sets, length):
     assert run("--data", data, "--preset", "quick", "--fold", "none", "--features", sets, "--out", "out") == 0
-    assert set(contents(Path("out"))) == {"model.npz", "run.json"}
+    assert set(contents(Path("out"))) == {"index.csv", "model.npz", "run.json"}
     assert load_model("out").pipeline.state_dict()["features"].shape == (60, length)
 
 
@@ -185,11 +210,11 @@ def test_another_classifier_is_that_preset_and_is_saved(data):
     X = load_model("plain").pipeline.state_dict()["features"]
     test = np.isin(np.arange(60), [int(row["file"][:2]) for row in rows])
     svm = preset("medium-gaussian-svm")
-    np.testing.assert_allclose(
-        probabilities(rows), svm.fit(X[~test], MADE.labels[~test]).predict_proba(X[test])
-    )
-    saved = load_model("out").predict(MADE.images).probabilities
-    np.testing.assert_allclose(saved, svm.fit(X, MADE.labels).predict_proba(X))
+    expected = svm.fit(X[~test], MADE.labels[~test]).predict_proba(X[test])
+    np.testing.assert_array_equal(probabilities(rows).argsort(), expected.argsort())
+    model = load_model("out")
+    expected = model.safeguards.calibration.apply(svm.fit(X, MADE.labels).predict_proba(X))
+    np.testing.assert_allclose(model.predict(MADE.images).probabilities, expected)
 
 
 @pytest.mark.parametrize("options", ["--select --tune", "--select HHO --objective wrapper --tune random"])

@@ -28,6 +28,7 @@ def table(capsys, *arguments):
     assert main([*map(str, arguments)]) == 0
     lines = capsys.readouterr().out.splitlines()
     assert "For study, not diagnosis." in lines[-1]
+    assert ("majority class gives" in lines[-1]) == ("%" in lines[2])
     return [line.strip("| ").split(" | ") for line in lines[2:-2]]
 
 
@@ -46,11 +47,10 @@ def test_a_folder_without_time_or_paper_and_saved_by_a_spreadsheet(runs, tmp_pat
     metrics = json.loads((runs / "two/metrics.json").read_text()) | {"pipeline": "figshare_knn"}
     del metrics["training_time"], metrics["paper"]
     (tmp_path / "metrics.json").write_text(json.dumps(metrics))
-    (tmp_path / "run.json").write_text('{"settings": {"features": "glcm+hog+lbp"}}')
     text = (runs / "two/predictions.csv").read_text().replace(",", ";")
     (tmp_path / "predictions.csv").write_text(re.sub(r"(\d)\.(\d)", r"\1,\2", text), "utf-8-sig")
     old, new = table(capsys, tmp_path, runs / "two")
-    assert (old[1:5], old[5:7]) == (new[1:5], ["-", "91.1%"])
+    assert (old[1:5], old[5:7]) == (new[1:5], ["-", "-"])
 
 
 def test_a_run_without_classes_has_no_published_accuracy_and_a_given_model_is_marked(

@@ -15,6 +15,7 @@ from sklearn.svm import SVC
 from features import brain_mask, equalize_subhistograms, median_filter
 from scratchnet import load_model, nn
 from scratchnet.data import make_phantoms
+from scratchnet.data.framing import prepare_scan
 from scratchnet.models import VGG16
 from scratchnet.models.compact_features import Tapped
 from scratchnet.nn import checkpoint
@@ -29,7 +30,7 @@ IMAGES, MASKS, LABELS = MADE.images[PLAIN], MADE.masks[PLAIN], MADE.labels[PLAIN
 BLANK = np.zeros((64, 64), np.uint8)
 
 
-def write(name, images, labels, masks=None, slices=1):
+def write(name, images, labels, masks=None, slices=1, first=0):
     """Each image is a patient, who has it `slices` times."""
     Path(name).mkdir()
     rows = [["image", "label", "patient", "mask"]]
@@ -37,7 +38,14 @@ def write(name, images, labels, masks=None, slices=1):
         Image.fromarray(images[i // slices]).save(f"{name}/{i:02}.png")
         if masks is not None:
             Image.fromarray(masks[i // slices]).save(f"{name}/{i:02}_mask.png")
-        rows += [[f"{i:02}.png", labels[i // slices], i // slices, f"{i:02}_mask.png" * (masks is not None)]]
+        rows += [
+            [
+                f"{i:02}.png",
+                labels[i // slices],
+                first + i // slices,
+                f"{i:02}_mask.png" * (masks is not None),
+            ]
+        ]
     with open(f"{name}/index.csv", "w", newline="") as file:
         csv.writer(file).writerows(rows)
 
@@ -156,12 +164,12 @@ def test_the_answer_is_a_fine_gaussian_svm_on_216_features_of_the_training_scans
     assert run(SVM, "--epochs 2 --out out") == 0
     model, files = load_model("out"), sorted(Path("tiny").glob("??.png"))
     found, pipeline = model.predict(files), model.pipeline
-    images = np.array([Image.open(file).resize((128, 128), Image.Resampling.BILINEAR) for file in files])
+    images = np.array([prepare_scan(np.asarray(Image.open(file))).framed(128) for file in files])
     x = pipeline.describe(images)["image"][:, None].astype(float)
     x = (x - x.mean((2, 3), keepdims=True)) / x.std((2, 3), keepdims=True).clip(1)
     _, features = nn.predict(Tapped(pipeline.cnn), x)
     assert features.shape == (16, 216)
-    seen = found.seen_in_training
+    seen = ~np.isin([file.name for file in files], [row["file"] for row in rows("out/predictions.csv")])
     features = StandardScaler().fit(features[seen]).transform(features)
     peer = SVC(gamma=3.7**-2).fit(features[seen], LABELS[:16][seen])  # sqrt(216) / 4, to two figures
     assert_array_equal(found.labels, [*peer.predict(features)[:15], ""])  # the last is blank
@@ -196,7 +204,7 @@ def test_compare_goes_on_without_pretrained_weights(monkeypatch, capsys):
 
 
 def test_external_leaves_out_shared_patients_and_names_unmatched_classes(capsys):
-    write("other", IMAGES[13:21], ["Pituitary_tumor", "No Tumor"] * 3 + ["cyst"] * 2)
+    write("other", IMAGES[13:21], ["Pituitary_tumor", "No Tumor"] * 3 + ["cyst"] * 2, first=100)
     assert run(SVM, "--epochs 1 --external other --out out") == 0
     assert [row["file"] for row in rows("out/external.csv")] == ["02.png", "03.png", "04.png", "05.png"]
     assert "are left out: cyst" in capsys.readouterr().out
@@ -234,7 +242,7 @@ def test_tuning_never_sees_a_test_scan():
     for i, row in enumerate(others):
         Image.fromarray(IMAGES[20 + i]).save(f"clean/{row['file']}")
     assert run(HHO, f"{line} --out again", data="clean") == 0
-    assert rows("again/predictions.csv")[0] == kept
+    assert rows("again/predictions.csv")[0] | {"note": ""} == kept | {"note": ""}
     assert "Hyperparameters tried by HHO" in page("out")
 
 

@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from scipy.special import softmax
 
 from scratchnet import load_model, nn
-from scratchnet.data import make_phantoms, read_mask, resize, scale_to_bytes
+from scratchnet.data import make_phantoms, read_mask
+from scratchnet.data.framing import prepare_scan
 from scratchnet.models import VGG16
 from scratchnet.models.tumour_features import as_input
 from scratchnet.nn import training
-from scratchnet.study import Training, fit_temperature, main
+from scratchnet.study import main
 from scratchnet.study.shipped import shipped_pipeline
 from tests.scan_files import head, write_nifti, write_picture
 
@@ -103,10 +103,9 @@ def test_compare_holds_the_papers_variants_and_the_default_among_them(example):
     elif example.name == "tumour_unet":
         default = cells["the whole recipe", "tumour_unet"]
         page = (example.out / "report.html").read_text("utf-8")
-        assert "follows no paper" in page
-        assert "Not calibrated" in page  # with eight patients
-        assert len(cells) == 6  # this preset has no ImageNet weights to do without
-        assert cells["islands kept", "tumour_unet"]["accuracy"] == default["accuracy"]
+        assert "98.0%" not in page  # the published figure is for three other classes
+        assert "too few training patients to calibrate" in page  # there are eight
+        assert len(cells) == 5  # this preset has no ImageNet weights to do without
         for variant, epochs in {"crops only": "crops", "whole slices only": "whole"}.items():
             kept = (example.out / "checkpoints/fold-1" / variant).glob("unet-*")
             assert [path.name for path in kept] == [f"unet-{epochs}.npz"]
@@ -175,7 +174,7 @@ def test_init_fine_tunes_and_data_without_labels_trains_the_segmenter_alone(exam
 @pytest.mark.parametrize("example", ["vgg_unet_mfo", "eo_capsnet"], indirect=True)
 def test_on_few_scans_the_features_are_still_standardised(example):
     pipeline = load_model(example.out / "model.npz").pipeline
-    scans = np.stack([resize(scale_to_bytes(x), 32) for x in make_phantoms(8, 2, 40).images])
+    scans = np.stack([prepare_scan(x).framed(32) for x in make_phantoms(8, 2, 40).images])
     features = pipeline.find(pipeline.describe(scans)).features.reshape(16, -1)
     variance = pipeline.state_dict()[
         "dense/0.running_var" if "dense" in pipeline.parts else "gru/1.running_var"
@@ -190,17 +189,18 @@ def test_a_brats_folder(example, tmp_path):
         write_nifti(tmp_path / f"data/{'HL'[n % 2]}GG/{case}/{case}_seg.nii.gz", labels)
     assert example.run(tmp_path / "data", tmp_path / "out", "--folds", "2", split="patient") == 0
     tested = rows(tmp_path / "out/predictions.csv")
-    assert sorted(row["label"] for row in tested) == ["HGG"] * 9 + ["LGG"] * 9
+    assert sorted(filter(None, (row["label"] for row in tested))) == ["HGG"] * 9 + ["LGG"] * 9
+    assert len(tested) == 6 * len(volume)
     assert 0 <= json.loads((tmp_path / "out/metrics.json").read_text())["dice_per_volume"] <= 1
 
 
 def test_an_empty_outline_gives_probabilities_and_a_note(example):
-    pipeline = load_model(example.out / "model.npz").pipeline
+    model = load_model(example.out / "model.npz")
+    pipeline = model.pipeline
     pipeline.unet.head.bias.data[:] = -1e4
     scans = np.stack([np.zeros((32, 32), np.uint8), make_phantoms(1, 1, 32).images[0]])
-    answers = pipeline.predict(pipeline.describe(scans))
-    assert answers.notes == ["no tumour outlined"] * 2
-    assert answers.probabilities.sum(axis=1) == pytest.approx(1)
+    assert pipeline.predict(pipeline.describe(scans)).probabilities.sum(axis=1) == pytest.approx(1)
+    assert all("no tumour outlined" in note for note in model.predict(scans).notes)
 
 
 @pytest.mark.parametrize("name", TINY)
@@ -221,6 +221,10 @@ def test_missing_imagenet_weights_are_explained(name, tmp_path, monkeypatch, cap
     assert not [*(tmp_path / "out").iterdir()]  # so the advice can be followed with the same --out
     assert Example(name).run(tmp_path / "data", tmp_path / "out", "--weights", "") == 2
     assert "--weights: expected a path" in capsys.readouterr().err
+    assert (
+        Example(name).run(tmp_path / "data", tmp_path / "out", "--weights", "w.npz", "--init", "m.npz") == 2
+    )
+    assert "--init brings its model's own weights" in capsys.readouterr().err
 
 
 def test_given_weights_set_the_encoders_width_and_their_path_stays_out_of_the_results(tmp_path, monkeypatch):
@@ -256,47 +260,6 @@ def test_stripping_keeps_the_tumours_and_takes_away_scalp():
     assert kept[(made.images > 100) & ~made.brains].mean() < 0.9
 
 
-def test_the_temperature_comes_from_patients_whom_the_network_never_saw(monkeypatch):
-    example, made, trained_on = Example("tumour_unet"), make_phantoms(patients=24, slices=1, size=32), []
-
-    def fit(model, optimizer, loss, examples, **plan):
-        trained_on.extend(map(bytes, examples.inputs[0]))
-        return training.fit(model, optimizer, loss, examples, **plan)
-
-    monkeypatch.setattr(nn, "fit", fit)
-    classes, labels = np.unique(made.labels, return_inverse=True)
-    pipeline = example.kind(example.kind.presets["quick"])
-    pipeline.fit(Training(made.images, labels, np.arange(24), made.masks, tuple(classes)))
-    unseen = [bytes(image) not in trained_on for image in made.images]
-    assert sorted(labels[unseen]) == [0, 1, 2, 3]
-    scores = nn.predict(pipeline.unet.classifier, pipeline.find(made.images[unseen]).features)
-    T = fit_temperature(scores, labels[unseen])
-    assert pipeline.state_dict()["temperature/T"] == pytest.approx(T) != 1
-    assert pipeline.predict(made.images[unseen]).probabilities == pytest.approx(softmax(scores / T, axis=1))
-
-
-def test_a_given_network_is_not_calibrated_on_its_own_patients(tmp_path, monkeypatch):
-    """It has learnt from the first 28 of 52."""
-    example, calibrated_on = Example("tumour_unet"), []
-    calibrate = example.kind.calibrate
-    monkeypatch.setattr(
-        example.kind, "calibrate", lambda self, aside: calibrated_on.append(aside) or calibrate(self, aside)
-    )
-    made = make_phantoms(patients=52, slices=1, size=40)
-    for name, patients in {"first": 28, "more": 52}.items():
-        for n in range(patients):
-            write_picture(tmp_path / f"{name}/{made.labels[n]}/{n}.png", made.images[n])
-            write_picture(tmp_path / f"{name}/{made.labels[n]}/{n}_mask.png", np.uint8(255) * made.masks[n])
-    assert example.run(tmp_path / "first", tmp_path / "a", "--fold", "none", split="patient") == 0
-    for data, out in {"more": "b", "first": "c"}.items():
-        options = "--fold", "none", "--segmenter", tmp_path / "a"
-        assert example.run(tmp_path / data, tmp_path / out, *options, split="patient") == 0
-    pipeline = load_model(tmp_path / "a").pipeline
-    new = pipeline.describe(np.stack([resize(scale_to_bytes(image), 32) for image in made.images[28:]]))
-    assert set() < set(map(bytes, calibrated_on[1].inputs)) < set(map(bytes, new))
-    assert state(tmp_path / "c")["temperature/T"] == 1
-
-
 def test_the_heatmap_explains_the_class_that_was_given_after_both_looks():
     pipeline = load_model(Path(__file__).parent / "fixtures/tumour_unet_format_1.npz").pipeline
     scans = np.random.default_rng(0).integers(
@@ -314,4 +277,4 @@ def test_without_labels_no_network_is_trained_to_compare_ways_of_classifying(tmp
     data = write_data(tmp_path / "data", labels=False)
     assert Example("tumour_unet").run(data, tmp_path / "out", "--compare") == 0
     variants = [row["row"] for row in rows(tmp_path / "out/comparison.csv")]
-    assert variants[3:] == ["crops only", "whole slices only"]
+    assert variants[2:] == ["crops only", "whole slices only"]

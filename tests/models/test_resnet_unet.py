@@ -7,7 +7,7 @@ from safetensors.numpy import save_file
 
 from scratchnet import Tensor, check, models, nn
 from scratchnet.models import joint_training
-from scratchnet.models.outlining import drop_islands, even_brightness, look, read_features
+from scratchnet.models.outlining import even_brightness, look, read_features
 from scratchnet.models.resnet_unet import mean_under
 from scratchnet.random import manual_seed
 
@@ -99,10 +99,3 @@ def test_a_mirrored_scan_gets_the_mirrored_outline_and_the_same_features():
     assert_allclose(once, 1 / (1 + np.exp(-nn.predict(unet, images[:, None] / 255)[0][:, 0])), atol=1e-4)
     cut = float(np.median(found.masks)) + 1e-7
     assert np.mean((look(unet, images, cut).masks > 0.5) == (found.masks > cut)) > 0.999
-
-
-def test_a_small_sure_part_outweighs_a_wide_doubtful_one():
-    beliefs = np.array([[[1, 1, 0.2, 0.6, 0.6, 0.6, 0.6, 0, 1]]])  # the parts weigh 2, 0.52 and 1
-    assert drop_islands(beliefs, 0.5).tolist() == [[[1, 1, 0.2, 0, 0, 0, 0, 0, 1]]]
-    assert drop_islands(beliefs, 1).tolist() == [[[1, 1, 0.2, 0, 0, 0, 0, 0, 0]]]
-    assert_array_equal(drop_islands(beliefs, 0), beliefs)

@@ -59,7 +59,9 @@ def flipped(content):
         (lambda path: path.write_bytes(MODEL.read_bytes()[:-200]), "damaged"),
         (lambda path: path.write_bytes(flipped(MODEL.read_bytes())), "damaged"),
         (lambda path: np.savez(path, weights=np.ones(3)), "damaged"),
-        (lambda path: altered(path, {"format": 2}), "saved by a newer scratchnet"),
+        (lambda path: altered(path, {"format": 3}), "saved by a newer scratchnet"),
+        (lambda path: altered(path, {"preprocessing": {"scale": "z"}}), "its scans were prepared in a way"),
+        (lambda path: altered(path, **{"safeguards/calibration/temperature": np.array(0.0)}), "damaged"),
         (
             lambda path: altered(path, {"pipeline": "../examples/figshare_knn"}),
             "its pipeline .* is not among",

@@ -61,7 +61,7 @@ def test_empty_slices_are_counted_apart_but_weigh_on_the_volume():
     truth, predicted = np.zeros((2, 4, 8, 8), bool)
     truth[:2, :4] = predicted[[0, 2], :4] = True  # found, missed, false alarm, rightly empty
     scans = [Scan("", mask, patient="a", mask_source=mask, slice=z) for z, mask in enumerate(truth)]
-    scores = score_outlines(scans, predicted[:, ::2, ::2] * np.uint8(255)).metrics()
+    scores = score_outlines(scans, predicted).metrics()
     assert (scores["dice"], scores["dice_per_volume"]) == (0.5, 0.5)
     per_slice, per_volume, _ = scores["segmentation"].values()
     assert [per_slice[key] for key in ("with_tumour", "missed", "without_tumour", "false_alarms")] == [

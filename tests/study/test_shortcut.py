@@ -52,6 +52,10 @@ def test_the_test_masks_change_the_control_and_no_real_answer(bench):
     assert bench.run("--data data --out before") == 0
     for row in bench.rows("before/predictions.csv"):
         Image.new("L", (64, 64), 255).save(f"data/{row['file'].replace('.png', '_mask.png')}")
+    header, *lines = Path("data/index.csv").read_text().split()  # unless declared, such a mask is refused
+    Path("data/index.csv").write_text(
+        "\n".join([f"{header},tumour_labels", *(f"{line},255" for line in lines)])
+    )
     assert bench.run("--data data --out after") == 0
     before, after = (
         [row | {"dice": ""} for row in bench.rows(f"{o}/predictions.csv")] for o in ("before", "after")

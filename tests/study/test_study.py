@@ -207,6 +207,22 @@ def test_a_volume_gets_rows_a_verdict_and_a_mask_in_its_own_grid(bench):
     assert np.mean((mask.get_fdata() > 0) == (voxels == 255)) > 0.995
 
 
+@pytest.mark.parametrize("option", ["", "--target presence --slices-per-patient 2"])
+def test_a_run_from_its_own_manifest_gives_the_same_predictions(bench, option):
+    index = Path("data/index.csv")
+    index.write_text(index.read_text().replace("patient", "person_id").replace("label", "kind"))
+    for patient in range(10):
+        Image.new("L", (64, 64)).save(f"data/{patient}_0_mask.png")
+    columns = "--patient-column person_id --label-column kind"
+    assert bench.run(f"--data data {columns} {option} --out first") == 0
+    assert bench.run(f"--data first/index.csv {option} --out second") == 0
+    assert bench.rows("first/predictions.csv") == bench.rows("second/predictions.csv")
+    assert bench.run("--model first --predict data --patient-column person_id --out third") == 0
+    assert bench.run("--model first --predict third/index.csv --out fourth") == 0
+    for name in ("predictions.csv", "patients.csv"):
+        assert bench.rows(f"third/{name}") == bench.rows(f"fourth/{name}")
+
+
 def test_the_paper_preset_estimates_its_time(bench, capsys):
     assert bench.run("--data data --preset paper") == 0
     assert "Estimated time: 24 minutes" in capsys.readouterr().out

@@ -11,7 +11,9 @@ from scratchnet.study import Answers, Cell, Curves, Paper, Pictures, Pipeline, T
 
 class Toy(Pipeline):
     name = "toy"
-    presets: ClassVar = {preset: {"size": 32} for preset in ("quick", "full", "paper")}
+    presets: ClassVar = {
+        preset: {"size": 32, "preparation": "whole"} for preset in ("quick", "full", "paper")
+    }
     trains_network = learns_from_masks = True
 
     @staticmethod
@@ -19,7 +21,7 @@ class Toy(Pipeline):
         parser.add_argument("--size", type=int)
 
     def paper(self):
-        return Paper("Toys", "toys", "No protocol.", 0.5)
+        return Paper("Toys", "toys", "No protocol.", 0.5, classes=("dark", "light"))
 
     def describe(self, images):
         return images
@@ -71,6 +73,14 @@ class Toy(Pipeline):
 
     def seconds_to_fit(self, sample, scans):
         return 60 * scans
+
+
+class Embedding(Toy):
+    """In place of a network's features: grey levels and edges, at a few quantiles."""
+
+    def embed(self, images):
+        maps = images / 255, np.abs(np.diff(images / 255, axis=1))
+        return np.hstack([np.quantile(A, [0.3, 0.5, 0.7, 0.9], axis=(1, 2)).T for A in maps])
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Pictures that are unlike the training scans. A classifier would name a tumour in them all the same.
+"""Images that are no slice of a head, for a model that has no network to tell (out_of_distribution.py).
 
 Six measures say how far a picture is from a slice of a head. Each has a limit that nearly all brain MRI
 meets, from whatever scanner. Where a model's own training scans come near a limit or pass it, as crops or
@@ -12,12 +12,13 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from scratchnet.data import Scan, resize, scale_to_bytes
+from scratchnet.data import Scan
 from scratchnet.data.formats.pictures import FORMATS
-from scratchnet.study.reading import GLIMPSE
-from scratchnet.study.verdicts import stack_of
+from scratchnet.data.framing import prepare_scan
+from scratchnet.study.out_of_distribution import BLANK
+from scratchnet.study.reading import GLIMPSE, glimpse
+from scratchnet.study.stacks import stack_of
 
-UNLIKE = "unlike the training scans"
 LIMITS = {"colour": 0.1, "surround": 0.2, "grain": 0.55, "strokes": 0.6, "smoothness": 10.0, "scatter": 0.95}
 REASONS = {
     "colour": "in colour",
@@ -27,7 +28,6 @@ REASONS = {
     "smoothness": "no fine structure",
     "scatter": "no head in the middle",
 }
-BLANK = "blank"
 SAMPLE = 48  # training scans that set a model's limits
 CELLS = GLIMPSE // 2  # a side of the coarser picture that most measures read
 
@@ -38,25 +38,27 @@ CORNER_IN_FRAME = (RADIUS > 1.15) & (X < 0) & (Y < 0) & (np.minimum(X, Y) > -0.9
 DISCS = np.array([(radius > RADIUS).ravel() for radius in (0.3, 0.55, 0.8, 1.05)])
 
 
-def fit_limits(scans: Sequence[Scan]) -> dict[str, float]:
+def fit_limits(scans: Sequence[Scan], preparation: str) -> dict[str, float]:
     """Each limit, or 1.5 times the upper quartile of a sample of the training `scans` if that is more.
 
     Not their maximum: among real training slices are some from beyond the head, which hold only noise.
     """
     sample = [scans[row] for row in np.sort(np.random.default_rng(0).permutation(len(scans))[:SAMPLE])]
-    measured = [_measure(scan, resize(scale_to_bytes(scan.image()), GLIMPSE)) for scan in sample]
+    measured = [
+        _measure(scan, glimpse(prepare_scan(scan.image(), scan.spacing, preparation))) for scan in sample
+    ]
     usual = {name: np.quantile([m[name] for m in measured if m] or [0], 0.75) for name in LIMITS}
     return {name: max(LIMITS[name], 1.5 * float(usual[name])) for name in LIMITS}
 
 
-def find_strangers(scans: Sequence[Scan], glimpses: np.ndarray, limits: dict[str, float]) -> list[str]:
+def check_images(scans: Sequence[Scan], glimpses: np.ndarray, limits: dict[str, float]) -> list[str]:
     """For each scan, why it is unlike the training scans; mostly "".
 
     The first and last slices of a head look like little. So a stack passes as a whole if most of it does.
     """
     reasons, stacks = [BLANK] * len(scans), defaultdict(list)
-    for row, (scan, glimpse) in enumerate(zip(scans, glimpses, strict=True)):
-        if measures := _measure(scan, glimpse):
+    for row, scan in enumerate(scans):
+        if measures := _measure(scan, glimpses[row]):
             reasons[row] = next((REASONS[name] for name in LIMITS if measures[name] > limits[name]), "")
             if stack := stack_of(scan):
                 stacks[stack].append(row)

@@ -1,22 +1,22 @@
 """How often a model marks pictures as unlike its training scans.
 
-python -m benchmarks._strangers TRAINING_DATA [FILE_OR_FOLDER...]
+python -m benchmarks._out_of_distribution MODEL [FILE_OR_FOLDER...]
 
-It takes its limits from TRAINING_DATA, as a run would. Beside the paths given, it tries the photographs and
+Scans that the model was trained on are left out. Beside the paths given, it tries the photographs and
 drawings that come with scikit-image, and pictures that it makes itself.
 """
 
 import sys
-from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import skimage
 from PIL import Image, ImageDraw
 
-from scratchnet.data import Scan, find_scans, load_dataset, resize, scale_to_bytes
-from scratchnet.study.reading import GLIMPSE
-from scratchnet.study.strangers import find_strangers, fit_limits
+from scratchnet import load_model
+from scratchnet.data import Scan, find_scans
+from scratchnet.study.out_of_distribution import BLANK
 
 RANDOM = np.random.default_rng(1)
 Y, X = np.mgrid[-1:1:256j, -1:1:256j]
@@ -51,25 +51,25 @@ def made_pictures(photographs: list[np.ndarray]) -> dict[str, list[np.ndarray]]:
         ],
         "white noise": [noise(0) for _ in range(50)],
         "clouds": [noise(slope) for slope in np.linspace(0.5, 2.5, 100)],
-        "blanks": [np.full((256, 256), level) for level in (0, 128, 255)],
         "gradients": [X * np.cos(a) + Y * np.sin(a) for a in range(20)] + [-np.hypot(X, Y), np.hypot(X, Y)],
         "text": [text_page(paper) for paper in (0, 255) for _ in range(20)],
     }
 
 
-def main(training: str, *paths: str) -> None:
-    limits = fit_limits(load_dataset(training).scans)
-    print(limits)
-    files = sorted(
-        file for file in Path(skimage.__file__).with_name("data").iterdir() if file.suffix in (".png", ".jpg")
-    )
-    sets = {path: find_scans([path]).scans for path in paths} | {"scikit-image": find_scans(files).scans}
-    made = made_pictures([scan.image() for scan in sets["scikit-image"]])
+def main(path: str, *inputs: str) -> None:
+    model = load_model(path)
+    folder = Path(skimage.__file__).with_name("data")
+    photographs = find_scans(
+        sorted(file for file in folder.iterdir() if file.suffix in (".png", ".jpg"))
+    ).scans
+    made = made_pictures([scan.image() for scan in photographs])
+    sets = {name: find_scans([name], modality=None).scans for name in inputs} | {"scikit-image": photographs}
     sets |= {name: [Scan("", image) for image in images] for name, images in made.items()}
     for name, scans in sets.items():
-        glimpses = np.array([resize(scale_to_bytes(scan.image()), GLIMPSE) for scan in scans])
-        reasons = Counter(filter(None, find_strangers(scans, glimpses, limits)))
-        print(f"{name}: {reasons.total()} of {len(scans)} marked", dict(reasons))
+        scans = [replace(scan, sequence="") for scan in scans]  # so that only the pixels decide
+        found = model.predict_scans(scans)
+        new = ~found.seen_in_training & ~np.array([BLANK in note for note in found.notes])
+        print(f"{name}: {found.unfamiliar[new].sum()} of {new.sum()} marked, blanks aside")
 
 
 if __name__ == "__main__":

@@ -11,8 +11,8 @@ from skimage import data
 
 from scratchnet.data import Scan, make_phantoms
 from scratchnet.study import main
+from scratchnet.study.image_checks import LIMITS, fit_limits
 from scratchnet.study.model import restore
-from scratchnet.study.strangers import LIMITS, fit_limits
 from tests.scan_files import write_nifti
 from tests.study.toy import Toy
 
@@ -24,7 +24,13 @@ NOISE = np.random.default_rng(0).integers(0, 256, (128, 128), np.uint8)
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     out = tmp_path_factory.mktemp("model")
-    assert main(Toy, ["--fold", "none", "--slices-per-patient", "1", "--out", str(out)]) == 0
+    assert (
+        main(
+            Toy,
+            [*["--fold", "none", "--slices-per-patient", "1", "--preparation", "head", "--out"], str(out)],
+        )
+        == 0
+    )
     return out
 
 
@@ -50,7 +56,7 @@ def text(paper):
         (np.pad(NOISE[:24, :24] > 200, 4).repeat(4, 0).repeat(4, 1), "noise"),
         (-np.hypot(X, Y), "no fine structure"),
         (np.hypot(X, Y) < 0.8, "no fine structure"),
-        (np.pad(HEADS[0], ((0, 300), (0, 300))), "no head in the middle"),
+        (np.pad(HEADS[0], ((0, 300), (0, 300))) + np.pad(HEADS[2], ((300, 0), (300, 0))), "no dark air"),
         (np.full((64, 64), 255), "blank"),
     ],
 )
@@ -70,6 +76,8 @@ def test_heads_pass_however_they_were_saved(model):
         np.rot90,
         lambda x: ndimage.gaussian_filter(x, 1),
         lambda x: np.pad(x, 40),
+        lambda x: np.pad(x, ((0, 300), (0, 300))),
+        lambda x: np.where((X == -1) & (Y == -1), 4095, x.astype(np.uint16)),
         lambda x: np.pad(x, 2, constant_values=255),
         lambda x: x + NOISE / 10,
         lambda x: x[8:-8, 16:-16],
@@ -106,6 +114,6 @@ def test_a_volume_passes_or_fails_as_a_whole(model, tmp_path):
 
 
 def test_limits_widen_for_the_usual_training_scan_and_not_for_a_few():
-    assert fit_limits([Scan("", image) for image in (*HEADS, NOISE, NOISE.T, 0 * NOISE)]) == LIMITS
-    assert fit_limits([Scan("", head[40:-40, 40:-40]) for head in HEADS])["surround"] > 1
-    assert fit_limits([Scan("", 0 * NOISE)]) == LIMITS
+    assert fit_limits([Scan("", image) for image in (*HEADS, NOISE, NOISE.T, 0 * NOISE)], "head") == LIMITS
+    assert fit_limits([Scan("", head[40:-40, 40:-40]) for head in HEADS], "head")["surround"] > 1
+    assert fit_limits([Scan("", 0 * NOISE)], "head") == LIMITS

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from scratchnet.data import Scan, make_phantoms, thumbnail
-from scratchnet.study import Answers
 from scratchnet.study.class_names import class_meaning
+from scratchnet.study.masks import Masks
 from scratchnet.study.verdicts import find_verdicts
 
 IMAGES = make_phantoms(patients=40, slices=1).images
@@ -29,9 +29,9 @@ def test_class_names():
     ],
 )
 def test_verdicts(classes, predicted, areas, verdict):
-    masks = areas and np.uint8(255) * (np.arange(4) < np.reshape(areas, (5, 1, 1)))
+    masks = areas and Masks([], [(1, 4)] * 5, np.array(areas), np.zeros(5, bool))
     scans = [Scan("v.tif", image, patient="v", slice=z) for z, image in enumerate(IMAGES[:5])]
-    (found,) = find_verdicts(scans, Answers(np.eye(2)[predicted], masks), classes, THUMBNAILS[:5])
+    (found,) = find_verdicts(scans, np.array(predicted), classes, THUMBNAILS[:5], masks)
     assert (found.patient, found.slices, found.predicted) == ("v", 5, verdict)
 
 
@@ -47,5 +47,5 @@ def test_verdicts(classes, predicted, areas, verdict):
 )
 def test_neighbours_are_those_in_the_head_and_not_in_the_list(numbers, verdicts):
     scans = [Scan("", IMAGES[0], patient="v", slice=z) for z in numbers]
-    found = find_verdicts(scans, Answers(np.eye(2)[[1, 1, 0, 0]]), ["no", "yes"], THUMBNAILS[:4])
+    found = find_verdicts(scans, np.array([1, 1, 0, 0]), ["no", "yes"], THUMBNAILS[:4])
     assert [verdict.predicted for verdict in found] == verdicts

@@ -1,0 +1,147 @@
+"""How a slice is prepared for a pipeline: its grey levels are scaled to 8 bits, and it is framed.
+
+head     Levels between two percentiles of the head, in the smallest square about it. The result does not
+         depend on how the scan was saved: on hot pixels, black bars, the field of view or the pixels' shape.
+whole    Levels from the minimum to the maximum, and the whole image, as the papers do.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+from scipy import ndimage
+
+from scratchnet.data.prepare import resize, scale_to_bytes
+
+PREPARATIONS = ("head", "whole")
+SAMPLES = 128  # about so many pixels along the shorter side are enough to find the head and its levels
+BLACK, WHITE = 1, 99.9  # the percentiles of the head that become 0 and 255
+HOT = 3  # a pixel is hot if it is this many times as bright as the 98th percentile
+TISSUE = 0.12  # the share of that percentile from which a pixel is brighter than air
+SPECK = 0.03  # a part whose box has less than this share of the largest one's area is a letter or an artefact
+LEAST_MM = 120  # a frame's least side, so that the crown of a head is not blown up to the size of its middle
+
+Box = tuple[slice, slice]
+
+
+class Frame(NamedTuple):
+    """A rectangle of an image, in pixels. It may reach beyond the image, where all is black."""
+
+    top: int
+    left: int
+    height: int
+    width: int
+    shape: tuple[int, ...]  # of the image
+
+    @classmethod
+    def whole(cls, shape: tuple[int, ...]) -> "Frame":
+        return cls(0, 0, shape[0], shape[1], shape)
+
+    def cut(self, image: np.ndarray) -> np.ndarray:
+        """What lies in the frame: (height, width)."""
+        in_image, in_frame = self._overlap()
+        patch = np.zeros((self.height, self.width), image.dtype)
+        patch[in_frame] = image[in_image]
+        return patch
+
+    def paste(self, patch: np.ndarray) -> np.ndarray:
+        """The inverse of `cut`: a black image with `patch` in the frame's place."""
+        in_image, in_frame = self._overlap()
+        image = np.zeros(self.shape, patch.dtype)
+        image[in_image] = patch[in_frame]
+        return image
+
+    def surroundings(self, margin: float) -> Box:
+        """The frame and that share of its sides around it, as far as the image reaches."""
+        rows, columns = round(margin * self.height), round(margin * self.width)
+        return (
+            slice(max(self.top - rows, 0), self.top + self.height + rows),
+            slice(max(self.left - columns, 0), self.left + self.width + columns),
+        )
+
+    def _overlap(self) -> tuple[Box, Box]:
+        top, bottom = max(self.top, 0), min(self.top + self.height, self.shape[0])
+        left, right = max(self.left, 0), min(self.left + self.width, self.shape[1])
+        in_frame = slice(top - self.top, bottom - self.top), slice(left - self.left, right - self.left)
+        return (slice(top, bottom), slice(left, right)), in_frame
+
+
+class Prepared(NamedTuple):
+    image: np.ndarray  # the whole scan, as uint8
+    frame: Frame
+    preparation: str
+
+    def framed(self, size: int) -> np.ndarray:
+        """(size, size) uint8: what a pipeline sees."""
+        if self.preparation == "whole":
+            return resize(self.image, size)
+        # One filter and one rounding, whatever the file's size. Texture features would show any difference.
+        patch = Image.fromarray(self.frame.cut(self.image).astype(np.float32))
+        resized = patch.resize((size, size), Image.Resampling.BILINEAR, reducing_gap=3)
+        return np.rint(np.asarray(resized)).astype(np.uint8)
+
+
+def prepare_scan(
+    image: np.ndarray, spacing: Sequence[float] | None = None, preparation: str = "head"
+) -> Prepared:
+    """Scale an (H, W) image to 8 bits, and choose its frame. `spacing` is a pixel's size in mm, if known."""
+    if preparation == "head":
+        step = max(round(min(image.shape) / SAMPLES), 1)
+        sample = image[step // 2 :: step, step // 2 :: step]
+        if head := find_head(sample):
+            black, white = robust_range(sample[head])
+            # Once the image is clipped, these two levels are its minimum and maximum.
+            scaled = scale_to_bytes(np.clip(image, black, white) if black < white else image)
+            edges = step * np.array([[side.start, side.stop] for side in head])
+            return Prepared(scaled, square_about(edges, image.shape, spacing), preparation)
+    return Prepared(scale_to_bytes(image), Frame.whole(image.shape), preparation)
+
+
+def find_head(image: np.ndarray) -> Box | None:
+    """The box about all the larger parts that are brighter than air. None if there are none."""
+    levels = _sorted(image)
+    air = _percentile(levels, BLACK)
+    above_air = levels[np.searchsorted(levels, air, side="right") :]  # so that bars of any width do not count
+    if not len(above_air):
+        return None
+    tissue = image > air + TISSUE * (_percentile(above_air, 98) - air)
+    solid = tissue[1:, 1:] & tissue[:-1, 1:] & tissue[1:, :-1] & tissue[:-1, :-1]  # erosion by a 2 x 2 square
+    if not solid.any():
+        return None
+    parts = ndimage.find_objects(ndimage.label(solid)[0])
+    boxes = np.array(
+        [(rows.start, columns.start, rows.stop + 1, columns.stop + 1) for rows, columns in parts]
+    )
+    areas = (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
+    larger = boxes[areas >= SPECK * areas.max()]
+    (top, left), (bottom, right) = larger[:, :2].min(axis=0), larger[:, 2:].max(axis=0)
+    return slice(top, bottom), slice(left, right)
+
+
+def robust_range(pixels: np.ndarray) -> tuple[Any, Any]:
+    """The percentiles BLACK and WHITE of the pixels that are not hot."""
+    levels = _sorted(pixels)
+    black = _percentile(levels, BLACK)
+    hot = black + HOT * (_percentile(levels, 98) - black)
+    white = _percentile(levels[: np.searchsorted(levels, hot, side="right")], WHITE)
+    return pixels.dtype.type(black), pixels.dtype.type(white)
+
+
+def square_about(edges: np.ndarray, shape: tuple[int, ...], spacing: Sequence[float] | None) -> Frame:
+    """The smallest frame about [[top, bottom], [left, right]] that is square in mm, or else in pixels."""
+    pixel = np.array(spacing or (1.0, 1.0))
+    least = min(shape * pixel) / 2  # a field of view is usually twice LEAST_MM
+    side = max(*(np.diff(edges).ravel() * pixel), min(least, LEAST_MM) if spacing else least)
+    height, width = sides = np.rint(side / pixel).astype(int).tolist()
+    top, left = ((edges.sum(axis=1) - sides) // 2).tolist()
+    return Frame(top, left, height, width, shape)
+
+
+def _sorted(pixels: np.ndarray) -> np.ndarray:
+    """As floats. For 8 and 16 bits, NumPy's stable sort is a radix sort, and the fastest."""
+    return np.sort(pixels, axis=None, kind="stable" if pixels.itemsize <= 2 else None).astype(np.float64)
+
+
+def _percentile(ascending: np.ndarray, percent: float) -> float:
+    return ascending[round(percent / 100 * (len(ascending) - 1))]

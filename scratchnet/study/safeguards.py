@@ -1,0 +1,127 @@
+"""What a model learns about its own errors, from training patients whom the method was not fitted on.
+
+Its probabilities are calibrated on them, and they show how far a new patient lies from the training scans.
+A network is trained once, so some patients are set aside. Any other method is cross-validated.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+
+from scratchnet.data import stratified_folds
+from scratchnet.study.answers import Answers
+from scratchnet.study.calibration import Calibration
+from scratchnet.study.out_of_distribution import FeatureDistance, find_limit, from_another_scanner
+from scratchnet.study.pipeline import Pipeline
+from scratchnet.study.training import State, Training, join_states, part_of, spread_rows
+
+HELD_OUT = 0.1  # the share of the training patients that a network never sees
+LEAST_PATIENTS = 20  # with fewer, none can be spared
+INNER_FOLDS = 5
+FEW_PATIENTS = 5  # so few show too little of how patients differ, and get twice the limit that they set
+ALTERED = 4  # one training scan in so many is also taken as another scanner might give it
+ENOUGH = 2000  # scans, to calibrate on or to describe the training set by
+
+
+@dataclass(frozen=True)
+class Safeguards:
+    calibration: Calibration | None = None  # None without classes, or with too few patients
+    distance: FeatureDistance | None = None  # None without a network
+
+    def answer(self, pipeline: Pipeline, inputs: np.ndarray) -> Answers:
+        """The pipeline's answers, calibrated, and with each scan's deviation from the training scans."""
+        answers = pipeline.answer(inputs)
+        if self.calibration:
+            answers = replace(answers, probabilities=self.calibration.apply(answers.probabilities))
+        if self.distance:
+            features = pipeline.embeddings(pipeline.network_images(inputs))
+            answers = replace(answers, deviations=self.distance.deviations(features))
+        return answers
+
+    def state_dict(self) -> State:
+        parts = {field.name: getattr(self, field.name) for field in fields(self)}
+        return join_states(**{name: vars(part) for name, part in parts.items() if part})
+
+    @classmethod
+    def from_state_dict(cls, state: Mapping[str, Any]) -> "Safeguards":
+        calibration, distance = (part_of(dict(state), field.name) for field in fields(cls))
+        return cls(
+            Calibration(**{name: float(value) for name, value in calibration.items()})
+            if calibration
+            else None,
+            FeatureDistance(**distance) if distance else None,
+        )
+
+
+def set_aside(kind: type[Pipeline], training: Training) -> np.ndarray:
+    """(n,) bool: the scans that `fit` must not see. They are never those of a given network."""
+    if not kind.trains_network or len(np.unique(training.groups[training.unseen])) < LEAST_PATIENTS:
+        return np.zeros(len(training), bool)
+    return training.held_out(HELD_OUT, among=training.unseen)
+
+
+def fit_safeguards(pipeline: Pipeline, training: Training, aside: Training) -> Safeguards:
+    """For a `pipeline` that has been fitted on `training`."""
+    if not pipeline.trains_network:
+        return Safeguards(_calibrate_by_inner_folds(pipeline, training))
+    calibration = None
+    if training.classes and len(classified := aside.classified):
+        probabilities = pipeline.answer(classified.inputs).probabilities
+        calibration = Calibration.fit(probabilities, classified.labels, classified.groups)
+    return Safeguards(calibration, _fit_distance(pipeline, training, aside))
+
+
+def _inner_folds(training: Training) -> list[np.ndarray]:
+    """(n,) bool for each fold, in whole groups. With one group there are none."""
+    count = min(INNER_FOLDS, len(np.unique(training.groups)))
+    if count < 2:
+        return []
+    fold = stratified_folds(training.labels, training.groups, count, training.seed)
+    return [fold == k for k in np.unique(fold) if np.any(fold != k)]
+
+
+def _calibrate_by_inner_folds(pipeline: Pipeline, training: Training) -> Calibration | None:
+    tested: list[int] = []
+    probabilities = []
+    for test in _inner_folds(training):
+        if len(tested) < ENOUGH and np.isin(training.labels, training.labels[~test]).all():
+            rows = spread_rows(np.flatnonzero(test), ENOUGH)
+            inner = pipeline.refit(replace(training[~test], folder=None))
+            probabilities.append(inner.answer(training.inputs[rows]).probabilities)
+            tested.extend(rows)
+    if not tested:
+        return None
+    return Calibration.fit(np.vstack(probabilities), training.labels[tested], training.groups[tested])
+
+
+def _fit_distance(pipeline: Pipeline, training: Training, aside: Training) -> FeatureDistance | None:
+    """The patients set aside may be few and alike. So the limit must also let those of inner folds pass."""
+    if type(pipeline).embed is Pipeline.embed:
+        return None
+    sample = training[spread_rows(np.arange(len(training)), ENOUGH)]
+    if not (folds := _inner_folds(sample)):
+        return None
+    images, generator = pipeline.network_images(sample.inputs), np.random.default_rng(training.seed)
+    own = pipeline.embeddings(images)
+    altered = pipeline.embeddings(np.stack([from_another_scanner(x, generator) for x in images[::ALTERED]]))
+    distance = FeatureDistance.fit(np.vstack([own, altered]))
+
+    z = np.empty_like(own)
+    for test in folds:
+        z[test] = FeatureDistance.fit(np.vstack([own[~test], altered[~test[::ALTERED]]])).deviations(
+            own[test]
+        )
+    limit = find_limit(z, sample.groups, _contrast(images))
+    if len(aside):
+        aside = aside[spread_rows(np.arange(len(aside)), ENOUGH)]
+        images = pipeline.network_images(aside.inputs)
+        z = distance.deviations(pipeline.embeddings(images))
+        limit = max(limit, find_limit(z, aside.groups, _contrast(images)))
+    patients = len(np.unique(sample.groups))
+    return distance.with_limit(limit * (1 + (FEW_PATIENTS / patients) ** 2))
+
+
+def _contrast(images: np.ndarray) -> np.ndarray:
+    return np.array([image.var() for image in images])

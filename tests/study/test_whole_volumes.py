@@ -1,0 +1,132 @@
+"""A segmenter learns from healthy slices, cleans its masks in 3-D, and is scored on all of a patient."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from scratchnet.data import Scan, read_mask
+from scratchnet.data.framing import Frame
+from scratchnet.study.masks import make_masks, remove_false_alarms
+from scratchnet.study.stacks import find_stacks
+from scratchnet.study.training import NO_CLASS
+from tests.study.toy import Embedding, Toy
+
+
+def volume_with(*lesions):
+    """A sure tumour on four of twelve slices, and each of `lesions`: (slices, side, 255 p)."""
+    volume = np.zeros((12, 64, 64), np.uint8)
+    volume[1:5, 4:30, 4:30] = 245
+    for slices, side, level in lesions:
+        volume[slices, 40 : 40 + side, 40 : 40 + side] = level
+    return volume
+
+
+@pytest.mark.parametrize(
+    ("lesion", "kept"),
+    [
+        ((slice(8, 10), 3, 230), True),  # a second lesion, of less than a hundredth of the first one's size
+        ((slice(2, 4), 4, 230), True),  # on the same slices
+        ((slice(9, 10), 4, 245), True),  # on one thick slice, and as sure as the first
+        ((slice(9, 10), 12, 225), False),  # less sure, and no neighbour bears it out
+        ((slice(0, 12), 24, 160), False),  # larger than the tumour, but doubtful
+        ((slice(8, 10), 1, 255), False),  # a speck
+    ],
+)
+def test_false_alarms_go_and_second_lesions_stay(lesion, kept):
+    mask = remove_false_alarms(volume_with(lesion), least_size=8)
+    np.testing.assert_array_equal(mask, (volume_with(lesion) if kept else volume_with()) > 127)
+
+
+def test_a_healthy_head_stays_empty_but_a_lone_slice_keeps_its_one_finding():
+    volume = np.zeros((5, 16, 16), np.uint8)
+    assert not remove_false_alarms(volume, 4).any()
+    volume[2, 4:9, 4:9] = 170
+    assert not remove_false_alarms(volume, 4).any()
+    assert remove_false_alarms(volume[2:3], 4).sum() == 25
+
+
+def test_slices_are_joined_in_the_scan_s_own_pixels_whatever_their_frames_and_order():
+    """The two frames show one place of the scan in different corners. The third slice is no neighbour."""
+    scans = [Scan("", None, patient="a", slice=z) for z in (4, 9, 3, 5)]
+    frames = [Frame(0, 0, 8, 8, (12, 12))] * 2 + [Frame(4, 4, 8, 8, (12, 12))] * 2
+    probabilities = np.zeros((4, 8, 8), np.uint8)
+    probabilities[0, 4:, 4:] = probabilities[2, :4, :4] = probabilities[3, 6:, 6:] = 200
+    masks = make_masks(scans, frames, probabilities, np.zeros(4, bool))
+    assert masks.areas.tolist() == [16, 0, 16, 0]
+    np.testing.assert_array_equal(masks[0], masks[2])
+    assert masks.with_notes(None)[3] == "no tumour outlined; a doubtful region was removed"
+
+
+def test_two_series_of_one_patient_are_two_stacks():
+    def stacks(*files):
+        return sorted(find_stacks([Scan(file, None, patient="a", slice=int(file[-1])) for file in files]))
+
+    assert stacks("x/2", "y/1", "x/1", "y/2") == [[1, 3], [2, 0]]
+    assert stacks("x1", "y1", "x2") == [[0], [1], [2]]
+
+
+@pytest.fixture
+def volumes(bench):
+    """Each patient gains three healthy slices. One of these has a bright artefact that the toy marks."""
+    with open("data/index.csv", "a") as index:
+        for patient in range(10):
+            for z in (3, 4, 5):
+                image = np.array(Image.open(f"data/{patient}_{z - 3}.png").transpose(Image.FLIP_LEFT_RIGHT))
+                image[image == 255] = 70
+                image[10:12, 2:4] = 255
+                image[36:48, 40:52] = 255 if z == 5 else 70
+                Image.fromarray(image).save(f"data/{patient}_{z}.png")
+                Image.new("L", (64, 64)).save(f"data/{patient}_{z}_mask.png")
+                index.write(f"{patient}_{z}.png,p{patient},{z},{('dark', 'light')[patient % 2]},")
+                index.write(f"{patient}_{z}_mask.png\n")
+    return bench
+
+
+@pytest.fixture
+def trainings(monkeypatch):
+    seen, fit = [], Toy.fit
+    monkeypatch.setattr(Toy, "fit", lambda self, training: seen.append(training) or fit(self, training))
+    return seen
+
+
+@pytest.mark.parametrize(("option", "slices"), [("", 6), ("--slices-per-patient 2", 2)])
+def test_the_score_is_that_of_the_masks_that_predict_writes(volumes, trainings, option, slices):
+    assert volumes.run(f"--data data --preparation head {option} --out out", Embedding) == 0
+    (training,) = trainings
+    assert len(training) == 8 * slices
+    assert np.mean(training.labels == NO_CLASS) == np.mean(~training.masks.any(axis=(1, 2))) == 0.5
+
+    rows, metrics = volumes.rows("out/predictions.csv"), volumes.metrics("out")
+    assert [bool(row["label"]) for row in rows] == [int(row["slice"]) < 3 for row in rows]
+    assert len(rows) == 12
+    assert sum(map(sum, metrics["confusion_matrix"])) == 6
+    per_slice = metrics["segmentation"]["per_slice"]
+    assert (per_slice["without_tumour"], per_slice["false_alarms"]) == (6, 2)
+
+    assert volumes.run("--model out --predict data --out new", Embedding) == 0
+    dice = []
+    for patient in {row["group"] for row in rows}:
+        names = [Path(row["file"]).stem for row in rows if row["group"] == patient]
+        truth = np.stack([read_mask(f"data/{name}_mask.png") for name in names])
+        found = np.stack([read_mask(f"new/masks/{name}.png") for name in names])
+        dice.append(2 * np.sum(truth & found) / (truth.sum() + found.sum()))
+    assert metrics["dice_per_volume"] == pytest.approx(np.mean(dice))
+    assert metrics["dice_per_volume"] < metrics["dice"] - 0.03
+
+
+def test_an_external_test_takes_whole_volumes_too(volumes):
+    volumes.write("first", range(20, 30))
+    assert volumes.run("--data first --external data --slices-per-patient 1 --out out") == 0
+    assert len(volumes.rows("out/external.csv")) == 60
+    assert volumes.metrics("out")["external"]["segmentation"]["per_slice"]["without_tumour"] == 30
+
+
+def test_where_every_patient_has_a_tumour_their_votes_are_not_scored(volumes, capsys):
+    assert volumes.run("--data data --target presence --out out") == 0
+    metrics, printed = volumes.metrics("out"), capsys.readouterr().out
+    assert "per_patient" not in metrics
+    assert "patients are right" not in printed
+    assert "Always answering no_tumour gives 50.0%" in printed
+    assert (metrics["paper"]["accuracy"], "The paper reports" in printed) == (None, False)  # another task
