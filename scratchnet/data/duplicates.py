@@ -3,7 +3,7 @@
 `find_matches` is the one test of that. Groups, the audit, --external and stored models all use it. It looks
 a thumbnail up among perceptual hashes (perceptual_hash.py), from coarse to fine:
 
-1. The Hamming distance to every hash, in every pose, picks a few candidates. It costs a few nanoseconds.
+1. The Hamming distance to every hash, in every pose, picks a few candidates. Only this step is quadratic.
 2. The thumbnail's window is aligned with each candidate's hash.
 3. A candidate is a match if the distance is then within `distance_limit`.
 """
@@ -16,6 +16,7 @@ import numpy as np
 from scratchnet.data.perceptual_hash import (
     BATCH,
     BITS,
+    FREQUENCIES,
     POSES,
     Hashes,
     hash_distance,
@@ -32,16 +33,33 @@ from scratchnet.kernels import jit
 BLANK = 5  # a thumbnail whose standard deviation is lower, of 255, shows too little to compare
 SPECK = 40  # so does one that fills fewer of its 1024 pixels: the top of any two heads is the same dot
 
-SHIFTS = np.array([(0, 0), (-1, 0), (1, 0), (0, -1), (0, 1)], np.float32)  # of the window, tried in step 1
-WORDS = BITS // 64
+# A crop misplaces the window, so step 1 tries these changes to its edges, in pixels.
+STARTS = np.array(
+    [
+        [(0, 0), (0, 0)],  # as it is
+        [(-3, 0), (0, 0)],  # one edge further out
+        [(0, 3), (0, 0)],
+        [(0, 0), (-3, 0)],
+        [(0, 0), (0, 3)],
+        [(2.5, 0), (0, 0)],  # one edge further in
+        [(0, -2.5), (0, 0)],
+        [(0, 0), (2.5, 0)],
+        [(0, 0), (0, -2.5)],
+        [(-2, 2), (-2, 2)],  # larger
+        [(1.5, -1.5), (1.5, -1.5)],  # smaller
+    ],
+    np.float32,
+)
+# Step 1 compares only the bits of the 128 lowest frequencies, which a misplaced window changes least.
+COARSE = np.argsort(np.hypot(*np.indices((FREQUENCIES, FREQUENCIES))).ravel(), kind="stable")[:128]
+MAX_BITS = 32  # of those, in which a candidate may differ
 CANDIDATES = 2  # for each thumbnail
-MAX_BITS = 76  # in which a candidate may differ
 STEPS = 6  # of an alignment, at most
 
 # benchmarks/_copies.py measures how well these limits tell copies from other patients.
-SAVED_AGAIN = 0.004  # the hash distance that resizing and JPEG cause
-CROPPED = 0.035  # the same, for a copy that was also cropped or padded
-WHOLE_HEAD = 200  # pixels of a thumbnail
+SAVED_AGAIN = 0.006  # the hash distance that resizing and JPEG cause
+CROPPED = 0.04  # the same, for a copy that was also cropped or padded
+WHOLE_HEAD = 220  # pixels of a thumbnail that the middle slices of a head fill
 
 
 def distance_limit(displacement: np.ndarray, area: np.ndarray) -> np.ndarray:
@@ -51,7 +69,7 @@ def distance_limit(displacement: np.ndarray, area: np.ndarray) -> np.ndarray:
     between the two windows, up to one pixel. It grows less for a head whose `area` is small, since a few
     pixels are easily matched by chance.
     """
-    share = np.minimum(displacement, 1) * np.minimum(area / WHOLE_HEAD, 1)
+    share = np.minimum(displacement, 1) * np.minimum(area / WHOLE_HEAD, 1) ** 2
     return SAVED_AGAIN + share * (CROPPED - SAVED_AGAIN)
 
 
@@ -104,18 +122,20 @@ def find_matches(
     count = len(thumbnails)
     matches = Matches(np.full(count, -1), np.ones(count), np.zeros(count), np.zeros(count, bool))
     posed = in_every_pose(hashes)
-    known = _as_words(posed.bits).reshape(len(hashes), POSES, WORDS)
+    known = _as_words(posed.bits).reshape(len(hashes), POSES, 2).transpose(1, 2, 0).copy()
     shown = np.flatnonzero(~is_blank(thumbnails))
-    for start in range(0, len(shown), BATCH):
-        rows = shown[start : start + BATCH]
+    for first in range(0, len(shown), BATCH):
+        rows = shown[first : first + BATCH]
         permitted = allowed(rows) if allowed else np.ones((len(rows), len(hashes)), bool)
+        if not permitted.any():
+            continue
         images = normalise_contrast(thumbnails[rows])
-        windows = head_windows(thumbnails[rows]) + SHIFTS[:, None, :, None]
-        words = np.stack([_as_words(windowed_dct(images, shifted) > 0) for shifted in windows], axis=1)
+        windows = head_windows(thumbnails[rows]) + STARTS[:, None]
+        words = np.stack([_as_words(windowed_dct(images, window) > 0) for window in windows], axis=1)
 
-        image, shift, candidate, pose = _find_candidates(words, known, permitted)
+        image, start, candidate, pose = _find_candidates(words, known, permitted)
         targets = posed[POSES * candidate + pose]
-        distance, displacement = _align(images[image], windows[shift, image], targets)
+        distance, displacement = _align(images[image], windows[start, image], targets)
         close = distance <= distance_limit(displacement, _areas(thumbnails[rows[image]]))
         for pair in np.flatnonzero(close):
             row = rows[image[pair]]
@@ -126,18 +146,21 @@ def find_matches(
 
 
 def _areas(thumbnails: np.ndarray) -> np.ndarray:
-    return np.count_nonzero(thumbnails > thumbnails.mean(axis=(1, 2), keepdims=True), axis=(1, 2))
+    """How many pixels of each stand out from the air, which in a noisy slice is grey."""
+    threshold = thumbnails.mean(axis=(1, 2)) + 0.5 * thumbnails.std(axis=(1, 2))
+    return np.count_nonzero(thumbnails > threshold[:, None, None], axis=(1, 2))
 
 
 def _as_words(bits: np.ndarray) -> np.ndarray:
-    """(N, 16, 16) bool as (N, 4) uint64."""
-    return np.packbits(bits.reshape(-1, BITS), axis=1).view(np.uint64)
+    """The COARSE bits of (N, 16, 16) bool, as (N, 2) uint64."""
+    return np.packbits(bits.reshape(-1, BITS).take(COARSE, axis=1), axis=1).view(np.uint64)
 
 
 def _find_candidates(words: np.ndarray, known: np.ndarray, permitted: np.ndarray) -> tuple[np.ndarray, ...]:
-    """For each pair that is worth aligning: the image, its best shift, the known hash, and its best pose."""
-    differing = np.full((len(words), max(permitted.shape[1], 1)), BITS, np.int16)
-    _fewest_differing_bits(words, known, permitted, differing)
+    """For each pair that is worth aligning: the image, its best start, the known hash, and its best pose."""
+    differing = np.full(permitted.shape, BITS, np.int32)
+    _fewest_differing_bits(words, known, differing)
+    differing[~permitted] = BITS
     images, candidates = [], []
     for _ in range(CANDIDATES):
         image = np.flatnonzero(differing.min(axis=1) <= MAX_BITS)
@@ -146,29 +169,26 @@ def _find_candidates(words: np.ndarray, known: np.ndarray, permitted: np.ndarray
         images.append(image)
         candidates.append(nearest)
     image, candidate = np.concatenate(images), np.concatenate(candidates)
-    by_shift_and_pose = np.bitwise_count(words[image, :, None] ^ known[candidate, None]).sum(axis=3)
-    shift, pose = np.divmod(by_shift_and_pose.reshape(-1, len(SHIFTS) * POSES).argmin(axis=1), POSES)
-    return image, shift, candidate, pose
+    by_start_and_pose = np.bitwise_count(
+        words[image, :, None] ^ known.transpose(2, 0, 1)[candidate, None]
+    ).sum(axis=3)
+    start, pose = np.divmod(by_start_and_pose.reshape(-1, len(STARTS) * POSES).argmin(axis=1), POSES)
+    return image, start, candidate, pose
 
 
 @jit
 def _fewest_differing_bits(
-    words: np.ndarray,  # (R, shifts, 4)
-    known: np.ndarray,  # (at least M, poses, 4)
-    permitted: np.ndarray,  # (R, M)
-    differing: np.ndarray,  # filled where permitted
+    words: np.ndarray,  # (R, starts, 2)
+    known: np.ndarray,  # (poses, 2, at least M), so that the innermost loop runs along memory
+    differing: np.ndarray,  # (R, M), lowered in place
 ) -> None:
-    for i in range(permitted.shape[0]):
-        for j in range(permitted.shape[1]):
-            if permitted[i, j]:
-                fewest = BITS
-                for shift in range(words.shape[1]):
-                    for pose in range(POSES):
-                        bits = 0
-                        for word in range(WORDS):
-                            bits += _count_ones(words[i, shift, word] ^ known[j, pose, word])
-                        fewest = min(fewest, bits)
-                differing[i, j] = fewest
+    for i in range(len(words)):
+        for start in range(words.shape[1]):
+            first, second = words[i, start, 0], words[i, start, 1]
+            for pose in range(POSES):
+                for j in range(differing.shape[1]):
+                    bits = _count_ones(first ^ known[pose, 0, j]) + _count_ones(second ^ known[pose, 1, j])
+                    differing[i, j] = min(differing[i, j], bits)
 
 
 @jit
@@ -212,7 +232,8 @@ def unit_vectors(thumbnails: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     vectors -= vectors.mean(axis=1, keepdims=True)
     length = np.sqrt(np.vecdot(vectors, vectors))
     vectors /= np.maximum(length, 1)[:, None]
-    peakedness = np.einsum("ij,ij,ij,ij->i", *[vectors] * 4)  # 1 / m, if m pixels are equally bright
+    squares = vectors**2
+    peakedness = np.vecdot(squares, squares)  # 1 / m, if m pixels are equally bright
     shown = np.flatnonzero((length >= BLANK * THUMBNAIL) & (peakedness * SPECK <= 1))
     return (vectors if len(shown) == len(vectors) else vectors[shown]), shown
 

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from scratchnet.data import make_phantoms, resize
+from scratchnet.data import load_any, make_phantoms, resize, thumbnail
+from scratchnet.data.groups import group_scans
 from scratchnet.study import run_command
 from tests.scan_files import PERSON, head, write_nifti, write_picture, write_series
 
@@ -85,3 +86,16 @@ def test_neighbouring_slices_are_no_near_copies(tmp_path):
         "5 distinct images, or 5"
         in audit(tmp_path / "out", "--data", tmp_path / "data")["Duplicates"]["text"]
     )
+
+
+def test_the_audit_counts_the_duplicates_that_a_run_does(tmp_path):
+    """Three thin slices of one head, and a cropped copy of that volume."""
+    thin = make_phantoms(patients=1, slices=40).images[19:22]
+    write_nifti(tmp_path / "data/a.nii", thin)
+    write_nifti(tmp_path / "data/b.nii", thin[:, 9:-4, 2:-11])
+    found = audit(tmp_path / "out", "--data", tmp_path / "data")["Duplicates"]
+    scans = load_any(tmp_path / "data").scans
+    groups = group_scans(scans, np.array([thumbnail(scan.image()) for scan in scans]))
+    assert (groups.duplicates, len(groups)) == (3, 1)
+    assert found["text"].endswith("Duplicates: 3.")
+    assert found["table"][-1] == ["cropped or padded", 3]
