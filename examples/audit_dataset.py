@@ -210,6 +210,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     add = parser.add_argument
     add("--data", default="phantoms", metavar="PATH", help="a data set, or a folder of scans (phantoms)")
     add("--against", metavar="PATH", help="a second one, to search for the same scans")
+    add("--patient-column", metavar="NAME", help="the table's column of patient ids, or 'none'")
+    add("--label-column", metavar="NAME", help="the table's column of classes")
     add("--modality", type=str.lower, choices=MODALITIES, default="flair", help="as for a pipeline")
     add("--target", type=str.lower, choices=TARGETS, default="label", help="as for a pipeline")
     add("--slices-per-patient", type=whole_from(1), metavar="N", help="as for a pipeline")
@@ -218,7 +220,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     options = parser.parse_args(arguments)
     run = {"pipeline": "audit_dataset", "seed": options.seed}
     check_folder(options.out, run)
-    choice = {name: getattr(options, name) for name in ("modality", "target", "slices_per_patient")}
+    names = "modality", "target", "slices_per_patient", "patient_column", "label_column"
+    choice = {name: getattr(options, name) for name in names}
     dataset = load_any(options.data, **choice)
     other = load_any(options.against, modality=options.modality, target=None) if options.against else None
     console.warn_if_synthetic(dataset, "audit_dataset")
@@ -243,6 +246,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     files = {
         "report.html": report.render("audit.html", dataset=dataset, sections=sections),
         "audit.json": json_text({s.title: {"text": s.text, "table": s.table} for s in sections}),
+        "index.csv": dataset.index_csv(),
         **tables,
     }
     write_files(folder, files)

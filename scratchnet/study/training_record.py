@@ -56,7 +56,7 @@ class TrainingRecord:
         images = perceptual_hashes(thumbnails[~is_blank(thumbnails)]) + earlier.images
         # Sorted, so that the file does not tell which slices follow each other in one head.
         images = images[np.unique(_as_bytes(images.bits), axis=0, return_index=True)[1]]
-        salt = earlier.salt or hashlib.sha256(images.bits.tobytes()).hexdigest()[:16]
+        salt = earlier.salt if len(earlier.ids) else hashlib.sha256(images.bits.tobytes()).hexdigest()[:16]
         ids = np.setdiff1d(np.concatenate([hash_ids(patients, salt), earlier.ids]), NOBODY)
         return cls(images, ids, salt, earlier.old_fingerprints, earlier.old_sketches)
 
