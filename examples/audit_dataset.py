@@ -220,8 +220,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     options = parser.parse_args(arguments)
     run = {"pipeline": "audit_dataset", "seed": options.seed}
     check_folder(options.out, run)
-    names = "modality", "target", "slices_per_patient", "patient_column", "label_column"
-    choice = {name: getattr(options, name) for name in names}
+    choosing = "modality", "target", "slices_per_patient", "patient_column", "label_column"
+    choice = {name: getattr(options, name) for name in choosing}
     dataset = load_any(options.data, **choice)
     other = load_any(options.against, modality=options.modality, target=None) if options.against else None
     console.warn_if_synthetic(dataset, "audit_dataset")
