@@ -20,9 +20,8 @@ def score_cells(results: Results, cells: list[Cell], seed: int, papers_task: boo
     """A record for each cell: its place, its scores, its facts and, on the paper's task, its figure."""
     records = []
     for cell in cells:
-        answers = replace(cell.answers, deviations=results.answers.deviations)
         classes = results.classes if cell.answers.probabilities.size else []
-        metrics = replace(results, classes=classes, answers=answers).metrics(seed)
+        metrics = replace(results, classes=classes, answers=cell.answers).metrics(seed)
         record: dict[str, Any] = {"row": cell.row, "column": cell.column}
         if classes:
             low, high = metrics["accuracy_interval"]

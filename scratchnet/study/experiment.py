@@ -29,7 +29,7 @@ class Outcome:
     cells: list[Cell]
     exhibits: list[Exhibit]
     state: State  # of the model to keep
-    safeguards: Safeguards
+    safeguards: dict[int, Safeguards]  # of each fold
     seconds: dict[int, Seconds] = field(default_factory=dict)  # that each fold took to fit
     blanked: np.ndarray | None = None  # the class that it gives each scan of the shortcut control
 
@@ -77,7 +77,7 @@ class Experiment:
             seconds["cpu_seconds"] = math.nan
         state = pipeline.state_dict() if k == self.kept else {}
         if k == ALL_SCANS:
-            return Outcome(None, [], [], state, safeguards)
+            return Outcome(None, [], [], state, {k: safeguards})
         test = self.everything.inputs[self.fold == k]
         answers = safeguards.answer(pipeline, test)
         cells = pipeline.compare(training, test) if self.compare else ()
@@ -85,7 +85,7 @@ class Experiment:
         shown = test[np.unique(np.arange(1, 2 * SHOWN, 2) * len(test) // (2 * SHOWN))]
         exhibits = list(pipeline.exhibits(shown) if k == self.to_run[0] else ())
         blanked = self._without_tumours(pipeline, k)
-        return Outcome(answers, cells, exhibits, state, safeguards, {k: seconds}, blanked)
+        return Outcome(answers, cells, exhibits, state, {k: safeguards}, {k: seconds}, blanked)
 
     def _without_tumours(self, pipeline: Pipeline, k: int) -> np.ndarray | None:
         if self.blanked is None:
@@ -117,8 +117,8 @@ def cross_validate(experiment: Experiment) -> Outcome:
     blanked = (
         np.concatenate(controls)[_row_order(experiment.fold[experiment.classified])] if controls else None
     )
-    kept = outcomes[experiment.kept]
-    return Outcome(answers, cells, folds[0].exhibits, kept.state, kept.safeguards, seconds, blanked)
+    state, safeguards = outcomes[experiment.kept].state, {k: outcomes[k].safeguards[k] for k in jobs}
+    return Outcome(answers, cells, folds[0].exhibits, state, safeguards, seconds, blanked)
 
 
 def _row_order(fold: np.ndarray) -> np.ndarray:

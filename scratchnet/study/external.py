@@ -37,7 +37,8 @@ class External:
         described, fold = self.described, np.ones(len(self.scans), int)
         truth = model.classes, self.labels, self.groups
         answers = model.answer(described.inputs)
-        return Results(self.scans, *truth, fold, answers, described.thumbnails, described.frames)
+        far = model.safeguards.too_far(self.scans, answers.deviations, described.thumbnails)
+        return Results(self.scans, *truth, fold, answers, described.thumbnails, described.frames, far)
 
 
 def match_classes(other: Dataset, classes: list[str]) -> dict[str, int]:

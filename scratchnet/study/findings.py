@@ -88,15 +88,16 @@ class Findings:
         tested = self.experiment.tested
         scans = [self.dataset.scans[row] for row in tested]
         truth = self.experiment.everything.labels[tested], self.groups.names[tested]
-        return Results(
-            scans,
-            self.dataset.classes,
-            *truth,
-            self.experiment.fold[tested],
-            answers,
-            self.described.thumbnails[tested],
-            self.described.frames[tested],
-        )
+        fold, thumbnails = self.experiment.fold[tested], self.described.thumbnails[tested]
+        far = np.zeros(len(tested), bool)
+        for k in self.experiment.to_run:  # each has limits of its own
+            rows = np.flatnonzero(fold == k)
+            deviations = None if answers.deviations is None else answers.deviations[rows]
+            far[rows] = self.outcome.safeguards[k].too_far(
+                [scans[r] for r in rows], deviations, thumbnails[rows]
+            )
+        frames = self.described.frames[tested]
+        return Results(scans, self.dataset.classes, *truth, fold, answers, thumbnails, frames, far)
 
     def _heatmaps(self, results: Results) -> dict[int, np.ndarray]:
         """By row of `results`, for some of the scans that tested the kept model."""

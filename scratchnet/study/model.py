@@ -26,7 +26,7 @@ from scratchnet.kernels import DeviceMemoryError, require_device
 from scratchnet.study.answers import Answers
 from scratchnet.study.image_checks import LIMITS, check_images
 from scratchnet.study.looking import over_whole_scans
-from scratchnet.study.out_of_distribution import BLANK, FAR, is_constant, too_far
+from scratchnet.study.out_of_distribution import BLANK, FAR, is_constant
 from scratchnet.study.outputs import digest
 from scratchnet.study.pipeline import Pipeline
 from scratchnet.study.prediction import Prediction, make_prediction
@@ -108,7 +108,7 @@ class Model:
         """For each scan, why it is out of distribution; mostly "". Any sequence may be `asked` for."""
         reasons = [""] * len(scans)
         if answers.deviations is not None:
-            far = too_far(scans, answers.deviations, described.thumbnails)
+            far = self.safeguards.too_far(scans, answers.deviations, described.thumbnails)
             reasons = np.select([is_constant(described.thumbnails), far], [BLANK, FAR], "").tolist()
         elif self.limits and described.glimpses is not None:
             reasons = check_images(scans, described.glimpses, self.limits)
@@ -249,5 +249,7 @@ def _try_out(model: Model) -> None:
     answers = model.answer(model.pipeline.describe(np.zeros((1, size, size), np.uint8)))
     if answers.probabilities.shape != (1, len(model.classes)) or not np.isfinite(answers.probabilities).all():
         raise ValueError("its arrays do not match its classes")
-    if answers.deviations is not None and not np.isfinite(answers.deviations).all():
-        raise ValueError("its distance from the training scans is not a number")
+    if (distance := model.safeguards.distance) and answers.deviations is not None:
+        numbers = np.append(distance.limits, answers.deviations)
+        if distance.limits.shape != (2,) or not np.isfinite(numbers).all():
+            raise ValueError("its distance from the training scans is not a number")

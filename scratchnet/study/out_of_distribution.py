@@ -25,75 +25,72 @@ from scratchnet.tensor import Tensor
 UNLIKE = "unlike the training scans"
 BLANK, FAR = "blank", "far from them in the network's features"
 SHRINKAGE = 0.02  # of Σ towards its diagonal, which keeps it invertible
-QUANTILE, OVER_MEDIAN = 0.98, 1.3  # the limit is this quantile of held-out scans, or this times their median
-PATIENT_LIMIT = 0.62  # on the mean z of many slices, as a share of the limit on one
-SCATTER = 1.37  # with this weight, the usual scatter of a whole head's slices just reaches that tighter limit
+SLICE_LIMIT = 1.25  # the least limit on |z|, in medians of the held-out slices' |z|
+PATIENT_LIMIT = 0.77  # that on the |mean z| of many slices of one patient, likewise
+FEW_PATIENTS = 5  # so few show too little of how patients differ, and their limits are doubled
+SCATTER = 1.37  # with this weight, the scatter of a whole head's slices just earns the tighter limit
 BATCH_PIXELS = 1 << 18
 
 
 @dataclass(frozen=True)
 class FeatureDistance:
     mean: np.ndarray  # (d,)
-    whitening: np.ndarray  # (d, d): Σ^(-1/2), divided by the limit
+    whitening: np.ndarray  # (d, d): Σ^(-1/2)
+    limits: np.ndarray  # (2,) on one slice, and on the mean of a patient's many
 
     @classmethod
     def fit(cls, features: np.ndarray) -> "FeatureDistance":
-        """With the limit 1."""
+        """Without limits as yet."""
         mean, deviation = features.mean(axis=0, dtype=np.float64), features.std(axis=0, dtype=np.float64)
         scale = deviation + 1e-3 * deviation.mean() + 1e-9  # a channel may be silent in every scan
         standardised = (features - mean) / scale
         correlation = standardised.T @ standardised / len(features)
         variances, axes = np.linalg.eigh((1 - SHRINKAGE) * correlation + SHRINKAGE * np.eye(len(mean)))
-        return cls(mean, axes / np.sqrt(variances) / scale[:, None])
+        return cls(mean, (axes / np.sqrt(variances) / scale[:, None]).astype(np.float32), np.full(2, np.inf))
 
-    def with_limit(self, limit: float) -> "FeatureDistance":
-        return FeatureDistance(self.mean, (self.whitening / limit).astype(np.float32))
-
-    def deviations(self, features: np.ndarray) -> np.ndarray:
-        """(n, d): z, in units of the limit."""
+    def whiten(self, features: np.ndarray) -> np.ndarray:
+        """(n, d): z."""
         return ((features - self.mean) @ self.whitening).astype(np.float32)
 
+    def too_far(self, scans: Sequence[Scan], z: np.ndarray, thumbnails: np.ndarray) -> np.ndarray:
+        """(N,) bool: the scans that are out of distribution.
 
-def find_limit(z: np.ndarray, groups: np.ndarray, contrast: np.ndarray) -> float:
-    """One that nearly all of these scans and patients meet, none of whom `fit` has seen.
+        Slices differ by their anatomy as well as by their sequence, and only the anatomy averages out. So the
+        mean z of a stack, or of a patient's slices, is held to a tighter limit, and fails all of them. In a
+        stack that passes, so do the first and last slices, which always look odd.
+        """
+        weights = thumbnails.var(axis=(1, 2), dtype=np.float32)  # largest where the head is
+        far = np.zeros(len(scans), bool)
+        patients: dict[str, list[int]] = defaultdict(list)
+        for rows in find_stacks(scans):
+            far[rows] = self._are_far(z[rows], weights[rows])
+            if len(rows) == 1 and (scan := scans[rows[0]]).patient:
+                patients[scan.patient] += rows
+        for rows in patients.values():
+            far[rows] |= self._are_far(z[rows], weights[rows])
+        return far & ~is_constant(thumbnails)
 
-    `contrast` is each image's variance. Slices from beyond a head have little, and would loosen the limit.
+    def _are_far(self, z: np.ndarray, weights: np.ndarray) -> bool:
+        """The limit tightens only as far as the slices differ. Three like slices say no more than one."""
+        if not weights.any():
+            return False
+        mean = np.average(z, axis=0, weights=weights)
+        scatter = np.average(np.sum((z - mean) ** 2, axis=1), weights=weights)
+        on_slice, on_patient = self.limits
+        return bool(mean @ mean > max(on_slice**2 - SCATTER * scatter, on_patient**2))
+
+
+def find_limits(z: np.ndarray, images: np.ndarray, training_patients: int) -> np.ndarray:
+    """From the z of `images` whose patients `fit` has not seen.
+
+    Three times the step from the median to the upper quartile reaches the 98th percentile of a normal
+    distribution. The sample's own 98th percentile would be set by one odd patient.
     """
-    slices = np.linalg.norm(z[contrast >= np.median(contrast) / 2], axis=1)
-    patients = [joint_distance(z[groups == group], contrast[groups == group]) for group in np.unique(groups)]
-    usual = OVER_MEDIAN * np.median(slices)  # of few scans, the median is surer than a high quantile
-    return float(max(usual, np.quantile(slices, QUANTILE), np.quantile(patients, QUANTILE), 1e-9))
-
-
-def too_far(scans: Sequence[Scan], deviations: np.ndarray, thumbnails: np.ndarray) -> np.ndarray:
-    """(N,) bool: the scans that are out of distribution.
-
-    A lone slice is if |z| > 1. But slices differ by their anatomy as well as by their sequence, and only the
-    anatomy averages out. So the mean z of a stack, or of a patient's slices, is held to a tighter limit, and
-    fails all of them. In a stack that passes, so do the first and last slices, which always look odd.
-    """
-    weights = thumbnails.var(axis=(1, 2), dtype=np.float32)  # largest where the head is
-    far = np.zeros(len(scans), bool)
-    patients: dict[str, list[int]] = defaultdict(list)
-    for rows in find_stacks(scans):
-        far[rows] = joint_distance(deviations[rows], weights[rows]) > 1
-        if len(rows) == 1 and (scan := scans[rows[0]]).patient:
-            patients[scan.patient] += rows
-    for rows in patients.values():
-        far[rows] |= joint_distance(deviations[rows], weights[rows]) > 1
-    return far & ~is_constant(thumbnails)
-
-
-def joint_distance(z: np.ndarray, weights: np.ndarray) -> float:
-    """Of one patient's slices: |z| of a single one, and |mean z| / PATIENT_LIMIT of many.
-
-    It moves from the first to the second as far as they differ. Three like slices say no more than one.
-    """
-    if not weights.any():
-        return 0.0
-    mean = np.average(z, axis=0, weights=weights)
-    scatter = np.average(np.sum((z - mean) ** 2, axis=1), weights=weights)
-    return float(np.sqrt(min(mean @ mean + SCATTER * scatter, mean @ mean / PATIENT_LIMIT**2)))
+    contrast = np.array([image.var() for image in images])
+    shows_head = contrast >= np.median(contrast) / 2  # slices from beyond a head would loosen the limit
+    median, quartile = np.quantile(np.linalg.norm(z[shows_head], axis=1), [0.5, 0.75])
+    on_slice = max(SLICE_LIMIT * median, median + 3 * (quartile - median))
+    return np.array([on_slice, PATIENT_LIMIT * median]) * (1 + (FEW_PATIENTS / training_patients) ** 2)
 
 
 def is_constant(thumbnails: np.ndarray) -> np.ndarray:

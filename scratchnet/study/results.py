@@ -11,7 +11,7 @@ from scratchnet.study.answers import Answers, count_notes, join_notes
 from scratchnet.study.calibration import summarise_confidence
 from scratchnet.study.masks import Masks, make_masks
 from scratchnet.study.metrics import accuracy_interval, majority_share, summarise
-from scratchnet.study.out_of_distribution import FAR, UNLIKE, is_constant, too_far
+from scratchnet.study.out_of_distribution import FAR, UNLIKE, is_constant
 from scratchnet.study.outlines import Outlines, score_outlines
 from scratchnet.study.outputs import csv_text, predictions_csv
 from scratchnet.study.training import NO_CLASS
@@ -30,18 +30,12 @@ class Results:
     answers: Answers
     thumbnails: np.ndarray
     frames: np.ndarray
+    unfamiliar: np.ndarray  # (n,) bool: the scans that --predict would find too far from the training scans
 
     @cached_property
     def classified(self) -> np.ndarray:
         """The rows that have a class."""
         return np.flatnonzero(self.labels != NO_CLASS)
-
-    @cached_property
-    def unfamiliar(self) -> np.ndarray:
-        """(n,) bool: the scans that --predict would find too far from the training scans."""
-        if self.answers.deviations is None:
-            return np.zeros(len(self.scans), bool)
-        return too_far(self.scans, self.answers.deviations, self.thumbnails)
 
     @cached_property
     def masks(self) -> Masks | None:

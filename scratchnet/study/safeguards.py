@@ -4,23 +4,22 @@ Its probabilities are calibrated on them, and they show how far a new patient li
 A network is trained once, so some patients are set aside. Any other method is cross-validated.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 
-from scratchnet.data import stratified_folds
+from scratchnet.data import Scan, stratified_folds
 from scratchnet.study.answers import Answers
 from scratchnet.study.calibration import Calibration
-from scratchnet.study.out_of_distribution import FeatureDistance, find_limit, from_another_scanner
+from scratchnet.study.out_of_distribution import FeatureDistance, find_limits, from_another_scanner
 from scratchnet.study.pipeline import Pipeline
 from scratchnet.study.training import State, Training, join_states, part_of, spread_rows
 
 HELD_OUT = 0.1  # the share of the training patients that a network never sees
 LEAST_PATIENTS = 20  # with fewer, none can be spared
 INNER_FOLDS = 5
-FEW_PATIENTS = 5  # so few show too little of how patients differ, and get twice the limit that they set
 ALTERED = 4  # one training scan in so many is also taken as another scanner might give it
 ENOUGH = 2000  # scans, to calibrate on or to describe the training set by
 
@@ -37,8 +36,16 @@ class Safeguards:
             answers = replace(answers, probabilities=self.calibration.apply(answers.probabilities))
         if self.distance:
             features = pipeline.embeddings(pipeline.network_images(inputs))
-            answers = replace(answers, deviations=self.distance.deviations(features))
+            answers = replace(answers, deviations=self.distance.whiten(features))
         return answers
+
+    def too_far(
+        self, scans: Sequence[Scan], deviations: np.ndarray | None, thumbnails: np.ndarray
+    ) -> np.ndarray:
+        """(N,) bool: the scans that are out of distribution, by the `deviations` of their answers."""
+        if self.distance is None or deviations is None:
+            return np.zeros(len(scans), bool)
+        return self.distance.too_far(scans, deviations, thumbnails)
 
     def state_dict(self) -> State:
         parts = {field.name: getattr(self, field.name) for field in fields(self)}
@@ -108,20 +115,13 @@ def _fit_distance(pipeline: Pipeline, training: Training, aside: Training) -> Fe
     altered = pipeline.embeddings(np.stack([from_another_scanner(x, generator) for x in images[::ALTERED]]))
     distance = FeatureDistance.fit(np.vstack([own, altered]))
 
-    z = np.empty_like(own)
+    z, patients = np.empty_like(own), len(np.unique(sample.groups))
     for test in folds:
-        z[test] = FeatureDistance.fit(np.vstack([own[~test], altered[~test[::ALTERED]]])).deviations(
-            own[test]
-        )
-    limit = find_limit(z, sample.groups, _contrast(images))
+        z[test] = FeatureDistance.fit(np.vstack([own[~test], altered[~test[::ALTERED]]])).whiten(own[test])
+    limits = find_limits(z, images, patients)
     if len(aside):
-        aside = aside[spread_rows(np.arange(len(aside)), ENOUGH)]
-        images = pipeline.network_images(aside.inputs)
-        z = distance.deviations(pipeline.embeddings(images))
-        limit = max(limit, find_limit(z, aside.groups, _contrast(images)))
-    patients = len(np.unique(sample.groups))
-    return distance.with_limit(limit * (1 + (FEW_PATIENTS / patients) ** 2))
-
-
-def _contrast(images: np.ndarray) -> np.ndarray:
-    return np.array([image.var() for image in images])
+        images = pipeline.network_images(aside.inputs[spread_rows(np.arange(len(aside)), ENOUGH)])
+        limits = np.maximum(
+            limits, find_limits(distance.whiten(pipeline.embeddings(images)), images, patients)
+        )
+    return replace(distance, limits=limits)

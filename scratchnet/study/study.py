@@ -189,9 +189,10 @@ class Study:
         ids = np.where(self.kind.learns_from_masks, dataset.patients[learnt], "")  # no others are ever reused
         known = TrainingRecord.of(described.thumbnails[learnt], ids, self.known_before)
         pipeline, limits = self.new_pipeline().load_state_dict(outcome.state), None
-        if not outcome.safeguards.distance:
+        safeguards = outcome.safeguards[experiment.kept]
+        if not safeguards.distance:
             limits = fit_limits([dataset.scans[row] for row in np.flatnonzero(learnt)], pipeline.preparation)
-        return Model(pipeline, outcome.safeguards, dataset.classes, trained_on, known, limits)
+        return Model(pipeline, safeguards, dataset.classes, trained_on, known, limits)
 
     def estimate_seconds(self, dataset: Dataset, trains: np.ndarray) -> float:
         """From a trial on about 16 scans."""

@@ -12,7 +12,7 @@ from scratchnet.data import InputError, Scan, make_phantoms
 from scratchnet.study import Training, main, out_of_distribution
 from scratchnet.study.calibration import Calibration, calibration_error
 from scratchnet.study.model import restore
-from scratchnet.study.out_of_distribution import FeatureDistance, too_far
+from scratchnet.study.out_of_distribution import FeatureDistance, find_limits
 from scratchnet.study.prediction import NO_HEALTHY_CLASS
 from scratchnet.study.safeguards import set_aside
 from tests.scan_files import write_nifti
@@ -46,13 +46,22 @@ def test_the_distance_is_scipy_s_mahalanobis(monkeypatch):
     monkeypatch.setattr(out_of_distribution, "SHRINKAGE", 0)
     X = RANDOM.normal(size=(200, 4)) @ RANDOM.normal(size=(4, 4))
     expected = [mahalanobis(x, X.mean(axis=0), np.linalg.inv(np.cov(X.T, bias=True))) for x in X[:5]]
-    found = FeatureDistance.fit(X).with_limit(2).deviations(X[:5])
-    np.testing.assert_allclose(2 * np.linalg.norm(found, axis=1), expected, rtol=1e-4)
+    found = FeatureDistance.fit(X).whiten(X[:5])
+    np.testing.assert_allclose(np.linalg.norm(found, axis=1), expected, rtol=1e-4)
+
+
+def test_one_odd_patient_does_not_set_the_limit():
+    z = np.random.default_rng(0).normal(size=(200, 100))
+    usual = find_limits(z, NEW.images.repeat(2, axis=0), 50)
+    assert np.mean(np.linalg.norm(z, axis=1) > usual[0]) <= 0.02
+    z[:10] *= 5
+    np.testing.assert_allclose(find_limits(z, NEW.images.repeat(2, axis=0), 50), usual, rtol=0.03)
 
 
 def test_a_shift_that_no_slice_shows_alone_fails_the_whole_stack():
     anatomy = np.random.default_rng(0).normal(size=(30, 400)) * 0.65 / 20
     shifted, thumbnails = anatomy + 0.7 / 20, RANDOM.integers(0, 255, (30, 32, 32), np.uint8)
+    too_far = FeatureDistance(None, None, limits=np.array([1, 0.62])).too_far
     lone = [Scan("", None)] * 30
     stack = [Scan("", None, patient="a", slice=z) for z in range(30)]
     patient = [Scan("", None, patient="a")] * 30
