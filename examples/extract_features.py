@@ -26,10 +26,11 @@ from tqdm import tqdm
 
 import features
 from scratchnet.data import MODALITIES, Dataset, InputError, Scan, load_any, resize, scale_to_bytes
+from scratchnet.data.manifest import as_text
 from scratchnet.data.prepare import resize_mask
 from scratchnet.kernels import announce_compiling, require_device
 from scratchnet.study import Parser, console, run_command
-from scratchnet.study.outputs import as_text, check_folder, claim_folder, write_files
+from scratchnet.study.outputs import check_folder, claim_folder, write_files
 
 BATCH_PIXELS = 1 << 22
 
@@ -103,7 +104,8 @@ def extract(options: argparse.Namespace) -> None:
     if to_file and out.exists():
         raise InputError(f"--out {out}: exists already; choose another name")
     check_folder(None if to_file else out, run)
-    dataset = load_any(options.data, modality=options.modality, target=None)
+    columns = {"patient_column": options.patient_column, "label_column": options.label_column}
+    dataset = load_any(options.data, modality=options.modality, target=None, **columns)
     if options.region == "mask" and not dataset.has_masks:
         raise InputError(f"{options.data}: has no masks, in masks/, as NAME_mask, or named in an index.csv")
     if dataset.synthetic:
@@ -121,6 +123,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     add = parser.add_argument
     add("--data", default="phantoms", metavar="PATH", help="a data set, a folder of scans, or one file")
     add("--modality", type=str.lower, choices=MODALITIES, default="flair", help="of volumes (default: flair)")
+    add("--patient-column", metavar="NAME", help="the table's column of patient ids, or 'none'")
+    add("--label-column", metavar="NAME", help="the table's column of classes")
     add(
         "--region",
         choices=("slice", "mask", "brain"),

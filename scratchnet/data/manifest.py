@@ -120,6 +120,6 @@ def _quoted(name: str) -> str:
 
 def unquoted(cell: str) -> str:
     """The name in a cell, or "" if it holds none."""
-    if is_missing(cell) or cell == NONE:
+    if cell in ("", NONE) or is_missing(cell):
         return ""
     return cell[1:] if cell.startswith("'") and _quoted(cell[1:]) == cell else cell

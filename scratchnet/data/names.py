@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 
 # Validation scans are no test scans, so under the given split they are trained on.
 PARTS = {
@@ -20,11 +21,13 @@ def word(pattern: str) -> str:
     return rf"(?<![a-z0-9])(?:{pattern})(?![a-z0-9])"
 
 
+@lru_cache(4096)  # the names of classes and folders recur in every row
 def plain(name: str) -> str:
     """What is left of a name without letter case, extra spaces, and the system's way of storing letters."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
+@lru_cache(4096)
 def meaning(cell: str) -> str:
     """The same for `No tumour.` and `no_tumour`, or for `12.0` and `12`. `007` and `7` stay apart."""
     return re.sub(r"\.0*$", "", plain(cell.replace("_", " ")))

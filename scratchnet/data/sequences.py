@@ -11,6 +11,7 @@ The repetition time TR, the echo time TE and the inversion time TI make the cont
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from scratchnet.data.names import plain, word
@@ -61,6 +62,7 @@ SEQUENCE = re.compile(
 )
 
 
+@lru_cache(1024)
 def sequence_named(name: str) -> str:
     """By a series' description, a channel's name or a table's cell; "" if it names none."""
     return sequence_of({}, name)

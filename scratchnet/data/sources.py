@@ -14,7 +14,7 @@ from scratchnet.data.index.listing import listed_rows
 from scratchnet.data.index.side_tables import add_side_tables, open_side_tables
 from scratchnet.data.layouts import all_images, find_images, labelled_rows
 from scratchnet.data.layouts.paths import is_mask
-from scratchnet.data.layouts.patients import name_pictures, name_volumes
+from scratchnet.data.layouts.patients import name_by_folders, name_pictures, name_volumes
 from scratchnet.data.manifest import Row
 from scratchnet.data.tables import Table
 
@@ -24,42 +24,49 @@ ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".7z", ".rar")
 
 def labelled_manifest(path: Path, chosen: Chosen) -> tuple[Folder, list[Row]]:
     """The rows of a data set, in all its sequences: of a folder, a table or a Figshare zip."""
-    is_table = path.is_file() and tables.is_table(path.name)
-    folder = list_folder(path.parent if is_table else path)
-    at_top = {file.lower(): file for file in folder.files if "/" not in file}
-    index = path.name if is_table else next((at_top[name] for name in INDEX_NAMES if name in at_top), None)
-    if index:
-        found = {index: open_index(folder.path(index), chosen)}
-        if not cells_of(found[index], "patient") and "shown_as" not in found[index].columns:
-            found = open_side_tables(folder, chosen) | found
-    elif nested := folder.named("index.csv"):
-        raise InputError(
-            f"{path}: holds {nested[0]}, which would be ignored; point at its folder, or rename it"
-        )
-    else:
-        found = open_side_tables(folder, chosen)
+    folder = list_folder(path.parent if _is_table(path) else path)
+    index = path.name if _is_table(path) else _index_in(folder)
+    found = {index: open_index(folder.path(index), chosen)} if index else {}
+    if index and "shown_as" in found[index].columns:  # a run's own manifest needs nothing added
+        rows = listed_rows(folder, found[index])
+        return Folder(folder.root, []), _with_labels_or_masks(rows, folder.path(index))
+    if not index or not cells_of(found[index], "patient"):
+        found = open_side_tables(folder, chosen) | found
     for name, column in chosen.items():
-        if column and not any({name, "shown_as"} & table.columns.keys() for table in found.values()):
-            raise InputError(
-                f"--{name}-column: no table of scans or patients in {folder.root} has a column '{column}'"
-            )
+        if column and not any(name in table.columns for table in found.values()):
+            raise InputError(f"--{name}-column: no table of scans in {folder.root} has a column '{column}'")
 
     rows = _by_index(folder, index, found, chosen) if index else _by_layout(folder, found, chosen)
     with drafting(rows):
         name_volumes(rows)
         add_side_tables(folder, rows, found, chosen)
-        if not any(row.line for row in rows) or not any(row.patient for row in rows):
-            name_pictures(rows, folder.notes, must_be_sure=chosen.get("patient") != "")
-        if not any(row.label or row.masks for row in rows):
-            if index:
-                raise InputError(
-                    f"{folder.path(index)}: has no 'label' column with labels in it, and no masks;"
-                    " see --label-column"
-                )
-            raise NoLayoutError(
-                f"{path}: its scans have neither labels nor masks; --predict can label them", "label"
-            )
-    return folder, rows
+        name_pictures(rows, folder.notes, must_be_sure=chosen.get("patient") != "")
+        return folder, _with_labels_or_masks(rows, index and folder.path(index))
+
+
+def _is_table(path: Path) -> bool:
+    return path.is_file() and tables.is_table(path.name)
+
+
+def _index_in(folder: Folder) -> str:
+    at_top = {file.lower(): file for file in folder.files if "/" not in file}
+    index = next((at_top[name] for name in INDEX_NAMES if name in at_top), "")
+    if not index and (nested := folder.named("index.csv")):
+        advice = "point at its folder, or rename it"
+        raise InputError(f"{folder.root}: holds {nested[0]}, which would be ignored; {advice}")
+    return index
+
+
+def _with_labels_or_masks(rows: list[Row], index: str) -> list[Row]:
+    if any(row.label or row.masks for row in rows):
+        return rows
+    if index:
+        raise InputError(
+            f"{index}: has no 'label' column with labels in it, and no masks; see --label-column"
+        )
+    raise NoLayoutError(
+        f"{rows[0].root}: its scans have neither labels nor masks; --predict can label them", "label"
+    )
 
 
 def _by_index(folder: Folder, name: str, found: dict[str, Table], chosen: Chosen) -> list[Row]:
@@ -67,6 +74,8 @@ def _by_index(folder: Folder, name: str, found: dict[str, Table], chosen: Chosen
     table = found.pop(name)
     folder.used.add(name)
     rows = listed_rows(folder, table)
+    if not cells_of(table, "patient"):
+        name_by_folders(rows)
     if "patient" not in chosen and not any(cells_of(other, "patient") for other in found.values()):
         with drafting(rows):
             refuse_unread_ids(table)
@@ -79,10 +88,9 @@ def _by_layout(folder: Folder, found: dict[str, Table], chosen: Chosen) -> list[
     if not published and not others:
         raise _no_scans(folder)
     of_patients = [table for table in found.values() if "image" not in table.columns]
+    listed_patients = [cell for table in of_patients for cell in cells_of(table, "patient")]
     try:
-        return labelled_rows(
-            folder, published, others, [cell for t in of_patients for cell in cells_of(t, "patient")]
-        )
+        return labelled_rows(folder, published, others, listed_patients)
     except AmbiguousError as error:
         names = [name for name, table in found.items() if cells_of(table, "label") and "/" not in name]
         if not names:
@@ -112,18 +120,14 @@ def unlabelled_manifest(paths: list[Path], chosen: Chosen) -> tuple[list[Folder]
     if missing := next((path for path in paths if not path.exists()), None):
         raise InputError(f"{missing}: no such file or folder")
     inputs = []
-    if all(path.is_file() and tables.is_table(path.name) for path in paths):
+    if all(map(_is_table, paths)):
         for path in paths:
-            folder = list_folder(path.parent)
-            inputs.append(
-                (replace(folder, files=[], hidden=[]), listed_rows(folder, open_index(str(path), chosen)))
-            )
+            listed = listed_rows(list_folder(path.parent), open_index(str(path), chosen))
+            inputs.append((Folder(str(path.parent), []), listed))
     else:  # files that are named in a row, as by *.dcm, may be one series
         for (home, is_folder), run in itertools.groupby(paths, _home):
-            names = list(dict.fromkeys(path.name for path in run))
-            inputs.append(
-                _in_folder(list_folder(home), chosen) if is_folder else _named_files(Folder(str(home), names))
-            )
+            named = Folder(str(home), list(dict.fromkeys(path.name for path in run)))
+            inputs.append(_in_folder(list_folder(home), chosen) if is_folder else _named_files(named))
     rows = [row for _, own in inputs for row in own]
     for folder, own in inputs:  # `study/*` also names the folders of localisers, which must not stop the rest
         if not own and not (rows and (folder.notes or all(map(tables.is_table, folder.files or [""])))):

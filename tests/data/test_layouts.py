@@ -163,6 +163,7 @@ def test_index_as_people_save_it(tmp_path, text):
         (b"image,label\na.png,glioma, high grade\n", "line 2: 3 cells"),
         (b"image,label,subject,case\na.png,x,1,2\n", "'subject' and 'case' could each be the patient"),
         (b'image,label,note\na.png,x,"open\nb.png,y,\n', "line 2: not a CSV table"),
+        (b"image,label,sequence\na.png,x,early\nb.png,x,late\n", "early, late are not known"),
         (bytes(range(9)), "not a text file"),
     ],
 )

@@ -194,3 +194,12 @@ def test_folders_that_a_table_calls_patients_are_no_classes(tmp_path):
     touch(tmp_path, "smith/a.png", "jones/a.png")
     (tmp_path / "clinical.csv").write_text("patient,diagnosis\nSmith,x\nJones,y\n")
     assert load_dataset(tmp_path).classes == ["x", "y"]
+
+
+def test_an_index_without_ids_keeps_those_of_its_folders(tmp_path):
+    touch(tmp_path, "P1/a.png", "P1_visit2/a.png")
+    for visit in ("baseline", "week4"):
+        write_nifti(tmp_path / f"smith/{visit}/flair.nii", head()[0][:1])
+    lines = [f"{image},x" for image in ("P1/a.png", "P1_visit2/a.png", "smith/baseline", "smith/week4")]
+    (tmp_path / "index.csv").write_text("\n".join(["image,label", *lines]))
+    assert patients(tmp_path) == ["P1", "P1", "smith", "smith"]

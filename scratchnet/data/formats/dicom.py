@@ -52,9 +52,10 @@ def open_series(paths: Iterable[str], is_chosen: bool = False) -> tuple[list[Vol
     """
     groups: dict[tuple[object, ...], tuple[Tags, list[Plane]]] = {}
     skipped = {}
+    parsed: dicom_tags.Parsed = {}
     for path in paths:
         with blaming(path, "DICOM file"):
-            for frame, tags in enumerate(dicom_tags.read_frames(path)):
+            for frame, tags in enumerate(dicom_tags.read_frames(path, parsed)):
                 if reason := dicom_tags.why_skipped(tags, is_chosen):
                     skipped[path] = reason
                     continue

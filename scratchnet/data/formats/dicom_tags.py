@@ -16,6 +16,7 @@ from scratchnet.data.sequences import PLANE, sequence_of
 from scratchnet.data.volume import MAX_SIDE
 
 Tags = dict[str, Any]  # of one frame, by keyword; a tag that is empty is left out
+Parsed = dict[tuple[object, ...], Any]  # values by their bytes: most are the same in all files of a series
 
 KEYWORDS = """
     SOPClassUID SOPInstanceUID Modality ImageType BurnedInAnnotation SeriesInstanceUID SeriesDescription
@@ -51,13 +52,13 @@ NOT_ANATOMICAL = {
 NOBODY = re.compile(r"[\W_0x]*|(anon[a-z]*|unknown|none|n/?a|removed|patient)[\W_]*(patient|id|name)?")
 
 
-def read_frames(path: str) -> list[Tags]:
+def read_frames(path: str, parsed: Parsed) -> list[Tags]:
     """The tags of each frame. A file without pixels, such as a report, gives those of its header."""
     import pydicom
 
     check_file_size(path)
     header = pydicom.dcmread(path, stop_before_pixels=True, force=True, specific_tags=_wanted(*GROUPS))
-    tags = _values(header)
+    tags = _values(header, parsed)
     if kind := tags.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID"):
         tags["SOPClassUID"] = kind
     if "Rows" not in tags and (not kind or "Image" in kind.name):
@@ -71,8 +72,10 @@ def read_frames(path: str) -> list[Tags]:
     # An enhanced file keeps most tags in functional groups: the shared ones, and each frame's own.
     shared, own = (header.get(name) or [] for name in GROUPS)
     for groups in shared:
-        tags |= _in_groups(groups)
-    return [tags | _in_groups(own[frame]) if own else tags | {"frame": frame} for frame in range(frames)]
+        tags |= _in_groups(groups, parsed)
+    return [
+        tags | _in_groups(own[frame], parsed) if own else tags | {"frame": frame} for frame in range(frames)
+    ]
 
 
 @cache
@@ -82,22 +85,25 @@ def _wanted(*more: str) -> Any:
     return {Tag(keyword): keyword for keyword in (*KEYWORDS.split(), *more)}
 
 
-def _values(dataset: Any) -> Tags:
-    wanted = _wanted()
-    values = {wanted[tag]: _value(dataset, tag) for tag in list(dataset.keys()) if tag in wanted}
-    return {keyword: value for keyword, value in values.items() if value not in (None, "", ())}
+def _values(dataset: Any, parsed: Parsed) -> Tags:
+    tags = {}
+    for tag, stored in list(dataset.items()):
+        if keyword := _wanted().get(tag):
+            key = keyword, stored.VR, dataset.original_encoding, stored.value if stored.is_raw else object()
+            if key not in parsed:
+                element = dataset[tag]
+                value = tuple(element.value) if element.VM > 1 or element.VR == "SQ" else element.value
+                parsed[key] = None if element.is_empty else value
+            if parsed[key] is not None:
+                tags[keyword] = parsed[key]
+    return tags
 
 
-def _value(dataset: Any, tag: int) -> Any:
-    element = dataset[tag]
-    return tuple(element.value) if element.VM > 1 or element.VR == "SQ" else element.value
-
-
-def _in_groups(groups: Any) -> Tags:
+def _in_groups(groups: Any, parsed: Parsed) -> Tags:
     tags: Tags = {}
     for tag in list(groups.keys()):
         if not tag.is_private and (group := groups[tag]).VR == "SQ" and group.value:
-            tags |= _values(group.value[0])
+            tags |= _values(group.value[0], parsed)
     for enhanced, classic in (("EffectiveEchoTime", "EchoTime"), ("InversionTimes", "InversionTime")):
         if enhanced in tags:
             tags[classic] = tags[enhanced]

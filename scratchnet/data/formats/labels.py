@@ -12,7 +12,7 @@ def picture_labels(pixels: np.ndarray, is_lossy: bool) -> np.ndarray:
     if pixels.dtype == bool:
         pixels = pixels.astype(np.uint8)
     background = _background(pixels, is_lossy)
-    if np.any(background):
+    if background is not None:
         pixels = np.abs(pixels.astype(float) - background)
     distance = (
         pixels if pixels.ndim == 2 else np.maximum(np.maximum(pixels[..., 0], pixels[..., 1]), pixels[..., 2])
@@ -24,14 +24,16 @@ def picture_labels(pixels: np.ndarray, is_lossy: bool) -> np.ndarray:
     return _sharpened(distance)
 
 
-def _background(pixels: np.ndarray, is_lossy: bool) -> np.ndarray | int:
-    """Black, unless another colour fills the picture's rim, as a colour map's lowest does."""
+def _background(pixels: np.ndarray, is_lossy: bool) -> np.ndarray | None:
+    """None for black, which it is unless another colour fills the rim, as a colour map's lowest does."""
+    if not pixels[0, 0].any():
+        return None
     rim = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
     rim = rim.reshape(len(rim), -1)
     if rim.max(axis=1).min() <= 0:
-        return 0
+        return None
     if pixels.min() == (top := pixels.max()) and not SMALL_LABELS < top < 255:  # all of it is marked
-        return 0
+        return None
     colour = np.median(rim, axis=0)
     if np.mean(np.abs(rim - colour).max(axis=1) <= SMALL_LABELS * is_lossy) < 0.75:
         raise InputError(
@@ -42,15 +44,17 @@ def _background(pixels: np.ndarray, is_lossy: bool) -> np.ndarray | int:
 
 def as_labels(values: np.ndarray) -> np.ndarray:
     """A picture's or a volume's labels, as the smallest unsigned integers that hold them."""
-    if values.min() < 0:
+    if values.dtype.kind in "if" and values.min() < 0:
         values = np.maximum(values, 0)  # cubic interpolation undershoots
     top = values.max()
-    marked = values[values != 0] if values.dtype.kind == "f" or top > SMALL_LABELS else top
-    is_whole = values.dtype.kind != "f" or bool(np.all(marked == np.rint(marked)))
-    if not ((is_whole and top <= SMALL_LABELS) or np.all(marked == top) or _has_sharp_edges(values)):
+    is_whole = values.dtype.kind != "f" or np.array_equal(values, np.rint(values))
+    is_small = is_whole and top <= SMALL_LABELS
+    if not (
+        is_small or np.count_nonzero(values) == np.count_nonzero(values == top) or _has_sharp_edges(values)
+    ):
         return (values > 0.5).astype(np.uint8) if 0.5 < top <= 1 else _sharpened(values)
-    if not is_whole:
-        values = np.searchsorted(np.unique(np.append(marked, 0)), values)
+    if not is_whole:  # such as 0.25, 0.5 and 1, which are numbered
+        values = np.searchsorted(np.union1d(values, 0), values)
         top = values.max()
     return values.astype(np.min_scalar_type(int(top)), copy=False)
 

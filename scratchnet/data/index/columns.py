@@ -68,8 +68,9 @@ def open_index(path: str, chosen: Chosen) -> Table:
 
 
 def cells_of(table: Table, column: str) -> list[str]:
-    """Those that are filled."""
-    return [cell for entry in table.entries.values() if (cell := unquoted(entry.get(column, "")))]
+    """The different ones that are filled."""
+    cells = dict.fromkeys(entry.get(column, "") for entry in table.entries.values())
+    return list(filter(None, map(unquoted, cells)))
 
 
 def refuse_unread_ids(table: Table) -> None:
@@ -95,10 +96,12 @@ def _may_be_ids(header: str, values: Collection[str]) -> bool:
     return bool(LIKE_IDS.search(header)) or is_numbered or len(values) > 3
 
 
+@functools.lru_cache(1024)
 def whole_number_in(cell: str) -> int | None:
     return int(number) if re.fullmatch(r"\d{1,9}", number := meaning(cell)) else None
 
 
+@functools.lru_cache(1024)
 def fold_in(cell: str) -> str:
     fold = plain(unquoted(cell))
     try:
@@ -124,6 +127,8 @@ class Finder:
         name = posixpath.normpath(cell.replace("\\", "/")).removeprefix(f"{self.top}/")
         if found := name if name in self.exact else self._by_plain_path.get(plain(name)):
             return found
+        if posixpath.dirname(name) in ("", "images") and name.strip("."):  # the listing has all of those
+            return None
         archive = re.split(r"(?<=\.zip)/", name, flags=re.IGNORECASE)[0]
         if cell and (os.path.exists(self.folder.path(name)) or os.path.isfile(self.folder.path(archive))):
             return name

@@ -18,7 +18,7 @@ from scratchnet.data.layouts.images import series_rows
 from scratchnet.data.layouts.pairing import pair_masks
 from scratchnet.data.layouts.patients import without_visit
 from scratchnet.data.manifest import BETWEEN_MASKS, NONE, OPEN, Row, unquoted
-from scratchnet.data.names import meaning
+from scratchnet.data.names import meaning, some_of
 from scratchnet.data.sequences import sequence_named
 from scratchnet.data.tables import Entry, Table
 
@@ -31,6 +31,10 @@ def listed_rows(folder: Folder, table: Table) -> list[Row]:
         )
     if not table.entries:
         raise InputError(f"{table.path}: lists no scans")
+    unknown = [cell for cell in cells_of(table, "sequence") if not sequence_named(cell) and not cell.isdecimal()]
+    if len(set(map(meaning, unknown))) > 1:
+        cause = f"the sequences {some_of(unknown)} are not known, and would be mixed"
+        raise InputError(f"{table.path}: {cause}; call the one to read flair, t1, t1ce or t2")
     find = Finder(folder)
     scans_of = _by_image(folder, table, find) if "image" in table.columns else _by_patient(folder, table)
     needed = [column for column in ("label", "patient") if cells_of(table, column)]

@@ -37,7 +37,8 @@ def open_side_tables(folder: Folder, chosen: Chosen) -> dict[str, Table]:
         is_text = file.lower().endswith(".txt")  # Excel's Unicode text, or anything else
         if file.lower().endswith(tables.SUFFIXES) and file.count("/") <= (0 if is_text else 1):
             table = open_index(folder.path(file), chosen)
-            if not is_text or len(table.columns) > 1 or "image" in table.columns:
+            is_table = not is_text or len(table.columns) > 1 or "image" in table.columns
+            if is_table and ("shown_as" not in table.columns or file.lower() == "index.csv"):  # and no draft
                 found[file] = table
     return found
 

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections import defaultdict
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from scratchnet.data.duplicates import components
 from scratchnet.data.errors import AmbiguousError
 from scratchnet.data.formats import is_picture, is_volume
-from scratchnet.data.layouts.paths import subject_of
+from scratchnet.data.layouts.paths import folders_of, subject_of
 from scratchnet.data.manifest import Row
 from scratchnet.data.names import plain, stem_of
 from scratchnet.data.sequences import SEQUENCE, is_view
@@ -44,9 +45,14 @@ BEFORE_SLICE = re.compile(
 )
 
 
+@lru_cache(1024)
 def is_patient_id(name: str) -> bool:
     """Such as `sub-01`, `Patient 7` or `case_3_visit2`, but not `p53_mutant`."""
     return bool(re.fullmatch(rf"(?:{ID})(?:[\W_\d]|{VISIT})*", plain(name)))
+
+
+def is_visit(name: str) -> bool:
+    return bool(re.fullmatch(VISIT, plain(name)))
 
 
 def without_visit(name: str) -> str:
@@ -60,13 +66,24 @@ def name_in(file: str) -> str:
     return without_visit(stem if OWN_ID.match(stem) else SEQUENCE.sub("", stem).strip(" _.+-"))
 
 
+def name_by_folders(rows: list[Row]) -> None:
+    """For a table without patients, whose scans lie in folders such as `sub-01`."""
+    for row in rows:
+        if not row.patient:
+            row.patient = next(
+                (without_visit(name) for name in folders_of(row.image) if is_patient_id(name)), ""
+            )
+
+
 def name_volumes(rows: list[Row]) -> None:
     """A volume's patient is named after its file or folder, and a series' after that person's first."""
     beside = defaultdict(list)
     for row in rows:
         if not row.patient and (row.series or is_volume(row.image)):
             above, name = posixpath.split(posixpath.dirname(row.image))
-            beside[row.root, above if is_view(name) else posixpath.join(above, name)].append(row)
+            beside[
+                row.root, above if is_view(name) or is_visit(name) else posixpath.join(above, name)
+            ].append(row)
     first_names: dict[object, str] = {}
     owners: dict[str, object] = {}
     for (root, folder), own in beside.items():
