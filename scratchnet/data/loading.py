@@ -8,6 +8,7 @@
 """
 
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -30,6 +31,8 @@ from scratchnet.data.opening import open_rows, phantom_rows
 from scratchnet.data.sources import labelled_manifest, unlabelled_manifest
 from scratchnet.data.tables import is_table
 from scratchnet.data.targets import check_choice, choose_slices
+
+TABLE_NAME = re.compile(r"\.(csv|tsv|xls\w?|ods)$|^(?!dataset_description)[^/]*\.json$", re.IGNORECASE)
 
 
 def load_dataset(
@@ -153,7 +156,7 @@ def _on_rows(rows: list[Row]) -> list[str]:
 def _on_unused(files: list[str]) -> list[str]:
     """Name the files that could hold ids, labels or masks, but were not read."""
     kinds = {
-        "Took nothing from the tables": [f for f in files if is_table(f) and not f.lower().endswith(".txt")],
+        "Took nothing from the tables": list(filter(TABLE_NAME.search, files)),
         "Paired no scan with the masks": [f for f in files if (is_picture(f) or is_volume(f)) and is_mask(f)],
         "Cannot read": [file for file in files if file.lower().endswith(UNREAD_SUFFIXES)],
     }

@@ -72,11 +72,7 @@ def covers_the_brain(marked: np.ndarray, image: np.ndarray) -> bool:
 
     low, high = np.percentile(image, [1, 99])
     head = binary_fill_holes(image > low + (high - low) / 10)
-    if (
-        marked.all()
-        or marked.shape != head.shape
-        or not SMALLEST_HEAD < np.count_nonzero(head) < 0.95 * head.size
-    ):
+    if marked.shape != head.shape or not SMALLEST_HEAD < np.count_nonzero(head) < 0.95 * head.size:
         return False
     return bool(np.count_nonzero(marked & head) >= BRAIN_IN_HEAD * np.count_nonzero(head))
 

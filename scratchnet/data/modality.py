@@ -25,9 +25,13 @@ def choose_sequence(rows: list[Row], modality: str | None, notes: list[str], tak
     present = sorted({row.sequence for row in rows} - {""})
     usual = [sequence for sequence in present if sequence in MODALITIES] or present
     wanted = usual[0] if modality == MODALITIES[0] and len(usual) == 1 else modality
-    patients = defaultdict(list)
+    patients, people = defaultdict(list), defaultdict(set)
     for row in rows:
-        patients[row.patient, row.series and row.series.identity].append(row)
+        people[row.patient].update([row.series.identity] if row.series else [])
+    for row in rows:  # one folder may hold the DICOM series of several people
+        patients[
+            row.patient, row.series.identity if row.series and len(people[row.patient]) > 1 else ""
+        ].append(row)
 
     chosen: set[Row] = set()
     for own in patients.values():

@@ -36,6 +36,8 @@ SPECIAL = {
     "ciss": word(r"ciss|fiesta"),
     "stir": word(r"stir"),
     "angio": word(r"tof|tof3d|mra|mrv|angio"),
+    "localiser": word(r"locali[sz]er|scout"),
+    "fieldmap": word(r"field.?map\w*"),
 }
 # The first that fits counts: "T1 FLAIR" is T1, and "T2 FLAIR" is FLAIR.
 NAMES = [
@@ -50,7 +52,8 @@ NAMES = [
     ("t1", word(_T1)),
     ("t2", word(_T2)),
     ("pd", word(r"pdw?")),
-    ("dwi", word(r"dwi|dti|adc")),
+    ("dwi", word(r"dwi|dti|adc|diff")),
+    ("bold", word(r"bold|fmri")),
     ("ct", word(r"ct")),
 ]
 SEQUENCES = tuple(dict.fromkeys([*MODALITIES, *(sequence for sequence, _ in NAMES)]))

@@ -14,11 +14,16 @@ from scratchnet.data.index.listing import listed_rows
 from scratchnet.data.index.side_tables import add_side_tables, open_side_tables
 from scratchnet.data.layouts import all_images, find_images, labelled_rows
 from scratchnet.data.layouts.paths import is_mask
-from scratchnet.data.layouts.patients import name_by_folders, name_pictures, name_volumes
+from scratchnet.data.layouts.patients import (
+    join_numbered_visits,
+    name_by_folders,
+    name_pictures,
+    name_volumes,
+)
 from scratchnet.data.manifest import Row
 from scratchnet.data.tables import Table
 
-INDEX_NAMES = [f"index{suffix}" for suffix in tables.SUFFIXES]
+INDEX_NAMES = [f"index{suffix}" for suffix in tables.SUFFIXES if suffix != ".txt"]
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".7z", ".rar")
 
 
@@ -37,8 +42,10 @@ def labelled_manifest(path: Path, chosen: Chosen) -> tuple[Folder, list[Row]]:
             raise InputError(f"--{name}-column: no table of scans in {folder.root} has a column '{column}'")
 
     rows = _by_index(folder, index, found, chosen) if index else _by_layout(folder, found, chosen)
+    listed = {row for row in rows if row.line and row.patient}  # whose ids stay as their table gives them
     with drafting(rows):
         name_volumes(rows)
+        join_numbered_visits([row for row in rows if row not in listed])
         add_side_tables(folder, rows, found, chosen)
         name_pictures(rows, folder.notes, must_be_sure=chosen.get("patient") != "")
         return folder, _with_labels_or_masks(rows, index and folder.path(index))
@@ -65,7 +72,7 @@ def _with_labels_or_masks(rows: list[Row], index: str) -> list[Row]:
             f"{index}: has no 'label' column with labels in it, and no masks; see --label-column"
         )
     raise NoLayoutError(
-        f"{rows[0].root}: its scans have neither labels nor masks; --predict can label them", "label"
+        f"{rows[0].root}: its scans have neither labels nor masks; see --label-column, or --predict", "label"
     )
 
 

@@ -63,6 +63,7 @@ def open_table(path: str, known: Columns, keys: Sequence[str]) -> Table:
         for name, (first_lines, _) in readings.items()
         for number, cells in enumerate(first_lines, 1)
         if (columns := _find_columns(cells, known)).keys() & set(keys)
+        and (len(cells) > 1 or suffix != ".txt")  # or it is a heading in prose
     }
     if not headers:
         lines = max((lines for lines, _ in readings.values()), key=lambda lines: sum(map(len, lines)))

@@ -15,7 +15,7 @@ VIEW, LABELS = head()
 SLICE = VIEW[0].astype(np.uint16)
 
 
-@pytest.mark.parametrize("name", ["{}.dcm", "{}.IMA", "IM{}", "1.2.840.{}"])
+@pytest.mark.parametrize("name", ["{}.dcm", "{}.IMA", "IM{}", "1.2.840.{}", "{}.img", "{}.jpg"])
 def test_a_series_is_sorted_in_space_and_lies_where_simpleitk_says(tmp_path, name):
     write_series(tmp_path, VIEW, name)
     volume = open_volume(tmp_path)
@@ -155,6 +155,7 @@ def test_reports_are_skipped(tmp_path):
         ({}, 1500, "damaged or truncated"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Invalid value for VR")
 def test_refusals(tmp_path, fields, kept, message):
     write_dicom(tmp_path / "a.dcm", SLICE, **fields)
     (tmp_path / "a.dcm").write_bytes((tmp_path / "a.dcm").read_bytes()[:kept])

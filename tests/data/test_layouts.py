@@ -84,6 +84,10 @@ def test_links_are_followed_but_not_in_circles(tmp_path):
         (["P1/a.png", "P2/a.png"], "P1/ is named like a patient, not a class"),
         (["0017/a.png", "0042/a.png"], "0017/ is named like a patient"),
         (["GBM-01/a.png", "GBM-02_visit2/a.png"], "GBM-01/ is named like a patient"),
+        (
+            [f"{name}/a.png" for name in ("ann", "bo", "cy", "di", "eve", "flo")],
+            "ann/ is named like a patient",
+        ),
         (["P1/a.png", "P2/a.png", "misc/a.png"], "P1/ is named like a patient"),
         (["ann/flair.nii", "bo/visit2/bo_t1.nii"], "ann/ is named like a patient"),
         (["no/a.png", "yes/a.png", "labels.xlsx"], "labels.xlsx: damaged"),
@@ -386,3 +390,9 @@ def test_what_could_hold_ids_or_masks_is_named_if_it_is_not_read(tmp_path):
         "Paired no scan with the masks yes/b_mask.png.",
         "Cannot read yes/a.npy.",
     ]
+
+
+@pytest.mark.parametrize(("first", "second", "patients"), [(4, 2, 4), (2, 4, 8)])
+def test_of_two_numbers_alike_the_one_with_fewer_values_may_be_the_visit(tmp_path, first, second, patients):
+    touch(tmp_path, *(f"yes/GBM_{a:02}_{b:02}/a.png" for a in range(first) for b in range(second)))
+    assert len(set(load_dataset(tmp_path).patients)) == patients

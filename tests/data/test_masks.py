@@ -115,3 +115,10 @@ def test_the_names_of_labels_say_which_are_tumour():
     for unclear in ({"tumour": [1], "Segment_2": [2]}, {"brain": [1]}):
         with pytest.raises(InputError, match="give tumour_labels"):
             tumour_among(unclear, "x")
+
+
+def test_an_empty_mask_that_a_colour_map_made_white_is_refused(tmp_path):
+    write_picture(tmp_path / "a.png", make_phantoms(patients=1, slices=1, size=96).images[0])
+    matplotlib.image.imsave(tmp_path / "a_mask.png", 0 * RINGS, cmap="binary")
+    with pytest.raises(InputError, match="covers the brain"):
+        load_dataset(tmp_path)

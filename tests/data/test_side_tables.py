@@ -30,7 +30,11 @@ def test_a_table_joins_folders_and_never_parts_one_that_it_lists_in_part(tmp_pat
 
 def test_tables_about_other_things_are_skipped(tmp_path):
     touch(tmp_path, "no/a.png", "yes/b.png")
-    tables = {"ages.csv": b"patient,age\n7,50\n", "read me.txt": b"Patient\nscans of May\n", "x.csv": b"\xe9"}
+    tables = {
+        "ages.csv": b"patient,age\n7,50\n",
+        "read me.txt": b"Files\nscans of May, June\n",
+        "x.csv": b"\xe9",
+    }
     for name, content in tables.items():
         (tmp_path / name).write_bytes(content)
     dataset = load_dataset(tmp_path)
@@ -139,6 +143,8 @@ def test_a_workbook_whose_sheets_compete_is_refused(tmp_path):
         (table().replace("no/1.png", "no/1.jpg"), "line 3: found no image file 'no/1.jpg'"),
         (table("image,Proband"), "the column 'Proband' may hold patient ids"),
         (table("image,owner_id"), "the column 'owner_id' may hold patient ids"),
+        (table("image,Hospital Number"), "the column 'Hospital Number' may hold patient ids"),
+        (table().replace("Søren", "", 1), "line 4: the patient is missing"),
         (table("Bild,patient"), "its column 'Bild' lists scans"),
         (table("Bild;Wer").replace(",", ";"), "lists scans"),
     ],
@@ -203,3 +209,12 @@ def test_an_index_without_ids_keeps_those_of_its_folders(tmp_path):
     lines = [f"{image},x" for image in ("P1/a.png", "P1_visit2/a.png", "smith/baseline", "smith/week4")]
     (tmp_path / "index.csv").write_text("\n".join(["image,label", *lines]))
     assert patients(tmp_path) == ["P1", "P1", "smith", "smith"]
+
+
+def test_ids_that_never_repeat_do_not_hide_a_column_of_people(tmp_path):
+    touch(tmp_path, *FILES)
+    lines = [f"{file},x,{k},H{k // 2}" for k, file in enumerate(FILES)]
+    (tmp_path / "index.csv").write_text("\n".join(["image,label,case,patient_ref", *lines]))
+    with pytest.raises(InputError, match="give --patient-column 'patient_ref', or --patient-column case"):
+        load_dataset(tmp_path)
+    assert len(set(load_dataset(tmp_path, patient_column="case").patients)) == 8

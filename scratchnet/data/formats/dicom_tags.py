@@ -40,7 +40,7 @@ NOT_ANATOMICAL = {
         r"locali[sz]er|loc|\w*scout|survey|smartbrain|calibration|(asset|sense).?(cal|ref)",
     ),
     "field maps and phase images": (
-        r"field.?map|b0|b1|p|phase|phase.map|i|imaginary",
+        r"field.?map|b0|b1|p|phase|phase.map|r|real|i|imaginary",
         r"field.?map\w*|b[01].?map|b0",
     ),
     "diffusion, perfusion and functional series": (

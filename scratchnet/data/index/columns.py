@@ -41,12 +41,15 @@ COLUMNS = {
     **{name: [column_key(name)] for name in ("channel", "ignore_label", "dicom_series", "shown_as")},
 }
 KEYS = ("image", "patient")  # a table needs one of these
-# Other columns, by their headers: those that announce ids, and those that are about something else.
-LIKE_IDS = re.compile(r"(ids?|identifier|name|code|key|nr|no|num|number)$|patient|person|subject|individual")
+# The other columns, by their headers: about a person, about an id, or about something else.
+PERSON = re.compile(
+    r"(patient|person|subject|individual)s?(id|ref|key|code|no|nr|num|number)|mrn|hospital(id|no|number)"
+)
+ANY_ID = re.compile(r"(ids?|identifier|name|code|key|nr|no|num|number)$")
 NO_IDS = re.compile(
-    r"^age|age$|sex|gender|site|cent(re|er)|hospital|institut|scanner|vendor|manufact|source|dataset|width|height|size"
-    r"|shape|rows|columns|pixels|area|plane|view|orient|date|year|days|note|comment|descr|slice|frame|visit|session"
-    r"|grade|type|class|label|diagnos|categor|stage|locat|side|fold|split|^[xy](min|max|\d)?$"
+    r"^age|age$|sex|gender|site|cent(re|er)|hospital|institut|scanner|vendor|manufact|source|dataset|width"
+    r"|height|size|shape|rows|columns|pixels|area|plane|view|orient|date|year|days|note|comment|descr|slice"
+    r"|frame|visit|session|grade|type|class|label|diagnos|categor|stage|locat|side|^[xy](min|max|\d)?$"
 )
 # What --patient-column and --label-column chose, by "patient" and "label". It is "" for none.
 Chosen = Mapping[str, str]
@@ -74,26 +77,34 @@ def cells_of(table: Table, column: str) -> list[str]:
 
 
 def refuse_unread_ids(table: Table) -> None:
-    """In a table without patients, a column whose values each go with several scans may hold their ids."""
-    if cells_of(table, "patient") or "shown_as" in table.columns:
+    """A column whose values each go with several scans may hold patient ids, unless another one does that."""
+    patients = cells_of(table, "patient")
+    if "image" not in table.columns or len(patients) not in (0, len(table.entries)):
         return
     images = [entry["image"] for entry in table.entries.values()]
     for name, cells in table.others.items():
         scans_of = Counter(cell for cell, _ in set(zip(cells, images, strict=True)) if unquoted(cell))
-        if len(scans_of) > 1 and max(scans_of.values()) > 1 and _may_be_ids(column_key(name), scans_of):
-            advice = f"give --patient-column '{name}', or --patient-column none"
+        is_repeated = len(scans_of) > 1 and max(scans_of.values()) > 1
+        if is_repeated and (
+            PERSON.search(column_key(name)) or (not patients and _look_like_ids(name, scans_of))
+        ):
+            advice = (
+                f"give --patient-column '{name}', or --patient-column {table.columns.get('patient', 'none')}"
+            )
             raise AmbiguousError(
                 f"{table.path}: the column '{name}' may hold patient ids; {advice}", "patient"
             )
 
 
-def _may_be_ids(header: str, values: Collection[str]) -> bool:
+def _look_like_ids(header: str, values: Collection[str]) -> bool:
     if all(map(is_patient_id, values)):
         return True
-    if NO_IDS.search(header) or any(re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*", value) for value in values):
+    if NO_IDS.search(column_key(header)) or any(
+        re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*", value) for value in values
+    ):
         return False
     is_numbered = all(re.search(r".\d", value) for value in values)
-    return bool(LIKE_IDS.search(header)) or is_numbered or len(values) > 3
+    return bool(ANY_ID.search(column_key(header))) or is_numbered or len(values) > 3
 
 
 @functools.lru_cache(1024)

@@ -31,7 +31,9 @@ def listed_rows(folder: Folder, table: Table) -> list[Row]:
         )
     if not table.entries:
         raise InputError(f"{table.path}: lists no scans")
-    unknown = [cell for cell in cells_of(table, "sequence") if not sequence_named(cell) and not cell.isdecimal()]
+    unknown = [
+        cell for cell in cells_of(table, "sequence") if not sequence_named(cell) and not cell.isdecimal()
+    ]
     if len(set(map(meaning, unknown))) > 1:
         cause = f"the sequences {some_of(unknown)} are not known, and would be mixed"
         raise InputError(f"{table.path}: {cause}; call the one to read flair, t1, t1ce or t2")
@@ -81,21 +83,22 @@ def _by_image(folder: Folder, table: Table, find: Finder) -> Callable[[Entry], l
             file for file in files if is_picture(file) or is_volume(file) or file.lower().endswith(".mat")
         ]
         for row in all_images(replace(folder, files=known), are_named=True):
-            named[row.image].append(row)
+            if not row.series:  # a DICOM file that is named like a picture is read as one
+                named[row.image].append(row)
 
     @functools.cache
-    def scans_at(image: str) -> list[Row]:
+    def scans_at(image: str, is_series: bool) -> list[Row]:
         if image in named:
             return named[image]
         if os.path.isdir(path := folder.path(image)):
             files = [posixpath.normpath(f"{image}/{file}") for file in list_folder(Path(path)).files]
             return all_images(replace(folder, files=files))
-        if not is_picture(image) and not is_volume(image) and dicom.is_dicom(path):
+        if is_series or (not is_picture(image) and not is_volume(image) and dicom.is_dicom(path)):
             return list(series_rows(folder, [image], is_chosen=True))
         return [Row(folder.root, image)]
 
     def scans_of(entry: Entry) -> list[Row]:
-        scans = scans_at(find.image(entry))
+        scans = scans_at(find.image(entry), bool(entry.get("dicom_series")))
         if len(scans) > 1 and scans[0].channel is not None:  # a file of several sequences
             channel = whole_number_in(entry.get("channel", ""))
             sequence = sequence_named(entry.get("sequence", ""))

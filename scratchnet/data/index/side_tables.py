@@ -22,7 +22,7 @@ from scratchnet.data.index.columns import (
     whole_number_in,
 )
 from scratchnet.data.layouts.patients import without_visit
-from scratchnet.data.manifest import Row, unquoted
+from scratchnet.data.manifest import NONE, Row, unquoted
 from scratchnet.data.names import meaning
 from scratchnet.data.sequences import sequence_named
 from scratchnet.data.tables import Entry, Table
@@ -31,14 +31,13 @@ Match = tuple[Row, Entry, str]  # a scan, a line that lists it, and that table's
 
 
 def open_side_tables(folder: Folder, chosen: Chosen) -> dict[str, Table]:
-    """Those at the top or one folder down. One that cannot be read is an error, unless it is a .txt file."""
+    """Those at the top or one folder down. One that cannot be read is an error."""
     found = {}
     for file in folder.files:
-        is_text = file.lower().endswith(".txt")  # Excel's Unicode text, or anything else
-        if file.lower().endswith(tables.SUFFIXES) and file.count("/") <= (0 if is_text else 1):
+        deepest = 0 if file.lower().endswith(".txt") else 1  # Excel's Unicode text, or any other
+        if tables.is_table(file) and file.count("/") <= deepest:
             table = open_index(folder.path(file), chosen)
-            is_table = not is_text or len(table.columns) > 1 or "image" in table.columns
-            if is_table and ("shown_as" not in table.columns or file.lower() == "index.csv"):  # and no draft
+            if "shown_as" not in table.columns or file.lower() == "index.csv":  # and so is no draft
                 found[file] = table
     return found
 
@@ -47,12 +46,12 @@ def add_side_tables(folder: Folder, rows: list[Row], found: dict[str, Table], ch
     if not found:
         return
     find, matches, doubts = Finder(folder), list[Match](), list[str]()
-    has_ids = "patient" in chosen or any(cells_of(table, "patient") for table in found.values())
+    has_ids = any(cells_of(table, "patient") for table in found.values())
     for name, table in found.items():
         own = (_match_images if "image" in table.columns else _match_patients)(
             rows, name, table, find, doubts
         )
-        if own and not has_ids:
+        if own and "patient" not in chosen and (cells_of(table, "patient") or not has_ids):
             refuse_unread_ids(table)
         matches += own
     _add_patients(folder, rows, matches)
@@ -74,7 +73,10 @@ def _match_images(rows: list[Row], name: str, table: Table, find: Finder, doubts
         for path in itertools.accumulate(row.image.split("/"), posixpath.join):
             below[path].append(row)
     matches, home = [], posixpath.dirname(name)
+    has_ids = bool(cells_of(table, "patient"))
     for line, entry in table.entries.items():
+        if has_ids and not unquoted(entry["patient"]) and entry["patient"] != NONE:
+            doubts.append(f"{table.path}, line {line}: the patient is missing ('{entry['patient']}')")
         try:
             path = (home and find.path(f"{home}/{entry['image']}")) or find.image(entry)
             matches += [(row, entry, name) for row in below.get(path, [])]
@@ -91,8 +93,9 @@ def _match_patients(rows: list[Row], name: str, table: Table, find: Finder, doub
             (row, entry, name) for entry in entries for row in of_patient.get(unquoted(entry["patient"]), [])
         ]
     for column, cells in table.others.items():
-        paths = {path for cell in set(cells) if cell and not cell.isdecimal() for path in find.fitting(cell)}
-        if sum(map(is_picture, paths)) > 1:
+        names = {cell for cell in cells if cell and ("patient" in table.columns or not cell.isdecimal())}
+        found = [name for name in names if any(map(is_picture, find.fitting(name)))]
+        if len(found) > max(len(names) / 2, 1):
             doubts.append(
                 f"{table.path}: its column '{column}' lists scans; head it 'image', and the ids 'patient'"
             )

@@ -14,10 +14,13 @@ from scratchnet.data.formats.dicom_tags import digest
 from scratchnet.data.layouts.paths import IMAGE_FOLDERS, folders_of, subject_of
 from scratchnet.data.layouts.patients import DATE, OWN_ID, VISIT, is_patient_id, name_in, without_visit
 from scratchnet.data.manifest import Row
+from scratchnet.data.masks import says_tumour
 from scratchnet.data.names import PARTS, meaning, plain, stem_of
 from scratchnet.data.sequences import is_view
 
+FEW = 5  # more folders than this are classes only if their names suggest it
 MANY = 20  # so many folders with a number in their names are patients, not classes
+CLASS_WORDS = r"class|grade|type|label|stage"
 UNLABELLED = re.compile(r"(to[\W_]?)?pred(ict|ictions?)?|unlabell?ed")  # folders that are no class
 Paths = dict[Row, tuple[str, ...]]
 
@@ -82,11 +85,17 @@ def _are_patients(paths: Paths, listed: Collection[str]) -> bool:
         return False
     # 0017 and GBM-0042 are numbered like patients, but 1 and grade_02 like classes.
     stems = {re.sub(r"\d+", "#", plain(without_visit(top))) for top in tops}
-    is_serial = len(stems) == 1 < len(tops) and not re.search(r"class|grade|type|label|stage", min(stems))
+    is_serial = len(stems) == 1 < len(tops) and not re.search(CLASS_WORDS, min(stems))
     digits = min(sum(map(str.isdigit, top)) for top in tops)
-    if (is_serial and digits >= (1 if len(tops) > 5 else 2)) or (len(tops) >= MANY and digits):
+    if (is_serial and digits >= (1 if len(tops) > FEW else 2)) or (len(tops) >= MANY and digits):
+        return True
+    if len(tops) > FEW and not inner and not any(map(_sounds_like_a_class, tops)):  # as smith/ and jones/
         return True
     return _one_person_each(paths, tops)
+
+
+def _sounds_like_a_class(name: str) -> bool:
+    return says_tumour(name) is not None or bool(re.search(CLASS_WORDS, plain(name)))
 
 
 def _one_person_each(paths: Paths, tops: set[str]) -> bool:

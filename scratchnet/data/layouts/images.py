@@ -14,16 +14,29 @@ from scratchnet.data.manifest import Row
 from scratchnet.data.names import natural, some_of, stem_of
 from scratchnet.data.sequences import SEQUENCE, is_view, sequence_named, sequence_of_file
 
-TEXT_SUFFIXES = (*tables.SUFFIXES, ".json", ".xml")  # not worth opening in search of DICOM's mark
+TEXT_SUFFIXES = (*tables.SUFFIXES, ".json", ".xml")
 
 
 def plain_rows(folder: Folder, files: list[str]) -> list[Row]:
-    pictures = [Row(folder.root, file) for file in files if is_picture(file)]
+    dicoms = dict.fromkeys(_dicom_files(folder, files))
+    pictures = [Row(folder.root, file) for file in files if is_picture(file) and file not in dicoms]
     _name_sequences(pictures)
-    rest = [file for file in files if not is_picture(file) and not file.lower().endswith(TEXT_SUFFIXES)]
-    volumes = [volume_row(folder, file) for file in sorted(filter(is_volume, rest), key=folders_of)]
-    dicoms = [file for file in rest if not is_volume(file) and dicom.is_dicom(folder.path(file))]
-    return [*pictures, *volumes, *series_rows(folder, dicoms)]
+    volumes = [volume_row(folder, file) for file in sorted(filter(is_volume, files), key=folders_of)]
+    return [*pictures, *volumes, *series_rows(folder, list(dicoms))]
+
+
+def _dicom_files(folder: Folder, files: list[str]) -> Iterator[str]:
+    """By their mark. Of a folder's pictures and texts, the first of each extension speaks for the rest."""
+    may_be: dict[tuple[str, str], bool] = {}
+    for file in files:
+        if is_picture(file) or file.lower().endswith(TEXT_SUFFIXES):
+            kind = file.rpartition("/")[0], file.rpartition(".")[2]
+            if kind not in may_be:
+                may_be[kind] = dicom.is_dicom(folder.path(file))
+            if not may_be[kind]:
+                continue
+        if not is_volume(file) and dicom.is_dicom(folder.path(file)):
+            yield file
 
 
 def _name_sequences(pictures: list[Row]) -> None:

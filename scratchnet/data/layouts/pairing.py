@@ -35,7 +35,7 @@ def pair_masks(folder: Folder, rows: list[Row]) -> None:
     }
     below = Counter((home[:k], key[1]) for key, home in volumes.items() for k in range(len(home) + 1))
     for row in rows:
-        if is_picture(row.image):
+        if is_picture(row.image) and not row.series:
             row.masks = tuple(sorted(named_like(row.image, solid=False)))
             continue
         home = folders_of(row.image)

@@ -108,7 +108,19 @@ def _is_one_case(rows: list[Row]) -> bool:
         OWN_ID.match(stem_of(r.image)) for r in named
     ):
         return False
-    return len({name_in(row.image) for row in named}) > 1
+    return len({name_in(row.image) for row in named}) > 1 or 1 < len(named) < len(rows)
+
+
+def join_numbered_visits(rows: list[Row]) -> None:
+    """In `GBM_07_01`, the last number is a visit if it takes fewer values than what stands before it."""
+    visits = defaultdict(set)
+    for name in {row.patient for row in rows}:
+        if found := re.fullmatch(r"(.*\d)[_-](\d\d?)", name):
+            visits[found[1]].add(found[2])
+    if len(set().union(*visits.values())) < len(visits):
+        for row in rows:
+            before = re.sub(r"[_-]\d\d?$", "", row.patient)
+            row.patient = before if len(visits.get(before, ())) > 1 else row.patient
 
 
 def join_by_identity(rows: list[Row]) -> None:
