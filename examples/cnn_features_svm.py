@@ -124,11 +124,13 @@ class CNNFeaturesSVM(study.Pipeline):
         return inputs["image"]
 
     def embed(self, images: np.ndarray) -> np.ndarray:
-        def first_two_stages(x: Tensor) -> list[Tensor]:
-            first = self.cnn.features[:4](x)
-            return [first, self.cnn.features[4:7](first)]
+        """By the outputs of the second and third convolutions."""
 
-        return channel_statistics(self.cnn, standardize(images), first_two_stages)
+        def maps(x: Tensor) -> list[Tensor]:
+            second = self.cnn.features[:5](x)
+            return [second, self.cnn.features[5:8](second)]
+
+        return channel_statistics(self.cnn, standardize(images), maps)
 
     def train(self, training: Training, layers: int) -> tuple[IsolatedCNN, nn.History]:
         """Train one of the CNNs from scratch, or go on from its checkpoint."""

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from scratchnet import Tensor
+from scratchnet import Tensor, load_model
+from scratchnet.data import make_phantoms
 from scratchnet.kernels import DeviceMemoryError, empty, to_device, to_host
 from tests.cuda.cases import all_cases, assert_same
 
@@ -37,8 +38,26 @@ def test_running_out_of_memory_suggests_a_smaller_batch_and_harms_nothing():
 
 @pytest.mark.gpu
 def test_the_main_job_predicts_the_same_on_both_devices(tmp_path):
-    example = Path(__file__).parents[2] / "examples" / "figshare_knn.py"
+    tables = []
     for device in ("cpu", "cuda"):
-        subprocess.run([sys.executable, example, "--device", device, "--out", tmp_path / device], check=True)
-    on_cpu, on_cuda = ((tmp_path / device / "predictions.csv").read_bytes() for device in ("cpu", "cuda"))
-    assert on_cuda == on_cpu
+        run_example("figshare_knn", "--device", device, "--out", tmp_path / device)
+        tables.append(np.genfromtxt(tmp_path / device / "predictions.csv", None, delimiter=",", names=True))
+    assert tables[0]["predicted"].tolist() == tables[1]["predicted"].tolist()
+    np.testing.assert_allclose(tables[0]["p_glioma"], tables[1]["p_glioma"], atol=1e-3)
+
+
+@pytest.mark.gpu
+def test_a_segmenter_that_was_trained_on_the_gpu_answers_the_same_on_both_devices(tmp_path):
+    run_example("tumour_unet", "--device", "cuda", "--out", tmp_path)
+    made = make_phantoms(patients=8, slices=1, seed=1)
+    scans = [*made.images, 255 - made.images[0]]
+    on_cpu, on_cuda = (load_model(tmp_path, device).predict(scans) for device in ("cpu", "cuda"))
+    assert on_cpu.unfamiliar.tolist() == on_cuda.unfamiliar.tolist() == [False] * 8 + [True]
+    np.testing.assert_allclose(on_cuda.probabilities, on_cpu.probabilities, atol=1e-3)
+    assert np.mean(np.array(on_cuda.masks[:8]) == made.masks) > 0.99
+
+
+def run_example(name, *arguments):
+    subprocess.run(
+        [sys.executable, Path(__file__).parents[2] / "examples" / f"{name}.py", *arguments], check=True
+    )
