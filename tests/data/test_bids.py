@@ -67,3 +67,9 @@ def test_two_raters_stop_the_run(study):
     )
     with pytest.raises(InputError, match="could each be the mask"):
         load_dataset(study)
+
+
+def test_contrast_that_is_named_as_the_acquisition(tmp_path):
+    for name in ("sub-1_T1w", "sub-1_acq-gad_T1w", "sub-1"):
+        write_nifti(tmp_path / f"sub-1/anat/{name}.nii", VIEW)
+    assert {scan.file for scan in find_scans([tmp_path], modality="t1").scans} == {"sub-1/anat/sub-1_T1w.nii"}

@@ -218,3 +218,11 @@ def test_ids_that_never_repeat_do_not_hide_a_column_of_people(tmp_path):
     with pytest.raises(InputError, match="give --patient-column 'patient_ref', or --patient-column case"):
         load_dataset(tmp_path)
     assert len(set(load_dataset(tmp_path, patient_column="case").patients)) == 8
+
+
+def test_a_mistyped_volume_does_not_become_a_patient_of_its_own(tmp_path):
+    for name in ("no/may", "no/june", "yes/july"):
+        write_nifti(tmp_path / f"{name}.nii", head()[0][:1])
+    (tmp_path / "ids.csv").write_text("image,patient\nmay,1\njuni,1\njuly,2\n")
+    with pytest.raises(InputError, match="line 3: found no image file 'juni'"):
+        load_dataset(tmp_path)

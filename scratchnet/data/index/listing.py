@@ -25,22 +25,12 @@ from scratchnet.data.tables import Entry, Table
 
 def listed_rows(folder: Folder, table: Table) -> list[Row]:
     """Every line must name scans that exist, and fill the label and the patient if any line does."""
-    if not table.columns:
-        raise InputError(
-            f"{table.path}: found no header with the column 'image', such as image,label,patient"
-        )
-    if not table.entries:
-        raise InputError(f"{table.path}: lists no scans")
-    unknown = [
-        cell for cell in cells_of(table, "sequence") if not sequence_named(cell) and not cell.isdecimal()
-    ]
-    if len(set(map(meaning, unknown))) > 1:
-        cause = f"the sequences {some_of(unknown)} are not known, and would be mixed"
-        raise InputError(f"{table.path}: {cause}; call the one to read flair, t1, t1ce or t2")
+    _check_table(table)
     find = Finder(folder)
     scans_of = _by_image(folder, table, find) if "image" in table.columns else _by_patient(folder, table)
     needed = [column for column in ("label", "patient") if cells_of(table, column)]
-    rows, earlier = [], dict[tuple[object, ...], tuple[int, list[str]]]()
+    rows = []
+    earlier: dict[tuple[object, ...], tuple[int, list[str]]] = {}  # each scan's first line, and what it says
     for line, entry in table.entries.items():
         place = f"{table.path}, line {line}"
         try:
@@ -64,6 +54,19 @@ def listed_rows(folder: Folder, table: Table) -> list[Row]:
     return rows
 
 
+def _check_table(table: Table) -> None:
+    if not table.columns:
+        example = "such as image,label,patient"
+        raise InputError(f"{table.path}: found no header with the column 'image', {example}")
+    if not table.entries:
+        raise InputError(f"{table.path}: lists no scans")
+    names = [cell for cell in cells_of(table, "sequence") if not cell.isdecimal()]
+    unknown = [name for name in names if not sequence_named(name)]
+    if len(set(map(meaning, unknown))) > 1:
+        cause = f"the sequences {some_of(unknown)} are not known, and would be mixed"
+        raise InputError(f"{table.path}: {cause}; call the one to read flair, t1, t1ce or t2")
+
+
 def _check_cells(entry: Entry, needed: list[str]) -> None:
     for column, cell in entry.items():
         if cell == OPEN and "shown_as" in entry:
@@ -76,12 +79,8 @@ def _by_image(folder: Folder, table: Table, find: Finder) -> Callable[[Entry], l
     """A cell names a file, or a folder such as that of a DICOM series."""
     named = defaultdict(list)
     if "shown_as" not in table.columns:  # a run's own index leaves nothing for a layout to add
-        files = dict.fromkeys(
-            file for entry in table.entries.values() for file in find.fitting(entry["image"])
-        )
-        known = [
-            file for file in files if is_picture(file) or is_volume(file) or file.lower().endswith(".mat")
-        ]
+        files = {file for entry in table.entries.values() for file in find.fitting(entry["image"])}
+        known = sorted(f for f in files if is_picture(f) or is_volume(f) or f.lower().endswith(".mat"))
         for row in all_images(replace(folder, files=known), are_named=True):
             if not row.series:  # a DICOM file that is named like a picture is read as one
                 named[row.image].append(row)

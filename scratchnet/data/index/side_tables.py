@@ -48,14 +48,16 @@ def add_side_tables(folder: Folder, rows: list[Row], found: dict[str, Table], ch
     find, matches, doubts = Finder(folder), list[Match](), list[str]()
     has_ids = any(cells_of(table, "patient") for table in found.values())
     for name, table in found.items():
-        own = (_match_images if "image" in table.columns else _match_patients)(
-            rows, name, table, find, doubts
-        )
+        match = _match_images if "image" in table.columns else _match_patients
+        own = match(rows, name, table, find, doubts)
         if own and "patient" not in chosen and (cells_of(table, "patient") or not has_ids):
             refuse_unread_ids(table)
+        if cells_of(table, "mask") and chosen.get("label") != "" and not any(row.masks for row in rows):
+            folder.notes.append(f"Took no masks from {name}; for those, give that table as --data.")
         matches += own
-    _add_patients(folder, rows, matches)
-    if doubts and chosen.get("patient") != "" and not all(row.patient for row in rows):
+    given = _add_patients(folder, rows, matches)
+    is_incomplete = 0 < given < len(rows) or not all(row.patient for row in rows)
+    if doubts and is_incomplete and chosen.get("patient") != "":
         raise AmbiguousError(doubts[0], "patient")
     _add_labels(folder, rows, matches, is_chosen="label" in chosen)
     for row, entry, _ in matches:
@@ -82,16 +84,15 @@ def _match_images(rows: list[Row], name: str, table: Table, find: Finder, doubts
             matches += [(row, entry, name) for row in below.get(path, [])]
         except InputError as error:
             if unquoted(entry.get("patient", "")):
-                doubts.append(f"{table.path}, line {line}: {error}, and some scans have no patient")
+                doubts.append(f"{table.path}, line {line}: {error}, and some scans are not listed")
     return matches
 
 
 def _match_patients(rows: list[Row], name: str, table: Table, find: Finder, doubts: list[str]) -> list[Match]:
-    if of_patient := table.entries and rows_of_patients(rows, cells_of(table, "patient")):
-        entries = table.entries.values()
-        return [
-            (row, entry, name) for entry in entries for row in of_patient.get(unquoted(entry["patient"]), [])
-        ]
+    of_patient = rows_of_patients(rows, cells_of(table, "patient")) if table.entries else {}
+    if of_patient:
+        patients = [(unquoted(entry["patient"]), entry) for entry in table.entries.values()]
+        return [(row, entry, name) for patient, entry in patients for row in of_patient.get(patient, [])]
     for column, cells in table.others.items():
         names = {cell for cell in cells if cell and ("patient" in table.columns or not cell.isdecimal())}
         found = [name for name in names if any(map(is_picture, find.fitting(name)))]
@@ -116,8 +117,11 @@ def _values(matches: list[Match], column: str) -> dict[Row, tuple[str, str]]:
     return values
 
 
-def _add_patients(folder: Folder, rows: list[Row], matches: list[Match]) -> None:
-    """A table of scans overrules a folder's name, also for the scans there that it does not list."""
+def _add_patients(folder: Folder, rows: list[Row], matches: list[Match]) -> int:
+    """A table of scans overrules a folder's name, also for the scans there that it does not list.
+
+    Returns how many scans got their patient from a table.
+    """
     ids = _values([match for match in matches if "image" in match[1]], "patient")
     of_folder = {row.patient: source for row, source in ids.items() if row.patient}
     ids = {row: of_folder[row.patient] for row in rows if row.patient in of_folder} | ids
@@ -127,6 +131,7 @@ def _add_patients(folder: Folder, rows: list[Row], matches: list[Match]) -> None
     for row, (patient, _) in ids.items():
         row.patient = patient
     _note_use(folder, "patient ids", ids, sum(not row.patient for row in rows))
+    return len(ids)
 
 
 def _add_labels(folder: Folder, rows: list[Row], matches: list[Match], is_chosen: bool) -> None:
@@ -152,6 +157,5 @@ def _add_labels(folder: Folder, rows: list[Row], matches: list[Match], is_chosen
 def _note_use(folder: Folder, what: str, values: dict[Row, tuple[str, str]], lacking: int) -> None:
     if names := sorted({name for _, name in values.values()}):
         folder.used.update(names)
-        folder.notes.append(
-            f"Took {what} from {' and '.join(names)}." + f" Scans without: {lacking}." * bool(lacking)
-        )
+        rest = f" Scans without: {lacking}." if lacking else ""
+        folder.notes.append(f"Took {what} from {' and '.join(names)}.{rest}")

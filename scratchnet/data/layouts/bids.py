@@ -21,7 +21,8 @@ from scratchnet.data.names import stem_of
 from scratchnet.data.sequences import sequence_named, sequence_of
 from scratchnet.data.tables import read_table
 
-ANATOMICAL = re.compile(r"/sub-[^/]+/(ses-[^/]+/)?anat/sub-[^/]+$")
+ANATOMICAL = re.compile(r"/sub-[^/]+/(ses-[^/]+/)?anat/sub-[^/_]+_[^/]+$")
+INSIDE = re.compile(r"(^|/)(sub-|derivatives/|sourcedata/)")
 MASK_SUFFIXES = ("mask", "dseg", "seg", "roi", "lesion")
 SAME_GRID = ("sub", "ses", "space", "res")  # entities that a mask must share with its image
 LABELS_TABLE = {"index": ["index"], "name": ["name"]}
@@ -42,9 +43,7 @@ def rows(folder: Folder) -> Iterator[Row]:
     images = [file for file in volumes if ANATOMICAL.search(f"{top}/{file}") and not _is_mask(file)]
     raw = [file for file in images if not {"derivatives", "sourcedata"} & set(file.split("/"))]
     if images:  # then all else in a subject's folders, or derived from them, is no scan of the data set
-        folder.passed_over.update(
-            f for f in folder.files if re.search(r"(^|/)(sub-|derivatives/|sourcedata/)", f)
-        )
+        folder.passed_over.update(filter(INSIDE.search, folder.files))
     listing = cache(_listing)
     for file in raw or images:
         own = entities(file)
@@ -52,7 +51,7 @@ def rows(folder: Folder) -> Iterator[Row]:
             continue
         tags = sidecar_tags(_inherited(folder.path(file), ".json", listing))
         contrast = {"ContrastBolusAgent": own.get("ce") or tags["ContrastBolusAgent"]}
-        sequence = sequence_of(contrast, own["suffix"])
+        sequence = sequence_of(contrast, f"{own['suffix']} {own.get('acq', '')}")
         if own["suffix"] in ("PDT2", "MESE"):  # which leave it to each echo's timing
             sequence = sequence_of(tags, "")
         fitting = _masks_of(own, masks[tuple(map(own.get, SAME_GRID))])
@@ -60,7 +59,8 @@ def rows(folder: Folder) -> Iterator[Row]:
 
 
 def _is_mask(file: str) -> bool:
-    return entities(file)["suffix"] in MASK_SUFFIXES or "label" in entities(file)
+    own = entities(file)
+    return own["suffix"].rpartition("-")[2] in MASK_SUFFIXES or "label" in own
 
 
 def _masks_of(image: dict[str, str], masks: list[str]) -> tuple[str, ...]:
@@ -76,19 +76,20 @@ def _masks_of(image: dict[str, str], masks: list[str]) -> tuple[str, ...]:
     return tuple(file for file, rank in ranks.items() if rank == max(ranks.values()))
 
 
-def _listing(folder: Path) -> list[str]:
-    return sorted(os.listdir(folder), key=len)
+def _listing(folder: Path, suffix: str) -> list[str]:
+    """The shorter a name, the fewer its entities, and the more general the file."""
+    return sorted((name for name in os.listdir(folder) if name.endswith(suffix)), key=len)
 
 
-def _inherited(path: str, suffix: str, listing: Callable[[Path], list[str]]) -> list[str]:
+def _inherited(path: str, suffix: str, listing: Callable[[Path, str], list[str]]) -> list[str]:
     """The inheritance principle: a file further up applies if its entities fit. The nearest is last."""
     own, parents = entities(Path(path).name).items(), Path(path).absolute().parents
     depth = next((k for k, parent in enumerate(parents) if parent.name.startswith("sub-")), -1)
     return [
         str(parent / name)
         for parent in reversed(parents[: depth + 2])
-        for name in listing(parent)
-        if name.endswith(suffix) and entities(name).items() <= own
+        for name in listing(parent, suffix)
+        if entities(name).items() <= own
     ]
 
 
@@ -98,9 +99,7 @@ def declare_labels(rows: list[Row]) -> None:
     for row in rows:
         if stem_of(row.masks[0]).endswith("_dseg"):
             for path in _inherited(row.path(row.masks[0]), ".tsv", listing)[-1:]:
+                entries = read_table(path, LABELS_TABLE).values()
                 with blaming(path, "table"):
-                    names = {
-                        entry["name"]: [int(entry["index"])]
-                        for entry in read_table(path, LABELS_TABLE).values()
-                    }
+                    names = {entry["name"]: [int(entry["index"])] for entry in entries}
                 row.tumour_labels = tumour_among(names, path)

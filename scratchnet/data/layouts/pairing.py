@@ -29,24 +29,21 @@ def pair_masks(folder: Folder, rows: list[Row]) -> None:
         found = by_subject.get((solid, subject_of(file)))
         return found or by_subject.get((solid, subject_of(file, any_sequence=True)), [])
 
-    # A table may list a volume slice by slice, so each is counted once.
-    volumes = {
-        (row.shown_as, row.sequence): folders_of(row.image) for row in rows if not is_picture(row.image)
-    }
-    below = Counter((home[:k], key[1]) for key, home in volumes.items() for k in range(len(home) + 1))
-    for row in rows:
-        if is_picture(row.image) and not row.series:
-            row.masks = tuple(sorted(named_like(row.image, solid=False)))
-            continue
+    def mask_of_file(path: str) -> str:
+        file = os.path.relpath(path, folder.root).replace(os.sep, "/")
+        return min(named_like(file, solid=False), default="")
+
+    # How many volumes of each sequence lie at or below each folder. A table may list one slice by slice.
+    volumes = [row for row in rows if row.series or not is_picture(row.image)]
+    homes = {(row.shown_as, row.sequence): folders_of(row.image) for row in volumes}
+    below = Counter((home[:k], key[1]) for key, home in homes.items() for k in range(len(home) + 1))
+    for row in volumes:
         home = folders_of(row.image)
         alone_in = [place for place in {home, home[:-1]} if below[place, row.sequence] == 1]
-        masks = named_like(row.shown_as, solid=True) or [
-            m for place in alone_in for m in by_folder[True, place]
-        ]
-        row.masks = tuple(sorted(masks))
-        if row.series and not masks:  # or a picture for each of its files
-            each = [
-                named_like(os.path.relpath(path, row.root).replace(os.sep, "/"), False)
-                for path in row.series.files
-            ]
-            row.masks = tuple(min(found) for found in each) if all(each) else ()
+        beside = [mask for place in alone_in for mask in by_folder[True, place]]
+        row.masks = tuple(sorted(named_like(row.shown_as, solid=True) or beside))
+        if row.series and not row.masks:  # or a picture for each of its files
+            each = tuple(map(mask_of_file, row.series.files))
+            row.masks = each if all(each) else ()
+    for row in set(rows).difference(volumes):
+        row.masks = tuple(sorted(named_like(row.image, solid=False)))

@@ -6,7 +6,6 @@ TCGA_CS_4941_19960909/TCGA_CS_4941_19960909_7.tif    ..._7_mask.tif    data.csv
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -32,8 +31,11 @@ def rows(folder: Folder) -> Iterator[Row]:
     for file, name in (found[key] for key in sorted(found, key=natural)):
         grade = grades.get(case_key(name["patient"]))
         label = f"grade_{meaning(grade.replace(',', '.'))}" if grade else ""
-        row = Row(folder.root, file, label=label, patient=name["patient"], slice=int(name["slice"]))
-        yield from (replace(row, sequence=sequence, channel=k) for k, sequence in enumerate(CHANNELS))
+        patient, number = name["patient"], int(name["slice"])
+        for channel, sequence in enumerate(CHANNELS):
+            yield Row(
+                folder.root, file, file, label, patient, sequence=sequence, slice=number, channel=channel
+            )
 
 
 def without_copies_of_flair(rows: list[Row], notes: list[str]) -> list[Row]:
