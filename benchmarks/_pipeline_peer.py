@@ -1,10 +1,10 @@
 """The job of examples/figshare_knn.py, written with scikit-image and scikit-learn.
 
-python _pipeline_peer.py DATA SIZE PROCESSES OUT
+python _pipeline_peer.py DATA SIZE PREPARATION PROCESSES OUT
 
-It reads and scales the same scans, computes 13 + 36 + 59 features, cross-validates 1-NN with groups apart,
-and writes scores, predictions, plots and a model. It searches for no duplicates. It shares our quickest ways
-to decode, resize and take moments, so that only the libraries differ.
+It reads and prepares the same scans, computes 13 + 36 + 59 features, cross-validates 1-NN with groups apart,
+and writes scores, predictions, plots and a model. It neither searches for duplicates nor calibrates. It
+shares our quickest ways to decode, resize and take moments, so that only the libraries differ.
 """
 
 import csv
@@ -14,17 +14,35 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from scipy import ndimage
 from skimage.feature import graycomatrix, graycoprops, hog, local_binary_pattern
 
 
-def describe(path, size):
+def frame_head(image):
+    """The square about the largest bright part, with its levels clipped at two percentiles."""
+    step = max(min(image.shape) // 128, 1)
+    sample = image[::step, ::step]
+    parts = ndimage.label(sample > 0.12 * np.percentile(sample, 98))[0]
+    rows, columns = max(ndimage.find_objects(parts), key=lambda box: parts[box].size)
+    low, high = np.percentile(sample[rows, columns], [1, 99.9])
+    side = max(rows.stop - rows.start, columns.stop - columns.start)
+    left, top = ((edge.start + edge.stop - side) // 2 for edge in (columns, rows))
+    return low, high, step * np.array([left, top, left + side, top + side])
+
+
+def describe(path, size, preparation):
     picture = Image.open(path)
     picture.draft("L", None)
-    low, high = picture.getextrema()
+    picture = picture.convert("L")
+    if preparation == "head":
+        low, high, box = frame_head(np.asarray(picture))
+    else:
+        (low, high), box = picture.getextrema(), None
     picture = picture.point(
-        [min(max(round(255 * (v - low) / max(high - low, 1)), 0), 255) for v in range(256)]
+        np.clip(255 * (np.arange(256) - low) / max(high - low, 1) + 0.5, 0, 255).astype(int)
     )
-    image, thumbnail = (np.array(picture.resize((s, s), Image.BILINEAR, reducing_gap=1)) for s in (size, 32))
+    thumbnail = np.array(picture.resize((32, 32), Image.BILINEAR, reducing_gap=1))
+    image = np.array(picture.crop(box).resize((size, size), Image.BILINEAR, reducing_gap=1))
 
     glcm = graycomatrix(image // 32, [1], [0], levels=8, normed=True)
     texture = [graycoprops(glcm, name)[0, 0] for name in ("contrast", "correlation", "ASM", "homogeneity")]
@@ -42,7 +60,7 @@ def describe(path, size):
     return np.concatenate([texture, statistics, gradients, codes / np.linalg.norm(codes)]), thumbnail.ravel()
 
 
-def main(data, size, processes, out):
+def main(data, size, preparation, processes, out):
     import joblib
     from matplotlib.figure import Figure
     from sklearn import metrics
@@ -57,7 +75,7 @@ def main(data, size, processes, out):
     else:
         rows = [{"image": path.relative_to(data), "label": path.parent.name} for path in data.glob("*/*")]
     described = joblib.Parallel(processes)(
-        joblib.delayed(describe)(data / row["image"], size) for row in rows
+        joblib.delayed(describe)(data / row["image"], size, preparation) for row in rows
     )
     features, thumbnails = map(np.array, zip(*described, strict=True))
     classes, labels = np.unique([row["label"] for row in rows], return_inverse=True)
@@ -88,4 +106,4 @@ def main(data, size, processes, out):
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3]), Path(sys.argv[4]))
+    main(Path(sys.argv[1]), int(sys.argv[2]), sys.argv[3], int(sys.argv[4]), Path(sys.argv[5]))

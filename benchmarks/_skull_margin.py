@@ -11,15 +11,17 @@ import numpy as np
 from scipy import ndimage
 
 from features import brain_mask
-from scratchnet.data import load_dataset, resize, scale_to_bytes
+from scratchnet.data import load_dataset
+from scratchnet.data.framing import prepare_scan
 from scratchnet.data.prepare import resize_mask
 
 SIDE = 128  # that of the presets `quick` and `full`
 
 if __name__ == "__main__":
     dataset = load_dataset(sys.argv[1])
-    brains = brain_mask(np.stack([resize(scale_to_bytes(scan.image()), SIDE) for scan in dataset.scans]))
-    tumours = np.stack([resize_mask(scan.mask(), SIDE) for scan in dataset.scans])
+    prepared = {scan: prepare_scan(scan.image(), scan.spacing) for scan in dataset.scans}
+    brains = brain_mask(np.stack([one.framed(SIDE) for one in prepared.values()]))
+    tumours = np.stack([resize_mask(one.frame.cut(scan.mask()), SIDE) for scan, one in prepared.items()])
     sizes = tumours.sum(axis=(1, 2))
     for margin in (0, 0.04):
         reach = 2 * round(margin * SIDE) + 1

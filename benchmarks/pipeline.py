@@ -45,7 +45,8 @@ def race(label, make_data, preset="full", cold=False):
     ours = functools.partial(run_script, EXAMPLE, "--data", data, "--preset", preset, "--out")
     _, accuracy = ours()
     before, _ = ours()
-    theirs, their_accuracy = run_script(PEER, data, PRESETS[preset]["size"], processes)
+    preparation = "whole" if preset == "paper" else "head"
+    theirs, their_accuracy = run_script(PEER, data, PRESETS[preset]["size"], preparation, processes)
     assert abs(accuracy - their_accuracy) < 0.1, (accuracy, their_accuracy)  # conventions and folds differ
     times = {"warm": statistics.median([before, ours()[0], ours()[0]])}
     if cold:

@@ -100,7 +100,7 @@ def prepare_scan(
 
 def find_head(image: np.ndarray) -> Box | None:
     """The box about all the larger parts that are brighter than air. None if there are none."""
-    levels = _sorted(image)
+    levels = np.sort(image.astype(np.float64), axis=None)
     air = _percentile(levels, BLACK)
     above_air = levels[np.searchsorted(levels, air, side="right") :]  # so that bars of any width do not count
     if not len(above_air):
@@ -121,7 +121,7 @@ def find_head(image: np.ndarray) -> Box | None:
 
 def robust_range(pixels: np.ndarray) -> tuple[Any, Any]:
     """The percentiles BLACK and WHITE of the pixels that are not hot."""
-    levels = _sorted(pixels)
+    levels = np.sort(pixels.astype(np.float64), axis=None)
     black = _percentile(levels, BLACK)
     hot = black + HOT * (_percentile(levels, 98) - black)
     white = _percentile(levels[: np.searchsorted(levels, hot, side="right")], WHITE)
@@ -136,11 +136,6 @@ def square_about(edges: np.ndarray, shape: tuple[int, ...], spacing: Sequence[fl
     height, width = sides = np.rint(side / pixel).astype(int).tolist()
     top, left = ((edges.sum(axis=1) - sides) // 2).tolist()
     return Frame(top, left, height, width, shape)
-
-
-def _sorted(pixels: np.ndarray) -> np.ndarray:
-    """As floats. For 8 and 16 bits, NumPy's stable sort is a radix sort, and the fastest."""
-    return np.sort(pixels, axis=None, kind="stable" if pixels.itemsize <= 2 else None).astype(np.float64)
 
 
 def _percentile(ascending: np.ndarray, percent: float) -> float:
