@@ -1,6 +1,6 @@
 """The accuracy of figshare_knn when the test scans were saved in another way than the training scans.
 
-python -m benchmarks._robustness DATA
+python -m benchmarks._robustness DATA [PREPARATION]
 
 Each figure is the mean over seeds 0 to 4 of five folds that keep patients apart.
 """
@@ -14,7 +14,6 @@ import numpy as np
 from PIL import Image
 
 from scratchnet.data import Scan, load_dataset, stratified_folds
-from scratchnet.data.framing import PREPARATIONS
 from scratchnet.study import Training
 from scratchnet.study.reading import describe_scans
 from scratchnet.study.shipped import shipped_pipeline
@@ -40,6 +39,8 @@ CHANGES: dict[str, Change] = {
     "30 hot pixels": partial(with_hot_pixels, count=30),
     "bars at the sides": lambda image: np.pad(image, ((0, 0), (42, 42))),
     "an uneven black border": lambda image: np.pad(image, ((11, 60), (37, 0))),
+    "a white border": lambda image: np.pad(image, 3, constant_values=255),
+    "z-scored, then padded": lambda image: np.pad((image - image.mean()) / image.std(), 20),
     "x 1.5, bicubic": partial(resampled, factor=1.5, method=Image.Resampling.BICUBIC),
     "x 2, Lanczos": partial(resampled, factor=2, method=Image.Resampling.LANCZOS),
     "x 2, nearest": partial(resampled, factor=2, method=Image.Resampling.NEAREST),
@@ -52,24 +53,23 @@ def changed(scan: Scan, change: Change) -> Scan:
     return replace(scan, source=lambda: change(scan.image()))
 
 
-def main(data: str) -> None:
+def main(data: str, preparation: str = "head") -> None:
     dataset, kind = load_dataset(data), shipped_pipeline("figshare_knn")
     labels, patients = dataset.labels, dataset.patients
-    for preparation in PREPARATIONS:
-        pipeline = kind(kind.presets["full"] | {"preparation": preparation})
-        features = {
-            name: describe_scans(pipeline, [changed(scan, change) for scan in dataset.scans]).inputs
-            for name, change in CHANGES.items()
-        }
-        right = dict.fromkeys(CHANGES, 0)
-        for seed in range(5):
-            fold = stratified_folds(labels, patients, 5, seed)
-            for test in (fold == k for k in range(1, 6)):
-                pipeline.fit(Training(features["unchanged"], labels, patients)[~test])
-                for name in CHANGES:
-                    right[name] += np.sum(pipeline.predict(features[name][test]).predicted == labels[test])
-        for name in CHANGES:
-            print(f"{preparation}, {name}: {right[name] / 5 / len(labels):.1%}", flush=True)
+    pipeline = kind(kind.presets["full"] | {"preparation": preparation})
+    features = {
+        name: describe_scans(pipeline, [changed(scan, change) for scan in dataset.scans]).inputs
+        for name, change in CHANGES.items()
+    }
+    right = dict.fromkeys(CHANGES, 0)
+    for seed in range(5):
+        fold = stratified_folds(labels, patients, 5, seed)
+        for test in (fold == k for k in range(1, 6)):
+            pipeline.fit(Training(features["unchanged"], labels, patients)[~test])
+            for name in CHANGES:
+                right[name] += np.sum(pipeline.predict(features[name][test]).predicted == labels[test])
+    for name in CHANGES:
+        print(f"{name}: {right[name] / 5 / len(labels):.1%}", flush=True)
 
 
 if __name__ == "__main__":

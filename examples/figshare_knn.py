@@ -105,6 +105,7 @@ class TextureKNN(Pipeline):
         super().__init__(settings, device)
         self.sets = settings["features"].split("+")
         self.kind = settings.get("classifier", "fine-knn")
+        self.fits_at_once = self.kind.endswith("knn")
         self.set_of_column = np.repeat(self.sets, [WIDTHS[name] for name in self.sets])
         self.search = {name: settings[name] for name in SEARCH_OPTIONS if name in settings}
         if "objective" in settings and "select" not in settings:
@@ -161,7 +162,7 @@ class TextureKNN(Pipeline):
         return self
 
     def refit(self, training: Training) -> Self:
-        """Without searching again, which would take five times as long."""
+        """Without searching again, which would take as long again in each inner fold."""
         return type(self)(self.settings, self.device).fit_classifier(training, self.kept, self.tuned)
 
     def new_classifier(self, kind: str, seed: int = 0, **tuned: Any) -> Any:

@@ -1,9 +1,10 @@
-"""Outline the tumour and name its type with one network: the pipeline that we recommend.
+"""Segment the tumour and name its type with one network: the pipeline that we recommend.
 
-    slice -- even brightness -- ResNet encoder --+-- decoder -- outline -- drop islands
-             (and its mirror image)              |                 |
-                                                 +-- mean under the outline -- linear -- temperature -- type
+    slice -- normalise intensity -- ResNet encoder --+-- decoder -- mask
+             (and its mirror image)                  |               |
+                                                     +-- mean under the mask -- linear -- type
 
+As for every pipeline, the run then cleans the masks in 3-D, and calibrates the probabilities.
 It follows no paper. docs/tumour_unet.md shows what each part adds, and --compare measures that on your data.
 
 For study, not diagnosis.

@@ -111,7 +111,7 @@ class VGGUNetMFO(SegmentingPipeline):
         return find_tumours(self.unet, images, self.settings["threshold"])
 
     def embed(self, images: np.ndarray) -> np.ndarray:
-        return channel_statistics(self.unet, as_input(images), lambda x: self.unet.encode(x)[1:3])
+        return channel_statistics(self.unet, as_input(images), lambda x: self.unet.encode(x)[:2])
 
     # Then the class: two sets of features, the moths' choice from each, and a classifier on both.
 

@@ -1,7 +1,7 @@
 """How a slice is prepared for a pipeline: its grey levels are scaled to 8 bits, and it is framed.
 
 head     Levels between two percentiles of the head, in the smallest square about it. The result does not
-         depend on how the scan was saved: on hot pixels, black bars, the field of view or the pixels' shape.
+         depend on how the scan was saved: on hot pixels, bars, borders or the pixels' shape.
 whole    Levels from the minimum to the maximum, and the whole image, as the papers do.
 """
 
@@ -19,8 +19,8 @@ SAMPLES = 128  # about so many pixels along the shorter side are enough to find 
 BLACK, WHITE = 1, 99.9  # the percentiles of the head that become 0 and 255
 HOT = 3  # a pixel is hot if it is this many times as bright as the 98th percentile
 TISSUE = 0.12  # the share of that percentile from which a pixel is brighter than air
-SPECK = 0.03  # a part whose box has less than this share of the largest one's area is a letter or an artefact
-LEAST_MM = 120  # a frame's least side, so that the crown of a head is not blown up to the size of its middle
+SMALL_PART = 0.03  # a part with less of the largest one's bounding box is a letter or an artefact
+LEAST_MM = 120  # a frame's least side: half the usual field of view
 
 Box = tuple[slice, slice]
 
@@ -52,14 +52,6 @@ class Frame(NamedTuple):
         image[in_image] = patch[in_frame]
         return image
 
-    def surroundings(self, margin: float) -> Box:
-        """The frame and that share of its sides around it, as far as the image reaches."""
-        rows, columns = round(margin * self.height), round(margin * self.width)
-        return (
-            slice(max(self.top - rows, 0), self.top + self.height + rows),
-            slice(max(self.left - columns, 0), self.left + self.width + columns),
-        )
-
     def _overlap(self) -> tuple[Box, Box]:
         top, bottom = max(self.top, 0), min(self.top + self.height, self.shape[0])
         left, right = max(self.left, 0), min(self.left + self.width, self.shape[1])
@@ -70,6 +62,7 @@ class Frame(NamedTuple):
 class Prepared(NamedTuple):
     image: np.ndarray  # the whole scan, as uint8
     frame: Frame
+    inside: Box  # the part within its bars and borders, which have been made black
     preparation: str
 
     def framed(self, size: int) -> np.ndarray:
@@ -81,28 +74,60 @@ class Prepared(NamedTuple):
         resized = patch.resize((size, size), Image.Resampling.BILINEAR, reducing_gap=3)
         return np.rint(np.asarray(resized)).astype(np.uint8)
 
+    def surroundings(self, margin: float) -> np.ndarray:
+        """What lies in the frame and that share of its sides around it, as far as the scan reaches."""
+        starts, sides = (self.frame.top, self.frame.left), (self.frame.height, self.frame.width)
+        box = []
+        for start, side, inside in zip(starts, sides, self.inside, strict=True):
+            reach = round(margin * side)
+            box.append(slice(max(start - reach, inside.start), min(start + side + reach, inside.stop)))
+        return self.image[tuple(box)]
+
 
 def prepare_scan(
     image: np.ndarray, spacing: Sequence[float] | None = None, preparation: str = "head"
 ) -> Prepared:
     """Scale an (H, W) image to 8 bits, and choose its frame. `spacing` is a pixel's size in mm, if known."""
     if preparation == "head":
-        step = max(round(min(image.shape) / SAMPLES), 1)
-        sample = image[step // 2 :: step, step // 2 :: step]
+        inside = inside_borders(image)
+        step = max(round(min(image[inside].shape) / SAMPLES), 1)
+        sample = image[inside][step // 2 :: step, step // 2 :: step]
         if head := find_head(sample):
             black, white = robust_range(sample[head])
             # Once the image is clipped, these two levels are its minimum and maximum.
-            scaled = scale_to_bytes(np.clip(image, black, white) if black < white else image)
+            clipped = np.clip(image[inside], black, white) if black < white else image[inside]
+            scaled = np.zeros(image.shape, np.uint8)
+            scaled[inside] = scale_to_bytes(clipped)
             edges = step * np.array([[side.start, side.stop] for side in head])
-            return Prepared(scaled, square_about(edges, image.shape, spacing), preparation)
-    return Prepared(scale_to_bytes(image), Frame.whole(image.shape), preparation)
+            edges += [[side.start] for side in inside]
+            return Prepared(
+                scaled, square_about(edges, image.shape, clipped.shape, spacing), inside, preparation
+            )
+    everything = slice(0, image.shape[0]), slice(0, image.shape[1])
+    return Prepared(scale_to_bytes(image), Frame.whole(image.shape), everything, preparation)
+
+
+def inside_borders(image: np.ndarray) -> Box:
+    """The image without its constant outer rows and columns: bars and borders, of whatever level."""
+    box = slice(0, image.shape[0]), slice(0, image.shape[1])
+    while True:
+        part = image[box]
+        rows = np.flatnonzero((part != part[:, :1]).any(axis=1))
+        columns = np.flatnonzero((part != part[:1]).any(axis=0))
+        if not (len(rows) and len(columns)):
+            return box
+        top, left = box[0].start, box[1].start
+        inner = slice(top + rows[0], top + rows[-1] + 1), slice(left + columns[0], left + columns[-1] + 1)
+        if inner == box or np.all(image[inner] == image[inner][0, 0]):
+            return box
+        box = inner
 
 
 def find_head(image: np.ndarray) -> Box | None:
     """The box about all the larger parts that are brighter than air. None if there are none."""
     levels = np.sort(image.astype(np.float64), axis=None)
     air = _percentile(levels, BLACK)
-    above_air = levels[np.searchsorted(levels, air, side="right") :]  # so that bars of any width do not count
+    above_air = levels[np.searchsorted(levels, air, side="right") :]
     if not len(above_air):
         return None
     tissue = image > air + TISSUE * (_percentile(above_air, 98) - air)
@@ -114,7 +139,7 @@ def find_head(image: np.ndarray) -> Box | None:
         [(rows.start, columns.start, rows.stop + 1, columns.stop + 1) for rows, columns in parts]
     )
     areas = (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
-    larger = boxes[areas >= SPECK * areas.max()]
+    larger = boxes[areas >= SMALL_PART * areas.max()]
     (top, left), (bottom, right) = larger[:, :2].min(axis=0), larger[:, 2:].max(axis=0)
     return slice(top, bottom), slice(left, right)
 
@@ -128,11 +153,21 @@ def robust_range(pixels: np.ndarray) -> tuple[Any, Any]:
     return pixels.dtype.type(black), pixels.dtype.type(white)
 
 
-def square_about(edges: np.ndarray, shape: tuple[int, ...], spacing: Sequence[float] | None) -> Frame:
-    """The smallest frame about [[top, bottom], [left, right]] that is square in mm, or else in pixels."""
-    pixel = np.array(spacing or (1.0, 1.0))
-    least = min(shape * pixel) / 2  # a field of view is usually twice LEAST_MM
-    side = max(*(np.diff(edges).ravel() * pixel), min(least, LEAST_MM) if spacing else least)
+def square_about(
+    edges: np.ndarray, shape: tuple[int, ...], field_of_view: tuple[int, ...], spacing: Sequence[float] | None
+) -> Frame:
+    """The smallest frame about [[top, bottom], [left, right]] that is square in mm, or else in pixels.
+
+    It has a least side, lest the crown of a head be blown up to the size of its middle. Without a spacing
+    that is half the field of view. Where all air is one black, only the image's `shape` hints at that field.
+    """
+    if spacing:
+        pixel = np.array(spacing)
+        least = min(LEAST_MM, max(shape * pixel) / 2)
+    else:
+        pixel = np.ones(2)
+        least = max(min(field_of_view) / 2, min(shape) / 4)
+    side = max(*(np.diff(edges).ravel() * pixel), least)
     height, width = sides = np.rint(side / pixel).astype(int).tolist()
     top, left = ((edges.sum(axis=1) - sides) // 2).tolist()
     return Frame(top, left, height, width, shape)

@@ -103,6 +103,8 @@ def _print_classification(metrics: dict[str, Any]) -> None:
         f" balanced {percent(metrics['balanced_accuracy'])}{', on synthetic scans' * metrics['synthetic']}."
         f" Always answering {metrics['majority_class']} gives {percent(metrics['majority_accuracy'])}."
     )
+    if (strict := metrics["accuracy_counting_refusals"]) < metrics["accuracy"]:
+        print(f"Counting the scans that --predict would refuse as wrong: {percent(strict)}.")
     for name, accuracy in metrics["stage_accuracy"].items():
         print(f"{name}: {percent(accuracy)}.")
     if patients := metrics.get("per_patient"):

@@ -70,8 +70,9 @@ def prepare_external(
     seen = find_known_patients(record, other, described.thumbnails, groups.index, other.left_out)
     classified = ~seen.barred & [scan.label in matched for scan in other.scans]
     unlabelled = np.array([not scan.label for scan in other.scans])  # a segmenter is tested on these too
-    rows = np.flatnonzero(classified | (unlabelled & np.isin(groups.index, groups.index[classified])))
-    if not len(rows):
+    unmatched = np.isin(groups.index, groups.index[~unlabelled & ~classified])
+    rows = np.flatnonzero(classified | (unlabelled & ~seen.barred & ~unmatched))
+    if not classified.any():
         sentences = [
             "nothing is left to test.",
             "Every group of a matching class shares an image or a patient id with the training data.",

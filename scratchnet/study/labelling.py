@@ -20,6 +20,7 @@ from scratchnet.study.outputs import (
 from scratchnet.study.pipeline import Pipeline
 from scratchnet.study.prediction import Prediction
 from scratchnet.study.results import slice_column
+from scratchnet.study.stacks import stack_of
 from scratchnet.study.verdicts import verdict_columns
 
 
@@ -55,6 +56,10 @@ def label(kind: type[Pipeline], options: Options) -> None:
     write_files(folder, files | {f"masks/{name}": write for name, write in masks.items()})
     if synthetic:
         print("This model was trained on synthetic scans: its answers for real ones mean nothing.")
+    if masks and len(dataset) > 1 and not any(map(stack_of, dataset.scans)):
+        print(
+            "Each mask was cleaned alone. If these are a stack, list their patient and slice in an index.csv."
+        )
     if uncalibrated:
         print("This model's probabilities are not calibrated: they do not say how often it is right.")
     console.print_written([*files, *["masks/"] * bool(masks)], folder)

@@ -1,6 +1,7 @@
 """The data of a training run. What is wrong without looking at a pixel is refused here, at once."""
 
 import itertools
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,15 +18,18 @@ from scratchnet.study.training import NO_CLASS, class_indices
 from scratchnet.study.wording import count
 
 
+def trains_segmenter(kind: type[Pipeline], options: Options) -> bool:
+    return kind.learns_from_masks and not options.segmenter
+
+
 def load_training_data(kind: type[Pipeline], options: Options) -> Dataset:
-    trains_segmenter = kind.learns_from_masks and not options.segmenter
     dataset = _load(kind, options.data, options.selection)
-    if not dataset.classes and not trains_segmenter:
+    if not dataset.classes and not trains_segmenter(kind, options):
         raise InputError(
             f"{options.data}: has no labels in class folders, index.csv, name_mapping.csv or data.csv."
             " With masks, --target presence makes them"
         )
-    if trains_segmenter:
+    if trains_segmenter(kind, options):
         _require_masks(dataset, options.data, kind.name)
     if len(dataset.classes) == 1:
         raise _one_class(dataset, options.data)
@@ -67,27 +71,26 @@ def _load(kind: type[Pipeline], data: str, selection: dict[str, Any]) -> Dataset
 
 
 def training_slices(kind: type[Pipeline], dataset: Dataset, options: Options) -> np.ndarray:
-    """(N,) bool: the slices that may be trained on. A test takes all that are in `dataset`.
+    """(N,) bool: the slices that may be trained on. A test takes all that are in `dataset`."""
+    usable = (class_indices(dataset) != NO_CLASS) | trains_segmenter(kind, options)
+    most = options.selection.get("slices_per_patient")
+    if not (most and kind.segments()):  # any other pipeline's data set has been thinned already
+        return usable
+    patients = defaultdict(list)
+    for scan in itertools.compress(dataset.scans, usable):
+        patients[scan.patient].append(scan)
+    chosen = set(patients.pop("", []))
+    if not patients:
+        raise InputError(f"{dataset.name}: --slices-per-patient needs patient ids, and these scans have none")
 
-    Under --slices-per-patient, a patient's slices that count for the masks alone get half of the places.
-    """
-    most = options.selection.get("slices_per_patient") if kind.segments() else None
-    has_class = class_indices(dataset) != NO_CLASS
-    classified = list(itertools.compress(dataset.scans, has_class))
-    trains_segmenter = kind.learns_from_masks and not options.segmenter
-    others = list(itertools.compress(dataset.scans, ~has_class)) if trains_segmenter else []
+    def spread(scans: list[Scan], count: int) -> list[Scan]:
+        return choose_slices(Dataset("", scans), None, count).scans if scans and count else []
 
-    def thinned(scans: list[Scan], most: int) -> list[Scan]:
-        return choose_slices(replace(dataset, scans=scans), None, most).scans if scans and most else []
-
-    chosen = classified + others
-    if most:
-        both = {scan.patient for scan in others} - {""}
-        chosen = thinned(others, most // 2)
-        chosen += thinned([scan for scan in classified if scan.patient in both], most - most // 2)
-        chosen += thinned([scan for scan in classified if scan.patient not in both], most)
-    kept = set(chosen)
-    return np.array([scan in kept for scan in dataset.scans])
+    for scans in patients.values():  # slices with a class and slices without share a patient's places
+        classified = [scan for scan in scans if scan.label]
+        others = spread([scan for scan in scans if not scan.label], most // 2 if classified else most)
+        chosen.update(others, spread(classified, most - len(others)))
+    return np.array([scan in chosen for scan in dataset.scans])
 
 
 def _require_masks(dataset: Dataset, data: str, pipeline: str) -> None:

@@ -17,8 +17,8 @@ from scratchnet.data.framing import Frame
 from scratchnet.study.answers import join_notes
 from scratchnet.study.stacks import find_stacks
 
-SUPPORTED, ALONE = 0.9, 0.95  # a component's least mean probability, as a share of the main component's
-SURE = 0.85  # the least mean probability of a component that neither neighbouring slice shows
+SURE = 0.85  # a confidence that is enough for any component that a neighbouring slice bears out
+SUPPORTED, ALONE = 0.9, 0.95  # of the main component's confidence: what another needs with that, and without
 SPECK = 0.0015  # a component's least size, as a share of a frame's area: a disc of about 8 mm
 
 
@@ -79,9 +79,10 @@ def _blocks(scans: Sequence[Scan], frames: Any) -> Iterator[list[int]]:
 def remove_false_alarms(volume: np.ndarray, least_size: float) -> np.ndarray:
     """The bool mask of a (slices, H, W) volume of 255 P(tumour), without its doubtful connected components.
 
-    The main component is the one with the largest Σ p⁸, so a sure one outweighs a wide but doubtful one.
-    Keeping it alone would lose every second lesion. So another is kept, however much smaller it is, if it has
-    `least_size` voxels and nearly the main one's mean p. It takes more if no neighbouring slice bears it out.
+    A component's confidence is its mean p. In a stack, one that shows on a single slice must be SURE and no
+    speck. Of the rest, the main one has the largest Σ p⁸, so a sure one outweighs a wide but doubtful one.
+    Keeping it alone would lose every second lesion. So another is kept, however much smaller it is, if it is
+    no speck and nearly as sure as the main one.
     """
     components, count = ndimage.label(volume > 127)
     marked = components > 0
@@ -89,12 +90,15 @@ def remove_false_alarms(volume: np.ndarray, least_size: float) -> np.ndarray:
         return marked
     index, p = components[marked] - 1, volume[marked] / 255
     size = np.bincount(index)
-    confidence, main = np.bincount(index, p) / size, np.bincount(index, p**8).argmax()
+    confidence = np.bincount(index, p) / size
     depth = np.array([box[0].stop - box[0].start for box in ndimage.find_objects(components)])
-    unsupported = (depth == 1) & (len(volume) > 1)
+    is_stack = len(volume) > 1
+    is_speck = is_stack & (size < least_size)  # a lone slice may only graze a lesion
+    unsupported = is_stack & (depth == 1)
 
-    is_speck = (size < least_size) & (len(volume) > 1)  # a lone slice may only graze a lesion
-    kept = ~is_speck & (confidence >= np.where(unsupported, ALONE, SUPPORTED) * confidence[main])
-    kept[main] = True
-    kept &= ~unsupported | (confidence >= SURE)  # in a healthy head, even the main one is a false alarm
+    plausible = ~unsupported | ((confidence >= SURE) & ~is_speck)
+    main = np.argmax(np.bincount(index, p**8) * plausible)
+    bar = np.where(unsupported, ALONE * confidence[main], min(SUPPORTED * confidence[main], SURE))
+    kept = plausible & ~is_speck & (confidence >= bar)
+    kept[main] = plausible[main]
     return np.append(False, kept)[components]

@@ -28,7 +28,7 @@ SHRINKAGE = 0.02  # of Σ towards its diagonal, which keeps it invertible
 SLICE_LIMIT = 1.25  # the least limit on |z|, in medians of the held-out slices' |z|
 PATIENT_LIMIT = 0.77  # that on the |mean z| of many slices of one patient, likewise
 FEW_PATIENTS = 5  # so few show too little of how patients differ, and their limits are doubled
-SCATTER = 1.37  # with this weight, the scatter of a whole head's slices just earns the tighter limit
+VARIANCE_WEIGHT = 1.37  # so that the usual variance of z over a whole head just earns that tighter limit
 BATCH_PIXELS = 1 << 18
 
 
@@ -71,13 +71,16 @@ class FeatureDistance:
         return far & ~is_constant(thumbnails)
 
     def _are_far(self, z: np.ndarray, weights: np.ndarray) -> bool:
-        """The limit tightens only as far as the slices differ. Three like slices say no more than one."""
+        """The limit tightens only as far as the slices differ: three like slices say no more than one.
+
+        Since mean |z|² = |mean z|² + variance, the variance is taken off the squared limit on one slice.
+        """
         if not weights.any():
             return False
         mean = np.average(z, axis=0, weights=weights)
-        scatter = np.average(np.sum((z - mean) ** 2, axis=1), weights=weights)
+        variance = np.average(np.sum((z - mean) ** 2, axis=1), weights=weights)
         on_slice, on_patient = self.limits
-        return bool(mean @ mean > max(on_slice**2 - SCATTER * scatter, on_patient**2))
+        return bool(mean @ mean > max(on_slice**2 - VARIANCE_WEIGHT * variance, on_patient**2))
 
 
 def find_limits(z: np.ndarray, images: np.ndarray, training_patients: int) -> np.ndarray:

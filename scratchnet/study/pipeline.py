@@ -55,6 +55,7 @@ class Pipeline(ABC):
     trains_network: ClassVar[bool] = False
     learns_from_masks: ClassVar[bool] = False  # then it needs them, or --segmenter, and may go without labels
     segments_untrained: ClassVar[bool] = False  # it gives masks, though it learns from none
+    fits_at_once = False  # then its calibration can afford more inner folds
     segmenter_settings: ClassVar[tuple[str, ...]] = ("size",)  # those that --segmenter and --init bring along
 
     def __init__(self, settings: Settings, device: str = "cpu") -> None:

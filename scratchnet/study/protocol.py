@@ -43,11 +43,20 @@ class Protocol:
             self._require_enough(dataset, groups)
             fold_of_group = np.zeros(groups.max() + 1, np.int64)
             fold_of_group[groups[classified]] = self._deal(labels[classified], groups[classified])
+            others = np.random.default_rng(self.seed).permutation(np.setdiff1d(groups, groups[classified]))
+            turn = np.arange(len(others))  # the groups that have no class at all are dealt out in turn
+            fold_of_group[others] = (
+                turn < self.holdout * len(others) if self.holdout else 1 + turn % self.folds
+            )
             fold = fold_of_group[groups]
         self.require_fold_among(fold.max())
         if barred is not None:
             fold = self._bar(fold, barred)
         for k in self.to_run(fold):
+            if not classified[fold == k].any():
+                raise InputError(
+                    f"fold {k} has no labelled slice that shows a tumour, so no class can be tested"
+                )
             for missing in np.setdiff1d(labels[classified], labels[fold != k]):
                 raise InputError(f"class '{dataset.classes[missing]}' has no training scan in fold {k}")
         return fold

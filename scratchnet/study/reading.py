@@ -89,4 +89,4 @@ def describe_scans(
 
 def glimpse(prepared: Prepared) -> np.ndarray:
     """A small copy of the head and the air about it."""
-    return resize(prepared.image[prepared.frame.surroundings(AIR)], GLIMPSE)
+    return resize(prepared.surroundings(AIR), GLIMPSE)

@@ -62,7 +62,8 @@ class Results:
     def verdicts(self) -> list[Verdict]:
         if not self.classes:
             return []
-        return find_verdicts(self.scans, self.answers.predicted, self.classes, self.thumbnails, self.masks)
+        found = self.scans, self.answers.predicted, self.classes, self.thumbnails, self.masks
+        return find_verdicts(*found, self.unfamiliar)
 
     def metrics(self, seed: int) -> dict[str, Any]:
         metrics = self._class_metrics(seed) if self.classes else {"classes": []}
@@ -78,6 +79,7 @@ class Results:
         correct = probabilities.argmax(axis=1) == labels
         return summarise(labels, probabilities, groups, self.classes, seed) | {
             **summarise_confidence(probabilities.max(axis=1), correct),
+            "accuracy_counting_refusals": float(np.mean(correct & ~self.unfamiliar[rows])),
             "fold_accuracy": {str(k): float(correct[fold == k].mean()) for k in np.unique(fold)},
             "fold_majority_accuracy": {str(k): majority_share(labels[fold == k]) for k in np.unique(fold)},
             "stage_accuracy": {

@@ -19,7 +19,7 @@ from scratchnet.study.training import State, Training, join_states, part_of, spr
 
 HELD_OUT = 0.1  # the share of the training patients that a network never sees
 LEAST_PATIENTS = 20  # with fewer, none can be spared
-INNER_FOLDS = 5
+INNER_FOLDS, QUICK_FOLDS = 5, 10  # with more, an inner fit errs more nearly as often as the final one
 ALTERED = 4  # one training scan in so many is also taken as another scanner might give it
 ENOUGH = 2000  # scans, to calibrate on or to describe the training set by
 
@@ -80,9 +80,9 @@ def fit_safeguards(pipeline: Pipeline, training: Training, aside: Training) -> S
     return Safeguards(calibration, _fit_distance(pipeline, training, aside))
 
 
-def _inner_folds(training: Training) -> list[np.ndarray]:
+def _inner_folds(training: Training, most: int = INNER_FOLDS) -> list[np.ndarray]:
     """(n,) bool for each fold, in whole groups. With one group there are none."""
-    count = min(INNER_FOLDS, len(np.unique(training.groups)))
+    count = min(most, len(np.unique(training.groups)))
     if count < 2:
         return []
     fold = stratified_folds(training.labels, training.groups, count, training.seed)
@@ -92,7 +92,7 @@ def _inner_folds(training: Training) -> list[np.ndarray]:
 def _calibrate_by_inner_folds(pipeline: Pipeline, training: Training) -> Calibration | None:
     tested: list[int] = []
     probabilities = []
-    for test in _inner_folds(training):
+    for test in _inner_folds(training, QUICK_FOLDS if pipeline.fits_at_once else INNER_FOLDS):
         if len(tested) < ENOUGH and np.isin(training.labels, training.labels[~test]).all():
             rows = spread_rows(np.flatnonzero(test), ENOUGH)
             inner = pipeline.refit(replace(training[~test], folder=None))

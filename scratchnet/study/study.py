@@ -17,7 +17,7 @@ from scratchnet.study.experiment import ALL_SCANS, Experiment, Outcome, cross_va
 from scratchnet.study.external import External, prepare_external
 from scratchnet.study.findings import Findings
 from scratchnet.study.image_checks import fit_limits
-from scratchnet.study.loading import load_external, load_training_data, training_slices
+from scratchnet.study.loading import load_external, load_training_data, training_slices, trains_segmenter
 from scratchnet.study.model import Model
 from scratchnet.study.options import Options
 from scratchnet.study.outputs import (
@@ -72,7 +72,9 @@ class Study:
             known = TrainingRecord.of(described.thumbnails, dataset.patients, self.known_before)
             external = prepare_external(other, dataset, self.new_pipeline(), known, protocol.seed)
 
-        folder = claim_folder(options.out, self.identity() | _digests(dataset, described, other, external))
+        folder = claim_folder(
+            options.out, self.identity() | _digests(dataset, trains, described, other, external)
+        )
         for sentence in explanation:
             print(sentence, flush=True)
         everything = replace(self.training(dataset, described, groups.index), map=spread, seen=seen)
@@ -87,17 +89,17 @@ class Study:
 
         model = self.model(outcome, dataset, described, experiment)
         files = Findings(
-            dataset,
-            described,
-            groups,
-            experiment,
-            outcome,
-            model,
-            external,
-            control,
-            options,
-            explanation,
-            reading,
+            dataset=dataset,
+            described=described,
+            groups=groups,
+            experiment=experiment,
+            outcome=outcome,
+            model=model,
+            external=external,
+            control=control,
+            options=options,
+            explanation=explanation,
+            reading=reading,
         ).files()
         files["index.csv"] = dataset.index_csv()
         write_files(folder, {"model.npz": model.save, **files})
@@ -128,7 +130,7 @@ class Study:
     def describe(
         self, dataset: Dataset, trains: np.ndarray | None = None, progress: bool = False
     ) -> Described:
-        masks = self.kind.learns_from_masks and not self.options.segmenter
+        masks = trains_segmenter(self.kind, self.options)
         return describe_scans(self.new_pipeline(), dataset.scans, progress, masks, wanted=trains)
 
     def describe_for_test(self, dataset: Dataset, described: Described, rows: np.ndarray) -> None:
@@ -210,11 +212,16 @@ class Study:
 
 
 def _digests(
-    dataset: Dataset, described: Described, other: Dataset | None, external: External | None
+    dataset: Dataset,
+    trains: np.ndarray,
+    described: Described,
+    other: Dataset | None,
+    external: External | None,
 ) -> dict[str, str | None]:
     """Checkpoints and results belong to these very scans and masks."""
     return {
         "data": dataset_digest(dataset, described.fingerprints()),
+        "training slices": digest(trains),
         "masks": None if described.masks is None else digest(np.packbits(described.masks)),
         "external": dataset_digest(other, external.described.inputs) if other and external else None,
     }

@@ -28,7 +28,7 @@ def with_a_label(image):
 def test_a_worked_example():
     image = np.zeros((20, 30), np.uint8)
     image[4:16, 10:18] = 50
-    image[8:12, 12:16] = 100
+    image[[4, 4, 15, 15], [10, 17, 10, 17]] = 0  # rounded corners
     assert find_head(image) == (slice(4, 16), slice(10, 18))
     assert prepare_scan(image).frame == Frame(top=4, left=8, height=12, width=12, shape=(20, 30))
     assert prepare_scan(image, spacing=(2, 0.5)).frame == Frame(4, -10, 12, 48, (20, 30))  # 24 mm each way
@@ -42,6 +42,10 @@ def test_a_worked_example():
         lambda x: with_hot_pixels(x, 1, -30000),
         lambda x: np.pad(x, ((0, 0), (70, 70))),
         lambda x: np.pad(x, ((90, 0), (0, 20))),
+        lambda x: np.pad(x, 3, constant_values=255),
+        lambda x: np.pad(np.pad(x, 20), 5, constant_values=128),
+        lambda x: np.pad((x - x.mean()) / x.std(), ((0, 0), (40, 40))),
+        lambda x: np.pad(x.astype(np.int16), 150, constant_values=-2000),
         with_a_label,
         lambda x: x / 1e6 - 3,
         lambda x: x.astype(">u2") * 200,
@@ -67,8 +71,9 @@ def test_the_range_is_numpy_s_percentiles():
 
 
 def test_the_crown_of_a_head_is_not_blown_up():
-    crown = np.pad(np.full((10, 10), 90, np.uint8), 123)
-    assert prepare_scan(crown).frame.height == 128
+    crown = np.uint8(90) * (np.hypot(*np.ogrid[-128:128, -128:128]) < 25)
+    assert prepare_scan(crown).frame.height == 64
+    assert prepare_scan(crown + np.random.default_rng(0).integers(0, 2, crown.shape)).frame.height == 128
     assert prepare_scan(crown, (2, 2)).frame.height == 60
 
 

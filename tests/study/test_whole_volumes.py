@@ -1,14 +1,16 @@
 """A segmenter learns from healthy slices, cleans its masks in 3-D, and is scored on all of a patient."""
 
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from scratchnet.data import Scan, read_mask
+from scratchnet.data import Scan, make_phantoms, read_mask
 from scratchnet.data.framing import Frame
 from scratchnet.study.masks import make_masks, remove_false_alarms
+from scratchnet.study.reading import describe_scans
 from scratchnet.study.stacks import find_stacks
 from scratchnet.study.training import NO_CLASS
 from tests.study.toy import Embedding, Toy
@@ -39,10 +41,16 @@ def test_false_alarms_go_and_second_lesions_stay(lesion, kept):
     np.testing.assert_array_equal(mask, (volume_with(lesion) if kept else volume_with()) > 127)
 
 
+def test_a_false_alarm_does_not_take_a_fainter_lesion_with_it():
+    volume = np.zeros((8, 64, 64), np.uint8)
+    volume[1, :30, :30], volume[4:7, 40:50, 40:50] = 210, 180
+    np.testing.assert_array_equal(remove_false_alarms(volume, 8), volume == 180)
+
+
 def test_a_healthy_head_stays_empty_but_a_lone_slice_keeps_its_one_finding():
     volume = np.zeros((5, 16, 16), np.uint8)
     assert not remove_false_alarms(volume, 4).any()
-    volume[2, 4:9, 4:9] = 170
+    volume[2, 4:9, 4:9], volume[4, 0, 0] = 170, 255
     assert not remove_false_alarms(volume, 4).any()
     assert remove_false_alarms(volume[2:3], 4).sum() == 25
 
@@ -75,7 +83,7 @@ def volumes(bench):
             for z in (3, 4, 5):
                 image = np.array(Image.open(f"data/{patient}_{z - 3}.png").transpose(Image.FLIP_LEFT_RIGHT))
                 image[image == 255] = 70
-                image[10:12, 2:4] = 255
+                image[10, 2] = 255  # a speck
                 image[36:48, 40:52] = 255 if z == 5 else 70
                 Image.fromarray(image).save(f"data/{patient}_{z}.png")
                 Image.new("L", (64, 64)).save(f"data/{patient}_{z}_mask.png")
@@ -93,7 +101,7 @@ def trainings(monkeypatch):
 
 @pytest.mark.parametrize(("option", "slices"), [("", 6), ("--slices-per-patient 2", 2)])
 def test_the_score_is_that_of_the_masks_that_predict_writes(volumes, trainings, option, slices):
-    assert volumes.run(f"--data data --preparation head {option} --out out", Embedding) == 0
+    assert volumes.run(f"--data data --size 64 {option} --out out", Embedding) == 0
     (training,) = trainings
     assert len(training) == 8 * slices
     assert np.mean(training.labels == NO_CLASS) == np.mean(~training.masks.any(axis=(1, 2))) == 0.5
@@ -114,6 +122,42 @@ def test_the_score_is_that_of_the_masks_that_predict_writes(volumes, trainings, 
         dice.append(2 * np.sum(truth & found) / (truth.sum() + found.sum()))
     assert metrics["dice_per_volume"] == pytest.approx(np.mean(dice))
     assert metrics["dice_per_volume"] < metrics["dice"] - 0.03
+
+
+def test_masks_come_back_from_the_frame_to_their_place_in_the_scan():
+    made = make_phantoms(patients=2, slices=1)
+    margins = (0, 0), (40, 3), (0, 90)
+    images, truth = np.pad(made.images, margins), np.pad(made.masks, margins)
+    scans = [
+        Scan("", image, mask_source=mask, spacing=(1, 0.8)) for image, mask in zip(images, truth, strict=True)
+    ]
+    described = describe_scans(Toy({"size": 128}), scans, masks=True)
+    masks = make_masks(scans, described.frames, np.uint8(255) * described.masks, np.zeros(2, bool))
+    assert np.sum(np.array(list(masks)) != truth) < 0.03 * truth.sum()
+
+
+def test_a_folder_is_not_resumed_with_other_training_slices(volumes, capsys):
+    volumes.write("first", range(20, 30))
+    assert volumes.run("--data first --out model") == 0
+    same = "--data data --segmenter model --out out --slices-per-patient"
+    assert (volumes.run(f"{same} 1"), volumes.run(f"{same} 2")) == (0, 2)
+    assert "differs in its training slices" in capsys.readouterr().err
+
+
+def test_patients_without_a_label_are_tested_for_their_masks(volumes):
+    index = Path("data/index.csv")
+    index.write_text(re.sub(r"(,p[01],\d,)\w+", r"\1(none)", index.read_text()))
+    assert volumes.run("--data data --folds 2 --fold all --out out") == 0
+    assert len(volumes.rows("out/predictions.csv")) == 60
+    assert volumes.metrics("out")["per_patient"]["patients"] == 8
+
+
+def test_a_given_test_fold_of_healthy_slices_alone_is_refused(volumes, capsys):
+    header, *lines = Path("data/index.csv").read_text().split()
+    lines = [f"{line},{'test' if line.startswith('0_5') else 'train'}" for line in lines]
+    Path("data/index.csv").write_text("\n".join([f"{header},fold", *lines]))
+    assert volumes.run("--data data --split given") == 2
+    assert "no class can be tested" in capsys.readouterr().err
 
 
 def test_an_external_test_takes_whole_volumes_too(volumes):
