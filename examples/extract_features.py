@@ -1,6 +1,6 @@
 """Write a CSV of hand-made features, with named columns and one row for each scan.
 
-Each scan is scaled by its own range and resized, as in the pipelines. The sets of columns are:
+Each slice is scaled and framed as in the pipelines (see --preparation). The sets of columns are:
 
     glcm    25 of the co-occurrence matrix          } the 77 of the vgg_unet_mfo paper
     dwt     13 of each of four wavelet sub-bands    }
@@ -25,7 +25,8 @@ import numpy as np
 from tqdm import tqdm
 
 import features
-from scratchnet.data import MODALITIES, Dataset, InputError, Scan, load_any, resize, scale_to_bytes
+from scratchnet.data import MODALITIES, Dataset, InputError, Scan, load_any, resize
+from scratchnet.data.framing import PREPARATIONS, prepare_scan
 from scratchnet.data.manifest import as_text
 from scratchnet.data.prepare import resize_mask
 from scratchnet.kernels import announce_compiling, require_device
@@ -53,20 +54,20 @@ SETS: dict[str, tuple[Any, Sequence[str]]] = {
 }
 
 
-def prepare(scan: Scan, size: int, region: str) -> tuple[np.ndarray, np.ndarray]:
+def prepare(scan: Scan, size: int, region: str, preparation: str) -> tuple[np.ndarray, np.ndarray]:
     """The scan at the working size, and the pixels to describe."""
-    image = scale_to_bytes(scan.image())
+    prepared = prepare_scan(scan.image(), scan.spacing, preparation)
     if region == "slice":
-        return resize(image, size), np.ones((size, size), bool)
-    mask = features.brain_mask(image) if region == "brain" else scan.mask()
-    mask = np.zeros(image.shape, bool) if mask is None else mask
-    return resize(image, size), resize_mask(mask, size)
+        return prepared.framed(size), np.ones((size, size), bool)
+    mask = features.brain_mask(prepared.image) if region == "brain" else scan.mask()
+    mask = np.zeros(prepared.image.shape, bool) if mask is None else mask
+    return prepared.framed(size), resize_mask(prepared.frame.cut(mask), size)
 
 
 def describe(scans: list[Scan], options: argparse.Namespace) -> Iterator[tuple[int, list[float]]]:
     """Each scan's count of pixels, and its features. A region with no pair of pixels to compare has none."""
     step = max(BATCH_PIXELS // options.size**2, 1)
-    read = partial(prepare, size=options.size, region=options.region)
+    read = partial(prepare, size=options.size, region=options.region, preparation=options.preparation)
     with ThreadPoolExecutor(min(numba.get_num_threads(), 4)) as pool:
         for start in range(0, len(scans), step):
             images, masks = map(np.stack, zip(*pool.map(read, scans[start : start + step]), strict=True))
@@ -130,6 +131,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
         choices=("slice", "mask", "brain"),
         default="slice",
         help="all of it (default), its mask, or inside the skull",
+    )
+    add(
+        "--preparation",
+        type=str.lower,
+        choices=PREPARATIONS,
+        default="head",
+        help="frame the head and scale by percentiles (default), or take the whole image as the papers do",
     )
     add("--features", nargs="+", choices=SETS, default=list(SETS), metavar="SET", help="default: all five")
     add("--size", type=int, default=256, help="pixels a side (default: %(default)s)")

@@ -17,7 +17,8 @@ from matplotlib.patches import Circle, Rectangle
 from PIL import Image
 
 import features
-from scratchnet.data import InputError, find_scans, make_phantoms, scale_to_bytes
+from scratchnet.data import InputError, find_scans, make_phantoms
+from scratchnet.data.framing import prepare_scan
 from scratchnet.kernels import announce_compiling
 from scratchnet.study import Parser, run_command, whole_from
 from scratchnet.study.outputs import claim_folder, write_files
@@ -132,7 +133,7 @@ def load(file: Path | None, index: int | None) -> np.ndarray:
     index = len(scans) // 2 if index is None else index
     if index >= len(scans):
         raise InputError(f"--slice {index}: {file} has the slices 0 to {len(scans) - 1}")
-    picture = Image.fromarray(scale_to_bytes(scans[index].image()))
+    picture = Image.fromarray(prepare_scan(scans[index].image()).image)
     picture.thumbnail((LARGEST_SIDE, LARGEST_SIDE))
     if min(picture.size) < SMALLEST_SIDE:
         raise InputError(f"{file}: too small or narrow; the gallery needs {SMALLEST_SIDE} pixels a side")

@@ -10,7 +10,7 @@ from PIL import Image
 from features import brain_mask, glcm_dwt_features, glcm_features, lbp_histogram
 from scratchnet.data import make_phantoms, scale_to_bytes
 from scratchnet.study import run_command
-from tests.scan_files import write_nifti
+from tests.scan_files import write_nifti, write_picture
 
 PHANTOMS = make_phantoms(patients=4, slices=1, size=48)  # the third has no tumour
 
@@ -53,7 +53,7 @@ def data(tmp_path, monkeypatch):
 
 
 def test_a_row_of_named_features_for_each_scan(data, tmp_path):
-    run("extract_features", "--data", data, "--size", 48)
+    run("extract_features", "--data", data, "--size", 48, "--preparation", "whole")
     (path,) = tmp_path.glob("runs/*/features.csv")
     rows, image = table(path), scale_to_bytes(PHANTOMS.images[1])
     assert [row["label"] for row in rows] == ["gliöma", "a, b", "none", "'=1+1"]
@@ -63,7 +63,8 @@ def test_a_row_of_named_features_for_each_scan(data, tmp_path):
 
 
 def test_inside_masks_with_blank_cells_for_an_empty_one(data, tmp_path, capsys):
-    run("extract_features", "--data", data, "--size", 48, "--region", "mask", "--out", "new/t.csv")
+    options = "--size", 48, "--region", "mask", "--preparation", "whole"
+    run("extract_features", "--data", data, *options, "--out", "new/t.csv")
     rows, image = table(tmp_path / "new/t.csv"), scale_to_bytes(PHANTOMS.images[3])
     assert "Described 3 of 4" in capsys.readouterr().out
     assert [int(row["pixels"]) for row in rows] == PHANTOMS.masks.sum(axis=(1, 2)).tolist()
@@ -81,6 +82,8 @@ def test_loose_pictures_and_the_brain(data, tmp_path):
         48,
         "--region",
         "brain",
+        "--preparation",
+        "whole",
         "--features",
         "lbp",
         "--out",
@@ -91,9 +94,26 @@ def test_loose_pictures_and_the_brain(data, tmp_path):
     assert_allclose(numbers(rows[0]), lbp_histogram(image, mask=brain_mask(image)))
 
 
+@pytest.mark.parametrize("region", ["slice", "mask"])
+def test_hot_pixels_and_black_bars_change_no_feature(tmp_path, region):
+    made = make_phantoms(patients=1, slices=1, size=96)
+    image, mask = made.images[0].astype(np.uint16) * (made.images[0] > 25), made.masks[0]
+    hot, bars = image.copy(), ((0, 0), (10, 50))
+    hot[0, 0] = 60_000
+    copies = {"a": (image, mask), "b": (hot, mask), "c": (np.pad(image, bars), np.pad(mask, bars))}
+    for name, (pixels, marked) in copies.items():
+        write_picture(tmp_path / f"scans/{name}.png", pixels)
+        write_picture(tmp_path / f"scans/{name}_mask.png", marked)
+    options = "--size", 48, "--region", region, "--features", "matlab", "--out", tmp_path / "t.csv"
+    run("extract_features", "--data", tmp_path / "scans", *options)
+    plain, with_hot_pixel, with_bars = map(numbers, table(tmp_path / "t.csv"))
+    assert_allclose(with_hot_pixel, plain)
+    assert_allclose(with_bars, plain)
+
+
 def test_a_volume_gives_a_row_for_each_slice(tmp_path, capsys):
     write_nifti(tmp_path / "a.nii.gz", PHANTOMS.images, "RAS")
-    options = "--size", 48, "--features", "lbp", "--out", tmp_path / "t.csv"
+    options = "--size", 48, "--features", "lbp", "--preparation", "whole", "--out", tmp_path / "t.csv"
     run("extract_features", "--data", tmp_path / "a.nii.gz", *options)
     rows = list(csv.DictReader((tmp_path / "t.csv").read_text("utf-8-sig").splitlines()))
     assert [(row["patient"], row["slice"]) for row in rows] == [("a", k) for k in "0123"]
