@@ -123,6 +123,8 @@ def _dataset(
         declare_tumour_labels(rows)
         scans = open_rows(rows)
 
+    if not any(row.masks for row in rows):  # then those of the other sequences must be named too
+        paired.clear()
     used = {row.path(file) for row in rows for file in (row.image, *row.masks)}
     used.update(path for row in rows if row.series for path in row.series.files)
     skipped = []

@@ -8,7 +8,7 @@ import numpy as np
 
 from scratchnet.data.cache import LruCache
 from scratchnet.data.errors import AmbiguousError
-from scratchnet.data.names import plain, word
+from scratchnet.data.names import plain, some_of, word
 from scratchnet.data.volume import Volume
 
 # What a label's name says. The first that fits counts: "tumour cavity" is no tumour, and "brain tumour" is.
@@ -89,8 +89,10 @@ def tumour_among(names: Mapping[str, list[int]], source: str) -> tuple[int, ...]
     tumour = [name for name, is_tumour in verdicts.items() if is_tumour]
     if unknown and tumour:
         cause = f"cannot tell whether the label '{unknown[0]}' is tumour, as '{tumour[0]}' is"
-        raise AmbiguousError(f"{source}: {cause}; give tumour_labels in an index.csv", "tumour_labels")
-    if not unknown and not tumour:
+    elif len({re.sub(r"\d", "", name) for name in unknown}) > 1:
+        cause = f"cannot tell which of the labels {some_of(unknown)} are tumour"
+    elif not unknown and not tumour:
         cause = f"none of its labels is a tumour ({', '.join(names)})"
-        raise AmbiguousError(f"{source}: {cause}; give tumour_labels in an index.csv", "tumour_labels")
-    return tuple(sorted({label for name in tumour or unknown for label in names[name]} - {0}))
+    else:
+        return tuple(sorted({label for name in tumour or unknown for label in names[name]} - {0}))
+    raise AmbiguousError(f"{source}: {cause}; give tumour_labels in an index.csv", "tumour_labels")

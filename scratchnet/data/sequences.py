@@ -20,14 +20,18 @@ MODALITIES = ("flair", "t1ce", "t1", "t2")  # the first is the default
 
 # Names as GE, Siemens and Philips write them, and as data sets do. Philips puts a letter in front: sT1W_3D.
 _FRONT = r"(?:[sde]|[23]d|ax|sag|cor)?"
-_T1 = _FRONT + r"t1(?:w|wi|n|w?(?:c|ce|gd|gad|km|pre|post)|[tf]?se|[tf]fe|flair|mprage)?|cet1w?"
+_T1 = _FRONT + r"t1(?:w|wi|n|w?(?:c|ce|gd|gad|km|pre|post)|[tf]?se|[tf]fe|fs|flair|mprage)?|cet1w?"
 _T1 += r"|mp2?rage|bravo|f?spgr"
 _T2 = _FRONT + r"t2(?:w|wi|[tf]?se)?"
 _FLAIR = _FRONT + r"(?:t2w?)?flair|t2f|dark.?fluid|da.fl"
-_AGENT = r"c|ce|gd|gad|gado|gadolinium|km|mdc|contrast|post(?![\W_]?op)|postcontrast|postgad"
+_BETWEEN = r"(?:[\W_]?(?:ax|axial|tra|sag|cor|[23]d|[tf]?se|ir|tirm|fs))*[\W_]?"  # planes and techniques
+_T1_FLAIR = rf"{_FRONT}t1w?{_BETWEEN}(?:flair|dark.?fluid)|flair{_BETWEEN}t1"
+_AGENT = r"c|ce|gd|gad|gado|gadolinium|p?km|mdc|contrast|post(?![\W_]?op)|postcontrast|postgad"
+_AGENT += r"|gadovist|gadavist|dotarem|magnevist|multihance|prohance"
 CONTRAST = re.compile(word(rf"{_AGENT}|{_FRONT}t1w?(?:c|ce|gd|gad|km|post)|cet1w?"))
 NO_CONTRAST = re.compile(
-    word(r"(?:t1)?pre(?![\W_]?op)|no|non|without|wo|w/o|ohne|sans|nativ|native") + r"|\s-c\b"
+    word(r"(?:t1)?pre(?![\W_]?op)|nativ|native|(?:no|non|without|wo|w/o|ohne|sans)(?![\W_]?(?:fs|fat))")
+    + r"|\s-c\b|[\s_]c-(?![a-z0-9])"
 )
 
 # These have the timing of T1 or T2, but another contrast. Only their names tell.
@@ -42,12 +46,7 @@ SPECIAL = {
 # The first that fits counts: "T1 FLAIR" is T1, and "T2 FLAIR" is FLAIR.
 NAMES = [
     *SPECIAL.items(),
-    (
-        "t1",
-        word(
-            rf"{_FRONT}t1w?[\W_]?(?:tirm[\W_]?)?(?:(?:ax|tra|sag|cor)[\W_])?(?:flair|dark.?fluid)|flair[\W_]t1"
-        ),
-    ),
+    ("t1", word(_T1_FLAIR)),
     ("flair", word(_FLAIR)),
     ("t1", word(_T1)),
     ("t2", word(_T2)),

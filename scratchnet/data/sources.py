@@ -13,10 +13,10 @@ from scratchnet.data.index.columns import Chosen, Finder, cells_of, open_index, 
 from scratchnet.data.index.listing import listed_rows
 from scratchnet.data.index.side_tables import add_side_tables, open_side_tables
 from scratchnet.data.layouts import all_images, find_images, labelled_rows
-from scratchnet.data.layouts.paths import is_mask
+from scratchnet.data.layouts.paths import folders_of, is_mask
 from scratchnet.data.layouts.patients import (
+    id_among,
     join_numbered_visits,
-    name_by_folders,
     name_pictures,
     name_volumes,
 )
@@ -45,7 +45,7 @@ def labelled_manifest(path: Path, chosen: Chosen) -> tuple[Folder, list[Row]]:
     listed = {row for row in rows if row.line and row.patient}  # whose ids stay as their table gives them
     with drafting(rows):
         name_volumes(rows)
-        join_numbered_visits([row for row in rows if row not in listed])
+        join_numbered_visits([row for row in rows if row not in listed], folder.notes)
         add_side_tables(folder, rows, found, chosen)
         name_pictures(rows, folder.notes, must_be_sure=chosen.get("patient") != "")
         return folder, _with_labels_or_masks(rows, index and folder.path(index))
@@ -82,7 +82,8 @@ def _by_index(folder: Folder, name: str, found: dict[str, Table], chosen: Chosen
     folder.used.add(name)
     rows = listed_rows(folder, table)
     if not cells_of(table, "patient"):
-        name_by_folders(rows)
+        for row in rows:
+            row.patient = row.patient or id_among(folders_of(row.image))
     if "patient" not in chosen and not any(cells_of(other, "patient") for other in found.values()):
         with drafting(rows):
             refuse_unread_ids(table)
@@ -94,7 +95,7 @@ def _by_layout(folder: Folder, found: dict[str, Table], chosen: Chosen) -> list[
     published, others = find_images(folder)
     if not published and not others:
         raise _no_scans(folder)
-    of_patients = [table for table in found.values() if "image" not in table.columns]
+    of_patients = filter(_may_name_folders, found.values())
     listed_patients = [cell for table in of_patients for cell in cells_of(table, "patient")]
     try:
         return labelled_rows(folder, published, others, listed_patients)
@@ -108,6 +109,14 @@ def _by_layout(folder: Folder, found: dict[str, Table], chosen: Chosen) -> list[
             raise NoLayoutError(f"{folder.root}: {cause}") from None
     folder.notes[:] = [f"Read {names[0]} as the index."]
     return _by_index(folder, names[0], found, chosen)
+
+
+def _may_name_folders(table: Table) -> bool:
+    """Whether its patients may be the top folders. Beside an image's path, that can be checked."""
+    return all(
+        "image" not in entry or entry.get("patient") in entry["image"].replace("\\", "/").split("/")[:-1]
+        for entry in table.entries.values()
+    )
 
 
 def _no_scans(folder: Folder) -> InputError:

@@ -73,3 +73,11 @@ def test_contrast_that_is_named_as_the_acquisition(tmp_path):
     for name in ("sub-1_T1w", "sub-1_acq-gad_T1w", "sub-1"):
         write_nifti(tmp_path / f"sub-1/anat/{name}.nii", VIEW)
     assert {scan.file for scan in find_scans([tmp_path], modality="t1").scans} == {"sub-1/anat/sub-1_T1w.nii"}
+
+
+@pytest.mark.parametrize(("space", "fits"), [("orig", True), ("T1w", True), ("T2w", False), ("MNI", False)])
+def test_a_mask_may_name_the_space_of_its_raw_image(tmp_path, space, fits):
+    write_nifti(tmp_path / "sub-1/anat/sub-1_T1w.nii", VIEW)
+    write_nifti(tmp_path / f"derivatives/manual/sub-1/anat/sub-1_space-{space}_label-lesion_mask.nii", LABELS)
+    (tmp_path / "participants.tsv").write_text("participant_id\tgroup\nsub-1\tglioma\n")
+    assert load_dataset(tmp_path).has_masks == fits

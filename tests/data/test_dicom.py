@@ -291,5 +291,22 @@ def test_the_kinds_of_jpeg_that_scanners_write(tmp_path, syntax, encode, error):
 def test_folders_that_each_hold_one_person_are_no_classes(tmp_path, ids):
     for name, known in zip(("smith", "jones", "lee"), ids, strict=False):
         write_series(tmp_path / name / "20240131/3", VIEW[:2], PatientID=known)
-    with pytest.raises(InputError, match="jones/ is named like a patient"):
+    with pytest.raises(InputError, match="jones/ looks like a patient"):
         load_dataset(tmp_path)
+
+
+def test_previews_colour_maps_and_spectra_on_a_disc_are_skipped(tmp_path):
+    write_series(tmp_path / "DICOM/1", VIEW)
+    write_dicom(tmp_path / "DICOMDIR", SLICE, SOPClassUID=pydicom.uid.MediaStorageDirectoryStorage)
+    write_picture(tmp_path / "IHE_PDI/1.png", SLICE)
+    colours = np.zeros((8, 8, 3), np.uint8)
+    write_dicom(tmp_path / "DICOM/2/1", colours, "RGB", ImageType=["DERIVED", "SECONDARY"])
+    write_dicom(tmp_path / "DICOM/3/1", SLICE, SeriesDescription="PROBE-SV 144")
+    found = find_scans([tmp_path])
+    assert {scan.file for scan in found.scans} == {"DICOM/1"}
+    assert all(word in " ".join(found.notes) for word in ("IHE_PDI/1.png", "colour maps", "spectra"))
+
+
+def test_an_orientation_of_zeros_counts_as_none(tmp_path):
+    write_dicom(tmp_path / "a.dcm", SLICE, ImageOrientationPatient=[0] * 6)
+    assert_array_equal(read_image(tmp_path / "a.dcm"), SLICE)

@@ -80,16 +80,16 @@ def test_links_are_followed_but_not_in_circles(tmp_path):
             [f"{p}/{c}/a.png" for p in ("ann", "bo", "cy") for c in ("no", "yes")],
             "cy/yes/ looks like patient/class/",
         ),
-        (["patient_1/G2/a.png", "patient_2/G3/a.png"], "patient_1/ is named like a patient"),
-        (["P1/a.png", "P2/a.png"], "P1/ is named like a patient, not a class"),
-        (["0017/a.png", "0042/a.png"], "0017/ is named like a patient"),
-        (["GBM-01/a.png", "GBM-02_visit2/a.png"], "GBM-01/ is named like a patient"),
+        (["patient_1/G2/a.png", "patient_2/G3/a.png"], "patient_1/ looks like a patient"),
+        (["P1/a.png", "P2/a.png"], "P1/ looks like a patient, not a class"),
+        (["0017/a.png", "0042/a.png"], "0017/ looks like a patient"),
+        (["GBM-01/a.png", "GBM-02_visit2/a.png"], "GBM-01/ looks like a patient"),
         (
             [f"{name}/a.png" for name in ("ann", "bo", "cy", "di", "eve", "flo")],
-            "ann/ is named like a patient",
+            "ann/ looks like a patient",
         ),
-        (["P1/a.png", "P2/a.png", "misc/a.png"], "P1/ is named like a patient"),
-        (["ann/flair.nii", "bo/visit2/bo_t1.nii"], "ann/ is named like a patient"),
+        (["P1/a.png", "P2/a.png", "misc/a.png"], "P1/ looks like a patient"),
+        (["ann/flair.nii", "bo/visit2/bo_t1.nii"], "ann/ looks like a patient"),
         (["no/a.png", "yes/a.png", "labels.xlsx"], "labels.xlsx: damaged"),
         (["no/a.png", "yes/a.png", "labels.xls"], "labels.xls: .*save it as .xlsx"),
         (["archive.tar.gz"], "unpack archive.tar.gz first"),
@@ -396,3 +396,49 @@ def test_what_could_hold_ids_or_masks_is_named_if_it_is_not_read(tmp_path):
 def test_of_two_numbers_alike_the_one_with_fewer_values_may_be_the_visit(tmp_path, first, second, patients):
     touch(tmp_path, *(f"yes/GBM_{a:02}_{b:02}/a.png" for a in range(first) for b in range(second)))
     assert len(set(load_dataset(tmp_path).patients)) == patients
+
+
+PEOPLE = {"ann": "glioma", "bo": "glioma", "cy": "none", "di": "none"}
+
+
+@pytest.mark.parametrize(
+    "visits", [("_1", "_2"), (" (1)", " (2)"), ("", "_2"), ("_MR1", "_MR2"), ("_20230102", "_20240131")]
+)
+def test_visits_are_told_from_ids_by_all_the_names_together(tmp_path, visits):
+    touch(tmp_path, *(f"{label}/{name}{visit}/a.png" for name, label in PEOPLE.items() for visit in visits))
+    dataset = load_dataset(tmp_path)
+    assert dataset.patients.tolist() == [name for name in PEOPLE for _ in visits]
+    assert "for visits of one patient, di." in dataset.notes[0]
+
+
+def test_patients_who_are_numbered_within_their_class_stay_apart(tmp_path):
+    touch(tmp_path, *(f"{label}/{label}_{k}/a.png" for label in ("glioma", "none", "other") for k in (1, 2)))
+    assert len(set(load_dataset(tmp_path).patients)) == 6
+
+
+def test_the_visits_of_a_volume_are_one_patient_in_training_and_testing(tmp_path):
+    for file in ("train/yes/GBM007_1.nii", "test/yes/GBM007_2.nii", "train/no/1.nii", "test/no/1.nii"):
+        write_nifti(tmp_path / file, head()[0][:1])
+    assert load_dataset(tmp_path).patients.tolist() == ["test/no/1", "GBM007", "train/no/1", "GBM007"]
+
+
+def test_a_folder_named_like_a_patient_counts_below_a_year_or_a_site(tmp_path):
+    touch(tmp_path, "no/2020/P01/a.png", "no/2021/P01/a.png", "yes/2020/P02/a.png")
+    assert load_dataset(tmp_path).patients.tolist() == ["P01", "P01", "P02"]
+
+
+def test_one_volume_in_each_folder_makes_a_patient_unless_the_folders_are_diagnoses(tmp_path):
+    for k, (patient, label) in enumerate({"ann": "glioma", "bo": "pituitary", "cy": "healthy"}.items()):
+        for name in ("3 AX FLAIR", "4 AX T1"):
+            write_nifti(tmp_path / f"people/{patient}/{name}.nii", head()[0][:1])
+        write_nifti(tmp_path / f"people/{patient}/seg.nii", head()[1][:1])
+        write_series(tmp_path / f"classes/{label}/s{k}", head()[0][:2], PatientID=str(k + 1))
+    people = load_dataset(tmp_path / "people")
+    assert (people.classes, people.patients.tolist()) == ([], ["ann", "bo", "cy"])
+    assert load_dataset(tmp_path / "classes").classes == ["glioma", "healthy", "pituitary"]
+
+
+def test_the_digit_of_a_sequence_does_not_number_a_patient(tmp_path):
+    kinds = ["astrocytoma", "ependymoma", "germinoma", "glioma", "meningioma", "normal", "schwannoma"]
+    touch(tmp_path, *(f"{kind} {sequence}/a.png" for kind in kinds for sequence in ("T1", "T1C+", "T2")))
+    assert len(load_dataset(tmp_path).classes) == 21

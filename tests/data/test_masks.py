@@ -122,3 +122,19 @@ def test_an_empty_mask_that_a_colour_map_made_white_is_refused(tmp_path):
     matplotlib.image.imsave(tmp_path / "a_mask.png", 0 * RINGS, cmap="binary")
     with pytest.raises(InputError, match="covers the brain"):
         load_dataset(tmp_path)
+
+
+def test_a_colour_as_dark_as_the_background_survives_jpeg(tmp_path):
+    matplotlib.image.imsave(tmp_path / "m.jpg", RINGS, cmap="tab10")
+    assert wrong_share(read_mask(tmp_path / "m.jpg")) < 0.06
+
+
+def test_black_paint_on_a_transparent_sheet(tmp_path):
+    write_picture(tmp_path / "m.png", np.dstack([0 * RINGS] * 3 + [TRUTH * np.uint8(255)]))
+    assert_array_equal(read_mask(tmp_path / "m.png"), TRUTH)
+
+
+def test_labels_of_different_unknown_names_are_not_all_taken_for_tumour():
+    assert tumour_among({"Segment_1": [1], "Segment_2": [2]}, "a") == (1, 2)
+    with pytest.raises(InputError, match="which of the labels VS, cochlea are tumour"):
+        tumour_among({"VS": [1], "cochlea": [2]}, "a")

@@ -78,3 +78,10 @@ def test_a_faulty_description_is_named(tmp_path, text):
     (tmp_path / "dataset.json").write_text(text)
     with pytest.raises(InputError, match=r"dataset\.json: damaged"):
         load_dataset(tmp_path)
+
+
+def test_two_channels_are_never_one_sequence(tmp_path):
+    for channel in (0, 1):
+        write_nifti(tmp_path / f"imagesTr/a_000{channel}.nii", VIEW)
+    describe(tmp_path, channel_names={"0": "T1 subtraction", "1": "T1"})
+    assert {scan.file for scan in find_scans([tmp_path], modality="t1").scans} == {"imagesTr/a_0001.nii"}

@@ -16,6 +16,9 @@ NAMES = {
         "T1 pre contrast",
         "t1 ohne KM",
         "T1 post-op",
+        "T1 C-",
+        "T1 SE FLAIR",
+        "FLAIR AX T1",
         "t1_tirm_tra_dark-fluid",
     ],
     "t1ce": [
@@ -25,6 +28,9 @@ NAMES = {
         "T1W_SE Gd",
         "T1+C",
         "T1gd",
+        "T1FS+C",
+        "AX T1 non-fs +C",
+        "T1 Gadovist",
         "3D T1 C+",
         "T1 AX POSTCONTRAST",
     ],
@@ -120,3 +126,16 @@ def test_series_that_may_be_different_sequences_stop_the_run(tmp_path):
     write_series(tmp_path / "3", VIEW, SeriesDescription="research")
     with pytest.raises(InputError, match="cannot tell which of this patient's 2 kinds of series"):
         find_scans([tmp_path])
+
+
+@pytest.mark.parametrize("names", [("T1/1.png", "FLAIR/2.png"), ("t1_10.png", "flair_52.png")])
+def test_a_patients_pictures_are_of_one_sequence(tmp_path, names):
+    touch(tmp_path, *(f"{patient}/{name}" for patient in ("no/ann", "yes/bo") for name in names))
+    files = [scan.file for scan in load_dataset(tmp_path).scans]
+    assert files == [f"no/ann/{names[1]}", f"yes/bo/{names[1]}"]
+    assert [scan.file for scan in find_scans([tmp_path / "no/ann"], modality="t1").scans] == [names[0]]
+
+
+def test_sequences_may_be_the_classes(tmp_path):
+    touch(tmp_path, "T1/1.png", "FLAIR/1.png")
+    assert load_dataset(tmp_path).classes == ["FLAIR", "T1"]

@@ -226,3 +226,53 @@ def test_a_mistyped_volume_does_not_become_a_patient_of_its_own(tmp_path):
     (tmp_path / "ids.csv").write_text("image,patient\nmay,1\njuni,1\njuly,2\n")
     with pytest.raises(InputError, match="line 3: found no image file 'juni'"):
         load_dataset(tmp_path)
+
+
+PEOPLE = {"ann": "glioma", "bo": "glioma", "cy": "none"}
+
+
+@pytest.mark.parametrize(("name", "encoding"), [("notes/ids.txt", "utf-16"), ("notes/2024/ids.csv", "utf-8")])
+def test_a_table_gives_its_ids_at_any_depth(tmp_path, name, encoding):
+    touch(tmp_path, "no/a.png", "yes/b.png", name)
+    (tmp_path / name).write_text("image\tpatient\nno/a.png\t7\nyes/b.png\t8\n", encoding)
+    assert patients(tmp_path) == ["7", "8"]
+
+
+@pytest.mark.parametrize("path", ["{label}/{name}_{k}.png", "{label}/site_{k}/{name}/a.png"])
+def test_listed_patients_are_found_in_names_and_below_other_folders(tmp_path, path):
+    touch(tmp_path, *(path.format(label=c, name=name, k=k) for name, c in PEOPLE.items() for k in (1, 2)))
+    (tmp_path / "clinic.csv").write_text("patient,age\nann,50\nbo,61\ncy,47\n")
+    assert sorted(patients(tmp_path)) == ["ann", "ann", "bo", "bo", "cy", "cy"]
+
+
+def test_the_number_of_a_series_is_no_listed_patient(tmp_path):
+    touch(tmp_path, "yes/ann/1/a.png", "yes/ann/2/a.png", "no/bo/1/a.png")
+    (tmp_path / "clinic.csv").write_text("patient,age\n1,50\n2,61\n")
+    assert patients(tmp_path) == ["bo", "ann", "ann"]
+
+
+@pytest.mark.parametrize(
+    ("header", "line", "message"),
+    [
+        ("name,diagnosis", "{name},{label}", "a column lists the folders"),
+        ("image,diagnosis", "{name}/a.png,{label}", "ann/ may be a patient and no class"),
+        ("image,patient,diagnosis", "{name}/a.png,{name},{label}", ""),
+    ],
+)
+def test_a_table_tells_that_a_few_folders_are_no_classes(tmp_path, header, line, message):
+    touch(tmp_path, *(f"{name}/a.png" for name in PEOPLE))
+    lines = [line.format(name=name, label=label) for name, label in PEOPLE.items()]
+    (tmp_path / "clinic.csv").write_text("\n".join([header, *lines]))
+    if message:
+        with pytest.raises(InputError, match=message):
+            load_dataset(tmp_path)
+    else:
+        assert {scan.patient: scan.label for scan in load_dataset(tmp_path).scans} == PEOPLE
+
+
+@pytest.mark.parametrize("header", ["source_id", "visit_id", "site_patient"])
+def test_ids_under_a_header_that_also_names_something_else_stop_the_run(tmp_path, header):
+    touch(tmp_path, "no/a.png", "no/b.png", "yes/c.png")
+    (tmp_path / "ids.csv").write_text(f"image,{header}\na.png,1\nb.png,1\nc.png,2\n")
+    with pytest.raises(InputError, match=f"'{header}' may hold patient ids"):
+        load_dataset(tmp_path)

@@ -75,7 +75,8 @@ def open_series(paths: Iterable[str], is_chosen: bool = False) -> tuple[list[Vol
 
 
 def _plane(path: str, frame: int, tags: Tags) -> Plane:
-    directions = np.array(tags.get("ImageOrientationPatient", [1, 0, 0, 0, 1, 0]), float).reshape(2, 3)
+    cosines = tags.get("ImageOrientationPatient", ())  # all 0 in some derived images
+    directions = np.array(cosines if any(cosines) else [1, 0, 0, 0, 1, 0], float).reshape(2, 3)
     spacing = np.array(tags.get("PixelSpacing", [0, 0]), float)  # between rows, between columns
     position = np.array(tags.get("ImagePositionPatient", [0, 0, 0]), float).reshape(3)
     is_measured = bool(spacing.all())

@@ -24,7 +24,7 @@ KEYWORDS = """
     ImageOrientationPatient ImagePositionPatient PixelSpacing SliceThickness SpacingBetweenSlices RescaleSlope
     RescaleIntercept RepetitionTime EchoTime EchoNumbers InversionTime FlipAngle ScanningSequence
     ContrastBolusAgent ContrastBolusAgentSequence DiffusionBValue AcquisitionContrast EchoPlanarPulseSequence
-    FrameType EffectiveEchoTime InversionTimes ContrastBolusAgentAdministered
+    SamplesPerPixel FrameType EffectiveEchoTime InversionTimes ContrastBolusAgentAdministered
 """
 GROUPS = "SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"
 SCAN_CLASSES = re.compile(r"((Legacy Converted )?Enhanced )?(MR|CT)( Color)? Image Storage")
@@ -47,6 +47,7 @@ NOT_ANATOMICAL = {
         r"diffusion|adc|eadc|fa|tracew|perfusion|asl|fmri|mosaic",
         r"[sde]?(dwi|dti|adc)|diff|diffusion|perf|perfusion|pwi|dsc|p?c?asl|bold|fmri",
     ),
+    "spectra": (r"spectroscopy", r"probe|svs|csi|mrs|spectro\w*"),
     "projections and subtractions": (r"projection.image|mip|mnip|minip|sub|subtraction", r"mip|minip"),
 }
 NOBODY = re.compile(r"[\W_0x]*|(anon[a-z]*|unknown|none|n/?a|removed|patient)[\W_]*(patient|id|name)?")
@@ -125,6 +126,8 @@ def why_skipped(tags: Tags, is_chosen: bool) -> str:
         return ""
     if not SCAN_CLASSES.fullmatch(kind):
         return SCREEN if "Secondary Capture" in kind else "images that are neither MRI nor CT"
+    if not reason and tags.get("SamplesPerPixel") == 3 and "DERIVED" in types:
+        return "colour maps"
     is_echo_planar = "EP" in str(tags.get("ScanningSequence")) or tags.get("EchoPlanarPulseSequence") == "YES"
     if not reason and (tags.get("DiffusionBValue") or (is_echo_planar and sequence(tags) != "flair")):
         return "diffusion, perfusion and functional series"

@@ -1,10 +1,13 @@
 """From a mask file's pixels to its labels, also after a colour map, lossy compression or interpolation."""
 
+from functools import reduce
+
 import numpy as np
 
 from scratchnet.data.errors import InputError
 
 SMALL_LABELS = 15  # whole numbers up to here are labels as they stand, and no faded greys
+LUMA = (0.299, 0.587, 0.114)  # the weights of red, green and blue in JPEG's own grey channel
 
 
 def picture_labels(pixels: np.ndarray, is_lossy: bool) -> np.ndarray:
@@ -14,11 +17,10 @@ def picture_labels(pixels: np.ndarray, is_lossy: bool) -> np.ndarray:
     background = _background(pixels, is_lossy)
     if background is not None:
         pixels = np.abs(pixels.astype(float) - background)
-    distance = (
-        pixels if pixels.ndim == 2 else np.maximum(np.maximum(pixels[..., 0], pixels[..., 1]), pixels[..., 2])
-    )
     if not is_lossy:
-        return as_labels(distance)
+        return as_labels(pixels if pixels.ndim == 2 else reduce(np.maximum, np.moveaxis(pixels, 2, 0)))
+    # JPEG keeps luma sharper than colour, but two colours may have the same luma.
+    distance = pixels if pixels.ndim == 2 else np.sqrt(np.square(pixels, dtype=float) @ LUMA)
     if 0 < distance.max() <= SMALL_LABELS:
         raise InputError("JPEG cannot keep labels this faint; save the mask as PNG")
     return _sharpened(distance)
@@ -48,10 +50,10 @@ def as_labels(values: np.ndarray) -> np.ndarray:
         values = np.maximum(values, 0)  # cubic interpolation undershoots
     top = values.max()
     is_whole = values.dtype.kind != "f" or np.array_equal(values, np.rint(values))
-    is_small = is_whole and top <= SMALL_LABELS
-    if not (
-        is_small or np.count_nonzero(values) == np.count_nonzero(values == top) or _has_sharp_edges(values)
-    ):
+    if is_whole and top <= SMALL_LABELS:
+        return values.astype(np.uint8, copy=False)
+    is_binary = np.count_nonzero(values) == np.count_nonzero(values == top)
+    if not is_binary and not _has_sharp_edges(values):
         return (values > 0.5).astype(np.uint8) if 0.5 < top <= 1 else _sharpened(values)
     if not is_whole:  # such as 0.25, 0.5 and 1, which are numbered
         values = np.searchsorted(np.union1d(values, 0), values)

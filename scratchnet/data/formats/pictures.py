@@ -12,13 +12,12 @@ import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from scratchnet.data.errors import InputError, blaming
-from scratchnet.data.formats.labels import SMALL_LABELS, picture_labels
+from scratchnet.data.formats.labels import LUMA, SMALL_LABELS, picture_labels
 
 SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".gif", ".webp")
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP")
 MAX_PIXELS = 8192 * 8192
 MAX_BYTES = 600_000_000
-LUMA = (0.299, 0.587, 0.114)  # the weights of red, green and blue in JPEG's own grey channel
 
 
 def read_picture(path: str | os.PathLike[str]) -> np.ndarray:
@@ -31,7 +30,7 @@ def read_picture_labels(path: str | os.PathLike[str]) -> np.ndarray:
         content = _content(path)
         is_lossy = content.startswith(b"\xff\xd8") or content[8:16] == b"WEBPVP8 "
         pixels = _decode(content, as_mask=True)
-        return picture_labels(to_grey(pixels) if is_lossy and pixels.ndim == 3 else pixels, is_lossy)
+        return picture_labels(pixels, is_lossy)
 
 
 def read_channel(path: str | os.PathLike[str], channel: int) -> np.ndarray:
@@ -86,15 +85,20 @@ def _read_with_pillow(file: BinaryIO, as_mask: bool) -> np.ndarray:
     picture: Any = Image.open(file, formats=FORMATS)
     has_previews = picture.format in ("MPO", "TIFF")  # whose further frames are no slices
     check_header(picture.width * picture.height, 1 if has_previews else getattr(picture, "n_frames", 1))
-    picture.draft("L", None)  # a JPEG stores luma apart, so its colours need no decoding
+    if not as_mask:
+        picture.draft("L", None)  # a JPEG stores luma apart, so its colours need no decoding
+    is_grey = picture.mode == "L" or (as_mask and picture.mode == "1")
     if picture.format == "PNG" and picture.tile[0].args in ("RGB;16B", "RGBA;16B", "LA;16B"):
         pixels = _read_deep_colour_png(file, picture.tile[0].args)
-    elif picture.mode.startswith(("I", "F")) or (picture.mode == "L" and not picture.has_transparency_data):
+    elif picture.mode.startswith(("I", "F")) or (is_grey and not picture.has_transparency_data):
         pixels = np.array(picture)
     elif picture.has_transparency_data:
-        pixels = _over_black(np.array(picture.convert("RGBA")))
+        rgba = np.array(picture.convert("RGBA"))
+        pixels = _over_black(rgba)
+        if as_mask and not pixels.any() and rgba[0, 0, 3] == 0:  # black paint on a clear sheet
+            pixels = rgba[..., 3]
     else:
-        pixels = np.array(picture.convert("RGB" if as_mask and picture.mode != "1" else "L"))
+        pixels = np.array(picture.convert("RGB" if as_mask else "L"))
     if as_mask and picture.mode == "P":  # its numbers are the labels, unless black is one of the later ones
         numbers, is_black = np.array(picture), ~np.atleast_3d(pixels).any(axis=2)
         if numbers.max() <= SMALL_LABELS and not numbers[is_black].any() and numbers[0, 0] == 0:

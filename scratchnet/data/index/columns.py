@@ -12,7 +12,7 @@ from scratchnet.data.files import Folder
 from scratchnet.data.formats import is_picture, is_volume
 from scratchnet.data.layouts.images import TEXT_SUFFIXES
 from scratchnet.data.layouts.paths import is_mask
-from scratchnet.data.layouts.patients import BEFORE_SLICE, is_patient_id, name_in, without_visit
+from scratchnet.data.layouts.patients import is_patient_id, name_in, without_visit
 from scratchnet.data.manifest import PHANTOM, Row, unquoted
 from scratchnet.data.names import PARTS, meaning, plain, stem_of
 from scratchnet.data.tables import Entry, Table, column_key, open_table
@@ -43,7 +43,7 @@ COLUMNS = {
 KEYS = ("image", "patient")  # a table needs one of these
 # The other columns, by their headers: about a person, about an id, or about something else.
 PERSON = re.compile(
-    r"(patient|person|subject|individual)s?(id|ref|key|code|no|nr|num|number)|mrn|hospital(id|no|number)"
+    r"(patient|person|subject|individual)s?(id|ref|key|code|no|nr|num|number|$)|mrn|hospital(id|no|number)"
 )
 ANY_ID = re.compile(r"(ids?|identifier|name|code|key|nr|no|num|number)$")
 NO_IDS = re.compile(
@@ -51,6 +51,7 @@ NO_IDS = re.compile(
     r"|height|size|shape|rows|columns|pixels|area|plane|view|orient|date|year|days|note|comment|descr|slice"
     r"|frame|visit|session|grade|type|class|label|diagnos|categor|stage|locat|side|^[xy](min|max|\d)?$"
 )
+IN_NAME = -1  # the depth of an id that is in a scan's own name, and not in a folder's
 # What --patient-column and --label-column chose, by "patient" and "label". It is "" for none.
 Chosen = Mapping[str, str]
 
@@ -99,9 +100,8 @@ def refuse_unread_ids(table: Table) -> None:
 def _look_like_ids(header: str, values: Collection[str]) -> bool:
     if all(map(is_patient_id, values)):
         return True
-    if NO_IDS.search(column_key(header)) or any(
-        re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*", value) for value in values
-    ):
+    has_fractions = any(re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*", value) for value in values)
+    if has_fractions or NO_IDS.search(re.sub(r"(source|visit|session)(?=id$)", "", column_key(header))):
         return False
     is_numbered = all(re.search(r".\d", value) for value in values)
     return bool(ANY_ID.search(column_key(header))) or is_numbered or len(values) > 3
@@ -198,11 +198,12 @@ def rows_of_patients(rows: list[Row], ids: Collection[str]) -> dict[str, list[Ro
     found: dict[Row, dict[int, str]] = {}
     for row in rows:
         stem = stem_of(row.image)
-        own = [stem, name_in(row.image)] if is_volume(row.image) else BEFORE_SLICE.findall(stem)[:1]
-        names = [
-            *enumerate(row.image.split("/")[:-1]),
-            *((100, name) for name in [row.patient.rpartition("/")[2], *own]),
-        ]
+        # From the worst fit to the best: the beginnings of its name, its patient so far, a volume's own name.
+        own = [stem[: gap.start()] for gap in re.finditer(r"[\W_]+", stem)]
+        own.append(posixpath.basename(row.patient))
+        if is_volume(row.image):
+            own += [stem, name_in(row.image)]
+        names = [*enumerate(row.image.split("/")[:-1]), *((IN_NAME, name) for name in own)]
         found[row] = {depth: patient for depth, name in names if name and (patient := listed(name))}
     # Classes and series are numbered too. The patients lie at the depth where most of the ids are found.
     at_depth = Counter(

@@ -5,6 +5,7 @@ Were their ids overlooked, one patient's slices could lie on both sides of a spl
 
 import itertools
 import posixpath
+import re
 from collections import defaultdict
 
 from scratchnet.data import tables
@@ -21,21 +22,24 @@ from scratchnet.data.index.columns import (
     rows_of_patients,
     whole_number_in,
 )
+from scratchnet.data.layouts.folders import sounds_like_a_class
 from scratchnet.data.layouts.patients import without_visit
 from scratchnet.data.manifest import NONE, Row, unquoted
 from scratchnet.data.names import meaning
 from scratchnet.data.sequences import sequence_named
 from scratchnet.data.tables import Entry, Table
 
+MOST_DEEP_TABLES = 20
 Match = tuple[Row, Entry, str]  # a scan, a line that lists it, and that table's name
 
 
 def open_side_tables(folder: Folder, chosen: Chosen) -> dict[str, Table]:
-    """Those at the top or one folder down. One that cannot be read is an error."""
+    """One that cannot be read is an error. Where many lie deep, they each describe one scan, and are left."""
+    files = list(filter(tables.is_table, folder.files))
+    deep = {file for file in files if file.count("/") > (0 if file.lower().endswith(".txt") else 1)}
     found = {}
-    for file in folder.files:
-        deepest = 0 if file.lower().endswith(".txt") else 1  # Excel's Unicode text, or any other
-        if tables.is_table(file) and file.count("/") <= deepest:
+    for file in files:
+        if file not in deep or len(deep) <= MOST_DEEP_TABLES:
             table = open_index(folder.path(file), chosen)
             if "shown_as" not in table.columns or file.lower() == "index.csv":  # and so is no draft
                 found[file] = table
@@ -93,6 +97,7 @@ def _match_patients(rows: list[Row], name: str, table: Table, find: Finder, doub
     if of_patient:
         patients = [(unquoted(entry["patient"]), entry) for entry in table.entries.values()]
         return [(row, entry, name) for patient, entry in patients for row in of_patient.get(patient, [])]
+    odd_classes = {row.label for row in rows if not sounds_like_a_class(row.label)}
     for column, cells in table.others.items():
         names = {cell for cell in cells if cell and ("patient" in table.columns or not cell.isdecimal())}
         found = [name for name in names if any(map(is_picture, find.fitting(name)))]
@@ -100,6 +105,9 @@ def _match_patients(rows: list[Row], name: str, table: Table, find: Finder, doub
             doubts.append(
                 f"{table.path}: its column '{column}' lists scans; head it 'image', and the ids 'patient'"
             )
+        elif len(names & odd_classes) > 1 and all(cells.count(name) == 1 for name in odd_classes & names):
+            advice = "if they are patients, name it with --patient-column, or else give --patient-column none"
+            doubts.append(f"{table.path}: a column lists the folders; {advice}")
     return []
 
 
@@ -126,12 +134,21 @@ def _add_patients(folder: Folder, rows: list[Row], matches: list[Match]) -> int:
     of_folder = {row.patient: source for row, source in ids.items() if row.patient}
     ids = {row: of_folder[row.patient] for row in rows if row.patient in of_folder} | ids
     for row, entry, name in matches:
-        if "image" not in entry and not row.patient:
-            ids.setdefault(row, (without_visit(unquoted(entry["patient"])), name))
+        if "image" not in entry and _overrules(patient := unquoted(entry["patient"]), row.patient):
+            ids.setdefault(row, (without_visit(patient), name))
     for row, (patient, _) in ids.items():
         row.patient = patient
     _note_use(folder, "patient ids", ids, sum(not row.patient for row in rows))
     return len(ids)
+
+
+def _overrules(listed: str, folder: str) -> bool:
+    """Whether a listed id is a better one than a folder's name, which may be a site's or a year's.
+
+    It is not if it is a visit of that patient, or a small number, which may be that of a series.
+    """
+    is_visit = meaning(listed).startswith(meaning(folder))
+    return not folder or not (is_visit or re.fullmatch(r"[1-9]\d{0,2}", listed))
 
 
 def _add_labels(folder: Folder, rows: list[Row], matches: list[Match], is_chosen: bool) -> None:
@@ -143,14 +160,20 @@ def _add_labels(folder: Folder, rows: list[Row], matches: list[Match], is_chosen
             row.label = labels[row][0] if row in labels else ""
         _note_use(folder, "labels", labels, len(rows) - len(labels))
         return
-    others = {}
+    others, pairs = {}, set()
     for row, entry, name in matches:
         label = meaning(unquoted(entry.get("label", "")))
         if label in classes and row.label and label != meaning(row.label):
             cause = f"{name} calls {row.shown_as} '{entry['label']}', but its folder says '{row.label}'"
             raise AmbiguousError(f"{cause}; choose with --label-column NAME or none", "label")
         if label and label not in classes:
+            pairs.add((row.label, label))
             others[name] = f"The labels in {name} are not the classes; --label-column would make them so."
+    folders, labels_there = {pair[0] for pair in pairs}, {pair[1] for pair in pairs}
+    is_recoding = len(pairs) == len(folders) == len(labels_there)  # as 0 and 1 are for no/ and yes/
+    if not is_recoding and not any(map(sounds_like_a_class, classes)):
+        cause = f"{min(folders)}/ may be a patient and no class, as {min(others)} gives other labels"
+        raise AmbiguousError(f"{cause}; choose with --label-column NAME or none", "patient")
     folder.notes.extend(others.values())
 
 

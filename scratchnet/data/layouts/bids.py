@@ -23,8 +23,8 @@ from scratchnet.data.tables import read_table
 
 ANATOMICAL = re.compile(r"/sub-[^/]+/(ses-[^/]+/)?anat/sub-[^/_]+_[^/]+$")
 INSIDE = re.compile(r"(^|/)(sub-|derivatives/|sourcedata/)")
-MASK_SUFFIXES = ("mask", "dseg", "seg", "roi", "lesion")
-SAME_GRID = ("sub", "ses", "space", "res")  # entities that a mask must share with its image
+MASK_SUFFIXES = ("mask", "msk", "dseg", "seg", "roi", "lesion")
+SAME_GRID = ("sub", "ses", "res")  # entities that a mask must share with its image
 LABELS_TABLE = {"index": ["index"], "name": ["name"]}
 
 
@@ -70,7 +70,8 @@ def _masks_of(image: dict[str, str], masks: list[str]) -> tuple[str, ...]:
         own = entities(file)
         is_tumour = says_tumour(f"{own.get('label', '')} {own.get('desc', '')} {own['suffix']}")
         agrees = all(image.get(key, own[key]) == own[key] for key in own.keys() - {"suffix", "desc", "label"})
-        if agrees and is_tumour is not False and own["suffix"] != "probseg":
+        spaces = [image["space"]] if "space" in image else [None, "orig", image["suffix"]]
+        if agrees and own.get("space") in spaces and is_tumour is not False and own["suffix"] != "probseg":
             drawn_on = sequence_named(stem_of(file).partition("_")[2])
             ranks[file] = bool(is_tumour), image["suffix"] in stem_of(file).split("_"), not drawn_on
     return tuple(file for file, rank in ranks.items() if rank == max(ranks.values()))

@@ -9,18 +9,27 @@ from collections import defaultdict
 from collections.abc import Collection
 
 from scratchnet.data.errors import AmbiguousError, NoLayoutError
-from scratchnet.data.formats import is_volume
+from scratchnet.data.formats import is_picture, is_volume
 from scratchnet.data.formats.dicom_tags import digest
 from scratchnet.data.layouts.paths import IMAGE_FOLDERS, folders_of, subject_of
-from scratchnet.data.layouts.patients import DATE, OWN_ID, VISIT, is_patient_id, name_in, without_visit
+from scratchnet.data.layouts.patients import (
+    id_among,
+    id_of_volume,
+    is_one_case,
+    is_patient_id,
+    is_visit,
+    name_in,
+    without_visit,
+)
 from scratchnet.data.manifest import Row
 from scratchnet.data.masks import says_tumour
-from scratchnet.data.names import PARTS, meaning, plain, stem_of
-from scratchnet.data.sequences import is_view
+from scratchnet.data.names import PARTS, meaning, plain, word
+from scratchnet.data.sequences import SEQUENCE, is_view
 
 FEW = 5  # more folders than this are classes only if their names suggest it
 MANY = 20  # so many folders with a number in their names are patients, not classes
 CLASS_WORDS = r"class|grade|type|label|stage"
+DIAGNOSES = word(r"yes|no|none|pituitary|positive|negative|benign|malignant|controls?|hgg|lgg")
 UNLABELLED = re.compile(r"(to[\W_]?)?pred(ict|ictions?)?|unlabell?ed")  # folders that are no class
 Paths = dict[Row, tuple[str, ...]]
 
@@ -39,18 +48,20 @@ def by_folders(root: str, rows: list[Row], listed_patients: Collection[str]) -> 
 
     has_classes = not _are_patients(paths, listed_patients)
     for row, path in paths.items():
-        own_folder = path[1:2] if has_classes else path[:1]
+        own_folders = path[1:] if has_classes else path
         row.label = path[0] if has_classes and path else ""
-        if own_folder and not is_view(own_folder[0]):
-            row.patient = row.patient or without_visit(own_folder[0])
-        elif is_volume(row.image) and (found := OWN_ID.match(stem_of(row.image))):
-            row.patient = row.patient or found[0]
+        if own_folders and not is_view(own_folders[0]):
+            row.patient = row.patient or id_among(own_folders) or without_visit(own_folders[0])
+        elif is_volume(row.image):
+            row.patient = row.patient or id_of_volume(row.image)
+        if is_picture(row.image) and is_view(row.label):  # the sequences are the classes, so all are read
+            row.sequence = ""
     if has_classes:
         _check_classes(root, paths)
     elif not any(row.masks for row in paths):
         first = next((path[0] for path in paths.values() if path), "")
         cause = (
-            f"{first}/ is named like a patient, not a class" if first else "holds scans, but no class folders"
+            f"{first}/ looks like a patient, not a class" if first else "holds scans, but no class folders"
         )
         raise NoLayoutError(
             f"{root}: {cause}; found no masks named like their scans, and no index.csv", "label"
@@ -83,36 +94,60 @@ def _are_patients(paths: Paths, listed: Collection[str]) -> bool:
         return True
     if count_ids(inner):
         return False
-    # 0017 and GBM-0042 are numbered like patients, but 1 and grade_02 like classes.
-    stems = {re.sub(r"\d+", "#", plain(without_visit(top))) for top in tops}
-    is_serial = len(stems) == 1 < len(tops) and not re.search(CLASS_WORDS, min(stems))
-    digits = min(sum(map(str.isdigit, top)) for top in tops)
-    if (is_serial and digits >= (1 if len(tops) > FEW else 2)) or (len(tops) >= MANY and digits):
+    if _are_numbered_like_patients(tops):
         return True
-    if len(tops) > FEW and not inner and not any(map(_sounds_like_a_class, tops)):  # as smith/ and jones/
-        return True
-    return _one_person_each(paths, tops)
-
-
-def _sounds_like_a_class(name: str) -> bool:
-    return says_tumour(name) is not None or bool(re.search(CLASS_WORDS, plain(name)))
-
-
-def _one_person_each(paths: Paths, tops: set[str]) -> bool:
-    """By the DICOM headers, or since only the top folder tells one patient's volumes from another's."""
-    if all(row.series for row in paths):
-        people = {(path[:1], row.series.identity) for row, path in paths.items() if row.series}
-        is_named_by_id = all(digest(plain("".join(top))) == identity for top, identity in people)
-        return len(people) == len(tops) and (len(tops) > 2 or is_named_by_id)
-    if not all(is_volume(row.image) for row in paths):
+    diagnoses = sum(map(sounds_like_a_class, tops))
+    if 2 * diagnoses >= len(tops):
         return False
-    own_names = set()
+    if len(tops) > FEW and not inner and not diagnoses:  # as smith/ and jones/
+        return True
+    return _hold_one_person_each(paths)
+
+
+def _are_numbered_like_patients(names: set[str]) -> bool:
+    """As 0017 and GBM-0042 are, but not 1, grade_02 or glioma_T1."""
+    patterns = {re.sub(r"\d+", "#", plain(without_visit(name))) for name in names}
+    is_serial = len(names) > 1 and len(patterns) == 1 and not re.search(CLASS_WORDS, min(patterns))
+    digits = min(sum(map(str.isdigit, SEQUENCE.sub("", name))) for name in names)
+    if is_serial:
+        return digits >= (1 if len(names) > FEW else 2)
+    return digits >= 1 and len(names) >= MANY
+
+
+def sounds_like_a_class(name: str) -> bool:
+    """Such as `glioma`, `healthy`, `grade_2` or `yes`."""
+    return says_tumour(name) is not None or bool(re.search(f"{CLASS_WORDS}|{DIAGNOSES}", plain(name)))
+
+
+def _hold_one_person_each(paths: Paths) -> bool:
+    """Whether each top folder holds the volumes of one person. Of pictures, nothing tells."""
+    inside = defaultdict(list)
     for row, path in paths.items():
-        names = [*map(without_visit, path[1:]), name_in(row.image)]
-        names = [name for name in names if not re.fullmatch(f"{VISIT}|{DATE}", plain(name))]
-        own = {subject_of(f"{name}.nii", any_sequence=True) for name in names if not is_view(name)}
-        own_names.add(frozenset(own - {(), subject_of(f"{without_visit(''.join(path[:1]))}.nii")}))
-    return len(own_names - {frozenset()}) < min(len(tops), 2)
+        if not row.series and not is_volume(row.image):
+            return False
+        inside[path[:1]].append(row)
+    identities = {row.series.identity for row in paths if row.series}
+    if 0 < len(identities) < len(inside):  # an anonymiser gave many people one id
+        return False
+    named = {_person(row, path) for row, path in paths.items()} - {()}
+    if len(inside) <= min(len(named), 2):  # as in a/smith.nii and b/jones.nii: the smallest set of classes
+        return False
+    for rows in inside.values():
+        people = {_person(row, paths[row]) for row in rows} - {()}
+        if len(people) > 1 and (any(paths[row][1:] for row in rows) or not is_one_case(rows)):
+            return False
+    return True
+
+
+def _person(row: Row, path: tuple[str, ...]) -> tuple[str, ...]:
+    """What tells a volume's patient from others in its top folder: its header, or the names below there."""
+    if row.series:
+        is_named_by_id = digest(plain("".join(path[:1]))) == row.series.identity
+        return () if is_named_by_id else (row.series.identity,)
+    names = [*map(without_visit, path[1:]), name_in(row.image)]
+    top = without_visit("".join(path[:1]))
+    names = [name for name in names if name != top and not is_view(name) and not is_visit(name)]
+    return tuple(words for name in names for words in subject_of(f"{name}.nii", any_sequence=True))
 
 
 def _check_classes(root: str, paths: Paths) -> None:

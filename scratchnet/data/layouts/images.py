@@ -4,6 +4,7 @@ import os
 import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
 from scratchnet.data import tables
@@ -19,10 +20,10 @@ TEXT_SUFFIXES = (*tables.SUFFIXES, ".json", ".xml")
 
 def plain_rows(folder: Folder, files: list[str]) -> list[Row]:
     dicoms = dict.fromkeys(_dicom_files(folder, files))
-    pictures = [Row(folder.root, file) for file in files if is_picture(file) and file not in dicoms]
-    _name_sequences(pictures)
+    pictures = [file for file in files if is_picture(file) and file not in dicoms]
+    pictures = _without_previews(folder, pictures)
     volumes = [volume_row(folder, file) for file in sorted(filter(is_volume, files), key=folders_of)]
-    return [*pictures, *volumes, *series_rows(folder, list(dicoms))]
+    return [*_picture_rows(folder, pictures), *volumes, *series_rows(folder, list(dicoms))]
 
 
 def _dicom_files(folder: Folder, files: list[str]) -> Iterator[str]:
@@ -39,16 +40,40 @@ def _dicom_files(folder: Folder, files: list[str]) -> Iterator[str]:
             yield file
 
 
-def _name_sequences(pictures: list[Row]) -> None:
-    """Names tell sequences only if two differ in nothing else. `t1.png` and `t2.png` may just be numbered."""
-    named = {row: sequence_of_file(stem) for row in pictures if SEQUENCE.search(stem := stem_of(row.image))}
-    twins = defaultdict(set)
-    for row, sequence in named.items():
-        twins[subject_of(row.image, any_sequence=True)].add(sequence)
-    is_numbered = all(stem_of(row.image).lower() in ("t1", "t2") for row in named)
-    if not is_numbered and any(len(sequences) > 1 for sequences in twins.values()):
-        for row, sequence in named.items():
-            row.sequence = sequence
+def _without_previews(folder: Folder, pictures: list[str]) -> list[str]:
+    """A DICOM disc and a 3D Slicer scene bring logos and screenshots, which may show a patient's name."""
+    discs = tuple(file[: -len("dicomdir")] for file in folder.named("dicomdir"))
+    scenes = {f"{file.removesuffix('.mrml')}.png" for file in folder.files if file.endswith(".mrml")}
+    previews = dict.fromkeys(file for file in pictures if file.startswith(discs) or file in scenes)
+    if previews:
+        folder.notes.append(f"Skipped {some_of(list(previews))}, as previews of a DICOM disc or a scene.")
+    return [file for file in pictures if file not in previews]
+
+
+def _picture_rows(folder: Folder, files: list[str]) -> list[Row]:
+    """Names tell sequences only where several lie side by side. `t1.png` and `t2.png` may be numbered."""
+    sequences = {file: _sequence_by_path(file) for file in files}
+    side_by_side = defaultdict(set)
+    for file, sequence in sequences.items() if any(sequences.values()) else []:
+        # All of one patient's pictures, and those whose names differ in nothing else.
+        side_by_side["folder", *(name for name in folders_of(file) if not is_view(name))].add(sequence)
+        side_by_side["name", *subject_of(file, any_sequence=True)].add(sequence)
+    are_several = any(len(found) > 1 and "" not in found for found in side_by_side.values())
+    are_numbered = all(stem_of(file).lower() in ("t1", "t2") for file in files if sequences[file])
+    if are_several and not are_numbered:
+        return [Row(folder.root, file, sequence=sequence) for file, sequence in sequences.items()]
+    return [Row(folder.root, file) for file in files]
+
+
+def _sequence_by_path(file: str) -> str:
+    stem = stem_of(file)
+    return sequence_of_file(stem) if SEQUENCE.search(stem) else _sequence_of_folder(folders_of(file))
+
+
+@lru_cache(1024)
+def _sequence_of_folder(folders: tuple[str, ...]) -> str:
+    """Of the innermost that is named like `T1` or `axial_flair`."""
+    return next(filter(None, map(sequence_named, filter(is_view, reversed(folders)))), "")
 
 
 def volume_row(folder: Folder, file: str) -> Row:
@@ -56,8 +81,8 @@ def volume_row(folder: Folder, file: str) -> Row:
     sidecar = posixpath.join(posixpath.dirname(file), f"{stem_of(file)}.json")
     tags = sidecar_tags([folder.path(sidecar)] if os.path.isfile(folder.path(sidecar)) else [])
     folder.used.add(sidecar)
-    above = next(filter(is_view, folders_of(file)[-1:]), "")
-    return Row(folder.root, file, sequence=sequence_of_file(stem_of(file), tags) or sequence_named(above))
+    sequence = sequence_of_file(stem_of(file), tags) or _sequence_of_folder(folders_of(file))
+    return Row(folder.root, file, sequence=sequence)
 
 
 def sidecar_tags(paths: Iterable[str]) -> dict[str, Any]:

@@ -45,6 +45,9 @@ def _cases(folder: Folder, files: list[str], description: str, labels_folder: st
     declared = _description(folder.path(description))
     names = declared.get("channel_names") or declared.get("modality") or {}  # in versions 2 and 1
     sequences = {int(channel): sequence_named(name) for channel, name in names.items()}
+    for channel in sorted(sequences, key=lambda channel: len(names[str(channel)]), reverse=True):
+        if list(sequences.values()).count(sequences[channel]) > 1:  # "T1 subtraction" is no second "T1"
+            sequences[channel] = ""
     channels = _channels_by_name(files, len(sequences))
     if not sequences and not (channels and all(map(is_volume, files))):
         return []

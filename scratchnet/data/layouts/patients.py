@@ -11,7 +11,7 @@ import numpy as np
 from scratchnet.data.duplicates import components
 from scratchnet.data.errors import AmbiguousError
 from scratchnet.data.formats import is_picture, is_volume
-from scratchnet.data.layouts.paths import folders_of, subject_of
+from scratchnet.data.layouts.paths import subject_of
 from scratchnet.data.manifest import Row
 from scratchnet.data.names import plain, stem_of
 from scratchnet.data.sequences import SEQUENCE, is_view
@@ -38,6 +38,13 @@ BEFORE_VISIT = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE,
 )
+# What may be a visit, or may be part of an id: smith_2, smith (2), smith_scan2, smith_2024, GBM07v2, GBM07b.
+NUMBERED = re.compile(
+    rf"""(?P<person>.+?)
+         (?P<ending>[\W_]+[a-z]{{0,5}}\d\d?\)? | [\W_]+(?:{DATE}|(?:19|20)\d\d) | (?<=\d)(?:v\d|[\W_]?[a-z]))
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
 # The patient's part of a slice's name: P07_3, smith_slice3, BraTS20_Training_001_70.
 BEFORE_SLICE = re.compile(
     rf"(?!id)(?:{ID}|brats\d*[_-](?:[a-z]+\d*[_-])?\d{{3,5}})(?=[\W_]+\w)|.*\d(?=[\W_]+slice[\W_]?\d)",
@@ -52,7 +59,7 @@ def is_patient_id(name: str) -> bool:
 
 
 def is_visit(name: str) -> bool:
-    return bool(re.fullmatch(VISIT, plain(name)))
+    return bool(re.fullmatch(f"{VISIT}|{DATE}", plain(name)))
 
 
 def without_visit(name: str) -> str:
@@ -62,17 +69,22 @@ def without_visit(name: str) -> str:
 
 def name_in(file: str) -> str:
     """A volume's name without its sequence and its visit."""
-    stem = stem_of(file)
-    return without_visit(stem if OWN_ID.match(stem) else SEQUENCE.sub("", stem).strip(" _.+-"))
+    return without_visit(_without_sequence(stem_of(file)))
 
 
-def name_by_folders(rows: list[Row]) -> None:
-    """For a table without patients, whose scans lie in folders such as `sub-01`."""
-    for row in rows:
-        if not row.patient:
-            row.patient = next(
-                (without_visit(name) for name in folders_of(row.image) if is_patient_id(name)), ""
-            )
+def _without_sequence(stem: str) -> str:
+    return stem if OWN_ID.match(stem) else SEQUENCE.sub("", stem).strip(" _.+-")
+
+
+def id_of_volume(file: str) -> str:
+    """Its name, if that means one person in every folder: it is an id, or a visit follows it. Or else ""."""
+    name = name_in(file)
+    return name if OWN_ID.match(name) or name != _without_sequence(stem_of(file)) else ""
+
+
+def id_among(folders: tuple[str, ...]) -> str:
+    """That of the first folder which is named like a patient, such as `sub-01`. Or else ""."""
+    return next((without_visit(name) for name in folders if is_patient_id(name)), "")
 
 
 def name_volumes(rows: list[Row]) -> None:
@@ -80,47 +92,63 @@ def name_volumes(rows: list[Row]) -> None:
     beside = defaultdict(list)
     for row in rows:
         if not row.patient and (row.series or is_volume(row.image)):
-            above, name = posixpath.split(posixpath.dirname(row.image))
-            beside[
-                row.root, above if is_view(name) or is_visit(name) else posixpath.join(above, name)
-            ].append(row)
-    first_names: dict[object, str] = {}
-    owners: dict[str, object] = {}
+            beside[row.root, _case_folder(row.image)].append(row)
+    name_of: dict[object, str] = {}
+    person_called: dict[str, object] = {}
     for (root, folder), own in beside.items():
-        home, is_one_case = Path(root, folder), _is_one_case(own)
+        home, is_one_person = Path(root, folder), is_one_case(own)
         for row in own:
-            key: object
+            person: object
             if row.series:
-                key, name = row.series.identity, row.shown_as
-            elif is_one_case or not subject_of(posixpath.basename(row.image), any_sequence=True):
-                key, name = home, folder or home.resolve().name  # flair.nii.gz names nobody
+                person, name = row.series.identity, row.shown_as
+            elif is_one_person or not subject_of(posixpath.basename(row.image), any_sequence=True):
+                person, name = home, folder or home.resolve().name  # flair.nii.gz names nobody
             else:
-                key, name = (home, plain(name_in(row.image))), posixpath.join(folder, name_in(row.image))
-            if owners.setdefault(name, key) != key:  # as in two folders that are given to --predict
+                person, name = (home, plain(name_in(row.image))), posixpath.join(folder, name_in(row.image))
+            if person_called.setdefault(name, person) != person:  # as in two folders given to --predict
                 name = Path(root, row.shown_as).as_posix()
-            row.patient = first_names.setdefault(key, name)
+            row.patient = name_of.setdefault(person, name)
 
 
-def _is_one_case(rows: list[Row]) -> bool:
+def _case_folder(file: str) -> str:
+    """The file's folder; or the one above, if its own is named like `T1` or `visit2`."""
+    folder = posixpath.dirname(file)
+    above, name = posixpath.split(folder)
+    return above if is_view(name) or is_visit(name) else folder
+
+
+def is_one_case(rows: list[Row]) -> bool:
     """A folder that holds each of several sequences once is one patient's, unless its names give ids."""
     named = [row for row in rows if row.sequence and not row.series]
-    if len({row.sequence for row in named}) < len(named) or any(
-        OWN_ID.match(stem_of(r.image)) for r in named
-    ):
+    repeats_a_sequence = len({row.sequence for row in named}) < len(named)
+    if repeats_a_sequence or any(OWN_ID.match(stem_of(row.image)) for row in named):
         return False
     return len({name_in(row.image) for row in named}) > 1 or 1 < len(named) < len(rows)
 
 
-def join_numbered_visits(rows: list[Row]) -> None:
-    """In `GBM_07_01`, the last number is a visit if it takes fewer values than what stands before it."""
-    visits = defaultdict(set)
-    for name in {row.patient for row in rows}:
-        if found := re.fullmatch(r"(.*\d)[_-](\d\d?)", name):
-            visits[found[1]].add(found[2])
-    if len(set().union(*visits.values())) < len(visits):
-        for row in rows:
-            before = re.sub(r"[_-]\d\d?$", "", row.patient)
-            row.patient = before if len(visits.get(before, ())) > 1 else row.patient
+def join_numbered_visits(rows: list[Row], notes: list[str]) -> None:
+    """`smith_2` may be a second visit, but `glioma_2` a second patient. All the names together tell.
+
+    The ending is a visit if there are more people in front of it than there are visits, or classes.
+    """
+    endings, person_of = defaultdict(set), {}
+    names = {row.patient: posixpath.basename(row.patient) for row in rows}
+    for patient, name in names.items():
+        if found := NUMBERED.fullmatch(name):
+            person_of[patient] = found["person"]
+            endings[found["person"]].add(found["ending"])
+    for patient, name in names.items():
+        if name in endings and patient not in person_of:  # a first visit that has no number
+            person_of[patient] = name
+            endings[name].add("")
+    visits = max(map(len, endings.values()), default=0)
+    if len(endings) <= max(visits, len({row.label for row in rows})):
+        return
+    joined = {patient: person for patient, person in person_of.items() if len(endings[person]) > 1}
+    for row in rows:
+        row.patient = joined.get(row.patient, row.patient)
+    if joined:
+        notes.append(f"Took names such as {max(joined)} for visits of one patient, {joined[max(joined)]}.")
 
 
 def join_by_identity(rows: list[Row]) -> None:
@@ -144,9 +172,8 @@ def name_pictures(rows: list[Row], notes: list[str], must_be_sure: bool) -> None
     """
     nameless = [row for row in rows if not row.patient and is_picture(row.image)]
     ids = {row: found[0] for row in nameless if (found := BEFORE_SLICE.match(stem_of(row.image)))}
-    if not len({row.label for row in ids}) < len(set(ids.values())) < len(ids) or 2 * len(ids) < len(
-        nameless
-    ):
+    classes, patients = {row.label for row in ids}, set(ids.values())
+    if 2 * len(ids) < len(nameless) or not len(classes) < len(patients) < len(ids):
         return
     for row, patient in ids.items():
         row.patient = patient
