@@ -10,6 +10,7 @@ from scratchnet.data.errors import AmbiguousError, InputError, NoLayoutError, dr
 from scratchnet.data.files import UNREAD_SUFFIXES, Folder, list_folder
 from scratchnet.data.formats import dicom, is_volume
 from scratchnet.data.index.columns import Chosen, Finder, cells_of, open_index, refuse_unread_ids
+from scratchnet.data.index.enclosing import add_enclosing_index
 from scratchnet.data.index.listing import listed_rows
 from scratchnet.data.index.side_tables import add_side_tables, open_side_tables
 from scratchnet.data.layouts import all_images, find_images, labelled_rows
@@ -155,6 +156,7 @@ def unlabelled_manifest(paths: list[Path], chosen: Chosen) -> tuple[list[Folder]
         row.label, row.fold, row.masks, row.tumour_labels, row.shows_tumour = "", "", (), None, None
         row.shown_as = Path(row.root, row.shown_as).as_posix() if names_clash else row.shown_as
         row.patient = f"{Path(row.root).as_posix()}/{row.patient}" if homes[row.patient] > 1 else row.patient
+    add_enclosing_index(inputs, chosen)
     return [folder for folder, _ in inputs], rows
 
 

@@ -276,3 +276,16 @@ def test_ids_under_a_header_that_also_names_something_else_stop_the_run(tmp_path
     (tmp_path / "ids.csv").write_text(f"image,{header}\na.png,1\nb.png,1\nc.png,2\n")
     with pytest.raises(InputError, match=f"'{header}' may hold patient ids"):
         load_dataset(tmp_path)
+
+
+def test_pictures_that_are_predicted_apart_keep_what_their_data_sets_index_says(tmp_path):
+    touch(tmp_path, "scans/may/a.png", "scans/may/new.png", "scans/june/a.png")
+    table = "image,patient,slice,sequence\nscans/may/a.png,7,12,flair\nscans\\june\\a.png,7,3,flair\n"
+    (tmp_path / "index.csv").write_text(table)
+    may, june = tmp_path / "scans/may", tmp_path / "scans/june"
+    for paths in ([may, june], [may / "a.png", may / "new.png", june / "a.png"]):
+        found = find_scans(paths)
+        assert [(scan.patient, scan.slice) for scan in found.scans] == [("7", 12), ("", None), ("7", 3)]
+        assert "index.csv says of 2 of the pictures" in found.notes[0]
+    (tmp_path / "index.csv").write_bytes(bytes(range(9)))
+    assert find_scans([may]).patients.tolist() == ["", ""]
