@@ -149,7 +149,7 @@ class EOCapsNet(SegmentingPipeline):
         return find_tumours(self.unet, images, self.settings["threshold"], read)
 
     def embed(self, images: np.ndarray) -> np.ndarray:
-        return channel_statistics(self.unet, as_input(images), lambda x: self.unet.encode(x)[:3])
+        return channel_statistics(self.unet, as_input(images), lambda x: self.unet.encode(x)[:2])
 
     # Then the class: CapsNet reads the UNet's maps about the tumour, and the GRU reads the capsules.
 

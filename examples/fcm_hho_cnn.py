@@ -131,9 +131,9 @@ class FuzzyHawksCNN(study.Pipeline):
         return inputs["view"][:, 0]
 
     def embed(self, images: np.ndarray) -> np.ndarray:
-        """Of the scan alone, with an empty region. Each stage of the CNN has three layers."""
+        """Of the scan alone, with an empty region. By its second convolution, before and after the norm."""
         layers, x = self.cnn.features.convolutions, np.stack([images, 0 * images], axis=1) / np.float32(255)
-        return channel_statistics(self.cnn, x, lambda x: [layers[:end](x) for end in (3, 6, 9)])
+        return channel_statistics(self.cnn, x, lambda x: [layers[:end](x) for end in (4, 6)])
 
     def train(self, training: Training, search: str) -> tuple[RegionCNN, np.ndarray]:
         """The CNN as gradient descent left it, and its last layer as `search` refined it."""

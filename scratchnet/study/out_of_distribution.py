@@ -25,10 +25,11 @@ from scratchnet.tensor import Tensor
 UNLIKE = "unlike the training scans"
 BLANK, FAR = "blank", "far from them in the network's features"
 SHRINKAGE = 0.02  # of Σ towards its diagonal, which keeps it invertible
-SLICE_LIMIT = 1.25  # the least limit on |z|, in medians of the held-out slices' |z|
-PATIENT_LIMIT = 0.77  # that on the |mean z| of many slices of one patient, likewise
-FEW_PATIENTS = 5  # so few show too little of how patients differ, and their limits are doubled
-VARIANCE_WEIGHT = 1.37  # so that the usual variance of z over a whole head just earns that tighter limit
+# The limits, in medians of the held-out slices' |z|. They were chosen on validation patients.
+SLICE_LIMIT = 1.25  # on one slice's |z|, unless more is needed to pass this share of held-out slices:
+PASSING = 0.97
+PATIENT_LIMIT = 0.72  # on the |mean z| of one patient's many slices
+FEW_PATIENTS = 4  # so few show too little of how patients differ, and their limits are doubled
 BATCH_PIXELS = 1 << 18
 
 
@@ -71,29 +72,32 @@ class FeatureDistance:
         return far & ~is_constant(thumbnails)
 
     def _are_far(self, z: np.ndarray, weights: np.ndarray) -> bool:
-        """The limit tightens only as far as the slices differ: three like slices say no more than one.
+        """Whether the weighted mean z of one patient's slices is beyond its limit.
 
-        Since mean |z|² = |mean z|² + variance, the variance is taken off the squared limit on one slice.
+        The mean of n slices still holds anatomy: on average, their variance / (n - 1) of its squared length.
+        And slices that hardly differ say no more than one, so the limit tightens only with their variance.
         """
         if not weights.any():
             return False
         mean = np.average(z, axis=0, weights=weights)
         variance = np.average(np.sum((z - mean) ** 2, axis=1), weights=weights)
-        on_slice, on_patient = self.limits
-        return bool(mean @ mean > max(on_slice**2 - VARIANCE_WEIGHT * variance, on_patient**2))
+        n = weights.sum() ** 2 / np.sum(weights**2)  # as many as would count the same with equal weights
+        on_slice, on_patient = self.limits**2
+        tightest = min(on_patient + variance / max(n - 1, 1e-6), on_slice)
+        return bool(mean @ mean > np.interp(variance, [0, on_patient], [on_slice, tightest]))
 
 
-def find_limits(z: np.ndarray, images: np.ndarray, training_patients: int) -> np.ndarray:
-    """From the z of `images` whose patients `fit` has not seen.
-
-    Three times the step from the median to the upper quartile reaches the 98th percentile of a normal
-    distribution. The sample's own 98th percentile would be set by one odd patient.
-    """
+def held_out_distances(z: np.ndarray, images: np.ndarray) -> np.ndarray:
+    """|z| of the `images` that show a head. Slices from beyond one would loosen the limits."""
     contrast = np.array([image.var() for image in images])
-    shows_head = contrast >= np.median(contrast) / 2  # slices from beyond a head would loosen the limit
-    median, quartile = np.quantile(np.linalg.norm(z[shows_head], axis=1), [0.5, 0.75])
-    on_slice = max(SLICE_LIMIT * median, median + 3 * (quartile - median))
-    return np.array([on_slice, PATIENT_LIMIT * median]) * (1 + (FEW_PATIENTS / training_patients) ** 2)
+    return np.linalg.norm(z[contrast >= np.median(contrast) / 2], axis=1)
+
+
+def find_limits(distances: np.ndarray, training_patients: int) -> np.ndarray:
+    """From the `held_out_distances` of patients whom `fit` has not seen."""
+    median, most = np.quantile(distances, [0.5, PASSING])
+    limits = np.array([max(SLICE_LIMIT * median, most), PATIENT_LIMIT * median])
+    return limits * (1 + (FEW_PATIENTS / training_patients) ** 2)
 
 
 def is_constant(thumbnails: np.ndarray) -> np.ndarray:

@@ -13,7 +13,12 @@ import numpy as np
 from scratchnet.data import Scan, stratified_folds
 from scratchnet.study.answers import Answers
 from scratchnet.study.calibration import Calibration
-from scratchnet.study.out_of_distribution import FeatureDistance, find_limits, from_another_scanner
+from scratchnet.study.out_of_distribution import (
+    FeatureDistance,
+    find_limits,
+    from_another_scanner,
+    held_out_distances,
+)
 from scratchnet.study.pipeline import Pipeline
 from scratchnet.study.training import State, Training, join_states, part_of, spread_rows
 
@@ -80,7 +85,7 @@ def fit_safeguards(pipeline: Pipeline, training: Training, aside: Training) -> S
     return Safeguards(calibration, _fit_distance(pipeline, training, aside))
 
 
-def _inner_folds(training: Training, most: int = INNER_FOLDS) -> list[np.ndarray]:
+def _inner_folds(training: Training, most: int) -> list[np.ndarray]:
     """(n,) bool for each fold, in whole groups. With one group there are none."""
     count = min(most, len(np.unique(training.groups)))
     if count < 2:
@@ -104,24 +109,23 @@ def _calibrate_by_inner_folds(pipeline: Pipeline, training: Training) -> Calibra
 
 
 def _fit_distance(pipeline: Pipeline, training: Training, aside: Training) -> FeatureDistance | None:
-    """The patients set aside may be few and alike. So the limit must also let those of inner folds pass."""
+    """The patients set aside are too few to set the limits alone, so those of inner folds count too."""
     if type(pipeline).embed is Pipeline.embed:
         return None
     sample = training[spread_rows(np.arange(len(training)), ENOUGH)]
-    if not (folds := _inner_folds(sample)):
+    if not (folds := _inner_folds(sample, QUICK_FOLDS)):
         return None
     images, generator = pipeline.network_images(sample.inputs), np.random.default_rng(training.seed)
     own = pipeline.embeddings(images)
     altered = pipeline.embeddings(np.stack([from_another_scanner(x, generator) for x in images[::ALTERED]]))
     distance = FeatureDistance.fit(np.vstack([own, altered]))
 
-    z, patients = np.empty_like(own), len(np.unique(sample.groups))
+    z = np.empty_like(own)
     for test in folds:
         z[test] = FeatureDistance.fit(np.vstack([own[~test], altered[~test[::ALTERED]]])).whiten(own[test])
-    limits = find_limits(z, images, patients)
+    held_out = held_out_distances(z, images)
     if len(aside):
         images = pipeline.network_images(aside.inputs[spread_rows(np.arange(len(aside)), ENOUGH)])
-        limits = np.maximum(
-            limits, find_limits(distance.whiten(pipeline.embeddings(images)), images, patients)
-        )
-    return replace(distance, limits=limits)
+        z = distance.whiten(pipeline.embeddings(images))
+        held_out = np.append(held_out, held_out_distances(z, images))
+    return replace(distance, limits=find_limits(held_out, len(np.unique(sample.groups))))

@@ -50,12 +50,11 @@ def test_the_distance_is_scipy_s_mahalanobis(monkeypatch):
     np.testing.assert_allclose(np.linalg.norm(found, axis=1), expected, rtol=1e-4)
 
 
-def test_one_odd_patient_does_not_set_the_limit():
-    z = np.random.default_rng(0).normal(size=(200, 100))
-    usual = find_limits(z, NEW.images.repeat(2, axis=0), 50)
-    assert np.mean(np.linalg.norm(z, axis=1) > usual[0]) <= 0.02
-    z[:10] *= 5
-    np.testing.assert_allclose(find_limits(z, NEW.images.repeat(2, axis=0), 50), usual, rtol=0.03)
+def test_the_limit_passes_nearly_all_held_out_scans_and_is_wider_after_few_patients():
+    narrow, wide = np.linspace(0.9, 1.1, 101), np.linspace(0, 2, 101)
+    np.testing.assert_allclose(find_limits(narrow, 4000), [1.25, 0.72], rtol=1e-4)
+    np.testing.assert_allclose(find_limits(wide, 4000), [1.94, 0.72], rtol=1e-4)
+    np.testing.assert_allclose(find_limits(narrow, 4), [2.5, 1.44])
 
 
 def test_a_shift_that_no_slice_shows_alone_fails_the_whole_stack():
