@@ -25,35 +25,7 @@ def choose_sequence(rows: list[Row], modality: str | None, notes: list[str], tak
     present = sorted({row.sequence for row in rows} - {""})
     usual = [sequence for sequence in present if sequence in MODALITIES] or present
     wanted = usual[0] if modality == MODALITIES[0] and len(usual) == 1 else modality
-    patients, people = defaultdict(list), defaultdict(set)
-    for row in rows:
-        people[row.patient].update([row.series.identity] if row.series else [])
-    for row in rows:  # one folder may hold the DICOM series of several people
-        patients[
-            row.patient, row.series.identity if row.series and len(people[row.patient]) > 1 else ""
-        ].append(row)
-
-    chosen: set[Row] = set()
-    for own in patients.values():
-        named = sorted({row.sequence for row in own} - {""})
-        # Series of no known sequence differ if their protocols do. A table that lists them overrules that.
-        kinds = {row.sequence or (row.series.protocol if row.series and not row.line else "") for row in own}
-        place = own[0].path(own[0].shown_as) if not own[0].line else f"{own[0].line}: {own[0].shown_as}"
-        if wanted in named:
-            chosen.update(row for row in own if row.sequence == wanted)
-        elif len(kinds) == 1 and (take_lone or not named):
-            chosen.update(own)
-        elif len(kinds) > len(named):
-            cause = f"cannot tell which of this patient's {len(kinds)} kinds of series to read"
-            raise AmbiguousError(
-                f"{place}: {cause}; give --modality, or each its sequence in an index.csv", "sequence"
-            )
-        elif wanted is None:
-            cause = f"this patient has several MRI sequences ({', '.join(named)})"
-            raise AmbiguousError(f"{place}: {cause}; choose one with --modality")
-        else:
-            cause = f"has no {wanted} scan beside it; these data have {', '.join(present)}"
-            raise AmbiguousError(f"{place}: {cause} (see --modality)")
+    chosen = {row for own in _by_person(rows) for row in _of_sequence(own, wanted, present, take_lone)}
 
     read = {row.sequence for row in chosen}
     if modality and (others := " and ".join(sorted(read - {"", modality}))):
@@ -66,3 +38,37 @@ def choose_sequence(rows: list[Row], modality: str | None, notes: list[str], tak
     if len(read) > 1 and (taken := [row.shown_as for row in unknown if row in chosen]):
         notes.append(f"Read {some_of(taken)}, of no known sequence, together with those that have one.")
     return [row for row in rows if row in chosen]
+
+
+def _by_person(rows: list[Row]) -> list[list[Row]]:
+    """Each patient's rows. A folder that holds the DICOM series of several people gives a list for each."""
+    identities, people = defaultdict(set), defaultdict(list)
+    for row in rows:
+        if row.series:
+            identities[row.patient].add(row.series.identity)
+    for row in rows:
+        identity = row.series.identity if row.series and len(identities[row.patient]) > 1 else ""
+        people[row.patient, identity].append(row)
+    return list(people.values())
+
+
+def _of_sequence(own: list[Row], wanted: str | None, present: list[str], take_lone: bool) -> list[Row]:
+    """Those of one person's rows that are to be read."""
+    named = sorted({row.sequence for row in own} - {""})
+    if wanted in named:
+        return [row for row in own if row.sequence == wanted]
+    # Series of no known sequence differ if their protocols do. A table that lists them overrules that.
+    kinds = {row.sequence or (row.series.protocol if row.series and not row.line else "") for row in own}
+    if len(kinds) == 1 and (take_lone or not named):
+        return own
+    first = own[0]
+    place = f"{first.line}: {first.shown_as}" if first.line else first.path(first.shown_as)
+    if len(kinds) > len(named):
+        cause = f"cannot tell which of this patient's {len(kinds)} kinds of series to read"
+        advice = "give --modality, or each its sequence in an index.csv"
+        raise AmbiguousError(f"{place}: {cause}; {advice}", "sequence")
+    if wanted is None:
+        cause = f"this patient has several MRI sequences ({', '.join(named)})"
+        raise AmbiguousError(f"{place}: {cause}; choose one with --modality")
+    cause = f"has no {wanted} scan beside it; these data have {', '.join(present)}"
+    raise AmbiguousError(f"{place}: {cause} (see --modality)")

@@ -81,3 +81,11 @@ def test_a_mask_may_name_the_space_of_its_raw_image(tmp_path, space, fits):
     write_nifti(tmp_path / f"derivatives/manual/sub-1/anat/sub-1_space-{space}_label-lesion_mask.nii", LABELS)
     (tmp_path / "participants.tsv").write_text("participant_id\tgroup\nsub-1\tglioma\n")
     assert load_dataset(tmp_path).has_masks == fits
+
+
+def test_the_times_in_a_subjects_table_of_scans_are_no_patient_ids(study):
+    (study / "participants.tsv").unlink()
+    names = [(k, f"ses-{s}/anat/sub-ann_ses-{s}") for k, s in enumerate(("pre", "post"), 1)]
+    lines = [f"{name}_{suffix}.nii.gz\t2020-01-0{k}" for k, name in names for suffix in ("T1w", "FLAIR")]
+    (study / "sub-ann/sub-ann_scans.tsv").write_text("\n".join(["filename\tacq_time", *lines]))
+    assert set(load_dataset(study).patients) == {"sub-ann", "sub-02"}

@@ -33,6 +33,7 @@ def test_tables_about_other_things_are_skipped(tmp_path):
     tables = {
         "ages.csv": b"patient,age\n7,50\n",
         "read me.txt": b"Files\nscans of May, June\n",
+        "README.txt": b"Files, images, labels\n",
         "x.csv": b"\xe9",
     }
     for name, content in tables.items():

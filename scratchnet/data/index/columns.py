@@ -206,11 +206,13 @@ def rows_of_patients(rows: list[Row], ids: Collection[str]) -> dict[str, list[Ro
         names = [*enumerate(row.image.split("/")[:-1]), *((IN_NAME, name) for name in own)]
         found[row] = {depth: patient for depth, name in names if name and (patient := listed(name))}
     # Classes and series are numbered too. The patients lie at the depth where most of the ids are found.
-    at_depth = Counter(
-        depth for depth, _ in {match for matches in found.values() for match in matches.items()}
-    )
+    ids_at = defaultdict(set)
+    for matches in found.values():
+        for depth, patient in matches.items():
+            ids_at[depth].add(patient)
     of_patient = defaultdict(list)
     for row, matches in found.items():
         if matches:
-            of_patient[matches[max(matches, key=at_depth.__getitem__)]].append(row)
+            best_depth = max(matches, key=lambda depth: len(ids_at[depth]))
+            of_patient[matches[best_depth]].append(row)
     return of_patient

@@ -30,12 +30,13 @@ from scratchnet.data.sequences import sequence_named
 from scratchnet.data.tables import Entry, Table
 
 MOST_DEEP_TABLES = 20
+PROSE = re.compile(r"(read.?me|licen[cs]e)[^/]*\.txt$", re.IGNORECASE)
 Match = tuple[Row, Entry, str]  # a scan, a line that lists it, and that table's name
 
 
 def open_side_tables(folder: Folder, chosen: Chosen) -> dict[str, Table]:
     """One that cannot be read is an error. Where many lie deep, they each describe one scan, and are left."""
-    files = list(filter(tables.is_table, folder.files))
+    files = [file for file in folder.files if tables.is_table(file) and not PROSE.search(file)]
     deep = {file for file in files if file.count("/") > (0 if file.lower().endswith(".txt") else 1)}
     found = {}
     for file in files:
@@ -52,6 +53,8 @@ def add_side_tables(folder: Folder, rows: list[Row], found: dict[str, Table], ch
     find, matches, doubts = Finder(folder), list[Match](), list[str]()
     has_ids = any(cells_of(table, "patient") for table in found.values())
     for name, table in found.items():
+        if name in folder.passed_over:  # such as the scans.tsv of a BIDS subject
+            continue
         match = _match_images if "image" in table.columns else _match_patients
         own = match(rows, name, table, find, doubts)
         if own and "patient" not in chosen and (cells_of(table, "patient") or not has_ids):

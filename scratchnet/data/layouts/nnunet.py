@@ -32,10 +32,7 @@ def rows(folder: Folder) -> Iterator[Row]:
         homes[file.rpartition("/")[0]].append(file)
     for home, files in homes.items():
         name = os.path.basename(os.path.abspath(folder.path(home)))
-        scans = (
-            [file for file in files if is_volume(file) or is_picture(file)] if IMAGES.fullmatch(name) else []
-        )
-        if scans:
+        if IMAGES.fullmatch(name) and (scans := [f for f in files if is_volume(f) or is_picture(f)]):
             description = posixpath.normpath(posixpath.join(home, "../dataset.json"))
             with blaming(folder.path(description), "JSON file"):
                 yield from _cases(folder, scans, description, labels_folder=f"labels{name[len('images') :]}")
@@ -43,11 +40,7 @@ def rows(folder: Folder) -> Iterator[Row]:
 
 def _cases(folder: Folder, files: list[str], description: str, labels_folder: str) -> list[Row]:
     declared = _description(folder.path(description))
-    names = declared.get("channel_names") or declared.get("modality") or {}  # in versions 2 and 1
-    sequences = {int(channel): sequence_named(name) for channel, name in names.items()}
-    for channel in sorted(sequences, key=lambda channel: len(names[str(channel)]), reverse=True):
-        if list(sequences.values()).count(sequences[channel]) > 1:  # "T1 subtraction" is no second "T1"
-            sequences[channel] = ""
+    sequences = _sequences(declared.get("channel_names") or declared.get("modality") or {})  # version 2 or 1
     channels = _channels_by_name(files, len(sequences))
     if not sequences and not (channels and all(map(is_volume, files))):
         return []
@@ -62,9 +55,8 @@ def _cases(folder: Folder, files: list[str], description: str, labels_folder: st
         row = Row(folder.root, file, sequence=sequences.get(channel, ""))
         row.masks = (posixpath.normpath(mask),) if os.path.isfile(folder.path(mask)) else ()
         if is_volume(file):  # a 2-D case may be a slice, and no patient
-            row.patient = posixpath.join(
-                "" if OWN_ID.match(case) else posixpath.dirname(file), without_visit(case)
-            )
+            home = "" if OWN_ID.match(case) else posixpath.dirname(file)
+            row.patient = posixpath.join(home, without_visit(case))
         if channels or len(sequences) == 1 or not is_volume(file):
             found.append(row)
         else:
@@ -73,6 +65,15 @@ def _cases(folder: Folder, files: list[str], description: str, labels_folder: st
         cause = "must name the channels' MRI sequences, since each case has several"
         raise AmbiguousError(f"{folder.path(description)}: {cause}", "sequence", found)
     return found
+
+
+def _sequences(names: dict[str, str]) -> dict[int, str]:
+    """Each channel's. Of "T1" and "T1 subtraction", only the shorter name counts as T1."""
+    sequences: dict[int, str] = {}
+    for channel, name in sorted(names.items(), key=lambda item: len(item[1])):
+        sequence = sequence_named(name)
+        sequences[int(channel)] = "" if sequence in sequences.values() else sequence
+    return dict(sorted(sequences.items()))
 
 
 def _channels_by_name(files: list[str], declared: int) -> dict[str, tuple[str, int]]:

@@ -13,9 +13,8 @@ IMAGE_FOLDERS = ("image", "images", "imagestr", "imagests", "dicom")
 PICTURE_MASK = re.compile(
     r"masks?[\W_\d].*|(.*[\W_\d])?(masks?([\W_\d]|copy)*|segm?|segmentation|labels?|gt|(ground)?truth)"
 )
-MASK_WORDS = (
-    r"masks?|msk|seg|segm|segmentation|labels?|gtv?|(?:ground[ _-]?)?truth|ot"  # OT: BraTS 2015's "other"
-)
+# OT is BraTS 2015's "other", and GTV the gross tumour volume.
+MASK_WORDS = r"masks?|msk|seg|segm|segmentation|labels?|gtv?|(?:ground[ _-]?)?truth|ot"
 VOLUME_MASK = re.compile(word(MASK_WORDS) + r"|(?<=\d)(mask|seg)|brainmask")
 ROLE = re.compile(rf"(?<![a-z])({MASK_WORDS}|images?|img|volume)(?![a-z])")
 
