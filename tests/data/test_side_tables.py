@@ -39,7 +39,7 @@ def test_tables_about_other_things_are_skipped(tmp_path):
     for name, content in tables.items():
         (tmp_path / name).write_bytes(content)
     dataset = load_dataset(tmp_path)
-    assert (dataset.patients.tolist(), dataset.skipped) == (["", ""], list(tables))
+    assert (dataset.patients.tolist(), dataset.skipped) == (["", ""], sorted(tables))
     assert dataset.notes == ["Took nothing from the tables ages.csv, x.csv."]
 
 

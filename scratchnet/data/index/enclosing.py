@@ -22,7 +22,9 @@ def add_enclosing_index(inputs: list[tuple[Folder, list[Row]]], chosen: Chosen) 
         if not any(map(is_table, folder.used)) and (index := _nearest_index(folder)):
             asked[index] += [(folder, row) for row in rows if is_picture(row.image) and not row.line]
     for index, pictures in asked.items():
-        entries = _entries_by_path(index, chosen) if pictures else {}
+        if len(pictures) < 2:  # one picture has no neighbours, and takes part in no vote
+            continue
+        entries = _entries_by_path(index, chosen)
         listed = [
             (row, entries[path]) for _, row in pictures if (path := os.path.abspath(row.path())) in entries
         ]
