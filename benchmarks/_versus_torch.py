@@ -9,7 +9,7 @@ import torch
 
 from benchmarks._timing import OPENMP_PAUSE, close, race, wanted
 from scratchnet import Tensor, ops
-from scratchnet.kernels.layout import arrange
+from scratchnet.kernels.arrays.layout import arrange
 from tests.oracles import torch_ops
 
 CHANNELS_LAST = (0, 2, 3, 1)

@@ -16,7 +16,7 @@ from benchmarks._timing import race, wanted
 from benchmarks.classifier_accuracy import PAIRS
 from benchmarks.knn import fit_and_predict
 from scratchnet.classic import SVM, DecisionTree, RandomForest
-from scratchnet.classic.threads import one_blas_thread
+from scratchnet.kernels.threads import one_blas_thread
 
 SIZES = [(300, 108, 4), (3000, 108, 4), (30000, 108, 4), (300, 8, 2), (3000, 8, 2), (30000, 8, 2)]
 OTHERS = ("AdaBoost", "Gaussian naive Bayes", "LDA", "softmax regression", "network by Adam")

@@ -15,7 +15,6 @@ import io
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -30,6 +29,7 @@ from scratchnet.data.framing import PREPARATIONS, prepare_scan
 from scratchnet.data.manifest import as_text
 from scratchnet.data.prepare import resize_mask
 from scratchnet.kernels import announce_compiling, require_device
+from scratchnet.kernels.threads import ThreadPool
 from scratchnet.study import Parser, console, run_command
 from scratchnet.study.outputs import check_folder, claim_folder, write_files
 
@@ -68,7 +68,7 @@ def describe(scans: list[Scan], options: argparse.Namespace) -> Iterator[tuple[i
     """Each scan's count of pixels, and its features. A region with no pair of pixels to compare has none."""
     step = max(BATCH_PIXELS // options.size**2, 1)
     read = partial(prepare, size=options.size, region=options.region, preparation=options.preparation)
-    with ThreadPoolExecutor(min(numba.get_num_threads(), 4)) as pool:
+    with ThreadPool(min(numba.get_num_threads(), 4)) as pool:
         for start in range(0, len(scans), step):
             images, masks = map(np.stack, zip(*pool.map(read, scans[start : start + step]), strict=True))
             usable = (masks[:, 1:-1, 1:-2] & masks[:, 1:-1, 2:-1]).any(axis=(1, 2))

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numba
@@ -23,6 +22,7 @@ from scratchnet.kernels import (
     to_device,
     to_host,
 )
+from scratchnet.kernels.threads import ThreadPool
 
 MOST_PIXELS = 1 << 30  # in one image, so that a count of pixel pairs fits in 32 bits
 LARGEST = 1e60  # pixel, so that sums of fourth powers stay finite
@@ -61,7 +61,7 @@ def for_each_image(
     if step == len(images):
         return part(0)[0] if single else part(0)
     starts = range(0, len(images), step)
-    with ThreadPoolExecutor(threads) as pool:
+    with ThreadPool(threads) as pool:
         for start, values in zip(starts, (pool.map if threads > 1 else map)(part, starts), strict=True):
             if start == 0:
                 results = empty((len(images), *values.shape[1:]), values.dtype)
@@ -169,6 +169,12 @@ def _for_kernels(array: Array, device: str) -> Array:
     if not (array.flags.c_contiguous and dtype == array.dtype and dtype.isnative):
         array = np.ascontiguousarray(to_host(array), dtype.newbyteorder("="))
     return to_device(array, device)
+
+
+def room(shape: tuple[int, ...], dtype: Any, device: str) -> Array:
+    """`empty`, but a small image is filtered in less time than a request to the memory pool takes."""
+    small = device == "cpu" and math.prod(shape) < 1 << 15
+    return np.empty(shape, dtype) if small else empty(shape, dtype, device)
 
 
 def require_pixels(found: Array, what: str) -> None:

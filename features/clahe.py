@@ -13,13 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from features.batch import checked_image, for_each_image
+from features.batch import checked_image, for_each_image, room
 from features.clahe_tiles import blend_kernel, make_curves
 from features.equalize import keep_blank_slices, output_depth, require_masked_pixels, spanning
 from features.levels import default_range, quantize
-from features.workers import room, worker_count
 from scratchnet.arguments import positive_number, whole_number
 from scratchnet.kernels import Array, device_of, to_device, to_host
+from scratchnet.kernels.threads import worker_count
 
 MOST_COUNTERS = 1 << 24  # tiles times bins
 

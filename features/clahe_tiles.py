@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from features.batch import unravel
-from features.workers import share
 from scratchnet.kernels import Array, atomic_add, jit, kernel, lanes, prange
-from scratchnet.kernels.compile import Kernel, specialised
+from scratchnet.kernels.compiler.decorators import Kernel, specialised
+from scratchnet.kernels.threads import share
 from scratchnet.kernels.warp import wait_for_lanes
 
 THREADS_FROM = 1 << 14  # pixels

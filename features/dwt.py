@@ -19,12 +19,12 @@ from typing import Any
 
 import numpy as np
 
-from features.batch import all_within, whole_batch
+from features.batch import all_within, room, whole_batch
 from features.dwt_passes import analyse, synthesise
 from features.wavelets import wavelet_filters
-from features.workers import room, worker_count
 from scratchnet.arguments import one_of, refuse_masked, whole_number
 from scratchnet.kernels import Array, device_of, to_device, to_host, zeros
+from scratchnet.kernels.threads import worker_count
 
 BAND_NAMES = ("ll", "lh", "hl", "hh")
 # PyWavelets' name of each boundary mode, and numpy.pad's.

@@ -11,8 +11,8 @@ cache, and no half-transformed image is ever stored.
 
 from typing import Any
 
-from features.workers import share
 from scratchnet.kernels import Array, jit, kernel, lanes, prange
+from scratchnet.kernels.threads import share
 from scratchnet.kernels.warp import wait_for_lanes
 
 THREADS_FROM = 1 << 14  # pixels

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from features.batch import checked_image, for_each_image, intensity_range, require_pixels
+from features.batch import checked_image, for_each_image, intensity_range, require_pixels, room
 from features.histogram import histogram, look_up
 from features.levels import default_range, quantize
-from features.workers import room
 from scratchnet.arguments import one_of, whole_number
 from scratchnet.kernels import Array, DeviceArray, jit, to_host
 

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from features.workers import share, worker_count
 from scratchnet.kernels import Array, empty, jit, kernel, lane_sum, lanes, prange, to_device, to_host
+from scratchnet.kernels.threads import share, worker_count
 
 SPAN = 256  # points that are worked on at once, so that their distances stay in the nearest cache
 NEAREST = 1e-300  # the least d². A point on a centre then belongs to it alone, with no division by zero.

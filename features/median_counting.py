@@ -10,10 +10,9 @@ import numpy as np
 
 from features.batch import unravel
 from features.histogram import exact_levels
-from features.workers import share, worker_count
 from scratchnet.kernels import Array, empty, jit, kernel, lanes, prange, to_device, to_host
-from scratchnet.kernels.counters import BAND, add_and_count, private_band, swap_sample
-from scratchnet.kernels.launches import launches
+from scratchnet.kernels.simd.counters import BAND, add_and_count, private_band, swap_sample
+from scratchnet.kernels.threads import launches, share, worker_count
 from scratchnet.kernels.warp import wait_for_lanes
 
 SPAN = 1024  # pixels that are worked on at once, so that their counts stay in the nearest cache

@@ -19,11 +19,11 @@ import numba
 import numpy as np
 
 from scratchnet.kernels import Array, atomic_add, cuda, jit, lanes, on_cuda
+from scratchnet.kernels.threads import BUSY_WARPS
 from scratchnet.kernels.warp import wait_for_lanes
 
 WARP_SLOTS, WARPS = 1024, 4  # in the shared memory of a block
 BLOCK_SLOTS = WARP_SLOTS * WARPS
-BUSY_WARPS = 4096  # about as many as a large GPU runs at once
 
 
 def strip_count(histograms: int, rows: int, device: str) -> int:

@@ -7,11 +7,11 @@ from collections.abc import Iterable
 import numpy as np
 
 from scratchnet.kernels import Array, empty, kernel, lane_sum, lanes, prange
+from scratchnet.kernels.arrays.layout import copy
+from scratchnet.kernels.arrays.reduce import total
+from scratchnet.kernels.arrays.strides import flat, is_dense
 from scratchnet.kernels.elementwise import elementwise
-from scratchnet.kernels.layout import copy
-from scratchnet.kernels.reduce import total
 from scratchnet.kernels.scalar import ZERO
-from scratchnet.kernels.strides import flat, is_dense
 from scratchnet.tensor import Tensor
 
 CHUNK = 4096  # gradients that one thread, or one warp, adds up

@@ -9,8 +9,8 @@ import numpy as np
 from optim.clipping import clip_grad_norm
 from scratchnet.arguments import positive_number
 from scratchnet.kernels import Array, to_host
-from scratchnet.kernels.layout import contiguous, copy, like, zeros_like
-from scratchnet.kernels.strides import flat, is_dense, order_of
+from scratchnet.kernels.arrays.layout import contiguous, copy, like, zeros_like
+from scratchnet.kernels.arrays.strides import flat, is_dense, order_of
 from scratchnet.nn.module import copy_like
 from scratchnet.tensor import Tensor
 

@@ -8,13 +8,14 @@ from scratchnet.shadowing import shadowed_packages
 
 if TYPE_CHECKING:
     from scratchnet import check, models, nn, ops
+    from scratchnet.dispatch import reference_mode, use
     from scratchnet.finite_differences import gradcheck
-    from scratchnet.modes import no_grad, reference_mode
+    from scratchnet.modes import no_grad
     from scratchnet.random import manual_seed
     from scratchnet.study import load_model
     from scratchnet.tensor import Tensor
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "Tensor",
     "check",
@@ -26,6 +27,7 @@ __all__ = [
     "no_grad",
     "ops",
     "reference_mode",
+    "use",
 ]
 
 _HOMES = {
@@ -34,7 +36,8 @@ _HOMES = {
     "load_model": "study",
     "manual_seed": "random",
     "no_grad": "modes",
-    "reference_mode": "modes",
+    "reference_mode": "dispatch",
+    "use": "dispatch",
 }
 
 for _complaint in shadowed_packages().values():  # the ImportError that follows would not say this

@@ -1,14 +1,14 @@
 """Switches for a `with` block or a decorated function. Each holds for the current thread alone."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import _GeneratorContextManager, contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import TypeAlias, TypeVar
 
 Value = TypeVar("Value")
+Switch: TypeAlias = "_GeneratorContextManager[None]"  # for a `with` block, or to decorate a function
 
 recording = ContextVar("recording", default=True)
-fast_methods = ContextVar("fast_methods", default=True)
 frozen: ContextVar[frozenset[int]] = ContextVar("frozen", default=frozenset())  # ids that get no gradient
 
 
@@ -21,11 +21,6 @@ def switched(switch: ContextVar[Value], value: Value) -> Iterator[None]:
         switch.reset(before)
 
 
-def no_grad() -> Any:
+def no_grad() -> Switch:
     """Record nothing on the tape: less time and memory where no gradient is needed."""
     return switched(recording, False)
-
-
-def reference_mode() -> Any:
-    """Compute float32 convolutions by their definition, as float64 ones always are."""
-    return switched(fast_methods, False)

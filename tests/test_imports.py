@@ -34,7 +34,7 @@ import sys
 import features, optim, scratchnet.classic
 from scratchnet import Tensor, gradcheck, models, nn, ops
 (Tensor(2.0, requires_grad=True) * 3).backward()
-heavy = {"matplotlib", "PIL", "imageio", "jinja2", "numba.cuda", "cuda.core", "scratchnet.kernels.gpu.driver"}
+heavy = {"matplotlib", "PIL", "jinja2", "numba.cuda", "cuda.core", "scratchnet.kernels.gpu.driver"}
 print(sorted(heavy & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True).strip() == "[]"

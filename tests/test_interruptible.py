@@ -6,9 +6,10 @@ import numba
 import numpy as np
 import pytest
 
-from scratchnet.classic import SVM, RandomForest, cart, neighbors, threads
+from scratchnet.classic import SVM, RandomForest, cart, neighbors
 from scratchnet.convolution import Geometry, direct, winograd
-from scratchnet.kernels import compile, launches
+from scratchnet.kernels import threads
+from scratchnet.kernels.compiler import decorators
 
 RNG = np.random.default_rng(0)
 X, DY = RNG.normal(size=(2, 3, 25, 25, 32)).astype(np.float32)
@@ -31,10 +32,10 @@ ROWS = RNG.normal(size=(90, 12))
     ],
 )
 def test_many_launches_give_the_result_of_one(compute, monkeypatch):
-    calls, launch = [], compile.Kernel.__call__
-    monkeypatch.setattr(compile.Kernel, "__call__", lambda *arguments: calls.append(launch(*arguments)))
+    calls, launch = [], decorators.Kernel.__call__
+    monkeypatch.setattr(decorators.Kernel, "__call__", lambda *arguments: calls.append(launch(*arguments)))
     expected, few = compute(), len(calls)
-    monkeypatch.setattr(launches, "STEPS_PER_LAUNCH", 1)
+    monkeypatch.setattr(threads, "STEPS_PER_LAUNCH", 1)
     np.testing.assert_allclose(compute(), expected, atol=1e-3)
     assert len(calls) - few > few
 

@@ -13,7 +13,7 @@ import numpy as np
 from scratchnet.arguments import one_of, refuse_masked
 from scratchnet.check.precision import dtype_name
 from scratchnet.check.running import Arrays, Fault, as_array, first_part
-from scratchnet.kernels.layout import move
+from scratchnet.kernels.arrays.layout import move
 from scratchnet.nn.module import Module
 from scratchnet.tensor import Tensor
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from scratchnet.classic.splitting import Scratch, best_cut, ranks_of
-from scratchnet.classic.threads import stop_if_abandoned
 from scratchnet.kernels import jit
+from scratchnet.kernels.threads import stop_if_abandoned
 
 NO_LIMIT = 1 << 62
 VALUES_PER_CALL = 1 << 23  # that `_grow` examines before it returns to Python, which can notice Ctrl-C

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scratchnet.classic.threads import blocks, in_threads
 from scratchnet.kernels import jit
 from scratchnet.kernels.scalar import exp
+from scratchnet.kernels.threads import blocks, in_threads
 
 TILE = 512  # columns computed at once, so that the products stay in the processor's cache
 DEGREE_BITS = 5

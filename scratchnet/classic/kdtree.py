@@ -11,8 +11,8 @@ import numpy as np
 
 from scratchnet.classic.cart import partition
 from scratchnet.classic.shortlist import TIE, offer, powered_distance
-from scratchnet.classic.threads import blocks, in_threads
 from scratchnet.kernels import jit
+from scratchnet.kernels.threads import blocks, in_threads
 
 LEAF = 32  # the most rows in a leaf, unless they are all the same point
 

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scratchnet.arguments import positive_number, whole_number
 from scratchnet.classic.estimator import Classifier, softmax
 from scratchnet.classic.minimisers import lbfgs
-from scratchnet.classic.threads import one_blas_thread
+from scratchnet.kernels.threads import one_blas_thread
 
 
 class LinearClassifier(Classifier):

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from scratchnet.classic.threads import blocks, one_blas_thread
 from scratchnet.kernels import jit
+from scratchnet.kernels.threads import blocks, one_blas_thread
 
 Loss = Callable[..., tuple[float, np.ndarray]]
 BATCH, RATE, PATIENCE = 200, 1e-3, 10  # scikit-learn's

@@ -15,9 +15,9 @@ from scratchnet.arguments import positive_number
 from scratchnet.classic.estimator import Classifier, softmax
 from scratchnet.classic.saving import require_positive
 from scratchnet.classic.standardizer import Standardizer
-from scratchnet.classic.threads import blocks, in_threads
 from scratchnet.kernels import jit
 from scratchnet.kernels.scalar import accumulate, exp, maximum
+from scratchnet.kernels.threads import blocks, in_threads
 
 
 class GaussianNB(Classifier):

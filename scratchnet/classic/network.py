@@ -17,7 +17,7 @@ from scratchnet.arguments import one_of, positive_number, whole_number
 from scratchnet.classic.estimator import Classifier, softmax
 from scratchnet.classic.minimisers import adam, lbfgs
 from scratchnet.classic.settings import finite_number
-from scratchnet.classic.threads import one_blas_thread
+from scratchnet.kernels.threads import one_blas_thread
 
 if TYPE_CHECKING:
     from scratchnet import Tensor

@@ -18,8 +18,8 @@ from typing import Any
 import numpy as np
 
 from scratchnet.classic.gram import OVERFLOW, KernelMatrix, LinearKernelMatrix
-from scratchnet.classic.threads import stop_if_abandoned
 from scratchnet.kernels import jit
+from scratchnet.kernels.threads import stop_if_abandoned
 
 WORKING_SET = 256  # rows; `_argmax` needs a power of two
 MAGNITUDE = 2**63 - 1  # all bits of a float but its sign

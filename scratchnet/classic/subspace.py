@@ -11,7 +11,7 @@ from scratchnet.classic.knn import KNN
 from scratchnet.classic.linear import LDA
 from scratchnet.classic.saving import require_indices
 from scratchnet.classic.settings import feature_count
-from scratchnet.classic.threads import in_threads, one_blas_thread
+from scratchnet.kernels.threads import in_threads, one_blas_thread
 
 
 class Subspaces(Classifier):

@@ -14,7 +14,7 @@ from scratchnet.classic.estimator import Classifier, softmax
 from scratchnet.classic.gram import KernelFunction, KernelMatrix, LinearKernelMatrix, Points
 from scratchnet.classic.saving import require_indices, require_positive
 from scratchnet.classic.settings import finite_number, flag
-from scratchnet.classic.threads import blocks, in_threads, one_blas_thread
+from scratchnet.kernels.threads import blocks, in_threads, one_blas_thread
 
 WIDTHS = {"fine": 1 / 4, "medium": 1, "coarse": 4}  # MATLAB's kernel scales, in units of √features
 MAX_CLASSES = 500  # each pair of them needs an SVM

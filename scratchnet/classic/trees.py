@@ -11,7 +11,7 @@ from scratchnet.classic.cart import NO_LIMIT, Grower, Limits, Tree, add_leaf_sha
 from scratchnet.classic.estimator import Classifier
 from scratchnet.classic.saving import require_indices, require_positive
 from scratchnet.classic.settings import feature_count, flag
-from scratchnet.classic.threads import blocks, in_threads
+from scratchnet.kernels.threads import blocks, in_threads
 
 
 class Trees(Classifier):

@@ -19,11 +19,11 @@ repair.py then keeps NaN and infinity where the definition puts them.
 import functools
 from types import ModuleType
 
+from scratchnet import dispatch
 from scratchnet.convolution import direct, phases, pieces, pointwise, windows, winograd
 from scratchnet.convolution.geometry import Geometry
 from scratchnet.convolution.repair import Repaired
 from scratchnet.kernels import Array, device_of
-from scratchnet.modes import fast_methods
 
 __all__ = ["Geometry", "choose_method", "convolver"]
 
@@ -37,7 +37,7 @@ def convolver(batch: int, w: Array, geometry: Geometry) -> ModuleType | Repaired
 
 
 def choose_method(batch: int, w: Array, geometry: Geometry) -> ModuleType:
-    if w.itemsize == 8 or not fast_methods.get() or not batch:
+    if w.itemsize == 8 or dispatch.mode.get().reference or not batch:
         return direct
     if batch * geometry.output[0] * geometry.output[1] * w.size < TINY and device_of(w) == "cpu":
         return direct

@@ -18,11 +18,11 @@ from scratchnet.convolution.geometry import Geometry
 from scratchnet.convolution.schedule import Plan, Schedule, make_schedule
 from scratchnet.convolution.transforms import in_planes, transforms
 from scratchnet.kernels import Array, empty, jit, kernel, prange, zeros
-from scratchnet.kernels.compile import Kernel, specialised
-from scratchnet.kernels.instructions import LANES
-from scratchnet.kernels.launches import launches
-from scratchnet.kernels.reduce import total
-from scratchnet.kernels.tile import ROWS, prefetch, tile_product
+from scratchnet.kernels.arrays.reduce import total
+from scratchnet.kernels.compiler.decorators import Kernel, specialised
+from scratchnet.kernels.simd.instructions import LANES
+from scratchnet.kernels.simd.tile import ROWS, prefetch, tile_product
+from scratchnet.kernels.threads import launches
 
 WIDTH = LANES
 

@@ -15,9 +15,9 @@ import numpy as np
 
 from scratchnet.convolution.geometry import Geometry
 from scratchnet.kernels import Array, device_of, kernel, lanes, prange, zeros
-from scratchnet.kernels.arithmetic import add
-from scratchnet.kernels.launches import launches
-from scratchnet.kernels.layout import contiguous
+from scratchnet.kernels.arrays.arithmetic import add
+from scratchnet.kernels.arrays.layout import contiguous
+from scratchnet.kernels.threads import launches
 
 SMALL = 1 << 10
 

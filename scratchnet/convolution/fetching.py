@@ -12,7 +12,7 @@ import numpy as np
 from scratchnet.convolution.schedule import LINE, Plan
 from scratchnet.convolution.transforms import Patch, in_image
 from scratchnet.kernels import Array, jit
-from scratchnet.kernels.tile import prefetch
+from scratchnet.kernels.simd.tile import prefetch
 
 AHEAD = 4  # input channels: how early their weights are asked for
 inlined = jit(_nrt=False, forceinline=True)

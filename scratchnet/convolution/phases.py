@@ -7,8 +7,8 @@ stay the same, but a 9×9 kernel at stride 2 is now a 5×5 kernel at stride 1, w
 from scratchnet.convolution import winograd
 from scratchnet.convolution.geometry import Geometry, Pair
 from scratchnet.kernels import Array
-from scratchnet.kernels.arithmetic import add
-from scratchnet.kernels.layout import contiguous, padded
+from scratchnet.kernels.arrays.arithmetic import add
+from scratchnet.kernels.arrays.layout import contiguous, padded
 
 
 def suits(batch: int, inputs: int, outputs: int, geometry: Geometry) -> bool:

@@ -14,8 +14,8 @@ from scratchnet.convolution import winograd
 from scratchnet.convolution.geometry import Geometry
 from scratchnet.convolution.transforms import POINTS
 from scratchnet.kernels import Array, device_of, empty
-from scratchnet.kernels.arithmetic import add
-from scratchnet.kernels.layout import copy, padded
+from scratchnet.kernels.arrays.arithmetic import add
+from scratchnet.kernels.arrays.layout import copy, padded
 
 Taps: TypeAlias = tuple[slice, slice]
 

@@ -14,8 +14,8 @@ import numpy as np
 
 from scratchnet.convolution.geometry import Geometry
 from scratchnet.kernels import Array, device_of, jit, kernel, prange
-from scratchnet.kernels.layout import contiguous
-from scratchnet.kernels.reduce import total
+from scratchnet.kernels.arrays.layout import contiguous
+from scratchnet.kernels.arrays.reduce import total
 from scratchnet.kernels.scalar import INFINITY, ZERO
 
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from scratchnet.convolution.geometry import Geometry
 from scratchnet.convolution.transforms import corners, transforms
-from scratchnet.kernels.instructions import LANES
-from scratchnet.kernels.plans import remembered
-from scratchnet.kernels.strides import Shape
-from scratchnet.kernels.tile import PANEL, ROWS
+from scratchnet.kernels.arrays.plans import remembered
+from scratchnet.kernels.arrays.strides import Shape
+from scratchnet.kernels.simd.instructions import LANES
+from scratchnet.kernels.simd.tile import PANEL, ROWS
 
 LINE = 16  # floats in a cache line. Each plane gets one more, or all would share a few cache sets
 CHUNK = 64  # input channels

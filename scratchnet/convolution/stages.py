@@ -8,7 +8,7 @@ import numpy as np
 from scratchnet.convolution.geometry import Geometry
 from scratchnet.convolution.transforms import LARGEST_PATCH, corners, in_image, in_planes, transforms
 from scratchnet.kernels import Array, cuda, device_of, empty, kernel, prange
-from scratchnet.kernels.compile import Kernel, specialised
+from scratchnet.kernels.compiler.decorators import Kernel, specialised
 from scratchnet.kernels.product import contract
 
 WIDTH = 1  # a thread transforms one channel

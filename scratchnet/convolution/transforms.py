@@ -18,9 +18,9 @@ import numpy as np
 from numpy.polynomial.polynomial import polyfromroots, polyvander
 
 from scratchnet.kernels import Array, jit
-from scratchnet.kernels.compile import specialised
-from scratchnet.kernels.lines import Line, line_product
-from scratchnet.kernels.plans import as_table, remembered
+from scratchnet.kernels.arrays.plans import as_table, remembered
+from scratchnet.kernels.compiler.decorators import specialised
+from scratchnet.kernels.simd.lines import Line, line_product
 
 # The last point is infinity. Rounding errors grow with the points' powers, so these stay close to 1.
 SIX_POINTS = (0, 5 / 8, -5 / 8, 3 / 2, -3 / 2)

@@ -13,9 +13,9 @@ import numpy as np
 
 from scratchnet.convolution.geometry import Geometry, Pair
 from scratchnet.kernels import Array, device_of, empty, kernel, prange
-from scratchnet.kernels.layout import contiguous, copy, padded
+from scratchnet.kernels.arrays.layout import contiguous, copy, padded
+from scratchnet.kernels.arrays.strides import broadcast_to, view
 from scratchnet.kernels.product import contract
-from scratchnet.kernels.strides import broadcast_to, view
 
 SMALL = 1 << 13  # elements that are added up in the time that one more product takes to start
 

@@ -21,7 +21,7 @@ from scratchnet.convolution import blocks, stages
 from scratchnet.convolution.geometry import Geometry
 from scratchnet.convolution.transforms import POINTS, tile_starts
 from scratchnet.kernels import Array, device_of, zeros
-from scratchnet.kernels.layout import contiguous, padded
+from scratchnet.kernels.arrays.layout import contiguous, padded
 
 
 def suits(batch: int, inputs: int, outputs: int, geometry: Geometry) -> bool:

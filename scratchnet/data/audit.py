@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,6 +11,7 @@ from scratchnet.data.dataset import Scan
 from scratchnet.data.duplicates import Matches, find_duplicates
 from scratchnet.data.groups import number_volumes
 from scratchnet.data.prepare import thumbnail
+from scratchnet.kernels.threads import ThreadPool
 
 THREADS = 4
 RELATIONS = ("identical", "saved again or resized", "turned or mirrored", "cropped or padded")
@@ -46,7 +46,7 @@ def survey(scans: Sequence[Scan]) -> Survey:
         digest = hashlib.sha256(image.tobytes()).hexdigest()[:24]
         return thumbnail(image), image.shape, f"{digest}{image.shape}"
 
-    with ThreadPoolExecutor(THREADS) as pool:
+    with ThreadPool(THREADS) as pool:
         seen = tqdm(pool.map(look, scans), total=len(scans), unit=" scans", leave=False, disable=None)
         thumbnails, sizes, digests = map(np.array, zip(*seen, strict=True))
     return Survey(list(scans), thumbnails, sizes, digests, number_volumes(scans))

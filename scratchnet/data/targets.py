@@ -7,7 +7,6 @@ presence    whether a slice shows tumour, by its mask.
 import itertools
 import os
 from collections import defaultdict
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +16,7 @@ from scratchnet.data.dataset import Dataset, Scan
 from scratchnet.data.errors import InputError, drafting
 from scratchnet.data.masks import Mask
 from scratchnet.data.volume import Volume
+from scratchnet.kernels.threads import ThreadPool
 
 TARGETS = ("label", "presence")
 PRESENCE = ("no_tumour", "tumour")
@@ -104,7 +104,7 @@ def _show_tumour(dataset: Dataset) -> list[bool]:
         return id(scans[row].mask_source) if is_volume else str(row // PICTURES_PER_TASK)
 
     tasks = [[scans[row] for row in rows] for _, rows in itertools.groupby(range(len(scans)), task)]
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 4))
+    pool = ThreadPool(min(os.cpu_count() or 1, 4))
     try:
         with drafting(dataset.manifest):
             return list(itertools.chain.from_iterable(pool.map(_read_masks, tasks)))

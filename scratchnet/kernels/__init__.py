@@ -1,20 +1,21 @@
 """How a Python loop becomes machine code for the CPU or for CUDA. The guide is docs/kernels.md."""
 
-from scratchnet.kernels.cache import announce_compiling
-from scratchnet.kernels.compile import cuda_kernel, jit, kernel, on_cuda, primitive, specialised
-from scratchnet.kernels.device_array import Array, DeviceArray
-from scratchnet.kernels.gpu import CudaUnavailableError, DeviceMemoryError
-from scratchnet.kernels.loops import atomic_add, cuda, lane_max, lane_sum, lanes, prange
-from scratchnet.kernels.memory import (
+from scratchnet.kernels.arrays.device_array import Array, DeviceArray
+from scratchnet.kernels.arrays.memory import (
     device_of,
     empty,
+    on_host,
     require_device,
     synchronize,
     to_device,
     to_host,
     zeros,
 )
-from scratchnet.kernels.plans import release_memory
+from scratchnet.kernels.arrays.plans import release_memory
+from scratchnet.kernels.compiler.cache import announce_compiling
+from scratchnet.kernels.compiler.decorators import cuda_kernel, jit, kernel, on_cuda, primitive, specialised
+from scratchnet.kernels.gpu import CudaUnavailableError, DeviceMemoryError
+from scratchnet.kernels.loops import atomic_add, cuda, lane_max, lane_sum, lanes, prange
 
 __all__ = [
     "Array",
@@ -33,6 +34,7 @@ __all__ = [
     "lane_sum",
     "lanes",
     "on_cuda",
+    "on_host",
     "prange",
     "primitive",
     "release_memory",

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from scratchnet.arguments import refuse_masked
-from scratchnet.kernels.compile import Kernel, jit, kernel, specialised
-from scratchnet.kernels.device_array import Array, DeviceArray
+from scratchnet.kernels.arrays.device_array import Array, DeviceArray
+from scratchnet.kernels.arrays.memory import empty
+from scratchnet.kernels.arrays.operands import fetch, row_starts, settle
+from scratchnet.kernels.arrays.strides import Shape, flat
+from scratchnet.kernels.arrays.walk import Layout, plan_walk
+from scratchnet.kernels.compiler.decorators import Kernel, jit, kernel, specialised
 from scratchnet.kernels.loops import lanes, prange
-from scratchnet.kernels.memory import empty
-from scratchnet.kernels.operands import fetch, row_starts, settle
-from scratchnet.kernels.strides import Shape, flat
-from scratchnet.kernels.walk import Layout, plan_walk
 
 ARRAYS = (np.ndarray, DeviceArray)
 

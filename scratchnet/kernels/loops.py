@@ -14,7 +14,7 @@ from typing import Any
 
 import numba
 
-from scratchnet.kernels.compile import jit
+from scratchnet.kernels.compiler.decorators import jit
 
 prange: Callable[[int], range] = numba.prange
 lanes: Callable[[int], range] = range

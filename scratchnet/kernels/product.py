@@ -12,13 +12,13 @@ import numba
 import numpy as np
 
 from scratchnet.kernels import product_cpu, product_cuda
-from scratchnet.kernels.arithmetic import add
-from scratchnet.kernels.device_array import Array
-from scratchnet.kernels.layout import copy
-from scratchnet.kernels.memory import device_of, empty
-from scratchnet.kernels.plans import remembered
-from scratchnet.kernels.reduce import total
-from scratchnet.kernels.strides import Shape, broadcast_to, flat
+from scratchnet.kernels.arrays.arithmetic import add
+from scratchnet.kernels.arrays.device_array import Array
+from scratchnet.kernels.arrays.layout import copy
+from scratchnet.kernels.arrays.memory import device_of, empty
+from scratchnet.kernels.arrays.plans import remembered
+from scratchnet.kernels.arrays.reduce import total
+from scratchnet.kernels.arrays.strides import Shape, broadcast_to, flat
 from scratchnet.kernels.tables import Matrix
 
 SMALL = 1 << 15  # multiply-adds; NumPy does fewer than this at once, and without waking its threads

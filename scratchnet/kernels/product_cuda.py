@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from scratchnet.kernels import gpu
-from scratchnet.kernels.compile import CudaKernel, cuda_kernel, jit, specialised
-from scratchnet.kernels.device_array import Array
+from scratchnet.kernels.arrays.device_array import Array
+from scratchnet.kernels.compiler.decorators import CudaKernel, cuda_kernel, jit, specialised
 from scratchnet.kernels.loops import cuda
 from scratchnet.kernels.tables import Matrix
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scratchnet.kernels.device_array import Array
-from scratchnet.kernels.plans import as_table, remembered
-from scratchnet.kernels.strides import Shape, offsets, reach_back
+from scratchnet.kernels.arrays.device_array import Array
+from scratchnet.kernels.arrays.plans import as_table, remembered
+from scratchnet.kernels.arrays.strides import Shape, offsets, reach_back
 
 OVERHANG = 16  # at least a CPU tile's rows, and two CUDA slices
 

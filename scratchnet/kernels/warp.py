@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from scratchnet.kernels.compile import jit, on_cuda, primitive
+from scratchnet.kernels.compiler.decorators import jit, on_cuda, primitive
 from scratchnet.kernels.loops import cuda
 
 

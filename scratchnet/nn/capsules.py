@@ -4,7 +4,7 @@ A capsule is a short vector. Its length, below 1, says whether a thing is there,
 """
 
 from scratchnet import ops
-from scratchnet.kernels.layout import arrange
+from scratchnet.kernels.arrays.layout import arrange
 from scratchnet.nn.init import normal
 from scratchnet.nn.layers import Conv2d, require_sizes
 from scratchnet.nn.module import Module, Parameter

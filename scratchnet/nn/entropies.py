@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from scratchnet.kernels import Array, empty, jit, kernel, lane_max, lane_sum, lanes, prange, to_device
-from scratchnet.kernels.arithmetic import multiply
+from scratchnet.kernels.arrays.arithmetic import multiply
+from scratchnet.kernels.arrays.layout import contiguous
+from scratchnet.kernels.arrays.reduce import total
 from scratchnet.kernels.elementwise import elementwise
-from scratchnet.kernels.layout import contiguous
-from scratchnet.kernels.reduce import total
 from scratchnet.kernels.scalar import INFINITY, ONE, ZERO, accumulate, exp, log, maximum, sigmoid
 from scratchnet.nn.truth import as_binary_target, as_labels, on_host, refuse_not_finite
 from scratchnet.tensor import Tensor

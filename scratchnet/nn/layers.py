@@ -8,7 +8,7 @@ import numpy as np
 
 from scratchnet import ops
 from scratchnet.arguments import whole_number
-from scratchnet.kernels.layout import arrange
+from scratchnet.kernels.arrays.layout import arrange
 from scratchnet.nn.init import Initialiser, glorot_uniform, he_uniform
 from scratchnet.nn.module import Buffer, Counter, Module, Parameter
 from scratchnet.tensor import Tensor

@@ -9,8 +9,8 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from scratchnet.kernels import Array, device_of, require_device, to_host
-from scratchnet.kernels.layout import move
-from scratchnet.kernels.strides import empty_in_order, order_of
+from scratchnet.kernels.arrays.layout import move
+from scratchnet.kernels.arrays.strides import empty_in_order, order_of
 from scratchnet.modes import switched
 from scratchnet.nn.truth import on_host
 from scratchnet.tensor import Tensor

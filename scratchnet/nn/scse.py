@@ -5,8 +5,8 @@ import numpy as np
 from scratchnet import ops
 from scratchnet.arguments import one_of
 from scratchnet.kernels import Array, kernel, lane_sum, lanes, prange
-from scratchnet.kernels.layout import contiguous
-from scratchnet.kernels.reduce import total
+from scratchnet.kernels.arrays.layout import contiguous
+from scratchnet.kernels.arrays.reduce import total
 from scratchnet.kernels.scalar import HALF, ONE, ZERO, accumulate, maximum
 from scratchnet.nn.init import glorot_uniform
 from scratchnet.nn.layers import Conv2d, Linear, require_sizes

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from scratchnet.dispatch import definition
 from scratchnet.kernels import scalar
 from scratchnet.kernels.elementwise import elementwise
 from scratchnet.kernels.scalar import ONE, ZERO
@@ -9,6 +10,7 @@ from scratchnet.ops.checks import alike
 from scratchnet.tensor import Tensor
 
 
+@definition
 def relu(x: Tensor) -> Tensor:
     """y = max(x, 0). The gradient at 0 is 0, and NaN passes through."""
     alike("relu", x)

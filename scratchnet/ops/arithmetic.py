@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from scratchnet.kernels import Array, arithmetic, device_of, scalar
+from scratchnet.kernels import Array, device_of, scalar
+from scratchnet.kernels.arrays import arithmetic
+from scratchnet.kernels.arrays.reduce import total
+from scratchnet.kernels.arrays.strides import Shape, empty_in_order, order_of
 from scratchnet.kernels.elementwise import elementwise
-from scratchnet.kernels.reduce import total
 from scratchnet.kernels.scalar import HALF, ONE, ZERO
-from scratchnet.kernels.strides import Shape, empty_in_order, order_of
 from scratchnet.ops.checks import alike, refuse
 from scratchnet.tape import Gradient
 from scratchnet.tensor import Tensor

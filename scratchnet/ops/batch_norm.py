@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from scratchnet.kernels import Array, kernel, lane_sum, lanes, prange
-from scratchnet.kernels.layout import contiguous
-from scratchnet.kernels.reduce import rows_side_by_side
+from scratchnet.kernels.arrays.layout import contiguous
+from scratchnet.kernels.arrays.reduce import rows_side_by_side
 from scratchnet.kernels.scalar import ONE, ZERO, accumulate, sqrt
 from scratchnet.ops.channel_sums import (
     BETA,

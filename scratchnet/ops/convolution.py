@@ -7,8 +7,8 @@ from typing import Any
 
 from scratchnet.convolution import Geometry, convolver
 from scratchnet.kernels import Array
-from scratchnet.kernels.layout import contiguous
-from scratchnet.kernels.reduce import total
+from scratchnet.kernels.arrays.layout import contiguous
+from scratchnet.kernels.arrays.reduce import total
 from scratchnet.ops.checks import alike, check_images, pair, refuse
 from scratchnet.ops.rows import channels_first, channels_last
 from scratchnet.tape import once

@@ -6,9 +6,9 @@ import numpy as np
 
 from scratchnet import random
 from scratchnet.kernels import Array, jit, kernel, prange
-from scratchnet.kernels.layout import arrange, empty_like
+from scratchnet.kernels.arrays.layout import arrange, empty_like
+from scratchnet.kernels.arrays.strides import flat, order_of
 from scratchnet.kernels.scalar import ZERO
-from scratchnet.kernels.strides import flat, order_of
 from scratchnet.ops.checks import alike
 from scratchnet.tensor import Tensor
 

@@ -5,7 +5,7 @@ import math
 from typing import Any
 
 from scratchnet.kernels import scalar
-from scratchnet.kernels.arithmetic import divide, multiply
+from scratchnet.kernels.arrays.arithmetic import divide, multiply
 from scratchnet.kernels.elementwise import elementwise
 from scratchnet.kernels.scalar import HALF, ZERO
 from scratchnet.ops.checks import alike

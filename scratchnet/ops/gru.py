@@ -11,10 +11,10 @@ and the gradients of the weights, are single products over the whole sequence.
 """
 
 from scratchnet.kernels import Array, device_of, kernel, lanes, prange, zeros
-from scratchnet.kernels.arithmetic import add
-from scratchnet.kernels.layout import contiguous, copy
+from scratchnet.kernels.arrays.arithmetic import add
+from scratchnet.kernels.arrays.layout import contiguous, copy
+from scratchnet.kernels.arrays.reduce import total
 from scratchnet.kernels.product import contract
-from scratchnet.kernels.reduce import total
 from scratchnet.kernels.scalar import ONE, sigmoid, tanh
 from scratchnet.ops.checks import alike, refuse
 from scratchnet.ops.matrix import linear

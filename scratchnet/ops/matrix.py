@@ -4,8 +4,8 @@ import math
 from typing import Any
 
 from scratchnet.kernels import Array, product
-from scratchnet.kernels.layout import contiguous, empty_like, reshaped
-from scratchnet.kernels.reduce import total
+from scratchnet.kernels.arrays.layout import contiguous, empty_like, reshaped
+from scratchnet.kernels.arrays.reduce import total
 from scratchnet.ops.arithmetic import can_broadcast, unbroadcast
 from scratchnet.ops.checks import alike, refuse
 from scratchnet.tensor import Tensor

@@ -3,11 +3,11 @@
 from typing import Any, TypeAlias
 
 from scratchnet.kernels import Array
-from scratchnet.kernels.arithmetic import divide
+from scratchnet.kernels.arrays.arithmetic import divide
+from scratchnet.kernels.arrays.reduce import largest, total
+from scratchnet.kernels.arrays.strides import broadcast_to
 from scratchnet.kernels.elementwise import elementwise
-from scratchnet.kernels.reduce import largest, total
 from scratchnet.kernels.scalar import ONE, ZERO
-from scratchnet.kernels.strides import broadcast_to
 from scratchnet.ops.checks import alike, check_axis, refuse
 from scratchnet.tensor import Tensor
 

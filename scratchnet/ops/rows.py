@@ -4,8 +4,8 @@ import functools
 import math
 
 from scratchnet.kernels import Array, device_of, empty
-from scratchnet.kernels.layout import contiguous
-from scratchnet.kernels.strides import Shape, inverse, order_of
+from scratchnet.kernels.arrays.layout import contiguous
+from scratchnet.kernels.arrays.strides import Shape, inverse, order_of
 
 
 class Rows:

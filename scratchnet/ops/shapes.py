@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from scratchnet.kernels import device_of
-from scratchnet.kernels.layout import copy, padded, reshaped
-from scratchnet.kernels.strides import Shape, empty_in_order, inverse, order_of
+from scratchnet.kernels.arrays.layout import copy, padded, reshaped
+from scratchnet.kernels.arrays.strides import Shape, empty_in_order, inverse, order_of
 from scratchnet.ops.checks import alike, check_axis, refuse
 from scratchnet.tensor import Tensor
 

@@ -1,7 +1,6 @@
 """One pass over the scans, a batch at a time, so that memory holds their descriptions and few pixels."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 from scratchnet.data import Scan, resize, thumbnail
 from scratchnet.data.framing import Prepared, prepare_scan
 from scratchnet.data.prepare import THUMBNAIL, fingerprints, resize_mask
+from scratchnet.kernels.threads import ThreadPool
 from scratchnet.study.pipeline import Pipeline
 
 BATCH_PIXELS = 1 << 24
@@ -75,7 +75,7 @@ def describe_scans(
                 tumours[row] = resize_mask(prepared.frame.cut(np.asarray(scans[row].mask(), bool)), size)
 
     bar = tqdm(total=count, unit=" scans", leave=False, disable=None if progress else True)
-    with bar, ThreadPoolExecutor(threads) as pool:
+    with bar, ThreadPool(threads) as pool:
         for start in range(0, count, step):
             rows = np.arange(start, min(start + step, count))
             list(pool.map(read, [rows[t::threads] for t in range(threads)]))

@@ -12,7 +12,8 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 
 from scratchnet import classic
-from scratchnet.classic import PRESETS, SVM, Standardized, Standardizer, preset, threads
+from scratchnet.classic import PRESETS, SVM, Standardized, Standardizer, preset
+from scratchnet.kernels import threads
 from tests.classic.tables import overlapping
 
 X, numbers = overlapping(120)

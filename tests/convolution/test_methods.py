@@ -20,7 +20,7 @@ from scratchnet.convolution import (
     winograd,
 )
 from scratchnet.convolution.transforms import POINTS, matrices
-from scratchnet.kernels.instructions import LANES
+from scratchnet.kernels.simd.instructions import LANES
 
 
 def geometry(image, kernel, stride=(1, 1), dilation=(1, 1), padding=(0, 0)):

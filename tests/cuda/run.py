@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from scratchnet.kernels import DeviceArray, gpu
-from scratchnet.kernels.pool import Pool, allocate_on_host
+from scratchnet.kernels.arrays.pool import Pool, allocate_on_host
 from tests.cuda.cases import all_cases, assert_same
 
 ROOT = Path(__file__).parents[2]

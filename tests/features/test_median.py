@@ -7,7 +7,7 @@ from scipy import ndimage
 from features import adaptive_median_filter, median_filter, switched_median_filter, weighted_median_filter
 from features.median_network import ROWS, median_network
 from scratchnet import check
-from scratchnet.kernels.comparators import window_function
+from scratchnet.kernels.simd.comparators import window_function
 from tests.oracles import toolbox as naive
 
 RNG = np.random.default_rng(0)

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from scratchnet.kernels import product, scalar
-from scratchnet.kernels.arithmetic import add
+from scratchnet.kernels.arrays.arithmetic import add
+from scratchnet.kernels.arrays.layout import padded
+from scratchnet.kernels.arrays.reduce import largest, total
 from scratchnet.kernels.elementwise import elementwise
-from scratchnet.kernels.layout import padded
-from scratchnet.kernels.reduce import largest, total
 
 
 def any_view(rng, shape):

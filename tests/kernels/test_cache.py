@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from scratchnet.kernels.cache import Entry, fingerprint
+from scratchnet.kernels.compiler.cache import Entry, fingerprint
 
 ROOT = Path(__file__).parents[2]
 HELPER = """

@@ -12,7 +12,8 @@ import multiprocessing, threading
 from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import features
-from scratchnet.kernels import gpu, memory
+from scratchnet.kernels import gpu
+from scratchnet.kernels.arrays import memory
 from scratchnet.kernels.product import matmul
 
 def work(seed):

@@ -5,7 +5,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from features import median_filter
-from scratchnet.kernels import compile, launches, product_cpu, release_memory
+from scratchnet.kernels import product_cpu, release_memory, threads
+from scratchnet.kernels.compiler import decorators
 from scratchnet.kernels.product import matmul
 
 RNG = np.random.default_rng(0)
@@ -14,9 +15,9 @@ A, B = RNG.normal(size=(2, 600, 600)).astype(np.float32)
 
 
 def test_launches_cover_the_range_once():
-    assert launches.launches(5, launches.STEPS_PER_LAUNCH / 2) == [slice(0, 2), slice(2, 4), slice(4, 5)]
-    assert launches.launches(3, 1e30, threads=2) == [slice(0, 2), slice(2, 3)]
-    assert launches.launches(3, 0) == [slice(0, 3)]
+    assert threads.launches(5, threads.STEPS_PER_LAUNCH / 2) == [slice(0, 2), slice(2, 4), slice(4, 5)]
+    assert threads.launches(3, 1e30, threads=2) == [slice(0, 2), slice(2, 3)]
+    assert threads.launches(3, 0) == [slice(0, 3)]
 
 
 @pytest.mark.parametrize(
@@ -30,9 +31,9 @@ def test_launches_cover_the_range_once():
     ],
 )
 def test_many_launches_give_the_result_of_one(compute, monkeypatch):
-    expected, calls, launch = compute(), [], compile.Kernel.__call__
-    monkeypatch.setattr(compile.Kernel, "__call__", lambda *arguments: calls.append(launch(*arguments)))
-    for module in (launches, product_cpu):
+    expected, calls, launch = compute(), [], decorators.Kernel.__call__
+    monkeypatch.setattr(decorators.Kernel, "__call__", lambda *arguments: calls.append(launch(*arguments)))
+    for module in (threads, product_cpu):
         monkeypatch.setattr(module, "STEPS_PER_LAUNCH", 2000)
     release_memory()  # and with it the plans
     assert_array_equal(compute(), expected)

@@ -3,8 +3,9 @@ import weakref
 import numpy as np
 import pytest
 
-from scratchnet.kernels import plans, pool, release_memory
-from scratchnet.kernels.pool import Pool, allocate_on_host
+from scratchnet.kernels import release_memory
+from scratchnet.kernels.arrays import plans, pool
+from scratchnet.kernels.arrays.pool import Pool, allocate_on_host
 from scratchnet.kernels.tables import Axes, table
 
 BYTE = np.dtype(np.uint8)

@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_array_equal, assert_equal
 
 import optim
-from scratchnet import Tensor, check, manual_seed, nn, no_grad, reference_mode
-from scratchnet.modes import fast_methods, recording
+from scratchnet import Tensor, check, dispatch, manual_seed, nn, no_grad, reference_mode
+from scratchnet.modes import recording
 from scratchnet.nn.inference import evaluating
 
 X = np.random.default_rng(0).normal(2, 1, (4, 1, 5, 5)).astype(np.float32)
@@ -75,7 +75,7 @@ def test_modes_hold_for_their_own_thread_and_block():
     model = network()
 
     def modes():
-        return model[2].training, recording.get(), fast_methods.get()
+        return model[2].training, recording.get(), (not dispatch.mode.get().reference)
 
     with evaluating(model), no_grad(), reference_mode():
         assert (modes(), in_another_thread(modes)) == ((False,) * 3, (True,) * 3)

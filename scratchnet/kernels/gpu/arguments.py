@@ -5,7 +5,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from scratchnet.kernels.device_array import DeviceArray
+from scratchnet.kernels.arrays.device_array import DeviceArray
 
 
 def check_argument(argument: Any) -> Any:

@@ -12,7 +12,7 @@ from cuda.bindings import nvrtc
 from cuda.core import Program, ProgramOptions
 from numba import cuda
 
-from scratchnet.kernels.cache import Entry, fingerprint
+from scratchnet.kernels.compiler.cache import Entry, fingerprint
 from scratchnet.kernels.gpu import CudaUnavailableError
 from scratchnet.kernels.gpu.arguments import numba_type
 from scratchnet.kernels.gpu.translate import LOOP_WORDS, Translation

@@ -7,8 +7,8 @@ from typing import Any
 
 from numba import types
 
-from scratchnet.kernels.compile import primitive
-from scratchnet.kernels.instructions import INDEX, address, unpack
+from scratchnet.kernels.compiler.decorators import primitive
+from scratchnet.kernels.simd.instructions import INDEX, address, unpack
 
 
 def _emit_fetch(_: Any, operands: Any, starts: Any, steps: Any, i: Any) -> Any:

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 
-from scratchnet.kernels import instructions as llvm
-from scratchnet.kernels.compile import primitive
-from scratchnet.kernels.instructions import INDEX
+from scratchnet.kernels.compiler.decorators import primitive
+from scratchnet.kernels.simd import instructions as llvm
+from scratchnet.kernels.simd.instructions import INDEX
 
 
 class Line(NamedTuple):

@@ -10,9 +10,9 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from scratchnet.kernels.device_array import Array
-from scratchnet.kernels.plans import as_table, remembered
-from scratchnet.kernels.strides import Shape, broadcast_strides, inverse, offsets, order_of, reach_back
+from scratchnet.kernels.arrays.device_array import Array
+from scratchnet.kernels.arrays.plans import as_table, remembered
+from scratchnet.kernels.arrays.strides import Shape, broadcast_strides, inverse, offsets, order_of, reach_back
 
 Layout: TypeAlias = tuple[Shape, Shape, int]  # shape, strides, bytes an element
 TILE_SIZE = {"cpu": 4096, "cuda": 512}  # elements: a GPU needs many more tiles to keep busy

@@ -1,15 +1,20 @@
 """Making arrays on a device, and moving them between devices."""
 
+import functools
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
 from scratchnet.arguments import refuse_masked
 from scratchnet.kernels import gpu
-from scratchnet.kernels.device_array import Array, DeviceArray
+from scratchnet.kernels.arrays.device_array import Array, DeviceArray
+from scratchnet.kernels.arrays.pool import Pool, allocate_on_host
 from scratchnet.kernels.forking import hold_during_fork
-from scratchnet.kernels.pool import Pool, allocate_on_host
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
 
 POOLED_FROM = 1 << 14  # elements; smaller arrays come quicker from NumPy
 host_pool = Pool(allocate_on_host)
@@ -70,6 +75,24 @@ def to_host(array: Array) -> np.ndarray:
     span = empty(((high - low) // array.itemsize,), array.dtype)
     gpu.backend().download(span, low)
     return np.ndarray(array.shape, array.dtype, span, array.address - low, array.strides)
+
+
+def on_host(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    """Let a function of NumPy arrays take device arrays: they are copied to the host, and its result back."""
+
+    @functools.wraps(function)
+    def copying(*arguments: Any, **options: Any) -> Any:
+        if DeviceArray not in map(type, arguments):
+            return function(*arguments, **options)
+        return _to_cuda(function(*map(to_host, arguments), **options))  # type: ignore[arg-type]
+
+    return copying
+
+
+def _to_cuda(result: Any) -> Any:
+    if type(result) is tuple:
+        return tuple(map(_to_cuda, result))
+    return to_device(result, "cuda") if isinstance(result, np.ndarray | np.generic) else result
 
 
 def synchronize(device: str) -> None:

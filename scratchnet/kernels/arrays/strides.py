@@ -14,8 +14,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from scratchnet.kernels.device_array import Array, DeviceArray
-from scratchnet.kernels.memory import empty
+from scratchnet.kernels.arrays.device_array import Array, DeviceArray
+from scratchnet.kernels.arrays.memory import empty
 
 Shape: TypeAlias = tuple[int, ...]
 

@@ -13,13 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from scratchnet.kernels.compile import jit, kernel, on_cuda, specialised
-from scratchnet.kernels.device_array import Array
-from scratchnet.kernels.layout import contiguous, copy
+from scratchnet.kernels.arrays.device_array import Array
+from scratchnet.kernels.arrays.layout import contiguous, copy
+from scratchnet.kernels.arrays.memory import device_of, empty, zeros
+from scratchnet.kernels.arrays.strides import Shape, inverse, order_of
+from scratchnet.kernels.compiler.decorators import jit, kernel, on_cuda, specialised
 from scratchnet.kernels.loops import lane_max, lane_sum, lanes, prange
-from scratchnet.kernels.memory import device_of, empty, zeros
 from scratchnet.kernels.scalar import INFINITY, ZERO, accumulate, maximum
-from scratchnet.kernels.strides import Shape, inverse, order_of
 
 RUN = 2048  # neighbours in memory that one job folds into one value
 ROWS = {"cpu": 128, "cuda": 64}  # rows that one job folds into one row

@@ -10,8 +10,8 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from scratchnet.kernels.device_array import Array
-from scratchnet.kernels.memory import pools, to_device
+from scratchnet.kernels.arrays.device_array import Array
+from scratchnet.kernels.arrays.memory import pools, to_device
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 BUDGET = 1 << 27  # bytes

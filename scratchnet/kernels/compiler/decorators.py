@@ -11,8 +11,8 @@ from numpy.ma import MaskedArray
 
 from scratchnet.arguments import refuse_masked
 from scratchnet.kernels import forking, gpu
-from scratchnet.kernels.cache import CpuCache
-from scratchnet.kernels.device_array import DeviceArray
+from scratchnet.kernels.arrays.device_array import DeviceArray
+from scratchnet.kernels.compiler.cache import CpuCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -1,0 +1,1 @@
+"""Arrays on either device: their memory, views and copies."""

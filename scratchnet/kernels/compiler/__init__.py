@@ -1,0 +1,1 @@
+"""From a Python function to machine code: the decorators, and the cache on disk."""

@@ -1,0 +1,1 @@
+"""SIMD: loops written in the CPU's vector instructions, for fast paths that the compiler cannot find."""

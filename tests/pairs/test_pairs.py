@@ -1,0 +1,116 @@
+"""Every fast path gives its definition's values and gradients.
+
+A case is a function `case_NAME(rng)` in a file `tests/pairs/cases_*.py`, or an entry of such a file's dict
+`CASES`. It calls the library on input drawn from `rng`, and returns arrays or numbers, singly or in lists;
+where there are gradients, it returns those too. It runs twice, with and without `reference_mode`.
+`@within(tolerance)` replaces the default tolerance, for methods that iterate to a stopping rule.
+"""
+
+import importlib
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from scratchnet import dispatch, reference_mode
+
+ROOT = Path(__file__).parents[2]
+SEEDS = range(3)
+FILES = sorted(path.stem for path in Path(__file__).parent.glob("cases_*.py"))
+
+
+def cases_of(file):
+    names = vars(importlib.import_module(f"tests.pairs.{file}"))
+    found = {name.removeprefix("case_"): case for name, case in names.items() if name.startswith("case_")}
+    return found | names.get("CASES", {})
+
+
+def modules_that_say(text):
+    return [
+        importlib.import_module(
+            ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+        )
+        for package in ("scratchnet", "features", "optim")
+        for path in sorted((ROOT / package).rglob("*.py"))
+        if text in path.read_text(encoding="utf-8")
+    ]
+
+
+def assert_same(fast, reference, tolerance):
+    """Integers are equal; floats differ by at most 1e-4 (float32) or 1e-9 of the array's largest value."""
+    if isinstance(reference, list | tuple):
+        for pair in zip(fast, reference, strict=True):
+            assert_same(*pair, tolerance)
+        return
+    fast, reference = np.asarray(fast), np.asarray(reference)
+    if reference.dtype.kind == "f":
+        tolerance = tolerance or (1e-4 if reference.dtype == np.float32 else 1e-9)
+        scale = np.abs(reference[np.isfinite(reference)]).max(initial=0)
+        np.testing.assert_allclose(fast, reference, rtol=0, atol=tolerance * scale, strict=True)
+    else:
+        np.testing.assert_array_equal(fast, reference, strict=True)
+
+
+def watched(case, seed):
+    """The case's result, and the code of every Python function that it called on this thread."""
+    called = set()
+    sys.setprofile(lambda frame, event, _: called.add(frame.f_code))
+    try:
+        return case(np.random.default_rng(seed)), called
+    finally:
+        sys.setprofile(None)
+
+
+def compare(name, case):
+    for seed in SEEDS:
+        fast = case(np.random.default_rng(seed))
+        with reference_mode():
+            case(np.random.default_rng(seed))  # to compile it first, which is slow under a profiler
+            reference, called = watched(case, seed)
+        try:
+            assert_same(fast, reference, getattr(case, "tolerance", None))
+        except AssertionError as error:
+            error.add_note(f"case {name}, seed {seed}")
+            raise
+        assert not [code for code in called if "_fast" in Path(code.co_filename).parts], name
+
+
+@pytest.fixture
+def unused(monkeypatch):
+    """The names of the fast paths that have not run yet."""
+    modules_that_say("\n@accelerates(")
+    waiting = set()
+
+    def counted(function):
+        waiting.add(name := f"{function.__module__}.{function.__name__}")
+        return lambda *arguments, **options: (waiting.discard(name), function(*arguments, **options))[1]
+
+    before = {algorithm: paths[:] for algorithm, paths in dispatch.registry.items()}
+    for paths in dispatch.registry.values():
+        paths[:] = [path._replace(function=counted(path.function)) for path in paths]
+    yield waiting
+    for algorithm, paths in before.items():
+        dispatch.registry[algorithm][:] = paths
+
+
+@pytest.mark.parametrize("file", FILES)
+def test_fast_paths_equal_their_definitions(file):
+    for name, case in cases_of(file).items():
+        compare(name, case)
+
+
+def test_every_fast_path_has_a_case(unused):
+    for file in FILES:
+        for case in cases_of(file).values():
+            for seed in SEEDS:
+                case(np.random.default_rng(seed))
+    assert not unused
+
+
+def test_a_fast_path_lies_in_the_twin_of_its_definitions_file():
+    modules_that_say("\n@accelerates(")
+    for algorithm, paths in dispatch.registry.items():
+        package, _, name = algorithm.__module__.rpartition(".")
+        for path in paths:
+            assert f"{path.function.__module__}.".startswith(f"{package}._fast.{name}.")
