@@ -9,7 +9,7 @@ import numba
 import numpy as np
 from llvmlite import binding
 
-from scratchnet.kernels.simd.instructions import LANES
+from scratchnet.kernels.simd import LANES
 
 PAUSE = 0.15  # seconds between contenders: an idle thread pool spins for a while and would slow the other
 OPENMP_PAUSE = 0.02  # enough for PyTorch, which a long sleep leaves slow for a while

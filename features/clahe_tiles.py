@@ -7,7 +7,7 @@ import numpy as np
 
 from features.batch import unravel
 from scratchnet.kernels import Array, atomic_add, jit, kernel, lanes, prange
-from scratchnet.kernels.compiler.decorators import Kernel, specialised
+from scratchnet.kernels.compiler import Kernel, specialised
 from scratchnet.kernels.threads import share
 from scratchnet.kernels.warp import wait_for_lanes
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from features.batch import room, unravel
 from scratchnet.kernels import Array, device_of, kernel, lanes, prange, to_device, to_host
-from scratchnet.kernels.compiler.decorators import Kernel, specialised
+from scratchnet.kernels.compiler import Kernel, specialised
 from scratchnet.kernels.simd.comparators import Network, vector_length, window_function
 
 LARGEST_SIZE = 9  # beyond this a network takes too long to compile

@@ -8,10 +8,10 @@ import numpy as np
 
 from scratchnet.kernels import Array, empty, kernel, lane_sum, lanes, prange
 from scratchnet.kernels.arrays.layout import copy
-from scratchnet.kernels.arrays.reduce import total
 from scratchnet.kernels.arrays.strides import flat, is_dense
 from scratchnet.kernels.elementwise import elementwise
 from scratchnet.kernels.scalar import ZERO
+from scratchnet.ops.reductions import total
 from scratchnet.tensor import Tensor
 
 CHUNK = 4096  # gradients that one thread, or one warp, adds up

@@ -15,8 +15,8 @@ from typing import Any, TypeAlias
 
 from scratchnet.guard import Guard, State
 from scratchnet.kernels import Array
-from scratchnet.kernels.arrays.arithmetic import add
 from scratchnet.kernels.arrays.layout import copy, empty_like, may_overlap
+from scratchnet.kernels.elementwise import add
 
 Gradient: TypeAlias = Callable[[Array], Array]
 _clock = itertools.count()

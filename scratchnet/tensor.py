@@ -12,8 +12,8 @@ from scratchnet import tape
 from scratchnet.arguments import refuse_masked
 from scratchnet.guard import Guard
 from scratchnet.kernels import Array, DeviceArray, device_of, require_device, to_host
-from scratchnet.kernels.arrays.arithmetic import add
 from scratchnet.kernels.arrays.layout import like, may_overlap, move
+from scratchnet.kernels.elementwise import add
 from scratchnet.modes import frozen, recording
 from scratchnet.tape import Gradient, Node
 

@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 
 from scratchnet.classic import SVM, RandomForest, cart, neighbors
-from scratchnet.convolution import Geometry, direct, winograd
-from scratchnet.kernels import threads
-from scratchnet.kernels.compiler import decorators
+from scratchnet.kernels import compiler, threads
+from scratchnet.ops._fast.convolution import Geometry, direct, winograd
 
 RNG = np.random.default_rng(0)
 X, DY = RNG.normal(size=(2, 3, 25, 25, 32)).astype(np.float32)
@@ -32,8 +31,8 @@ ROWS = RNG.normal(size=(90, 12))
     ],
 )
 def test_many_launches_give_the_result_of_one(compute, monkeypatch):
-    calls, launch = [], decorators.Kernel.__call__
-    monkeypatch.setattr(decorators.Kernel, "__call__", lambda *arguments: calls.append(launch(*arguments)))
+    calls, launch = [], compiler.Kernel.__call__
+    monkeypatch.setattr(compiler.Kernel, "__call__", lambda *arguments: calls.append(launch(*arguments)))
     expected, few = compute(), len(calls)
     monkeypatch.setattr(threads, "STEPS_PER_LAUNCH", 1)
     np.testing.assert_allclose(compute(), expected, atol=1e-3)

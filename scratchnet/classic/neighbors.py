@@ -29,9 +29,9 @@ from scratchnet.kernels import (
     to_device,
     to_host,
 )
-from scratchnet.kernels.product import matmul
 from scratchnet.kernels.threads import launches
 from scratchnet.kernels.warp import wait_for_lanes
+from scratchnet.ops._fast.matrix import matmul
 
 TILE = {"cpu": (1024, 2560), "cuda": (8192, 32768)}  # the most queries and rows that are scored at once
 

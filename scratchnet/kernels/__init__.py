@@ -5,17 +5,18 @@ from scratchnet.kernels.arrays.memory import (
     device_of,
     empty,
     on_host,
+    release_memory,
     require_device,
     synchronize,
     to_device,
     to_host,
     zeros,
 )
-from scratchnet.kernels.arrays.plans import release_memory
+from scratchnet.kernels.arrays.pool import DeviceMemoryError
+from scratchnet.kernels.compiler import cuda_kernel, jit, kernel, on_cuda, primitive, specialised
 from scratchnet.kernels.compiler.cache import announce_compiling
-from scratchnet.kernels.compiler.decorators import cuda_kernel, jit, kernel, on_cuda, primitive, specialised
-from scratchnet.kernels.gpu import CudaUnavailableError, DeviceMemoryError
-from scratchnet.kernels.loops import atomic_add, cuda, lane_max, lane_sum, lanes, prange
+from scratchnet.kernels.gpu.compatibility import CudaUnavailableError
+from scratchnet.kernels.warp import atomic_add, cuda, lane_max, lane_sum, lanes, prange
 
 __all__ = [
     "Array",

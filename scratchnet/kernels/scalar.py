@@ -11,7 +11,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 
-from scratchnet.kernels.compiler.decorators import jit, on_cuda, primitive
+from scratchnet.kernels.compiler import jit, on_cuda, primitive
 
 ZERO, HALF, ONE, TWO = np.array([0, 0.5, 1, 2], np.float32)  # `1 - x` would widen x to float64
 INFINITY, NAN = np.float32(np.inf), np.float32(np.nan)

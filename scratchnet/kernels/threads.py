@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 import numba
 import numpy as np
 
-from scratchnet.kernels.compiler.decorators import jit
+from scratchnet.kernels.compiler import jit
 
 Result = TypeVar("Result")
 WORTH_THREADS = 1 << 20  # about the nanoseconds of work that repay starting them

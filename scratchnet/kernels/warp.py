@@ -1,9 +1,42 @@
-"""Two more words for kernels: a barrier between lanes, and the count of an integer's bits."""
+"""The words in which a kernel says what may run at the same time.
 
+    for row in prange(len(x)):        # CPU: shared among threads     CUDA: a warp for each row
+        for c in lanes(x.shape[1]):   # CPU: the lanes of a vector    CUDA: the warp's 32 threads
+            y[row, c] = 2 * x[row, c]
+
+A kernel without `lanes` gets one CUDA thread for each `prange` iteration. In a kernel with it, all 32 threads
+run the lines outside a `lanes` loop, and index c goes to the same thread in every such loop.
+These are the CPU's meanings; gpu/translate.py binds the same names to CUDA's.
+"""
+
+from collections.abc import Callable
 from typing import Any
 
-from scratchnet.kernels.compiler.decorators import jit, on_cuda, primitive
-from scratchnet.kernels.loops import cuda
+import numba
+
+from scratchnet.kernels.compiler import jit, on_cuda, primitive
+
+prange: Callable[[int], range] = numba.prange
+lanes: Callable[[int], range] = range
+cuda: Any = None  # stands for `numba.cuda`, which is imported only when a kernel first runs there
+
+
+@jit
+def lane_sum(partial: Any) -> Any:
+    """Finish a sum that a `lanes` loop began: on CUDA each thread has added only its own terms."""
+    return partial
+
+
+@jit
+def lane_max(partial: Any) -> Any:
+    """Finish a maximum that a `lanes` loop began."""
+    return partial
+
+
+@jit(inline="always")
+def atomic_add(array: Any, index: Any, value: Any) -> None:
+    """`array[index] += value`, where several lanes of one `prange` iteration may hit the same index."""
+    array[index] += value
 
 
 @jit(inline="always")

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from scratchnet.kernels import Array, empty, jit, kernel, lane_max, lane_sum, lanes, prange, to_device
-from scratchnet.kernels.arrays.arithmetic import multiply
 from scratchnet.kernels.arrays.layout import contiguous
-from scratchnet.kernels.arrays.reduce import total
-from scratchnet.kernels.elementwise import elementwise
+from scratchnet.kernels.elementwise import elementwise, multiply
 from scratchnet.kernels.scalar import INFINITY, ONE, ZERO, accumulate, exp, log, maximum, sigmoid
 from scratchnet.nn.truth import as_binary_target, as_labels, on_host, refuse_not_finite
+from scratchnet.ops.reductions import total
 from scratchnet.tensor import Tensor
 
 LOG_FLOOR = np.float32(-100)  # PyTorch's: a sure and wrong answer costs much, but not infinitely much

@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from scratchnet.kernels.arrays.arithmetic import add, multiply
-from scratchnet.kernels.arrays.reduce import total
-from scratchnet.kernels.elementwise import elementwise
+from scratchnet.kernels.elementwise import add, elementwise, multiply
 from scratchnet.kernels.scalar import ONE, TWO, ZERO
 from scratchnet.nn.truth import as_binary_target, as_finite_target, as_labels, require_probabilities
+from scratchnet.ops.reductions import total
 from scratchnet.tensor import Tensor
 
 

@@ -6,11 +6,11 @@ from scratchnet import ops
 from scratchnet.arguments import one_of
 from scratchnet.kernels import Array, kernel, lane_sum, lanes, prange
 from scratchnet.kernels.arrays.layout import contiguous
-from scratchnet.kernels.arrays.reduce import total
 from scratchnet.kernels.scalar import HALF, ONE, ZERO, accumulate, maximum
 from scratchnet.nn.init import glorot_uniform
 from scratchnet.nn.layers import Conv2d, Linear, require_sizes
 from scratchnet.nn.module import Module
+from scratchnet.ops.reductions import total
 from scratchnet.ops.rows import blank, channels_first, channels_last
 from scratchnet.tape import once
 from scratchnet.tensor import Tensor

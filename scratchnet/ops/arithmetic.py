@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from scratchnet.kernels import Array, device_of, scalar
-from scratchnet.kernels.arrays import arithmetic
-from scratchnet.kernels.arrays.reduce import total
+from scratchnet.kernels import elementwise as arithmetic
 from scratchnet.kernels.arrays.strides import Shape, empty_in_order, order_of
 from scratchnet.kernels.elementwise import elementwise
 from scratchnet.kernels.scalar import HALF, ONE, ZERO
 from scratchnet.ops.checks import alike, refuse
+from scratchnet.ops.reductions import total
 from scratchnet.tape import Gradient
 from scratchnet.tensor import Tensor
 

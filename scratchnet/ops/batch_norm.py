@@ -14,8 +14,8 @@ import numpy as np
 
 from scratchnet.kernels import Array, kernel, lane_sum, lanes, prange
 from scratchnet.kernels.arrays.layout import contiguous
-from scratchnet.kernels.arrays.reduce import rows_side_by_side
 from scratchnet.kernels.scalar import ONE, ZERO, accumulate, sqrt
+from scratchnet.ops._fast.reductions import rows_side_by_side
 from scratchnet.ops.channel_sums import (
     BETA,
     DY_MEAN,

@@ -3,11 +3,10 @@
 from typing import Any
 
 from scratchnet.kernels import Array, kernel, lane_sum, lanes, prange
-from scratchnet.kernels.arrays.arithmetic import multiply
-from scratchnet.kernels.arrays.reduce import total
-from scratchnet.kernels.elementwise import elementwise
+from scratchnet.kernels.elementwise import elementwise, multiply
 from scratchnet.kernels.scalar import ONE, ZERO, accumulate, sqrt
 from scratchnet.ops.checks import alike, check_axis
+from scratchnet.ops.reductions import total
 from scratchnet.ops.rows import blank, rows_along
 from scratchnet.tensor import Tensor
 

@@ -5,11 +5,11 @@ The arithmetic is in scratchnet/convolution: read its direct.py first.
 
 from typing import Any
 
-from scratchnet.convolution import Geometry, convolver
 from scratchnet.kernels import Array
 from scratchnet.kernels.arrays.layout import contiguous
-from scratchnet.kernels.arrays.reduce import total
+from scratchnet.ops._fast.convolution import Geometry, convolver
 from scratchnet.ops.checks import alike, check_images, pair, refuse
+from scratchnet.ops.reductions import total
 from scratchnet.ops.rows import channels_first, channels_last
 from scratchnet.tape import once
 from scratchnet.tensor import Tensor

@@ -5,8 +5,7 @@ import math
 from typing import Any
 
 from scratchnet.kernels import scalar
-from scratchnet.kernels.arrays.arithmetic import divide, multiply
-from scratchnet.kernels.elementwise import elementwise
+from scratchnet.kernels.elementwise import divide, elementwise, multiply
 from scratchnet.kernels.scalar import HALF, ZERO
 from scratchnet.ops.checks import alike
 from scratchnet.tensor import Tensor

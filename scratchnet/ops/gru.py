@@ -11,13 +11,13 @@ and the gradients of the weights, are single products over the whole sequence.
 """
 
 from scratchnet.kernels import Array, device_of, kernel, lanes, prange, zeros
-from scratchnet.kernels.arrays.arithmetic import add
 from scratchnet.kernels.arrays.layout import contiguous, copy
-from scratchnet.kernels.arrays.reduce import total
-from scratchnet.kernels.product import contract
+from scratchnet.kernels.elementwise import add
 from scratchnet.kernels.scalar import ONE, sigmoid, tanh
+from scratchnet.ops._fast.matrix import contract
 from scratchnet.ops.checks import alike, refuse
 from scratchnet.ops.matrix import linear
+from scratchnet.ops.reductions import total
 from scratchnet.ops.rows import blank
 from scratchnet.tape import once
 from scratchnet.tensor import Tensor

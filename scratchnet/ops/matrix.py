@@ -3,12 +3,20 @@
 import math
 from typing import Any
 
-from scratchnet.kernels import Array, product
-from scratchnet.kernels.arrays.layout import contiguous, empty_like, reshaped
-from scratchnet.kernels.arrays.reduce import total
+from scratchnet.dispatch import definition
+from scratchnet.kernels import Array, on_host
+from scratchnet.kernels.arrays.layout import reshaped
+from scratchnet.kernels.elementwise import add
 from scratchnet.ops.arithmetic import can_broadcast, unbroadcast
 from scratchnet.ops.checks import alike, refuse
+from scratchnet.ops.reductions import total
 from scratchnet.tensor import Tensor
+
+
+@definition
+@on_host
+def product(a: Array, b: Array) -> Array:
+    return a @ b
 
 
 def matmul(left: Any, right: Any) -> Tensor:
@@ -30,9 +38,9 @@ def matmul(left: Any, right: Any) -> Tensor:
         refuse("matmul", "the leading axes do not broadcast", left, right)
     return Tensor.from_op(
         "matmul",
-        product.matmul(a, b),
-        (left, lambda dy: unbroadcast(product.matmul(dy, b.swapaxes(-1, -2)), a.shape)),
-        (right, lambda dy: unbroadcast(product.matmul(a.swapaxes(-1, -2), dy), b.shape)),
+        product(a, b),
+        (left, lambda dy: unbroadcast(product(dy, b.swapaxes(-1, -2)), a.shape)),
+        (right, lambda dy: unbroadcast(product(a.swapaxes(-1, -2), dy), b.shape)),
     )
 
 
@@ -49,11 +57,12 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     def by_row(dy: Array) -> Array:
         return reshaped(dy, (count, len(w)))
 
-    y = product.contract(rows, w.T, bias=None if bias is None else contiguous(bias.array))
+    y = product(rows, w.T)
+    y = y if bias is None else add(y, bias.array, out=y)
     return Tensor.from_op(
         "linear",
         y.reshape(*shape[:-1], len(w)),
-        (x, lambda dy: product.contract(by_row(dy), w).reshape(shape)),
-        (weight, lambda dy: product.contract(by_row(dy).T, rows, out=empty_like(w))),
+        (x, lambda dy: product(by_row(dy), w).reshape(shape)),
+        (weight, lambda dy: product(by_row(dy).T, rows)),
         (bias, lambda dy: total(by_row(dy), (0,))),
     )

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from scratchnet.kernels import Array, empty, kernel, lanes, prange
-from scratchnet.kernels.arrays.plans import remembered
+from scratchnet.kernels.arrays.memory import remembered
 from scratchnet.kernels.scalar import INFINITY, ZERO
 from scratchnet.ops import reductions
 from scratchnet.ops.checks import check_images, pair, refuse

@@ -2,16 +2,32 @@
 
 from typing import Any, TypeAlias
 
-from scratchnet.kernels import Array
-from scratchnet.kernels.arrays.arithmetic import divide
-from scratchnet.kernels.arrays.reduce import largest, total
+import numpy as np
+
+from scratchnet.dispatch import definition
+from scratchnet.kernels import Array, on_host
 from scratchnet.kernels.arrays.strides import broadcast_to
-from scratchnet.kernels.elementwise import elementwise
+from scratchnet.kernels.elementwise import divide, elementwise
 from scratchnet.kernels.scalar import ONE, ZERO
 from scratchnet.ops.checks import alike, check_axis, refuse
 from scratchnet.tensor import Tensor
 
 Axis: TypeAlias = int | tuple[int, ...] | None
+
+
+@definition
+@on_host
+@np.errstate(all="ignore")
+def total(x: Array, axes: tuple[int, ...] | None = None, keepdims: bool = False) -> Array:
+    """The sum of an array over `axes`, each from 0. A long sum in float32 would lose digits."""
+    return np.asarray(np.add.reduce(x, axes, np.float64, keepdims=keepdims), x.dtype)
+
+
+@definition
+@on_host
+def largest(x: Array, axes: tuple[int, ...] | None = None, keepdims: bool = False) -> Array:
+    """The maximum of an array over `axes`, each from 0. NaN wins."""
+    return np.asarray(np.maximum.reduce(x, axes, keepdims=keepdims))
 
 
 def _axes(op: str, x: Tensor, axis: Axis) -> tuple[int, ...]:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scratchnet.kernels import Array, device_of, kernel, lanes, prange
-from scratchnet.kernels.arrays.plans import as_table, remembered
+from scratchnet.kernels.arrays.memory import as_table, remembered
 from scratchnet.kernels.scalar import ZERO
 from scratchnet.ops.checks import check_images, pair, refuse
 from scratchnet.ops.rows import blank, channels_first, channels_last

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from scratchnet.kernels import Array, device_of, jit, kernel, lanes, prange, zeros
-from scratchnet.kernels.compiler.decorators import Kernel, specialised
+from scratchnet.kernels.compiler import Kernel, specialised
 from scratchnet.kernels.scalar import TWO, ZERO, exp, log
 from scratchnet.kernels.warp import wait_for_lanes
 from scratchnet.ops.checks import alike, refuse

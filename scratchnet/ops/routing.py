@@ -10,13 +10,12 @@ from typing import Any
 import numpy as np
 
 from scratchnet.kernels import Array, device_of, kernel, lane_sum, lanes, prange, zeros
-from scratchnet.kernels.arrays.arithmetic import add, divide, multiply
 from scratchnet.kernels.arrays.layout import contiguous, copy
-from scratchnet.kernels.arrays.reduce import largest, total
-from scratchnet.kernels.elementwise import elementwise
+from scratchnet.kernels.elementwise import add, divide, elementwise, multiply
 from scratchnet.kernels.scalar import ZERO, accumulate, exp
 from scratchnet.ops.capsules import squash_rows, squash_rows_gradient
 from scratchnet.ops.checks import alike, refuse
+from scratchnet.ops.reductions import largest, total
 from scratchnet.ops.rows import blank
 from scratchnet.tape import once
 from scratchnet.tensor import Tensor

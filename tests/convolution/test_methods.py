@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from scratchnet import Tensor, ops, reference_mode
-from scratchnet.convolution import (
+from scratchnet.kernels.simd import LANES
+from scratchnet.ops._fast.convolution import (
     Geometry,
     choose_method,
     direct,
@@ -19,8 +20,7 @@ from scratchnet.convolution import (
     windows,
     winograd,
 )
-from scratchnet.convolution.transforms import POINTS, matrices
-from scratchnet.kernels.simd.instructions import LANES
+from scratchnet.ops._fast.convolution.transforms import POINTS, matrices
 
 
 def geometry(image, kernel, stride=(1, 1), dilation=(1, 1), padding=(0, 0)):

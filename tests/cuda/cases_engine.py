@@ -6,7 +6,7 @@ import numpy as np
 
 from scratchnet import ops
 from scratchnet.kernels import to_device, to_host
-from scratchnet.kernels.product import contract
+from scratchnet.ops._fast.matrix import contract
 from tests.cuda.cases_ops import value_and_gradients
 
 

@@ -21,7 +21,7 @@ from tests.cuda.cases import all_cases, assert_same
 
 ROOT = Path(__file__).parents[2]
 # The CPU's own matrix product and convolution tiles, in whose place CUDA has product_cuda.py and stages.py.
-CPU_ONLY = {"product_cpu.py", "blocks.py"}
+CPU_ONLY = {"cpu.py", "blocks.py"}
 DECORATORS = {"kernel", "cuda_kernel", "elementwise"}
 FLOAT64_ARITHMETIC = re.compile(
     r"^\s*(?:add|sub|mul|div|fma|mad|sqrt|rcp|min|max|cvt)\.\S*f64.*", re.MULTILINE
@@ -69,8 +69,8 @@ class CompileOnly:
         self.checked = set()
 
     def launch(self, function, arguments, grid, block):
-        from scratchnet.kernels.gpu.arguments import flatten
         from scratchnet.kernels.gpu.ptx import compile_ptx
+        from scratchnet.kernels.gpu.translate import flatten
 
         words = []
         key = function, flatten(arguments, words)

@@ -11,7 +11,7 @@ import pytest
 
 from scratchnet import Tensor, ops
 from scratchnet.kernels import CudaUnavailableError, DeviceArray, gpu, to_host
-from scratchnet.kernels.gpu.arguments import flatten
+from scratchnet.kernels.gpu.translate import flatten
 
 needs_extra = pytest.mark.skipif(not importlib.util.find_spec("numba_cuda"), reason="needs the cuda extra")
 

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from scratchnet.kernels import product, scalar
-from scratchnet.kernels.arrays.arithmetic import add
+from scratchnet.kernels import scalar
 from scratchnet.kernels.arrays.layout import padded
-from scratchnet.kernels.arrays.reduce import largest, total
-from scratchnet.kernels.elementwise import elementwise
+from scratchnet.kernels.elementwise import add, elementwise
+from scratchnet.ops._fast import matrix as product
+from scratchnet.ops.reductions import largest, total
 
 
 def any_view(rng, shape):

@@ -14,7 +14,7 @@ import numpy as np
 import features
 from scratchnet.kernels import gpu
 from scratchnet.kernels.arrays import memory
-from scratchnet.kernels.product import matmul
+from scratchnet.ops._fast.matrix import matmul
 
 def work(seed):
     rng = np.random.default_rng(seed)

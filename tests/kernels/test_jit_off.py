@@ -10,7 +10,7 @@ from tests.cuda.cases import all_cases, assert_same
 
 PROGRAM = """
 import pickle, sys
-from scratchnet.kernels import product
+from scratchnet.ops._fast import matrix as product
 from tests.cuda.cases import all_cases
 product.SMALL = 0  # so that tiny products reach our own kernel
 with open(sys.argv[1], "wb") as file:

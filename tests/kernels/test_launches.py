@@ -5,9 +5,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from features import median_filter
-from scratchnet.kernels import product_cpu, release_memory, threads
-from scratchnet.kernels.compiler import decorators
-from scratchnet.kernels.product import matmul
+from scratchnet.kernels import compiler, release_memory, threads
+from scratchnet.ops._fast.matrix import cpu as product_cpu
+from scratchnet.ops._fast.matrix import matmul
 
 RNG = np.random.default_rng(0)
 IMAGES = RNG.integers(0, 256, (40, 30, 30), np.uint8)
@@ -31,8 +31,8 @@ def test_launches_cover_the_range_once():
     ],
 )
 def test_many_launches_give_the_result_of_one(compute, monkeypatch):
-    expected, calls, launch = compute(), [], decorators.Kernel.__call__
-    monkeypatch.setattr(decorators.Kernel, "__call__", lambda *arguments: calls.append(launch(*arguments)))
+    expected, calls, launch = compute(), [], compiler.Kernel.__call__
+    monkeypatch.setattr(compiler.Kernel, "__call__", lambda *arguments: calls.append(launch(*arguments)))
     for module in (threads, product_cpu):
         monkeypatch.setattr(module, "STEPS_PER_LAUNCH", 2000)
     release_memory()  # and with it the plans

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from scratchnet.kernels import kernel, prange, to_device
-from scratchnet.kernels.arrays.arithmetic import add
+from scratchnet.kernels.elementwise import add
 
 
 @kernel

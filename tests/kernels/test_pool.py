@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from scratchnet.kernels import release_memory
-from scratchnet.kernels.arrays import plans, pool
+from scratchnet.kernels.arrays import memory, pool
 from scratchnet.kernels.arrays.pool import Pool, allocate_on_host
-from scratchnet.kernels.tables import Axes, table
+from scratchnet.ops._fast.matrix.tables import Axes, table
 
 BYTE = np.dtype(np.uint8)
 
@@ -48,7 +48,7 @@ def test_when_memory_is_short_it_asks_for_no_more_than_it_needs():
 
 
 def test_tables_stay_within_their_budget(monkeypatch):
-    monkeypatch.setattr(plans, "BUDGET", 10_000)
+    monkeypatch.setattr(memory, "BUDGET", 10_000)
     made = [weakref.ref(table(Axes((500 + i,), (1,)), "cpu")) for i in range(10)]
     assert 1 <= sum(kept() is not None for kept in made) <= 2
     release_memory()

@@ -1,9 +1,9 @@
-"""Making arrays on a device, and moving them between devices."""
+"""Making arrays on a device, moving them between devices, and keeping index tables there."""
 
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar, cast
 
 import numpy as np
 
@@ -104,3 +104,41 @@ def synchronize(device: str) -> None:
 def pools() -> list[Pool]:
     """Those of the devices in use."""
     return [host_pool, gpu.backend().pool] if gpu.started() else [host_pool]
+
+
+# An index table depends on shapes alone, so training makes each one once and remembers it. But it can be as
+# large as an image, and scans of ever new sizes would pile them up, so the tables have a budget.
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+BUDGET = 1 << 27  # bytes
+_caches: list[Any] = []
+_spent = 0
+
+
+def remembered(function: Function) -> Function:
+    """Cache a function whose result holds tables."""
+    _caches.append(functools.lru_cache(2048)(function))
+    return cast(Function, _caches[-1])
+
+
+def as_table(entries: np.ndarray, device: str) -> Array:
+    """`entries` on the device. If they overdraw the budget, all earlier tables are forgotten."""
+    global _spent
+    if _spent + entries.nbytes > BUDGET:
+        _forget()
+    _spent += entries.nbytes
+    return to_device(entries, device)
+
+
+def _forget() -> None:
+    global _spent
+    _spent = 0
+    for cache in _caches:
+        cache.cache_clear()
+
+
+def release_memory() -> None:
+    """Hand back to the system the memory that is kept for reuse, on both devices."""
+    _forget()
+    for pool in pools():
+        pool.release()

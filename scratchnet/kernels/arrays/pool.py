@@ -18,6 +18,10 @@ GRAIN = 512  # every array starts at a multiple of this
 APART = 1 << 48  # byte b of the n-th segment is at place n·APART + b, so that older segments are used first
 
 
+class DeviceMemoryError(MemoryError):
+    """The GPU has no room for an array."""
+
+
 class Segment(NamedTuple):
     address: int
     size: int

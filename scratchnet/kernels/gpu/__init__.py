@@ -8,18 +8,11 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from scratchnet.kernels import forking
+from scratchnet.kernels.gpu.compatibility import CudaUnavailableError
 
 Extent: TypeAlias = int | tuple[int, ...]  # of a grid or a block, along x, y and z
 _starting = threading.Lock()  # so that two threads do not each open the GPU
 forking.hold_during_fork(_starting)
-
-
-class CudaUnavailableError(RuntimeError):
-    """The `cuda` extra, the driver or the GPU is missing, or they do not suit each other."""
-
-
-class DeviceMemoryError(MemoryError):
-    """The GPU has no room for an array."""
 
 
 def backend() -> Any:

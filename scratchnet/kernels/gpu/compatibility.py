@@ -7,9 +7,11 @@ capability 7.5, among them the GTX 10xx, the P100 and the V100; CUDA 12 still se
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from scratchnet.kernels.gpu import CudaUnavailableError
-
 Capability = tuple[int, int]
+
+
+class CudaUnavailableError(RuntimeError):
+    """The `cuda` extra, the driver or the GPU is missing, or they do not suit each other."""
 
 
 class Release(NamedTuple):

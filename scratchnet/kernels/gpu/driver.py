@@ -17,12 +17,10 @@ import numpy as np
 from cuda.bindings import driver
 
 from scratchnet.kernels.arrays.device_array import DeviceArray
-from scratchnet.kernels.arrays.pool import Pool, Segment
-from scratchnet.kernels.gpu import CudaUnavailableError, DeviceMemoryError
-from scratchnet.kernels.gpu.arguments import flatten
-from scratchnet.kernels.gpu.compatibility import require_compatible
+from scratchnet.kernels.arrays.pool import DeviceMemoryError, Pool, Segment
+from scratchnet.kernels.gpu.compatibility import CudaUnavailableError, require_compatible
 from scratchnet.kernels.gpu.ptx import Ptx, compile_ptx, toolkit
-from scratchnet.kernels.gpu.translate import WARP
+from scratchnet.kernels.gpu.translate import WARP, flatten
 
 THREADS = 128  # in a block of a `prange` kernel
 BLOCKS_PER_MULTIPROCESSOR = 16

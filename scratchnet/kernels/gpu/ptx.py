@@ -13,9 +13,8 @@ from cuda.core import Program, ProgramOptions
 from numba import cuda
 
 from scratchnet.kernels.compiler.cache import Entry, fingerprint
-from scratchnet.kernels.gpu import CudaUnavailableError
-from scratchnet.kernels.gpu.arguments import numba_type
-from scratchnet.kernels.gpu.translate import LOOP_WORDS, Translation
+from scratchnet.kernels.gpu.compatibility import CudaUnavailableError
+from scratchnet.kernels.gpu.translate import LOOP_WORDS, Translation, numba_type
 
 # numba-cuda's compiler looks up this name, which NumPy 2.5 removed.
 vars(np).setdefault("row_stack", lambda arrays: np.vstack(arrays))

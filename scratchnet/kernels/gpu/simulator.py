@@ -14,8 +14,7 @@ from numba import cuda
 
 from scratchnet.kernels.arrays.device_array import DeviceArray
 from scratchnet.kernels.arrays.pool import Pool, allocate_on_host
-from scratchnet.kernels.gpu.arguments import check_argument
-from scratchnet.kernels.gpu.translate import Translation
+from scratchnet.kernels.gpu.translate import Translation, check_argument
 
 WARP = 2  # the narrowest in which a lane can be wrong about its neighbour
 # A GPU gives inf and NaN where `math` raises, and keeps float32.

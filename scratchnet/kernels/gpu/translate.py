@@ -10,9 +10,12 @@ from collections.abc import Callable
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
-from scratchnet.kernels import loops
-from scratchnet.kernels.loops import cuda
+import numba
+import numpy as np
 
+from scratchnet.kernels.arrays.device_array import DeviceArray
+
+cuda: Any = None  # stands for `numba.cuda` or the simulator's, which a translation binds to it
 WARP = 32  # threads that run in step and can read each other's registers
 
 
@@ -97,7 +100,7 @@ class Translation:
         if not _is_helper(value):
             return value
         function = getattr(value, "py_func", value)
-        if function.__module__ == loops.__name__:  # a loop word under another name
+        if function.__name__ in LOOP_WORDS:  # a loop word under another name
             return self._word(function.__name__)
         function = vars(function).get("cuda_twin", function)
         if "generator" in vars(function) and "cpu_only" not in vars(function):
@@ -109,3 +112,50 @@ class Translation:
             rebuilt = self._rebuild(function)
             self.helpers[function] = self.compile_helper(rebuilt) if self.compile_helper else rebuilt
         return self.helpers[function]
+
+
+# A kernel's arguments, as the compiler sees them (types) and as the GPU receives them (8-byte words).
+
+
+def check_argument(argument: Any) -> Any:
+    if not isinstance(argument, int | float | np.generic | None):
+        raise TypeError(f"a kernel on 'cuda' got a {type(argument).__name__} on 'cpu': use to_device()")
+    return argument
+
+
+def flatten(arguments: tuple[Any, ...], words: list[int]) -> tuple[Any, ...]:
+    """Append the arguments to `words` in Numba's calling convention, and return a key for their types."""
+    kinds = []
+    for argument in arguments:
+        kind: Any = type(argument)
+        if kind is DeviceArray:
+            kind, own = argument.packed or _pack(argument)
+            words += own
+        elif kind is int:
+            words.append(argument)
+        elif kind is tuple:
+            kind = flatten(argument, words)
+        elif check_argument(argument) is None:
+            words.append(0)
+        else:
+            words.append(
+                int.from_bytes(np.asarray(argument).tobytes().ljust(8, b"\0"), "little", signed=True)
+            )
+        kinds.append(kind)
+    return tuple(kinds)
+
+
+def _pack(array: DeviceArray) -> tuple[Any, tuple[int, ...]]:
+    layout = array.layout
+    kind = layout.dtype.char, layout.ndim, layout.flags.c_contiguous
+    array.packed = kind, (0, 0, layout.size, layout.itemsize, array.address, *array.shape, *array.strides)
+    return array.packed
+
+
+def numba_type(argument: Any) -> Any:
+    if isinstance(argument, DeviceArray):
+        order = "C" if argument.flags.c_contiguous else "A"
+        return numba.types.Array(numba.from_dtype(argument.dtype), argument.ndim, order)
+    if isinstance(argument, tuple):
+        return numba.types.Tuple([numba_type(item) for item in argument])
+    return numba.typeof(argument)

@@ -12,8 +12,8 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
-from scratchnet.kernels.compiler.decorators import on_cuda, primitive, specialised
-from scratchnet.kernels.simd.instructions import INDEX, LANES, address, unpack
+from scratchnet.kernels.compiler import on_cuda, primitive, specialised
+from scratchnet.kernels.simd import INDEX, LANES, address, unpack
 
 
 class Network(NamedTuple):

@@ -11,9 +11,9 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from scratchnet.kernels.compiler.decorators import primitive
-from scratchnet.kernels.loops import lane_sum, lanes
-from scratchnet.kernels.simd.instructions import address, repeat
+from scratchnet.kernels.compiler import primitive
+from scratchnet.kernels.simd import address, repeat
+from scratchnet.kernels.warp import lane_sum, lanes
 
 BAND = 32  # counters that `add_and_count` takes at once
 BYTE, WORD = ir.IntType(8), ir.IntType(16)

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 
-from scratchnet.kernels.compiler.decorators import primitive
-from scratchnet.kernels.simd import instructions as llvm
-from scratchnet.kernels.simd.instructions import INDEX
+from scratchnet.kernels import simd as llvm
+from scratchnet.kernels.compiler import primitive
+from scratchnet.kernels.simd import INDEX
 
 
 class Line(NamedTuple):

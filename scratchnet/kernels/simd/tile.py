@@ -14,9 +14,9 @@ from llvmlite import ir
 from numba import types
 from numba.extending import models, register_model
 
-from scratchnet.kernels.compiler.decorators import jit, primitive, specialised
-from scratchnet.kernels.simd import instructions as llvm
-from scratchnet.kernels.simd.instructions import INDEX, LANES, REGISTERS
+from scratchnet.kernels import simd as llvm
+from scratchnet.kernels.compiler import jit, primitive, specialised
+from scratchnet.kernels.simd import INDEX, LANES, REGISTERS
 
 ROWS = 8 if REGISTERS == 32 else 6  # 2·ROWS registers hold the tile; the others hold its operands
 PANEL = 2 * LANES  # the columns of a full tile

@@ -4,11 +4,11 @@ Fold each s×s block of pixels into the channels of one pixel, and each s×s blo
 stay the same, but a 9×9 kernel at stride 2 is now a 5×5 kernel at stride 1, which Winograd's method can take.
 """
 
-from scratchnet.convolution import winograd
-from scratchnet.convolution.geometry import Geometry, Pair
 from scratchnet.kernels import Array
-from scratchnet.kernels.arrays.arithmetic import add
 from scratchnet.kernels.arrays.layout import contiguous, padded
+from scratchnet.kernels.elementwise import add
+from scratchnet.ops._fast.convolution import winograd
+from scratchnet.ops._fast.convolution.geometry import Geometry, Pair
 
 
 def suits(batch: int, inputs: int, outputs: int, geometry: Geometry) -> bool:

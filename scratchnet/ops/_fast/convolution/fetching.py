@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from scratchnet.convolution.schedule import LINE, Plan
-from scratchnet.convolution.transforms import Patch, in_image
 from scratchnet.kernels import Array, jit
 from scratchnet.kernels.simd.tile import prefetch
+from scratchnet.ops._fast.convolution.schedule import LINE, Plan
+from scratchnet.ops._fast.convolution.transforms import Patch, in_image
 
 AHEAD = 4  # input channels: how early their weights are asked for
 inlined = jit(_nrt=False, forceinline=True)

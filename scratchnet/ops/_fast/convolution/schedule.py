@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scratchnet.convolution.geometry import Geometry
-from scratchnet.convolution.transforms import corners, transforms
-from scratchnet.kernels.arrays.plans import remembered
+from scratchnet.kernels.arrays.memory import remembered
 from scratchnet.kernels.arrays.strides import Shape
-from scratchnet.kernels.simd.instructions import LANES
+from scratchnet.kernels.simd import LANES
 from scratchnet.kernels.simd.tile import PANEL, ROWS
+from scratchnet.ops._fast.convolution.geometry import Geometry
+from scratchnet.ops._fast.convolution.transforms import corners, transforms
 
 LINE = 16  # floats in a cache line. Each plane gets one more, or all would share a few cache sets
 CHUNK = 64  # input channels

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from scratchnet.convolution.geometry import Geometry, Pair
 from scratchnet.kernels import Array, device_of, empty, kernel, prange
 from scratchnet.kernels.arrays.layout import contiguous, copy, padded
 from scratchnet.kernels.arrays.strides import broadcast_to, view
-from scratchnet.kernels.product import contract
+from scratchnet.ops._fast.convolution.geometry import Geometry, Pair
+from scratchnet.ops._fast.matrix import contract
 
 SMALL = 1 << 13  # elements that are added up in the time that one more product takes to start
 

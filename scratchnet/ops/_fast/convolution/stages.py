@@ -5,11 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from scratchnet.convolution.geometry import Geometry
-from scratchnet.convolution.transforms import LARGEST_PATCH, corners, in_image, in_planes, transforms
 from scratchnet.kernels import Array, cuda, device_of, empty, kernel, prange
-from scratchnet.kernels.compiler.decorators import Kernel, specialised
-from scratchnet.kernels.product import contract
+from scratchnet.kernels.compiler import Kernel, specialised
+from scratchnet.ops._fast.convolution.geometry import Geometry
+from scratchnet.ops._fast.convolution.transforms import (
+    LARGEST_PATCH,
+    corners,
+    in_image,
+    in_planes,
+    transforms,
+)
+from scratchnet.ops._fast.matrix import contract
 
 WIDTH = 1  # a thread transforms one channel
 

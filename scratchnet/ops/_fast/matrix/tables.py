@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scratchnet.kernels.arrays.device_array import Array
-from scratchnet.kernels.arrays.plans import as_table, remembered
+from scratchnet.kernels.arrays.memory import as_table, remembered
 from scratchnet.kernels.arrays.strides import Shape, offsets, reach_back
 
 OVERHANG = 16  # at least a CPU tile's rows, and two CUDA slices

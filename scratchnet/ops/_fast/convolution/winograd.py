@@ -17,11 +17,11 @@ cacheful at a time, in blocks.py.
 import math
 from types import ModuleType
 
-from scratchnet.convolution import blocks, stages
-from scratchnet.convolution.geometry import Geometry
-from scratchnet.convolution.transforms import POINTS, tile_starts
 from scratchnet.kernels import Array, device_of, zeros
 from scratchnet.kernels.arrays.layout import contiguous, padded
+from scratchnet.ops._fast.convolution import blocks, stages
+from scratchnet.ops._fast.convolution.geometry import Geometry
+from scratchnet.ops._fast.convolution.transforms import POINTS, tile_starts
 
 
 def suits(batch: int, inputs: int, outputs: int, geometry: Geometry) -> bool:

@@ -18,8 +18,8 @@ import numpy as np
 from numpy.polynomial.polynomial import polyfromroots, polyvander
 
 from scratchnet.kernels import Array, jit
-from scratchnet.kernels.arrays.plans import as_table, remembered
-from scratchnet.kernels.compiler.decorators import specialised
+from scratchnet.kernels.arrays.memory import as_table, remembered
+from scratchnet.kernels.compiler import specialised
 from scratchnet.kernels.simd.lines import Line, line_product
 
 # The last point is infinity. Rounding errors grow with the points' powers, so these stay close to 1.

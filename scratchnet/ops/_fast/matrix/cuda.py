@@ -16,9 +16,9 @@ import numpy as np
 
 from scratchnet.kernels import gpu
 from scratchnet.kernels.arrays.device_array import Array
-from scratchnet.kernels.compiler.decorators import CudaKernel, cuda_kernel, jit, specialised
-from scratchnet.kernels.loops import cuda
-from scratchnet.kernels.tables import Matrix
+from scratchnet.kernels.compiler import CudaKernel, cuda_kernel, jit, specialised
+from scratchnet.kernels.warp import cuda
+from scratchnet.ops._fast.matrix.tables import Matrix
 
 SLICE = 8  # values of k in shared memory at a time
 QUAD = 4  # neighbours in shared memory, which a thread reads in one instruction

@@ -20,10 +20,10 @@ import functools
 from types import ModuleType
 
 from scratchnet import dispatch
-from scratchnet.convolution import direct, phases, pieces, pointwise, windows, winograd
-from scratchnet.convolution.geometry import Geometry
-from scratchnet.convolution.repair import Repaired
 from scratchnet.kernels import Array, device_of
+from scratchnet.ops._fast.convolution import direct, phases, pieces, pointwise, windows, winograd
+from scratchnet.ops._fast.convolution.geometry import Geometry
+from scratchnet.ops._fast.convolution.repair import Repaired
 
 __all__ = ["Geometry", "choose_method", "convolver"]
 

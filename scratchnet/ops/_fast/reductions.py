@@ -13,14 +13,17 @@ from typing import Any
 
 import numpy as np
 
+from scratchnet.dispatch import accelerates
 from scratchnet.kernels.arrays.device_array import Array
 from scratchnet.kernels.arrays.layout import contiguous, copy
 from scratchnet.kernels.arrays.memory import device_of, empty, zeros
 from scratchnet.kernels.arrays.strides import Shape, inverse, order_of
-from scratchnet.kernels.compiler.decorators import jit, kernel, on_cuda, specialised
-from scratchnet.kernels.loops import lane_max, lane_sum, lanes, prange
+from scratchnet.kernels.compiler import jit, kernel, on_cuda, specialised
 from scratchnet.kernels.scalar import INFINITY, ZERO, accumulate, maximum
+from scratchnet.kernels.warp import lane_max, lane_sum, lanes, prange
+from scratchnet.ops import reductions
 
+SMALL = 1 << 10  # elements, which NumPy reduces before a kernel could be launched
 RUN = 2048  # neighbours in memory that one job folds into one value
 ROWS = {"cpu": 128, "cuda": 64}  # rows that one job folds into one row
 COLUMNS = {"cpu": 1024, "cuda": 32}
@@ -120,5 +123,18 @@ def _plan(
     return order, passes, tuple(kept[axis] for axis in order), tuple(returned)
 
 
-total = Reduction(accumulate, lane_sum, ZERO)
-largest = Reduction(maximum, lane_max, -INFINITY)
+_sum, _max = Reduction(accumulate, lane_sum, ZERO), Reduction(maximum, lane_max, -INFINITY)
+
+
+def _is_worth_a_kernel(x: Array, axes: Shape | None = None, keepdims: bool = False) -> bool:
+    return type(x) is not np.ndarray or x.size >= SMALL
+
+
+@accelerates(reductions.total, when=_is_worth_a_kernel)
+def total(x: Array, axes: Shape | None = None, keepdims: bool = False) -> Array:
+    return _sum(x, axes, keepdims)
+
+
+@accelerates(reductions.largest, when=_is_worth_a_kernel)
+def largest(x: Array, axes: Shape | None = None, keepdims: bool = False) -> Array:
+    return _max(x, axes, keepdims)

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scratchnet.convolution.geometry import Geometry
 from scratchnet.kernels import Array, device_of, jit, kernel, prange
 from scratchnet.kernels.arrays.layout import contiguous
-from scratchnet.kernels.arrays.reduce import total
 from scratchnet.kernels.scalar import INFINITY, ZERO
+from scratchnet.ops._fast.convolution.geometry import Geometry
+from scratchnet.ops.reductions import total
 
 
 class Repaired(NamedTuple):

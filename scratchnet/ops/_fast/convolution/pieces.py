@@ -10,12 +10,12 @@ import math
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
-from scratchnet.convolution import winograd
-from scratchnet.convolution.geometry import Geometry
-from scratchnet.convolution.transforms import POINTS
 from scratchnet.kernels import Array, device_of, empty
-from scratchnet.kernels.arrays.arithmetic import add
 from scratchnet.kernels.arrays.layout import copy, padded
+from scratchnet.kernels.elementwise import add
+from scratchnet.ops._fast.convolution import winograd
+from scratchnet.ops._fast.convolution.geometry import Geometry
+from scratchnet.ops._fast.convolution.transforms import POINTS
 
 Taps: TypeAlias = tuple[slice, slice]
 

@@ -14,12 +14,12 @@ import numpy as np
 
 from scratchnet.kernels.arrays.device_array import Array
 from scratchnet.kernels.arrays.memory import empty
-from scratchnet.kernels.compiler.decorators import jit, kernel
-from scratchnet.kernels.loops import prange
-from scratchnet.kernels.simd.instructions import LANES
+from scratchnet.kernels.compiler import jit, kernel
+from scratchnet.kernels.simd import LANES
 from scratchnet.kernels.simd.tile import PANEL, ROWS, copy_vector, tile_product
-from scratchnet.kernels.tables import Matrix
 from scratchnet.kernels.threads import STEPS_PER_LAUNCH, launches
+from scratchnet.kernels.warp import prange
+from scratchnet.ops._fast.matrix.tables import Matrix
 
 BLOCK_WIDTH = 256  # columns of B in a block
 BLOCK_SIZE = 1 << 16  # elements: a part of the second-level cache

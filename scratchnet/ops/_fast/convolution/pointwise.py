@@ -1,8 +1,8 @@
 """A 1×1 kernel mixes each pixel's channels and nothing else, so it is a plain matrix product."""
 
-from scratchnet.convolution.geometry import Geometry
 from scratchnet.kernels import Array
-from scratchnet.kernels.product import contract
+from scratchnet.ops._fast.convolution.geometry import Geometry
+from scratchnet.ops._fast.matrix import contract
 
 
 def suits(batch: int, inputs: int, outputs: int, geometry: Geometry) -> bool:

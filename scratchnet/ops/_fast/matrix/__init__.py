@@ -11,15 +11,16 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from scratchnet.kernels import product_cpu, product_cuda
-from scratchnet.kernels.arrays.arithmetic import add
+from scratchnet.dispatch import accelerates
 from scratchnet.kernels.arrays.device_array import Array
 from scratchnet.kernels.arrays.layout import copy
-from scratchnet.kernels.arrays.memory import device_of, empty
-from scratchnet.kernels.arrays.plans import remembered
-from scratchnet.kernels.arrays.reduce import total
+from scratchnet.kernels.arrays.memory import device_of, empty, remembered
 from scratchnet.kernels.arrays.strides import Shape, broadcast_to, flat
-from scratchnet.kernels.tables import Matrix
+from scratchnet.kernels.elementwise import add
+from scratchnet.ops import matrix
+from scratchnet.ops._fast.matrix import cpu, cuda
+from scratchnet.ops._fast.matrix.tables import Matrix
+from scratchnet.ops.reductions import total
 
 SMALL = 1 << 15  # multiply-adds; NumPy does fewer than this at once, and without waking its threads
 
@@ -29,6 +30,7 @@ def _suits_numpy(a: Array, b: Array, depth: int) -> bool:
     return type(a) is np.ndarray and (a.itemsize == 8 or a.size * b.size < SMALL * depth)
 
 
+@accelerates(matrix.product)
 def matmul(a: Array, b: Array) -> Array:
     """a @ b for arrays of two or more axes, whose leading axes are broadcast."""
     if _suits_numpy(a, b, a.shape[-1]):
@@ -77,7 +79,7 @@ def contract(
 class Plan(NamedTuple):
     transposed: bool  # whether Cᵀ = Bᵀ Aᵀ is computed in place of C = A B
     parts: int
-    multiply: product_cpu.Product | product_cuda.Product
+    multiply: cpu.Product | cuda.Product
 
 
 def _run(plan: Plan, a: Array, b: Array, bias: Array, out: Array) -> Array:
@@ -96,7 +98,7 @@ def _plan(
     a = Matrix.of(a_shape, a_strides, itemsize, batch, rows)
     b = Matrix.of(b_shape, b_strides, itemsize, batch, depth)
     c = Matrix.of(shape, out_strides, itemsize, batch, rows)
-    module = product_cuda if device == "cuda" else product_cpu
+    module = cuda if device == "cuda" else cpu
     transposed = module.prefers_transpose(a, b, c)
     parts = module.count_parts(a, b)
     if parts > 1:

@@ -13,16 +13,22 @@ from typing import Any
 import numba
 import numpy as np
 
-from scratchnet.convolution.fetching import inlined, input_patch, output_patch, prefetch_taps, wish_list
-from scratchnet.convolution.geometry import Geometry
-from scratchnet.convolution.schedule import Plan, Schedule, make_schedule
-from scratchnet.convolution.transforms import in_planes, transforms
 from scratchnet.kernels import Array, empty, jit, kernel, prange, zeros
-from scratchnet.kernels.arrays.reduce import total
-from scratchnet.kernels.compiler.decorators import Kernel, specialised
-from scratchnet.kernels.simd.instructions import LANES
+from scratchnet.kernels.compiler import Kernel, specialised
+from scratchnet.kernels.simd import LANES
 from scratchnet.kernels.simd.tile import ROWS, prefetch, tile_product
 from scratchnet.kernels.threads import launches
+from scratchnet.ops._fast.convolution.fetching import (
+    inlined,
+    input_patch,
+    output_patch,
+    prefetch_taps,
+    wish_list,
+)
+from scratchnet.ops._fast.convolution.geometry import Geometry
+from scratchnet.ops._fast.convolution.schedule import Plan, Schedule, make_schedule
+from scratchnet.ops._fast.convolution.transforms import in_planes, transforms
+from scratchnet.ops.reductions import total
 
 WIDTH = LANES
 

@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from scratchnet.convolution.geometry import Geometry
 from scratchnet.kernels import Array, device_of, kernel, lanes, prange, zeros
-from scratchnet.kernels.arrays.arithmetic import add
 from scratchnet.kernels.arrays.layout import contiguous
+from scratchnet.kernels.elementwise import add
 from scratchnet.kernels.threads import launches
+from scratchnet.ops._fast.convolution.geometry import Geometry
 
 SMALL = 1 << 10
 
