@@ -70,6 +70,13 @@ def test_a_patient_s_unnumbered_slices_are_no_duplicates():
     assert find_groups([thumbnail(image) for image in made.images], made.patients).duplicates == 0
 
 
+def test_without_ids_neighbouring_slices_may_match_but_two_patients_never_do():
+    made = make_phantoms(patients=20, slices=3, size=64)
+    groups = find_groups([thumbnail(image) for image in made.images], [""] * 60)
+    assert groups.duplicates <= 2
+    np.testing.assert_array_equal(made.patients[groups.original], made.patients)
+
+
 def test_nothing_to_look_up_or_to_look_in():
     assert not find_matches(THUMBNAILS[:3], perceptual_hashes(THUMBNAILS[:0])).found.any()
     assert len(find_matches(THUMBNAILS[:0], perceptual_hashes(THUMBNAILS)).index) == 0

@@ -170,8 +170,9 @@ def test_splits(data, arguments, folds, tested, leaked):
 
 
 def test_a_training_scan_copied_into_testing_leaks_only_under_the_given_split(tmp_path, capsys):
-    names = [f"{'Testing' if i >= 48 else 'Training'}/{label}/{i}.png" for i, label in enumerate(MADE.labels)]
-    data = save(tmp_path / "data", names)
+    made = make_phantoms(patients=60, slices=1, size=64)  # without ids, neighbouring slices may count too
+    names = [f"{'Testing' if i >= 48 else 'Training'}/{label}/{i}.png" for i, label in enumerate(made.labels)]
+    data = save(tmp_path / "data", names, made.images)
     shutil.copy(data / names[0], data / "Testing/glioma/copy.png")
     (data / "Training/Thumbs.db").touch()
     assert run("--data", data, "--split", "given", "--out", tmp_path / "given") == 0
