@@ -5,14 +5,14 @@ from scratchnet.data.dataset import Dataset, Scan
 from scratchnet.data.errors import InputError
 from scratchnet.data.export import mask_files
 from scratchnet.data.formats import open_volume, read_image, read_mask
+from scratchnet.data.formats.volume import Volume
 from scratchnet.data.groups import Groups, find_groups
 from scratchnet.data.loading import find_scans, load_any, load_dataset
 from scratchnet.data.phantoms import Phantoms, make_phantoms
 from scratchnet.data.prepare import resize, scale_to_bytes, thumbnail
+from scratchnet.data.selection import TARGETS
 from scratchnet.data.sequences import MODALITIES
 from scratchnet.data.splits import given_folds, leaked_groups, stratified_folds, stratified_holdout
-from scratchnet.data.targets import TARGETS
-from scratchnet.data.volume import Volume
 
 __all__ = [
     "MODALITIES",

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-
-from scratchnet.data.manifest import Row
+from typing import Any
 
 
 class InputError(ValueError):
@@ -16,7 +15,7 @@ class AmbiguousError(InputError):
     `draft` is the manifest as far as it is understood, and `column` is the one that the user must fill in.
     """
 
-    def __init__(self, message: str, column: str = "", draft: list[Row] | None = None) -> None:
+    def __init__(self, message: str, column: str = "", draft: list[Any] | None = None) -> None:
         super().__init__(message)
         self.column, self.draft = column, draft or []
 
@@ -30,7 +29,7 @@ class _BlamedError(InputError):
 
 
 @contextmanager
-def drafting(rows: list[Row]) -> Iterator[None]:
+def drafting(rows: list[Any]) -> Iterator[None]:
     """Hand these rows, as its draft, to an AmbiguousError that has none yet."""
     try:
         yield

@@ -12,8 +12,8 @@ import numpy as np
 from PIL import Image
 
 from scratchnet.data.dataset import Scan
+from scratchnet.data.formats.volume import Volume
 from scratchnet.data.names import plain, split_suffix
-from scratchnet.data.volume import Volume
 
 GRID_FIELDS = ["qform_code", "quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"]
 GRID_FIELDS += ["sform_code", "srow_x", "srow_y", "srow_z"]

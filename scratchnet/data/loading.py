@@ -14,23 +14,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from scratchnet.data.dataset import Dataset
-from scratchnet.data.download import download_figshare
+from scratchnet.data.dataset import Dataset, open_rows, phantom_rows
 from scratchnet.data.errors import InputError, NoLayoutError, drafting
-from scratchnet.data.files import UNREAD_SUFFIXES, Folder
 from scratchnet.data.formats import is_picture, is_volume
-from scratchnet.data.index.columns import Chosen
-from scratchnet.data.layouts import declare_tumour_labels
-from scratchnet.data.layouts.paths import is_mask
+from scratchnet.data.formats.tables import is_table
+from scratchnet.data.layouts import labelled_manifest, unlabelled_manifest
+from scratchnet.data.layouts.index import Chosen
+from scratchnet.data.layouts.paths import UNREAD_SUFFIXES, Folder, is_mask
 from scratchnet.data.layouts.patients import join_by_identity, name_volumes
-from scratchnet.data.layouts.tcga import without_copies_of_flair
+from scratchnet.data.layouts.published import download_figshare, without_copies_of_flair
+from scratchnet.data.layouts.scans import declare_tumour_labels
 from scratchnet.data.manifest import PHANTOM, Row
-from scratchnet.data.modality import checked_modality, choose_sequence
 from scratchnet.data.names import PARTS, one_spelling, plain, some_of
-from scratchnet.data.opening import open_rows, phantom_rows
-from scratchnet.data.sources import labelled_manifest, unlabelled_manifest
-from scratchnet.data.tables import is_table
-from scratchnet.data.targets import check_choice, choose_slices
+from scratchnet.data.selection import check_choice, checked_modality, choose_sequence, choose_slices
 
 TABLE_NAME = re.compile(r"\.(csv|tsv|xls\w?|ods)$|^(?!dataset_description)[^/]*\.json$", re.IGNORECASE)
 

@@ -3,8 +3,6 @@
 Every layout yields such rows, and all that follows reads only them. Written out, they are an index.csv.
 """
 
-from __future__ import annotations
-
 import csv
 import io
 import itertools
@@ -13,12 +11,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from scratchnet.data.formats.volume import Volume
 from scratchnet.data.names import is_missing
-
-if TYPE_CHECKING:
-    from scratchnet.data.volume import Volume
 
 NONE = "(none)"  # a cell that is empty on purpose, where an empty one would be taken for an oversight
 OPEN = "?"  # a cell of a draft that the user must fill in

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scratchnet.data.cache import LruCache
 from scratchnet.data.errors import AmbiguousError
+from scratchnet.data.formats.volume import LruCache, Volume
 from scratchnet.data.names import plain, some_of, word
-from scratchnet.data.volume import Volume
 
 # What a label's name says. The first that fits counts: "tumour cavity" is no tumour, and "brain tumour" is.
 MEANINGS = [

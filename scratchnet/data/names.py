@@ -13,6 +13,8 @@ PARTS = {
     for ending in ("", *(gap + noun for gap in ("", " ", "_", "-") for noun in ("set", "data", "images")))
 }
 SUFFIX = re.compile(r"(?<=[^/])\.(nii\.gz|[a-z][a-z0-9]{0,3})$", re.IGNORECASE)
+SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found")
+SYSTEM_FILES = ("Thumbs.db", "desktop.ini", "Icon\r")
 MISSING = re.compile(r"[-?]?|n/?a|nan|null|#n/a|#.+[!?]")
 
 
@@ -36,6 +38,11 @@ def meaning(cell: str) -> str:
 def is_missing(cell: str) -> bool:
     """Empty, a word for that, or a spreadsheet's error."""
     return bool(MISSING.fullmatch(plain(cell)))
+
+
+def is_hidden(name: str) -> bool:
+    """Also Excel's `~$index.xlsx`, which exists while the workbook is open."""
+    return name.startswith((".", "~$")) or name in SYSTEM_FOLDERS or name in SYSTEM_FILES
 
 
 def one_spelling(names: Sequence[str]) -> list[str]:

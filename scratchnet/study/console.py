@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from scratchnet.data import Dataset
-from scratchnet.data.files import is_hidden
+from scratchnet.data.names import is_hidden
 from scratchnet.study.comparison import CAVEAT, grid
 from scratchnet.study.out_of_distribution import UNLIKE
 from scratchnet.study.outputs import NOTICE

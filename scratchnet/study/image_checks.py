@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 from scratchnet.data import Scan
-from scratchnet.data.formats.pictures import FORMATS
+from scratchnet.data.formats.images import FORMATS
 from scratchnet.data.framing import prepare_scan
 from scratchnet.study.out_of_distribution import BLANK
 from scratchnet.study.reading import GLIMPSE, glimpse

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from scratchnet.data import Dataset, InputError, Scan, load_dataset
-from scratchnet.data.targets import choose_slices, without_bare_scans
+from scratchnet.data.selection import choose_slices, without_bare_scans
 from scratchnet.study.external import match_classes
 from scratchnet.study.options import COLUMNS, Options
 from scratchnet.study.pipeline import Pipeline

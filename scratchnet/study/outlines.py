@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from scratchnet.data import Scan
-from scratchnet.data.volume import Volume
+from scratchnet.data.formats.volume import Volume
 from scratchnet.study.overlap import hausdorff95, overlap_scores, pixel_counts
 
 

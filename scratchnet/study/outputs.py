@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 
 from scratchnet.data import Dataset, InputError
-from scratchnet.data.files import is_hidden
 from scratchnet.data.manifest import as_text
+from scratchnet.data.names import is_hidden
 from scratchnet.study.locks import LOCK, try_to_lock
 from scratchnet.writing import DRAFTS, write_files
 

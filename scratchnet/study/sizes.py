@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from scratchnet.data import Scan
-from scratchnet.data.volume import MILLIMETRES, Volume
+from scratchnet.data.formats.volume import MILLIMETRES, Volume
 
 
 def areas_mm2(scans: Sequence[Scan], pixels: np.ndarray) -> np.ndarray:

@@ -11,8 +11,9 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy.io import savemat
 
-from scratchnet.data import InputError, download, find_scans, load_dataset, read_image, read_mask
+from scratchnet.data import InputError, find_scans, load_dataset, read_image, read_mask
 from scratchnet.data.formats import matlab
+from scratchnet.data.layouts import published
 from tests.scan_files import head, write_figshare, write_mat
 
 h5py = pytest.importorskip("h5py")
@@ -127,8 +128,10 @@ def server(forms, tmp_path, monkeypatch):
 
     files = {path.name: path.read_bytes() for path in (forms / "zipped").iterdir()}
     with HTTPServer(("127.0.0.1", 0), partial(Handler, directory=forms / "zipped")) as local:
-        monkeypatch.setattr(download, "URL", f"http://127.0.0.1:{local.server_port}")
-        monkeypatch.setattr(download, "DOWNLOADS", {n: (n, hashlib.md5(files[n]).hexdigest()) for n in files})
+        monkeypatch.setattr(published, "URL", f"http://127.0.0.1:{local.server_port}")
+        monkeypatch.setattr(
+            published, "DOWNLOADS", {n: (n, hashlib.md5(files[n]).hexdigest()) for n in files}
+        )
         monkeypatch.setenv("SCRATCHNET_CACHE", str(tmp_path / "cache"))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.chdir(tmp_path)
@@ -152,7 +155,7 @@ def test_the_download_fetches_only_what_is_missing_or_damaged(server, tmp_path):
     [("cvind.mat", "its checksum is wrong"), ("gone", "404"), ("cvind.mat?drop-always", "Connection broken")],
 )
 def test_a_failed_download_keeps_nothing(server, tmp_path, monkeypatch, address, message):
-    monkeypatch.setattr(download, "DOWNLOADS", {"cvind.mat": (address, "0" * 32)})
+    monkeypatch.setattr(published, "DOWNLOADS", {"cvind.mat": (address, "0" * 32)})
     with pytest.raises(InputError, match=rf"could not download cvind\.mat .*{message}"):
         load_dataset("figshare")
     assert not list((tmp_path / "cache/figshare").iterdir())
@@ -165,7 +168,7 @@ def test_a_folder_called_figshare_is_read_instead(server, forms, tmp_path):
 
 
 def test_a_dropped_download_is_tried_again(server, monkeypatch):
-    checksum = download.DOWNLOADS["cvind.mat"][1]
-    monkeypatch.setattr(download, "DOWNLOADS", {"cvind.mat": ("cvind.mat?drop-once", checksum)})
-    assert (download.download_figshare() / "cvind.mat").exists()
+    checksum = published.DOWNLOADS["cvind.mat"][1]
+    monkeypatch.setattr(published, "DOWNLOADS", {"cvind.mat": ("cvind.mat?drop-once", checksum)})
+    assert (published.download_figshare() / "cvind.mat").exists()
     assert len(server) == 2

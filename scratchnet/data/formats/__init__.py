@@ -6,14 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from scratchnet.data.errors import InputError, blaming
-from scratchnet.data.formats import dicom, pictures
+from scratchnet.data.formats import dicom, images
 from scratchnet.data.formats.labels import as_labels
 from scratchnet.data.formats.matlab import MatFile
-from scratchnet.data.formats.metaimage import open_metaimage
-from scratchnet.data.formats.nifti import open_nifti
-from scratchnet.data.formats.nrrd import open_nrrd
+from scratchnet.data.formats.volume import Volume
+from scratchnet.data.formats.volume_files import open_metaimage, open_nifti, open_nrrd
 from scratchnet.data.names import split_suffix
-from scratchnet.data.volume import Volume
 
 NIFTI, NRRD, METAIMAGE = (".nii", ".nii.gz"), (".nrrd", ".nhdr"), (".mha", ".mhd")
 VOLUME_SUFFIXES = NIFTI + NRRD + METAIMAGE
@@ -25,7 +23,7 @@ def is_volume(file: str) -> bool:
 
 
 def is_picture(file: str) -> bool:
-    return file.lower().endswith(pictures.SUFFIXES)
+    return file.lower().endswith(images.SUFFIXES)
 
 
 def read_image(path: str | os.PathLike[str]) -> np.ndarray:
@@ -54,7 +52,7 @@ def _read_slice(path: str, as_mask: bool) -> np.ndarray:
         return MatFile.at(path).mask().view(np.uint8) if as_mask else MatFile.at(path).image()
     if suffix not in VOLUME_SUFFIXES:
         try:
-            return pictures.read_picture_labels(path) if as_mask else pictures.read_picture(path)
+            return images.read_picture_labels(path) if as_mask else images.read_picture(path)
         except InputError:
             if not dicom.is_dicom(path):
                 raise

@@ -10,8 +10,8 @@ from zipfile import ZipFile
 
 import numpy as np
 
-from scratchnet.data.cache import LruCache
 from scratchnet.data.errors import InputError, blaming
+from scratchnet.data.formats.volume import LruCache
 
 MAX_BYTES = 100_000_000  # of one .mat file or variable, unpacked
 MAX_INNER_ZIP = 1_000_000_000  # which is held in memory

@@ -7,19 +7,19 @@ derivatives/manual/sub-01/[ses-2/]anat/sub-01_[ses-2_]label-lesion_mask.nii.gz
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from scratchnet.data.errors import blaming
-from scratchnet.data.files import Folder
 from scratchnet.data.formats import is_volume
-from scratchnet.data.layouts.images import sidecar_tags
+from scratchnet.data.formats.tables import read_json, read_table
+from scratchnet.data.layouts.paths import Folder
 from scratchnet.data.manifest import Row
 from scratchnet.data.masks import says_tumour, tumour_among
 from scratchnet.data.names import stem_of
 from scratchnet.data.sequences import sequence_named, sequence_of
-from scratchnet.data.tables import read_table
 
 ANATOMICAL = re.compile(r"/sub-[^/]+/(ses-[^/]+/)?anat/sub-[^/_]+_[^/]+$")
 INSIDE = re.compile(r"(^|/)(sub-|derivatives/|sourcedata/)")
@@ -56,6 +56,17 @@ def rows(folder: Folder) -> Iterator[Row]:
             sequence = sequence_of(tags, "")
         fitting = _masks_of(own, masks[tuple(map(own.get, SAME_GRID))])
         yield Row(folder.root, file, patient=f"sub-{own['sub']}", sequence=sequence, masks=fitting)
+
+
+def sidecar_tags(paths: Iterable[str]) -> dict[str, Any]:
+    """As DICOM has them: a sidecar gives its times in seconds. A later file overrules an earlier one."""
+    tags: dict[str, Any] = {}
+    for path in paths:
+        tags |= read_json(path)
+    for name in ("RepetitionTime", "EchoTime", "InversionTime"):
+        if isinstance(tags.get(name), int | float):
+            tags[name] *= 1000
+    return {"ContrastBolusAgent": tags.get("ContrastBolusIngredient")} | tags
 
 
 def _is_mask(file: str) -> bool:

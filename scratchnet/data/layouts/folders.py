@@ -10,7 +10,7 @@ from collections.abc import Collection
 
 from scratchnet.data.errors import AmbiguousError, NoLayoutError
 from scratchnet.data.formats import is_picture, is_volume
-from scratchnet.data.formats.dicom_tags import digest
+from scratchnet.data.formats.dicom import digest
 from scratchnet.data.layouts.paths import IMAGE_FOLDERS, folders_of, subject_of
 from scratchnet.data.layouts.patients import (
     id_among,

@@ -13,14 +13,14 @@ from dataclasses import replace
 from typing import Any
 
 from scratchnet.data.errors import AmbiguousError, blaming
-from scratchnet.data.files import Folder
 from scratchnet.data.formats import is_picture, is_volume
+from scratchnet.data.formats.tables import read_json
+from scratchnet.data.layouts.paths import Folder
 from scratchnet.data.layouts.patients import OWN_ID, without_visit
 from scratchnet.data.manifest import Row
 from scratchnet.data.masks import tumour_among
 from scratchnet.data.names import split_suffix, stem_of
 from scratchnet.data.sequences import sequence_named
-from scratchnet.data.tables import read_json
 
 IMAGES = re.compile(r"images(tr|ts|val)?", re.IGNORECASE)
 CHANNEL = re.compile(r"(?P<case>.+)_00(?P<channel>\d\d)")

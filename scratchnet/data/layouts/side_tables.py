@@ -4,15 +4,17 @@ Were their ids overlooked, one patient's slices could lie on both sides of a spl
 """
 
 import itertools
+import os
 import posixpath
 import re
 from collections import defaultdict
+from pathlib import Path
 
-from scratchnet.data import tables
 from scratchnet.data.errors import AmbiguousError, InputError
-from scratchnet.data.files import Folder
 from scratchnet.data.formats import is_picture
-from scratchnet.data.index.columns import (
+from scratchnet.data.formats.tables import Entry, Table, is_table
+from scratchnet.data.layouts.folders import sounds_like_a_class
+from scratchnet.data.layouts.index import (
     Chosen,
     Finder,
     cells_of,
@@ -22,12 +24,11 @@ from scratchnet.data.index.columns import (
     rows_of_patients,
     whole_number_in,
 )
-from scratchnet.data.layouts.folders import sounds_like_a_class
+from scratchnet.data.layouts.paths import Folder
 from scratchnet.data.layouts.patients import without_visit
 from scratchnet.data.manifest import NONE, Row, unquoted
 from scratchnet.data.names import meaning
 from scratchnet.data.sequences import sequence_named
-from scratchnet.data.tables import Entry, Table
 
 MOST_DEEP_TABLES = 20
 PROSE = re.compile(r"(read.?me|licen[cs]e)[^/]*\.txt$", re.IGNORECASE)
@@ -36,7 +37,7 @@ Match = tuple[Row, Entry, str]  # a scan, a line that lists it, and that table's
 
 def open_side_tables(folder: Folder, chosen: Chosen) -> dict[str, Table]:
     """One that cannot be read is an error. Where many lie deep, they each describe one scan, and are left."""
-    files = [file for file in folder.files if tables.is_table(file) and not PROSE.search(file)]
+    files = [file for file in folder.files if is_table(file) and not PROSE.search(file)]
     deep = {file for file in files if file.count("/") > (0 if file.lower().endswith(".txt") else 1)}
     found = {}
     for file in files:
@@ -185,3 +186,49 @@ def _note_use(folder: Folder, what: str, values: dict[Row, tuple[str, str]], lac
         folder.used.update(names)
         rest = f" Scans without: {lacking}." if lacking else ""
         folder.notes.append(f"Took {what} from {' and '.join(names)}.{rest}")
+
+
+LEVELS_UP = 2
+
+
+def add_enclosing_index(inputs: list[tuple[Folder, list[Row]]], chosen: Chosen) -> None:
+    """Give pictures that have no table of their own the patient, slice and sequence that it lists."""
+    asked: dict[Path, list[tuple[Folder, Row]]] = defaultdict(list)
+    for folder, rows in inputs:
+        if not any(map(is_table, folder.used)) and (index := _nearest_index(folder)):
+            asked[index] += [(folder, row) for row in rows if is_picture(row.image) and not row.line]
+    for index, pictures in asked.items():
+        if len(pictures) < 2:  # one picture has no neighbours, and takes part in no vote
+            continue
+        entries = _entries_by_path(index, chosen)
+        listed = [
+            (row, entries[path]) for _, row in pictures if (path := os.path.abspath(row.path())) in entries
+        ]
+        for row, entry in listed:
+            if patient := unquoted(entry.get("patient", "")):  # two data sets may use one id
+                row.patient = patient if len(asked) == 1 else f"{index.parent.as_posix()}/{patient}"
+            if row.channel is None:  # or a published layout has told both already
+                row.slice = whole_number_in(entry.get("slice", ""))
+                row.sequence = sequence_named(entry.get("sequence", "")) or row.sequence
+        if listed:
+            pictures[0][0].notes.append(f"Took what {index} says of {len(listed)} of the pictures.")
+
+
+def _nearest_index(folder: Folder) -> Path | None:
+    root = Path(os.path.abspath(folder.root))
+    candidates = (home / "index.csv" for home in (root, *root.parents[:LEVELS_UP]))
+    return next(filter(os.path.isfile, candidates), None)
+
+
+def _entries_by_path(index: Path, chosen: Chosen) -> dict[str, Entry]:
+    """Empty if it cannot be read: nobody named this table, and it may be about something else."""
+    try:
+        entries = open_index(str(index), chosen).entries.values()
+    except InputError:
+        return {}
+    return {
+        os.path.abspath(home / entry["image"].replace("\\", "/")): entry
+        for home in (index.parent / "images", index.parent)
+        for entry in entries
+        if "image" in entry
+    }

@@ -1,10 +1,11 @@
-"""NRRD volumes, through pynrrd, and the segmentations that 3D Slicer saves in that format."""
+"""NIfTI volumes, through nibabel."""
 
 import bz2
 import gzip
 import math
 import os
 import re
+import zlib
 from collections import defaultdict
 from functools import partial
 from typing import Any
@@ -12,7 +13,39 @@ from typing import Any
 import numpy as np
 
 from scratchnet.data.errors import InputError
-from scratchnet.data.volume import Volume, check_channel, three_axes
+from scratchnet.data.formats.dicom import LPS_TO_RAS
+from scratchnet.data.formats.volume import Volume, check_channel, three_axes
+
+BEST_COMPRESSION = 1032  # deflate cannot do better
+NIFTI_UNITS = {1: "meter", 2: "mm", 3: "micron"}
+
+
+def open_nifti(path: str, channel: int | None = None) -> Volume:
+    import nibabel
+
+    size = os.path.getsize(path)
+    image: Any = nibabel.load(path)
+    shape, channels, stored = three_axes(image.shape[:3]), math.prod(image.shape[3:]), image.dataobj
+    check_channel(shape, channels, channel)
+    length = math.prod(shape) * stored.dtype.itemsize  # of one channel; they are stored one after another
+    layout = shape, stored.dtype, stored.offset + length * (channel or 0), stored.slope, stored.inter
+    decode = partial(_decode_nifti, path, layout, stored.offset + length * channels)
+    unit = NIFTI_UNITS.get(int(image.header["xyzt_units"]) % 8, "mm")  # most files name none, and mean that
+    volume = Volume(path, shape, image.affine, decode, unit=unit, nifti_header=image.header)
+    if length * channels > size * BEST_COMPRESSION:
+        raise EOFError("its voxels end early")
+    return volume
+
+
+def _decode_nifti(path: str, layout: tuple, end: int) -> np.ndarray:
+    import nibabel
+
+    with nibabel.openers.ImageOpener(path) as file:
+        voxels = np.asanyarray(nibabel.arrayproxy.ArrayProxy(file, layout, mmap=False))
+        file.seek(end)
+        file.read(1)  # gzip tests its checksum only at the end
+    return voxels
+
 
 # The signs that turn each of NRRD's spaces into right, anterior, superior.
 SPACES = {
@@ -25,7 +58,7 @@ SPACES = {
 }
 UNPACKERS: dict[str, Any] = {"gzip": gzip.open, "gz": gzip.open, "bzip2": bz2.open, "bz2": bz2.open}
 LARGEST_TYPE = 8  # bytes
-UNITS = {"m": "meter", "um": "micron", "microns": "micron"}
+NRRD_UNITS = {"m": "meter", "um": "micron", "microns": "micron"}
 
 
 def open_nrrd(path: str, channel: int | None = None) -> Volume:
@@ -47,12 +80,12 @@ def open_nrrd(path: str, channel: int | None = None) -> Volume:
     affine[:n, 3] = header.get("space origin", np.zeros(3))[:n]
     signs = SPACES.get(header.get("space", "").lower(), SPACES["lps"])  # which ITK also assumes
     is_measured = "space directions" in header or "spacings" in header
-    unit = UNITS.get(header.get("space units", ["mm"])[0], "mm") if is_measured else "unknown"
+    unit = NRRD_UNITS.get(header.get("space units", ["mm"])[0], "mm") if is_measured else "unknown"
 
     names = defaultdict(list)
     for name, _, _, label in segments:
         names[name].append(label)
-    decode = partial(_decode, path, axes, shape, channel or 0)
+    decode = partial(_decode_nrrd, path, axes, shape, channel or 0)
     if segments:
         decode = partial(_paint, path, axes, shape, segments)
     return Volume(path, shape, np.diag([*signs, 1]) @ affine, decode, unit=unit, segments=dict(names))
@@ -110,7 +143,7 @@ def _refuse_excess(path: str, header: dict[str, Any], start: int) -> None:
                     raise InputError("holds more voxels than its header gives")
 
 
-def _decode(path: str, axes: list[int], shape: tuple[int, ...], channel: int) -> np.ndarray:
+def _decode_nrrd(path: str, axes: list[int], shape: tuple[int, ...], channel: int) -> np.ndarray:
     return _layers(path, axes, shape)[..., channel]
 
 
@@ -122,3 +155,64 @@ def _paint(
     for _, layer, value, label in sorted(segments, key=lambda segment: segment[3] in on_top):
         labels[layers[..., layer] == value] = label
     return labels
+
+
+HEADER = re.compile(rb".*?^ElementDataFile *= *(?P<data>[^\r\n]+?) *\r?(\n|\Z)", re.DOTALL | re.MULTILINE)
+HEADER_BYTES = 1 << 16
+
+
+def open_metaimage(path: str) -> Volume:
+    try:
+        import SimpleITK
+    except ImportError:
+        raise InputError("MetaImage files need `pip install SimpleITK`") from None
+
+    header = _read_header(path)
+    reader = SimpleITK.ImageFileReader()
+    reader.SetImageIO("MetaImageIO")
+    reader.SetFileName(path)
+    try:
+        reader.ReadImageInformation()
+    except RuntimeError:  # whose text is about ITK's own source files
+        raise InputError("damaged MetaImage header") from None
+    axes, channels = reader.GetDimension(), reader.GetNumberOfComponents()
+    shape = three_axes(reader.GetSize()) + (channels,) * (channels > 1)
+    n, affine = min(axes, 3), np.eye(4)
+    affine[:n, :n] = (np.reshape(reader.GetDirection(), (axes, axes)) * reader.GetSpacing())[:n, :n]
+    affine[:n, 3] = reader.GetOrigin()[:n]
+    size = math.prod(shape) * SimpleITK.Image(1, 1, reader.GetPixelID()).GetSizeOfPixelComponent()
+    unit = "mm" if re.search(rb"Element(Spacing|Size) *=", header[0]) else "unknown"
+    return Volume(
+        path, shape, LPS_TO_RAS @ affine, partial(_decode_metaimage, path, header, shape, size), unit=unit
+    )
+
+
+def _read_header(path: str) -> re.Match[bytes]:
+    with open(path, "rb") as file:
+        header = HEADER.match(file.read(HEADER_BYTES))
+    if header:
+        return header
+    raise InputError("damaged or truncated MetaImage header")
+
+
+def _decode_metaimage(path: str, header: re.Match[bytes], shape: tuple[int, ...], size: int) -> np.ndarray:
+    import SimpleITK
+
+    _require_whole(path, header, size)
+    return SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(path, imageIO="MetaImageIO")).T.reshape(shape)
+
+
+def _require_whole(path: str, header: re.Match[bytes], size: int) -> None:
+    """There must be `size` bytes of voxels. Where they are compressed, zlib tests their checksum."""
+    name, start = os.fsdecode(header["data"]), header.end()
+    if name.upper() != "LOCAL":
+        path, start = os.path.join(os.path.dirname(path), name), 0
+    if not os.path.isfile(path):
+        raise InputError(f"its data file {name} is missing")
+    is_whole = os.path.getsize(path) - start >= size
+    if re.search(rb"CompressedData *= *true", header[0], re.IGNORECASE):
+        stream = zlib.decompressobj(zlib.MAX_WBITS | 32)  # with zlib's header or gzip's
+        packed = np.fromfile(path, np.uint8, offset=start).data
+        is_whole = len(stream.decompress(packed, size + 1)) == size and stream.eof
+    if not is_whole:
+        raise EOFError("its voxels end early")

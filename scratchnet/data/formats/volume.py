@@ -9,14 +9,14 @@ on the left. A stack of thick slices keeps its own plane, since cutting it anoth
 
 import itertools
 import math
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from scratchnet.data.cache import LruCache
 from scratchnet.data.errors import InputError, blaming
 
 MAX_VOXELS = 1024 * 1024 * 256
@@ -28,6 +28,33 @@ MILLIMETRES = {"mm": 1.0, "meter": 1000.0, "micron": 0.001, "unknown": 1.0}  # i
 
 # Where the slices, rows and columns run to, in a sagittal, a coronal and an axial view.
 VIEWS = ("LIP", "PIL", "SPL")
+
+
+T = TypeVar("T")
+
+
+class LruCache(Generic[T]):
+    """The last two values, and earlier ones while all fit in `budget` bytes.
+
+    Unlike `functools.lru_cache`, it makes a value once, however many threads ask for it at the same time.
+    """
+
+    def __init__(self, budget: int = 0) -> None:
+        self.budget = budget
+        self._lock = threading.Lock()
+        self._entries: dict[Hashable, tuple[Any, list[T], int]] = {}  # a lock, the value once made, its size
+
+    def get(self, key: Hashable, make: Callable[[], T], size: int = 1) -> T:
+        with self._lock:
+            entries = self._entries
+            lock, made, _ = entries[key] = entries.pop(key, (threading.Lock(), [], size))
+            while len(entries) > 2 and sum(entry[2] for entry in entries.values()) > self.budget:
+                del entries[next(iter(entries))]
+        with lock:
+            if not made:
+                made.append(make())
+            return made[0]
+
 
 _images: LruCache[np.ndarray] = LruCache(budget=1 << 24)
 

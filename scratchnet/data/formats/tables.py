@@ -18,7 +18,7 @@ from scratchnet.data.errors import InputError, blaming
 from scratchnet.data.names import plain, split_suffix
 
 WORKBOOKS, UNREAD_WORKBOOKS = (".xlsx", ".xlsm"), (".xls", ".xlsb", ".ods", ".numbers")
-SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOKS, *UNREAD_WORKBOOKS)
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOKS, *UNREAD_WORKBOOKS)
 MAX_BYTES = 100_000_000
 MAX_CELLS = 10_000_000  # of a workbook, whose empty cells take no bytes
 HEADER_WITHIN = 50  # lines
@@ -38,7 +38,7 @@ class Table:
 
 
 def is_table(file: str) -> bool:
-    return file.lower().endswith(SUFFIXES)
+    return file.lower().endswith(TABLE_SUFFIXES)
 
 
 def read_table(path: str | Path, known: Columns) -> dict[int, Entry]:

@@ -1,21 +1,79 @@
-"""A row for each picture, volume and DICOM series that belongs to no published layout."""
+"""How files become the rows of a manifest.
 
+A published layout is a function that yields the rows of the files that it knows. All other scans are labelled
+by their folders, or by a table.
+"""
+
+import itertools
 import os
 import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any
 
-from scratchnet.data import tables
-from scratchnet.data.files import Folder
+from scratchnet.data.errors import drafting
 from scratchnet.data.formats import dicom, is_picture, is_volume
-from scratchnet.data.layouts.paths import folders_of, subject_of
+from scratchnet.data.formats.tables import TABLE_SUFFIXES
+from scratchnet.data.layouts import bids, nnunet
+from scratchnet.data.layouts.bids import sidecar_tags
+from scratchnet.data.layouts.folders import by_folders
+from scratchnet.data.layouts.paths import Folder, folders_of, is_mask, pair_masks, subject_of
+from scratchnet.data.layouts.published import brats_rows, declare_brats_labels, figshare_rows, tcga_rows
 from scratchnet.data.manifest import Row
-from scratchnet.data.names import natural, some_of, stem_of
+from scratchnet.data.names import PARTS, natural, plain, some_of, stem_of
 from scratchnet.data.sequences import SEQUENCE, is_view, sequence_named, sequence_of_file
 
-TEXT_SUFFIXES = (*tables.SUFFIXES, ".json", ".xml")
+PUBLISHED = (bids.rows, nnunet.rows, brats_rows, tcga_rows, figshare_rows)
+LABEL_DECLARATIONS = (bids.declare_labels, nnunet.declare_labels, declare_brats_labels)
+
+
+def find_images(folder: Folder, are_named: bool = False) -> tuple[list[Row], list[Row]]:
+    """The rows of published layouts, and those of all other scans. A named file is never a mask."""
+    published: list[Row] = []
+    for layout in PUBLISHED:
+        taken = {row.image for row in published}
+        published += [row for row in layout(folder) if row.image not in taken]
+    taken = {row.image for row in published} | folder.used
+    files = [file for file in folder.files if file not in taken]
+    if not are_named:
+        files = [file for file in files if file not in folder.passed_over and not is_mask(file)]
+    return published, plain_rows(folder, files)
+
+
+def all_images(folder: Folder, are_named: bool = False) -> list[Row]:
+    published, others = find_images(folder, are_named)
+    return others + published
+
+
+def labelled_rows(
+    folder: Folder, published: list[Row], others: list[Row], listed_patients: list[str]
+) -> list[Row]:
+    """The scans of a data set, with the masks, classes, patients and folds that its layout gives."""
+    is_published = len({row.image for row in published}) >= len(others)
+    rows = published if is_published else others + published
+    if not any(row.masks for row in rows):
+        pair_masks(folder, rows)
+    if is_published and (any(row.label for row in rows) or len(set(map(_folders_above, rows))) == 1):
+        for row in rows:
+            parts = (PARTS[plain(name)] for name in folders_of(row.image) if plain(name) in PARTS)
+            row.fold = row.fold or next(parts, "")
+        return rows
+    with drafting(rows):  # also where the user has sorted the patients of a published set into classes
+        return by_folders(folder.root, rows, listed_patients)
+
+
+def _folders_above(row: Row) -> tuple[str, ...]:
+    """Those above the patient's own, without the ones that the archive itself has."""
+    above = itertools.takewhile(lambda name: not name.startswith(row.patient or "/"), folders_of(row.image))
+    return tuple(name for name in above if "brats" not in plain(name) and plain(name) not in PARTS)
+
+
+def declare_tumour_labels(rows: list[Row]) -> None:
+    for declare in LABEL_DECLARATIONS:
+        declare([row for row in rows if row.masks and row.tumour_labels is None])
+
+
+TEXT_SUFFIXES = (*TABLE_SUFFIXES, ".json", ".xml")
 
 
 def plain_rows(folder: Folder, files: list[str]) -> list[Row]:
@@ -83,17 +141,6 @@ def volume_row(folder: Folder, file: str) -> Row:
     folder.used.add(sidecar)
     sequence = sequence_of_file(stem_of(file), tags) or _sequence_of_folder(folders_of(file))
     return Row(folder.root, file, sequence=sequence)
-
-
-def sidecar_tags(paths: Iterable[str]) -> dict[str, Any]:
-    """As DICOM has them: a sidecar gives its times in seconds. A later file overrules an earlier one."""
-    tags: dict[str, Any] = {}
-    for path in paths:
-        tags |= tables.read_json(path)
-    for name in ("RepetitionTime", "EchoTime", "InversionTime"):
-        if isinstance(tags.get(name), int | float):
-            tags[name] *= 1000
-    return {"ContrastBolusAgent": tags.get("ContrastBolusIngredient")} | tags
 
 
 def series_rows(folder: Folder, files: list[str], is_chosen: bool = False) -> Iterator[Row]:

@@ -1,0 +1,218 @@
+"""BraTS: a folder for each case, at any depth. Its grade is HGG/ or LGG/ above it, or in name_mapping.csv.
+
+Brats18_2013_2_1/Brats18_2013_2_1_flair.nii.gz    ..._t1    ..._t1ce    ..._t2    ..._seg
+"""
+
+import os
+import posixpath
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from scratchnet.data.errors import InputError
+from scratchnet.data.formats import is_picture, is_volume
+from scratchnet.data.formats.images import read_channel
+from scratchnet.data.formats.matlab import MatFile, open_zip
+from scratchnet.data.formats.tables import Columns, open_table
+from scratchnet.data.layouts.paths import Folder, folders_of, is_mask
+from scratchnet.data.layouts.patients import without_visit
+from scratchnet.data.manifest import Row
+from scratchnet.data.names import is_hidden, is_missing, meaning, natural, plain, stem_of
+from scratchnet.data.sequences import sequence_of_file
+
+CASE = re.compile(r"brats.*\d", re.IGNORECASE)
+BRATS_TABLE = {"grade": ["grade"], **{str(year): [f"brats{year}subjectid"] for year in range(2017, 2021)}}
+# From 2024 on, label 4 is the resection cavity: in gliomas after treatment, whose visits count from 100, and
+# in metastases. Earlier, it is enhancing tumour.
+WITH_CAVITY = re.compile(r"brats-(gli-\d{5}-1\d\d|met-\d{5}-\d{3})[^/]*$", re.IGNORECASE)
+
+
+def brats_rows(folder: Folder) -> Iterator[Row]:
+    top, tables = folder.name, folder.named("name_mapping.csv")
+    cases = defaultdict(list)
+    for file in filter(is_volume, folder.files):
+        path = top, *folders_of(file)
+        if (tables or CASE.fullmatch(path[-1])) and not is_mask(file):
+            cases[path].append(Row(folder.root, file, sequence=sequence_of_file(stem_of(file))))
+    grades = read_grades(folder, tables, BRATS_TABLE) if cases else {}
+    for (*above, case), own in sorted(cases.items()):
+        sequences = [row.sequence for row in own if row.sequence] or [""] * len(own)
+        if len(set(sequences)) < len(sequences):  # several cases, in a folder that is named after the set
+            continue
+        parent = above[-1] if len(above) > 1 else ""
+        grade = grades.get(case_key(case)) or (parent if parent.upper() in ("HGG", "LGG") else "")
+        # The cases of 2013 are numbered within each grade, so two patients may share a name.
+        patient = posixpath.join(grade, case) if case.startswith("brats_2013_") else without_visit(case)
+        for row in own:
+            row.label, row.patient = grade, patient
+            yield row
+
+
+def declare_brats_labels(rows: list[Row]) -> None:
+    for row in rows:
+        if WITH_CAVITY.search(row.masks[0]):
+            row.tumour_labels = (1, 2, 3)
+
+
+NAME = re.compile(r"(?P<patient>TCGA_\w\w_\w{4})_\d{8}_(?P<slice>\d{1,4})\.tiff?$", re.IGNORECASE)
+CHANNELS = ("t1", "flair", "t1ce")
+TCGA_TABLE = {"grade": ["neoplasmhistologicgrade"], "patient": ["patient"]}
+
+
+def tcga_rows(folder: Folder) -> Iterator[Row]:
+    found: dict[str, tuple[str, re.Match[str]]] = {}
+    for file in folder.files:
+        if name := NAME.match(file.rpartition("/")[2]):
+            found.setdefault(name[0], (file, name))
+            folder.passed_over.add(file)  # since Kaggle's archive holds the whole set twice
+    grades = read_grades(folder, folder.named("data.csv"), TCGA_TABLE) if found else {}
+    for file, name in (found[key] for key in sorted(found, key=natural)):
+        grade = grades.get(case_key(name["patient"]))
+        label = f"grade_{meaning(grade.replace(',', '.'))}" if grade else ""
+        patient, number = name["patient"], int(name["slice"])
+        for channel, sequence in enumerate(CHANNELS):
+            yield Row(
+                folder.root, file, file, label, patient, sequence=sequence, slice=number, channel=channel
+            )
+
+
+def without_copies_of_flair(rows: list[Row], notes: list[str]) -> list[Row]:
+    """Where a patient lacks a T1 sequence, the publishers filled its channel with FLAIR."""
+    stacks = defaultdict(list)
+    for row in rows:
+        if row.channel in (0, 2) and NAME.search(row.image):
+            stacks[row.patient].append(row)
+
+    def is_flair(row: Row) -> bool:
+        return np.array_equal(read_channel(row.path(), row.channel or 0), read_channel(row.path(), 1))
+
+    copied = {patient: own for patient, own in stacks.items() if all(map(is_flair, own))}
+    if not copied:
+        return rows
+    left_out = {row for own in copied.values() for row in own}
+    cause = f"{', '.join(copied)}, whose {next(iter(left_out)).sequence} channel is a copy of FLAIR"
+    if len(left_out) == len(rows):
+        raise InputError(f"{rows[0].root}: holds only {cause}")
+    notes.append(f"Left out {cause}.")
+    return [row for row in rows if row not in left_out]
+
+
+def read_grades(folder: Folder, files: list[str], columns: Columns) -> dict[str, str]:
+    """Each case's grade, under every name that its line gives it."""
+    grades: dict[str, str] = {}
+    for file in files:
+        for line, entry in open_table(folder.path(file), columns, ["grade"]).entries.items():
+            folder.used.add(file)
+            if is_missing(grade := entry.pop("grade")):
+                continue
+            for case in (name for name in entry.values() if not is_missing(name)):
+                earlier = grades.setdefault(case_key(case), grade)
+                if meaning(earlier) != meaning(grade):
+                    raise InputError(
+                        f"{folder.path(file)}, line {line}: {case} has the grades {earlier} and {grade}"
+                    )
+    return grades
+
+
+def case_key(case: str) -> str:
+    return plain(case).replace("-", "_")
+
+
+CLASSES = {1: "meningioma", 2: "glioma", 3: "pituitary"}
+PUBLISHED_ZIP = re.compile(r"(.*/)?(brainTumorDataPublic|1512427).*\.zip", re.IGNORECASE)
+
+
+def figshare_rows(folder: Folder) -> Iterator[Row]:
+    """Among other scans, a .mat file or a zip that is not of this set is a stray. Alone, it is an error."""
+    files = [file for file in folder.files if file.lower().endswith((".mat", ".zip"))]
+    is_alone = bool(files) and len(files) > sum(is_picture(file) or is_volume(file) for file in folder.files)
+    slices: dict[str, Row] = {}
+    folds, loose = np.zeros(0), {posixpath.basename(file) for file in files}
+    for file in files:
+        try:
+            for name, mat in _mat_files(file, MatFile(folder.path(file))):
+                if mat.members and posixpath.basename(name) in loose:  # a zip, unpacked beside itself
+                    continue
+                if row := _row(folder, name, mat):
+                    slices[name] = row
+                elif (numbers := mat.read("cvind")[0]) is not None:
+                    folds = numbers.ravel()
+                elif stem_of(name).isdecimal():
+                    raise InputError(f"{mat}: holds no cjdata, as the Figshare set's files do")
+                else:
+                    continue
+                folder.used.add(file)
+        except InputError:
+            if PUBLISHED_ZIP.fullmatch(file) or (is_alone and stem_of(file).isdecimal()):
+                raise
+    for name in sorted(slices, key=lambda name: natural(posixpath.basename(name))):
+        number = stem_of(name)
+        if number.isdecimal() and 0 < int(number) <= len(folds):  # cvind lists the folds of 1.mat, 2.mat, ...
+            slices[name].fold = f"{folds[int(number) - 1]:g}"
+        yield slices[name]
+
+
+def _mat_files(name: str, file: MatFile) -> Iterator[tuple[str, MatFile]]:
+    if name.lower().endswith(".mat") and not any(map(is_hidden, name.split("/"))):
+        yield name, file
+    elif name.lower().endswith(".zip") and len(file.members) < 2:
+        for member in open_zip(file.path, file.members).namelist():
+            if "__MACOSX" not in member:
+                yield from _mat_files(f"{name}/{member}", MatFile(file.path, (*file.members, member)))
+
+
+def _row(folder: Folder, name: str, mat: MatFile) -> Row | None:
+    label, characters, mask = mat.read("cjdata/label", "cjdata/PID", "cjdata/tumorMask")
+    if label is None:
+        return None
+    if label.size != 1 or label.item() not in CLASSES:
+        raise InputError(f"{mat}: cjdata.label is not 1, 2 or 3")
+    codes = [] if characters is None else characters.ravel().tolist()
+    if not all(isinstance(code, int) and 0 <= code < 1 << 16 for code in codes):
+        raise InputError(f"{mat}: cjdata.PID is no text")
+    # MR048294 and MR048294B are one patient, scanned again.
+    patient = re.sub(r"(?<=\d)[A-Z]$", "", "".join(map(chr, codes)).strip("\0 "))
+    row = Row(folder.root, name, label=CLASSES[label.item()], patient=patient, sequence="t1ce")
+    if mask is not None:
+        row.masks, row.tumour_labels, row.shows_tumour = (name,), (1,), bool(mask.any())
+    return row
+
+
+RETRIES = 3
+URL = "https://ndownloader.figshare.com/files"
+DOWNLOADS = {  # each file's id at that address, and its MD5 sum
+    "brainTumorDataPublic_1-766.zip": (3381290, "74b949ad33f042e6e103523091cd1428"),
+    "brainTumorDataPublic_767-1532.zip": (3381296, "7e8a875500d2c8a346f270538e29890e"),
+    "brainTumorDataPublic_1533-2298.zip": (3381293, "8227bf6080cb71f15a88be8d25c79ae7"),
+    "brainTumorDataPublic_2299-3064.zip": (3381302, "b378a80d6174e5317d59eb28430c6652"),
+    "cvind.mat": (7005344, "5ea82eb3212c9fcb84290ccf0beb486d"),
+}
+
+
+def download_figshare() -> Path:
+    """The set's folder in the user's cache, after fetching each file that is missing or damaged."""
+    import pooch
+
+    folder = (
+        Path(os.environ.get("SCRATCHNET_CACHE") or pooch.os_cache("scratchnet")).expanduser() / "figshare"
+    )
+    cache = pooch.create(
+        folder,
+        base_url="",
+        registry={name: f"md5:{checksum}" for name, (_, checksum) in DOWNLOADS.items()},
+        urls={name: f"{URL}/{number}" for name, (number, _) in DOWNLOADS.items()},
+        retry_if_failed=RETRIES,
+    )
+    downloader = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), chunk_size=1 << 16)
+    for name in DOWNLOADS:
+        try:
+            cache.fetch(name, downloader=downloader)
+        except (OSError, ValueError) as error:
+            cause = " ".join(str(error).split()) if isinstance(error, OSError) else "its checksum is wrong"
+            advice = "try again, or download https://doi.org/10.6084/m9.figshare.1512427 and give its folder"
+            raise InputError(f"could not download {name} to {folder}: {cause}; {advice}") from error
+    return folder
