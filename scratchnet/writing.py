@@ -4,11 +4,14 @@ import contextlib
 import os
 import uuid
 from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO
 
 DRAFTS = f".{'[0-9a-f]' * 32}.draft"  # the pattern of their names
 _drafts: set[Path] = set()  # those being written, by any thread
+# Called whenever a checkpoint has been saved. An evaluation sets it, to record the training time so far.
+after_checkpoint: ContextVar[Callable[[], None]] = ContextVar("after_checkpoint", default=lambda: None)
 
 
 @contextlib.contextmanager

@@ -18,7 +18,7 @@ from scratchnet.nn.history import History
 from scratchnet.nn.identity import describe_setup, describe_start
 from scratchnet.nn.module import Module
 from scratchnet.nn.replay import Replay
-from scratchnet.writing import naming
+from scratchnet.writing import after_checkpoint, naming
 
 FORMAT = 1
 State = dict[str, np.ndarray]
@@ -38,6 +38,7 @@ def save_checkpoint(path: str | os.PathLike[str], header: dict[str, Any], sectio
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+    after_checkpoint.get()()
 
 
 def load_checkpoint(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, State]]:
