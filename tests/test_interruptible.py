@@ -8,7 +8,8 @@ import pytest
 
 from scratchnet.classic import SVM, RandomForest, cart, neighbors
 from scratchnet.kernels import compiler, threads
-from scratchnet.ops._fast.convolution import Geometry, direct, winograd
+from scratchnet.ops._fast.convolution import winograd
+from scratchnet.ops.convolution import Geometry
 
 RNG = np.random.default_rng(0)
 X, DY = RNG.normal(size=(2, 3, 25, 25, 32)).astype(np.float32)
@@ -22,9 +23,6 @@ ROWS = RNG.normal(size=(90, 12))
 @pytest.mark.parametrize(
     "compute",
     [
-        lambda: direct.forward(X, W, None, SAME),
-        lambda: direct.input_gradient(DY, W, None, SAME),
-        lambda: direct.weight_gradient(X, DY, SAME),
         lambda: winograd.forward(X, W, None, SAME),
         lambda: winograd.weight_gradient(X, DY, SAME),
         lambda: neighbors.nearest(ROWS, ROWS + 1, 3, 1.0, "cpu"),

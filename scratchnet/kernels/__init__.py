@@ -1,6 +1,6 @@
 """How a Python loop becomes machine code for the CPU or for CUDA. The guide is docs/kernels.md."""
 
-from scratchnet.kernels.arrays.device_array import Array, DeviceArray
+from scratchnet.kernels.arrays import Array, DeviceArray
 from scratchnet.kernels.arrays.memory import (
     device_of,
     empty,

@@ -17,7 +17,7 @@ import numpy as np
 from numba import types
 
 from scratchnet.arguments import refuse_masked
-from scratchnet.kernels.arrays.device_array import Array, DeviceArray
+from scratchnet.kernels.arrays import Array, DeviceArray
 from scratchnet.kernels.arrays.memory import as_table, empty, remembered
 from scratchnet.kernels.arrays.strides import (
     Shape,

@@ -1,36 +1,152 @@
-"""Convolution and transposed convolution, each of which is the other's gradient.
+"""Convolution: slide a small kernel of weights over an image, and take a weighted sum at each place.
 
-The arithmetic is in scratchnet/convolution: read its direct.py first.
+Images x are (N, C, H, W), and weights w are (O, C, kh, kw). One position (a, b) of the kernel is a *tap*.
+It joins output pixel (i, j) to input pixel (p, q), where
+
+    p = i·stride + a·dilation - padding        and likewise q from j and b
+
+    y[n, o, i, j]  = Σ x[n, c, p, q] · w[o, c, a, b] + bias[o]        over c, a, b
+    dx[n, c, p, q] = Σ dy[n, o, i, j] · w[o, c, a, b]                 over o, a, b
+    dw[o, c, a, b] = Σ dy[n, o, i, j] · x[n, c, p, q]                 over n, i, j
+
+Terms whose pixel lies outside the image are left out, which is zero padding. The two gradients, with
+dy = ∂L/∂y, are the chain rule: each product x·w passes dy·w to x and dy·x to w. A transposed convolution is
+the same three sums, with the first two trading places.
+
+Source: Goodfellow, Bengio and Courville, Deep Learning (2016), section 9.5.
 """
 
-from typing import Any
+import itertools
+from collections.abc import Iterator
+from types import EllipsisType
+from typing import NamedTuple, TypeAlias
 
-from scratchnet.kernels import Array
-from scratchnet.kernels.arrays.layout import contiguous
-from scratchnet.ops._fast.convolution import Geometry, convolver
+import numpy as np
+
+from scratchnet.dispatch import definition
+from scratchnet.kernels import Array, on_host
 from scratchnet.ops.checks import alike, check_images, pair, refuse
 from scratchnet.ops.reductions import total
-from scratchnet.ops.rows import channels_first, channels_last
-from scratchnet.tape import once
 from scratchnet.tensor import Tensor
 
+Pair: TypeAlias = tuple[int, int]  # along the rows, and along the columns
+Pixels: TypeAlias = tuple[EllipsisType | slice, ...]  # an index that picks a grid of pixels from (N, C, H, W)
 
+
+class Geometry(NamedTuple):
+    """The sizes of one convolution."""
+
+    image: Pair
+    output: Pair
+    kernel: Pair
+    stride: Pair
+    dilation: Pair
+    padding: Pair  # at the top and left; `output` implies the rest
+
+
+@definition
+@on_host
+def forward(x: Array, w: Array, bias: Array | None, geometry: Geometry) -> Array:
+    y = np.zeros((len(x), w.shape[0], *geometry.output), x.dtype)
+    for tap, outputs, inputs in taps(geometry):
+        # y[n, o, i, j] += Σ_c x[n, c, p, q] · w[o, c, a, b]
+        y[outputs] += einsum("ncij,oc->noij", x[inputs], w[..., *tap])
+    return y if bias is None else y + bias[:, None, None]
+
+
+@definition
+@on_host
+def input_gradient(dy: Array, w: Array, bias: Array | None, geometry: Geometry) -> Array:
+    """Only a transposed convolution has a bias here."""
+    dx = np.zeros((len(dy), w.shape[1], *geometry.image), dy.dtype)
+    for tap, outputs, inputs in taps(geometry):
+        # dx[n, c, p, q] += Σ_o dy[n, o, i, j] · w[o, c, a, b]
+        dx[inputs] += einsum("noij,oc->ncij", dy[outputs], w[..., *tap])
+    return dx if bias is None else dx + bias[:, None, None]
+
+
+@definition
+@on_host
+def weight_gradient(x: Array, dy: Array, geometry: Geometry) -> Array:
+    dw = np.zeros((dy.shape[1], x.shape[1], *geometry.kernel), x.dtype)
+    for tap, outputs, inputs in taps(geometry):
+        # dw[o, c, a, b] = Σ_nij dy[n, o, i, j] · x[n, c, p, q]
+        dw[..., *tap] = einsum("noij,ncij->oc", dy[outputs], x[inputs])
+    return dw
+
+
+def taps(geometry: Geometry) -> Iterator[tuple[tuple[int, ...], Pixels, Pixels]]:
+    """Each tap (a, b), with the output pixels (i, j) and the input pixels (p, q) that it joins."""
+    along_each_axis = [_taps_along(*sizes) for sizes in zip(*geometry, strict=True)]
+    for one_of_each in itertools.product(*along_each_axis):
+        tap, outputs, inputs = zip(*one_of_each, strict=True)
+        yield tap, (..., *outputs), (..., *inputs)
+
+
+def _taps_along(
+    image: int, output: int, kernel: int, stride: int, dilation: int, padding: int
+) -> Iterator[tuple[int, slice, slice]]:
+    for a in range(kernel):
+        p = [i * stride + a * dilation - padding for i in range(output)]
+        if inside := [i for i in range(output) if 0 <= p[i] < image]:
+            first, last = inside[0], inside[-1]
+            yield a, slice(first, last + 1), slice(p[first], p[last] + 1, stride)
+
+
+def einsum(subscripts: str, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """`np.einsum`. With `optimize` it uses a matrix product, which repays its planning on larger arrays."""
+    return np.einsum(subscripts, a, b, optimize=a.size > 1 << 10)
+
+
+@definition
 def conv2d(
     x: Tensor,
     weight: Tensor,
     bias: Tensor | None = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
+    stride: int | Pair = 1,
+    padding: int | Pair | tuple[Pair, Pair] | str = 0,
+    dilation: int | Pair = 1,
 ) -> Tensor:
-    """y[n, o, i, j] = bias[o] + Σ w[o, c, a, b] x[n, c, i·s + a·d - p, j·s + b·d - p], over c, a and b.
+    """Convolve a batch of images with O kernels.
 
-    x is (N, C, H, W), and 0 outside the image; w is (O, C, kh, kw). As in every framework, w is not flipped.
-    `padding` is a number, (rows, columns), ((top, bottom), (left, right)), "valid" or "same". "same" gives
-    ceil(H / s) rows at any stride, with the odd row of padding at the bottom, and likewise for the columns.
+    y[n, o, i, j] = bias[o] + Σ w[o, c, a, b] x[n, c, i·s + a·d - p, j·s + b·d - p], over c, a and b.
+    As in every framework, the kernel is not flipped, so this is strictly a cross-correlation.
+
+    Parameters
+    ----------
+    x : Tensor of shape (N, C, H, W)
+    weight : Tensor of shape (O, C, kh, kw)
+    bias : Tensor of shape (O,), optional
+    stride : int or (int, int)
+        The step s from one window to the next.
+    padding : int, (rows, columns), ((top, bottom), (left, right)), "valid" or "same"
+        The width p of the border of zeros. "same" gives ceil(H / s) rows at any stride, with the odd row of
+        padding at the bottom, and likewise for the columns.
+    dilation : int or (int, int)
+        The distance d between the pixels of one window.
+
+    Returns
+    -------
+    Tensor of shape (N, O, rows, columns)
+        rows = floor((H + 2p - d (kh - 1) - 1) / s) + 1, and likewise the columns.
+
+    References
+    ----------
+    LeCun, Bottou, Bengio and Haffner (1998). Gradient-based learning applied to document recognition.
+    Proceedings of the IEEE 86(11).
+
+    Examples
+    --------
+    The kernel [-1, 1] finds a vertical edge.
+
+    >>> from scratchnet import Tensor, ops
+    >>> image = Tensor([[[[0.0, 0.0, 5.0, 5.0]]]])
+    >>> ops.conv2d(image, Tensor([[[[-1.0, 1.0]]]])).numpy().ravel().tolist()
+    [0.0, 5.0, 0.0]
     """
     _check("conv2d", x, weight, bias, inputs_on=1)
-    image, kernel = x.array.shape[2:], weight.array.shape[2:]
+    images, w = x.array, weight.array
+    image, kernel = images.shape[2:], w.shape[2:]
     stride, dilation = pair("conv2d", "stride", stride), pair("conv2d", "dilation", dilation)
     before, after = _padding(padding, image, kernel, stride, dilation)
     rows, columns = (
@@ -40,34 +156,66 @@ def conv2d(
     if rows < 1 or columns < 1:
         refuse("conv2d", "the kernel is larger than the padded image", x, weight)
     geometry = Geometry(image, (rows, columns), kernel, stride, dilation, before)
-    images, w, upstream = _pixels(x.array), _taps_first(weight.array), once(_pixels)
-    method = convolver(len(images), w, geometry)
     return Tensor.from_op(
         "conv2d",
-        channels_first(method.forward(images, w, _dense(bias), geometry)),
-        (x, lambda dy: channels_first(method.input_gradient(upstream(dy), w, None, geometry))),
-        (weight, lambda dy: _taps_last(method.weight_gradient(images, upstream(dy), geometry))),
+        forward(images, w, None if bias is None else bias.array, geometry),
+        (x, lambda dy: input_gradient(dy, w, None, geometry)),
+        (weight, lambda dy: weight_gradient(images, dy, geometry)),
         (bias, lambda dy: total(dy, (0, 2, 3))),
     )
 
 
+@definition
 def conv_transpose2d(
     x: Tensor,
     weight: Tensor,
     bias: Tensor | None = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    output_padding: Any = 0,
+    stride: int | Pair = 1,
+    padding: int | Pair = 0,
+    output_padding: int | Pair = 0,
     *,
-    dilation: Any = 1,
+    dilation: int | Pair = 1,
 ) -> Tensor:
-    """Each pixel of x (N, C, H, W) stamps w (C, O, kh, kw) onto a larger image: `conv2d` run backward.
+    """Transposed convolution: each pixel of x stamps the kernel, times its value, onto a larger image.
 
-    The result has (H - 1) s - 2p + (kh - 1) d + 1 + `output_padding` rows, and likewise columns.
+    It is the gradient of `conv2d` with respect to its input, and is how a decoder learns to upsample.
+
+    Parameters
+    ----------
+    x : Tensor of shape (N, C, H, W)
+    weight : Tensor of shape (C, O, kh, kw)
+    bias : Tensor of shape (O,), optional
+    stride : int or (int, int)
+        The step s from one stamp to the next.
+    padding : int or (int, int)
+        The width p of the border that is cut off the result.
+    output_padding : int or (int, int)
+        Rows and columns added at the bottom and right; less than the stride or the dilation.
+    dilation : int or (int, int)
+        The distance d between the pixels of one stamp.
+
+    Returns
+    -------
+    Tensor of shape (N, O, rows, columns)
+        rows = (H - 1) s - 2p + (kh - 1) d + 1 + output_padding, and likewise the columns.
+
+    References
+    ----------
+    Dumoulin and Visin (2016). A guide to convolution arithmetic for deep learning. arXiv:1603.07285.
+
+    Examples
+    --------
+    Stamps of three pixels, two apart, overlap in one pixel, where they add up.
+
+    >>> from scratchnet import Tensor, ops
+    >>> x, kernel = Tensor([[[[1.0, 10.0]]]]), Tensor([[[[1.0, 2.0, 3.0]]]])
+    >>> ops.conv_transpose2d(x, kernel, stride=2).numpy().ravel().tolist()
+    [1.0, 2.0, 13.0, 20.0, 30.0]
     """
     op = "conv_transpose2d"
     _check(op, x, weight, bias, inputs_on=0)
-    small, kernel = x.array.shape[2:], weight.array.shape[2:]
+    images, w = x.array, weight.array
+    small, kernel = images.shape[2:], w.shape[2:]
     stride, dilation = pair(op, "stride", stride), pair(op, "dilation", dilation)
     padding, extra = pair(op, "padding", padding, 0), pair(op, "output_padding", output_padding, 0)
     if any(e >= max(s, d) for e, s, d in zip(extra, stride, dilation, strict=True)):
@@ -78,19 +226,18 @@ def conv_transpose2d(
     )
     if rows < 1 or columns < 1:
         refuse(op, f"padding {padding} leaves no output", x, weight)
-    geometry = Geometry((rows, columns), small, kernel, stride, dilation, padding)
-    images, w, upstream = _pixels(x.array), _taps_first(weight.array), once(_pixels)
-    method = convolver(len(images), w, geometry)
+    geometry = Geometry((rows, columns), small, kernel, stride, dilation, padding)  # of the `conv2d` back
     return Tensor.from_op(
         op,
-        channels_first(method.input_gradient(images, w, _dense(bias), geometry)),
-        (x, lambda dy: channels_first(method.forward(upstream(dy), w, None, geometry))),
-        (weight, lambda dy: _taps_last(method.weight_gradient(upstream(dy), images, geometry))),
+        input_gradient(images, w, None if bias is None else bias.array, geometry),
+        (x, lambda dy: forward(dy, w, None, geometry)),
+        (weight, lambda dy: weight_gradient(dy, images, geometry)),
         (bias, lambda dy: total(dy, (0, 2, 3))),
     )
 
 
 def _check(op: str, x: Tensor, weight: Tensor, bias: Tensor | None, inputs_on: int) -> None:
+    """`inputs_on` is the weight's axis of input channels."""
     alike(op, weight)
     check_images(op, x, weight, bias)
     shape = weight.array.shape
@@ -101,7 +248,7 @@ def _check(op: str, x: Tensor, weight: Tensor, bias: Tensor | None, inputs_on: i
         refuse(op, "the bias needs one value for each output channel", weight, bias)
 
 
-def _padding(padding: Any, image: Any, kernel: Any, stride: Any, dilation: Any) -> tuple[Any, Any]:
+def _padding(padding: object, image: Pair, kernel: Pair, stride: Pair, dilation: Pair) -> tuple[Pair, Pair]:
     """(top, left) and (bottom, right)."""
     if isinstance(padding, str):
         if padding not in ("same", "valid"):
@@ -112,26 +259,5 @@ def _padding(padding: Any, image: Any, kernel: Any, stride: Any, dilation: Any) 
         ]
         padding = [(both // 2, both - both // 2) for both in needed]
     axes = padding if isinstance(padding, tuple | list) and len(padding) == 2 else (padding, padding)
-    (top, bottom), (left, right) = (
-        pair("conv2d", "padding", axes[0], 0),
-        pair("conv2d", "padding", axes[1], 0),
-    )
+    (top, bottom), (left, right) = (pair("conv2d", "padding", axis, 0) for axis in axes)
     return (top, left), (bottom, right)
-
-
-def _pixels(x: Array) -> Array:
-    """(N, C, H, W) as (N, H, W, C), with a pixel's channels side by side. A slice stays a view."""
-    return x.transpose(0, 2, 3, 1) if x.strides[1] == x.itemsize and x.strides[3] > 0 else channels_last(x)
-
-
-def _dense(bias: Tensor | None) -> Array:
-    return None if bias is None else contiguous(bias.array)
-
-
-def _taps_first(w: Array) -> Array:
-    """(O, C, kh, kw) seen as (kh, kw, C, O)."""
-    return w.transpose(2, 3, 1, 0)
-
-
-def _taps_last(w: Array) -> Array:
-    return w.transpose(3, 2, 0, 1)

@@ -7,7 +7,7 @@ import numpy as np
 
 from scratchnet.arguments import refuse_masked
 from scratchnet.kernels import Array, device_of, empty, kernel, lanes, prange, to_device, zeros
-from scratchnet.kernels.arrays.device_array import is_basic_index
+from scratchnet.kernels.arrays import is_basic_index
 from scratchnet.kernels.arrays.layout import contiguous, copy
 from scratchnet.kernels.arrays.strides import inverse, order_of
 from scratchnet.ops.checks import alike

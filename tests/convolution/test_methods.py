@@ -10,17 +10,10 @@ import pytest
 
 from scratchnet import Tensor, ops, reference_mode
 from scratchnet.kernels.simd import LANES
-from scratchnet.ops._fast.convolution import (
-    Geometry,
-    choose_method,
-    direct,
-    phases,
-    pieces,
-    pointwise,
-    windows,
-    winograd,
-)
+from scratchnet.ops import convolution
+from scratchnet.ops._fast.convolution import choose_method, im2col, phases, pieces, winograd
 from scratchnet.ops._fast.convolution.transforms import POINTS, matrices
+from scratchnet.ops.convolution import Geometry
 
 
 def geometry(image, kernel, stride=(1, 1), dilation=(1, 1), padding=(0, 0)):
@@ -38,7 +31,16 @@ def assert_equals_the_definition(method, N, C, O, sizes):
         y, dx = method.forward(x, w, y_bias, sizes), method.input_gradient(dy, w, x_bias, sizes)
         return y, dx, method.weight_gradient(x, dy, sizes)
 
-    exact = results(direct, *[array.astype(float) for array in arrays])
+    orders = (
+        (0, 3, 1, 2),
+        (3, 2, 0, 1),
+        (0, 3, 1, 2),
+        (0,),
+        (0,),
+    )  # to the definition's axes
+    with reference_mode():
+        y, dx, dw = results(convolution, *map(np.transpose, map(np.float64, arrays), orders))
+    exact = y.transpose(0, 2, 3, 1), dx.transpose(0, 2, 3, 1), dw.transpose(2, 3, 1, 0)
     for ours, expected in zip(results(method, *arrays), exact, strict=True):
         assert ours.shape == expected.shape
         np.testing.assert_allclose(ours, expected, rtol=0, atol=5e-5 * abs(expected).max())
@@ -61,27 +63,26 @@ def test_the_three_matrices_make_a_correlation(r):
 
 
 @pytest.mark.parametrize("small", [0, 1 << 30])
-def test_windows_on_seeded_geometries(small, monkeypatch):
-    monkeypatch.setattr(windows, "SMALL", small)  # each way to the input's gradient
+def test_im2col_on_seeded_geometries(small, monkeypatch):
+    monkeypatch.setattr(im2col, "SMALL", small)  # each way to the input's gradient
     rng = np.random.default_rng(0)
     for _ in range(60):
         kernel, stride, dilation = (tuple(rng.integers(1, most, 2).tolist()) for most in (6, 5, 4))
         sizes = geometry((13, 17), kernel, stride, dilation, tuple(rng.integers(5, size=2).tolist()))
         assert_equals_the_definition(
-            windows, int(rng.integers(1, 4)), *rng.choice([1, 3, 9, 33], 2).tolist(), sizes
+            im2col, int(rng.integers(1, 4)), *rng.choice([1, 3, 9, 33], 2).tolist(), sizes
         )
 
 
 @pytest.mark.parametrize(("C", "O"), [(56, 1), (3, 41), (24, 56)])
 def test_pointwise(C, O):
     sizes = geometry((45, 47), (1, 1))
-    assert choose_method(2, np.ones((1, 1, C, O), np.float32), sizes) is pointwise
-    assert_equals_the_definition(pointwise, 2, C, O, sizes)
+    assert_equals_the_definition(im2col, 2, C, O, sizes)
 
 
 @pytest.mark.parametrize("C", [3, 16, 24])
 def test_windows_that_tile_the_image(C):
-    assert_equals_the_definition(windows, 3, C, 40, geometry((12, 14), (3, 2), (3, 2)))
+    assert_equals_the_definition(im2col, 3, C, 40, geometry((12, 14), (3, 2), (3, 2)))
 
 
 @pytest.mark.parametrize(
@@ -113,19 +114,24 @@ def test_phases_reach_winograd_5x5(kernel, stride, padding):
 @pytest.mark.parametrize(("size", "dilation", "padding"), [(9, 1, (0, 0)), (9, 2, (3, 8)), (10, 1, (5, 1))])
 def test_pieces_reach_winograd_5x5(size, dilation, padding):
     sizes = geometry((30, 37), (size, size), dilation=(dilation, dilation), padding=padding)
-    assert choose_method(2, np.ones((size, size, 17, 32), np.float32), sizes) is pieces
+    assert choose_method(2, 17, 32, 4, sizes) is pieces
     assert_equals_the_definition(pieces, 2, 17, 32, sizes)
 
 
-def test_the_definition_serves_float64_and_reference_mode():
-    sizes, w = geometry((32, 32), (3, 3)), np.ones((3, 3, 16, 16), np.float32)
-    assert choose_method(1, w, sizes) is winograd
-    assert choose_method(1, w[:, :, :3], sizes) is windows
+def test_winograd_is_chosen_only_where_it_pays():
+    sizes = geometry((32, 32), (3, 3))
+    assert choose_method(1, 16, 16, 4, sizes) is winograd
+    assert choose_method(1, 3, 16, 4, sizes) is im2col
+    assert choose_method(1, 16, 16, 8, sizes) is im2col  # float64 on CUDA
     mostly_outside = geometry((4, 4), (3, 3), dilation=(3, 3), padding=(3, 3))  # nine tiles for 16 pixels
-    assert choose_method(8, w, mostly_outside) is windows
-    assert choose_method(1, w.astype(float), sizes) is direct
-    with reference_mode():
-        assert choose_method(1, w, sizes) is direct
+    assert choose_method(8, 16, 16, 4, mostly_outside) is im2col
+
+
+def test_the_definition_never_multiplies_by_padding():
+    w = np.ones((1, 1, 3, 3))
+    w[0, 0, 0, 0] = np.inf
+    y = ops.conv2d(Tensor(np.ones((1, 1, 2, 2))), Tensor(w), padding=1)
+    assert y.numpy()[0, 0].tolist() == [[4, 4], [4, np.inf]]
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, 1e37])
@@ -136,7 +142,7 @@ def test_the_definition_serves_float64_and_reference_mode():
         (winograd, 8, 3, {"padding": 2, "dilation": 2}),
         (phases, 8, 9, {"padding": 3, "stride": 2}),
         (pieces, 16, 9, {"padding": 4}),
-        (windows, 8, 3, {"padding": 1, "stride": 3}),
+        (im2col, 8, 3, {"padding": 1, "stride": 3}),
     ],
 )
 @pytest.mark.parametrize("op", [ops.conv2d, ops.conv_transpose2d])
@@ -146,7 +152,7 @@ def test_nan_and_infinity_stand_where_the_definition_puts_them(op, method, C, ke
     x = rng.uniform(-1, 1, (1, C, 32, 32) if op is ops.conv2d or method is not phases else (1, C, 15, 15))
     w, bias = rng.uniform(-0.1, 0.1, (C, C, kernel, kernel)), rng.random(C)
     sizes = geometry((32, 32), (kernel, kernel), **pairs)
-    assert choose_method(1, np.float32(w.T), sizes) is method
+    assert choose_method(1, C, C, 4, sizes) is method
 
     def results(*arrays):
         *inputs, dy = (Tensor(np.float32(array), True) for array in arrays)
@@ -173,7 +179,7 @@ tests = run_path({__file__!r})
 assert tests["LANES"] == 4
 tests["test_winograd_3x3"](2, 72, 40, (37, 41), 1, 1)
 tests["test_winograd_3x3"](1, 16, 104, (9, 7), 1, 1)
-tests["assert_equals_the_definition"](tests["windows"], 2, 33, 9, tests["geometry"]((13, 17), (3, 2), (2, 1)))
+tests["assert_equals_the_definition"](tests["im2col"], 2, 33, 9, tests["geometry"]((13, 17), (3, 2), (2, 1)))
 """
     variables = {"NUMBA_CPU_NAME": "generic", "NUMBA_NUM_THREADS": "3"}
     subprocess.run(

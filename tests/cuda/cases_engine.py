@@ -41,7 +41,7 @@ CASES = {
 }
 
 
-def case_direct_convolution(device, large):
+def case_convolution_in_float64(device, large):
     inputs = normal(
         (2, 40, 17, 9) if large else (1, 2, 4, 3), (35, 40, 3, 2) if large else (3, 2, 3, 2), dtype=np.float64
     )

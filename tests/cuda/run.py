@@ -20,8 +20,8 @@ from scratchnet.kernels.arrays.pool import Pool, allocate_on_host
 from tests.cuda.cases import all_cases, assert_same
 
 ROOT = Path(__file__).parents[2]
-# The CPU's own matrix product and convolution tiles, in whose place CUDA has product_cuda.py and stages.py.
-CPU_ONLY = {"cpu.py", "blocks.py"}
+# The CPU's own matrix product and convolution tiles, in whose place CUDA has kernels of its own.
+CPU_ONLY = {"cpu.py", "winograd_cpu.py"}
 DECORATORS = {"kernel", "cuda_kernel", "elementwise"}
 FLOAT64_ARITHMETIC = re.compile(
     r"^\s*(?:add|sub|mul|div|fma|mad|sqrt|rcp|min|max|cvt)\.\S*f64.*", re.MULTILINE

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from scratchnet.kernels.arrays.device_array import Array
+from scratchnet.kernels.arrays import Array
 from scratchnet.kernels.arrays.memory import device_of, empty, to_device, zeros
 from scratchnet.kernels.arrays.strides import Shape, empty_in_order, inverse, is_dense, order_of
 from scratchnet.kernels.elementwise import elementwise

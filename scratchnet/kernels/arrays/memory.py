@@ -9,7 +9,7 @@ import numpy as np
 
 from scratchnet.arguments import refuse_masked
 from scratchnet.kernels import gpu
-from scratchnet.kernels.arrays.device_array import Array, DeviceArray
+from scratchnet.kernels.arrays import Array, DeviceArray
 from scratchnet.kernels.arrays.pool import Pool, allocate_on_host
 from scratchnet.kernels.forking import hold_during_fork
 

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from scratchnet.kernels.arrays.device_array import Array, DeviceArray
+from scratchnet.kernels.arrays import Array, DeviceArray
 from scratchnet.kernels.arrays.memory import empty
 
 Shape: TypeAlias = tuple[int, ...]

@@ -11,7 +11,7 @@ from numpy.ma import MaskedArray
 
 from scratchnet.arguments import refuse_masked
 from scratchnet.kernels import forking, gpu
-from scratchnet.kernels.arrays.device_array import DeviceArray
+from scratchnet.kernels.arrays import DeviceArray
 from scratchnet.kernels.compiler.cache import CpuCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])

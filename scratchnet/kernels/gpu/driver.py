@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from cuda.bindings import driver
 
-from scratchnet.kernels.arrays.device_array import DeviceArray
+from scratchnet.kernels.arrays import DeviceArray
 from scratchnet.kernels.arrays.pool import DeviceMemoryError, Pool, Segment
 from scratchnet.kernels.gpu.compatibility import CudaUnavailableError, require_compatible
 from scratchnet.kernels.gpu.ptx import Ptx, compile_ptx, toolkit

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
-from scratchnet.kernels.arrays.device_array import DeviceArray
+from scratchnet.kernels.arrays import DeviceArray
 from scratchnet.kernels.arrays.pool import Pool, allocate_on_host
 from scratchnet.kernels.gpu.translate import Translation, check_argument
 

@@ -13,7 +13,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from scratchnet.kernels.arrays.device_array import DeviceArray
+from scratchnet.kernels.arrays import DeviceArray
 
 cuda: Any = None  # stands for `numba.cuda` or the simulator's, which a translation binds to it
 WARP = 32  # threads that run in step and can read each other's registers

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from scratchnet.dispatch import accelerates
-from scratchnet.kernels.arrays.device_array import Array
+from scratchnet.kernels.arrays import Array
 from scratchnet.kernels.arrays.layout import contiguous, copy
 from scratchnet.kernels.arrays.memory import device_of, empty, zeros
 from scratchnet.kernels.arrays.strides import Shape, inverse, order_of

@@ -1,52 +1,68 @@
-"""Six ways to compute a convolution and its two gradients. Read them in this order.
+"""Faster ways to compute the three sums of ops/convolution.py, and the choice among them.
 
-direct.py     the definition, as loops. Float64 and `reference_mode` always use it.
-pointwise.py  a 1×1 kernel, which is a matrix product as it stands.
-windows.py    the same sums as one matrix product. Any kernel, stride and dilation.
-winograd.py   fewer multiplications, for kernels of 3×3 to 6×6 at stride 1.
-phases.py     a large strided kernel as a small one at stride 1, for winograd.py.
-pieces.py     a large kernel at stride 1 as four small ones, for winograd.py.
+The definition reads and writes the whole image once for each tap. These methods keep each sum in a register
+until it is finished, and some also need fewer multiplications. Read them in this order:
 
-Each has the same three functions, on images (N, H, W, C) and weights (kh, kw, C, O):
+im2col.py     the same sums as one matrix product, for any kernel, stride and dilation
+winograd.py   fewer multiplications, for kernels of 3×3 to 6×6 at stride 1
+phases.py     a large strided kernel as a small one at stride 1, for winograd.py
+pieces.py     a large kernel at stride 1 as four small ones, for winograd.py
+repair.py     keeps NaN and infinity where the definition puts them
 
-    forward(x, w, bias, geometry)
-    input_gradient(dy, w, bias, geometry)      the bias is that of a transposed convolution
-    weight_gradient(x, dy, geometry)
-
-repair.py then keeps NaN and infinity where the definition puts them.
+They run in float32, and on CUDA. Each method has the definition's three functions, but on images (N, H, W, C)
+and weights (kh, kw, C, O): a pixel's channels then lie side by side in memory, and fill a SIMD vector. Images
+stay in that memory order from one op to the next, so the transposes here seldom copy.
 """
 
 import functools
 from types import ModuleType
 
-from scratchnet import dispatch
+from scratchnet.dispatch import accelerates
 from scratchnet.kernels import Array, device_of
-from scratchnet.ops._fast.convolution import direct, phases, pieces, pointwise, windows, winograd
-from scratchnet.ops._fast.convolution.geometry import Geometry
-from scratchnet.ops._fast.convolution.repair import Repaired
-
-__all__ = ["Geometry", "choose_method", "convolver"]
-
-TINY = 1 << 13  # multiply-adds that take less time than planning a faster method
+from scratchnet.kernels.arrays.layout import contiguous
+from scratchnet.ops import convolution
+from scratchnet.ops._fast.convolution import im2col, phases, pieces, repair, winograd
+from scratchnet.ops.convolution import Geometry
 
 
-def convolver(batch: int, w: Array, geometry: Geometry) -> ModuleType | Repaired:
-    """The chosen method. One that takes other products than the definition has its NaN repaired."""
-    method = choose_method(batch, w, geometry)
-    return method if method is direct or geometry.windows_tile_the_image() else Repaired(method)
+def _is_float32_or_on_cuda(images: Array, *_: object) -> bool:
+    return len(images) > 0 and (images.itemsize == 4 or device_of(images) == "cuda")
 
 
-def choose_method(batch: int, w: Array, geometry: Geometry) -> ModuleType:
-    if w.itemsize == 8 or dispatch.mode.get().reference or not batch:
-        return direct
-    if batch * geometry.output[0] * geometry.output[1] * w.size < TINY and device_of(w) == "cpu":
-        return direct
-    return _fastest(batch, *w.shape[2:], geometry)
+@accelerates(convolution.forward, when=_is_float32_or_on_cuda)
+def forward(x: Array, w: Array, bias: Array | None, geometry: Geometry) -> Array:
+    method = choose_method(len(x), w.shape[1], w.shape[0], w.itemsize, geometry)
+    operands = _channels_last(x), w.transpose(2, 3, 1, 0), None if bias is None else contiguous(bias)
+    y = method.forward(*operands, geometry)
+    return repair.repaired(repair.forward, y, *operands, geometry).transpose(0, 3, 1, 2)
+
+
+@accelerates(convolution.input_gradient, when=_is_float32_or_on_cuda)
+def input_gradient(dy: Array, w: Array, bias: Array | None, geometry: Geometry) -> Array:
+    method = choose_method(len(dy), w.shape[1], w.shape[0], w.itemsize, geometry)
+    operands = _channels_last(dy), w.transpose(2, 3, 1, 0), None if bias is None else contiguous(bias)
+    dx = method.input_gradient(*operands, geometry)
+    return repair.repaired(repair.input_gradient, dx, *operands, geometry).transpose(0, 3, 1, 2)
+
+
+@accelerates(convolution.weight_gradient, when=_is_float32_or_on_cuda)
+def weight_gradient(x: Array, dy: Array, geometry: Geometry) -> Array:
+    method = choose_method(len(x), x.shape[1], dy.shape[1], x.itemsize, geometry)
+    operands = _channels_last(x), _channels_last(dy)
+    dw = method.weight_gradient(*operands, geometry)
+    return repair.repaired(repair.weight_gradient, dw, *operands, None, geometry).transpose(3, 2, 0, 1)
 
 
 @functools.lru_cache(1024)
-def _fastest(batch: int, inputs: int, outputs: int, geometry: Geometry) -> ModuleType:
-    for method in (pointwise, winograd, phases, pieces):
-        if method.suits(batch, inputs, outputs, geometry):
+def choose_method(batch: int, inputs: int, outputs: int, itemsize: int, geometry: Geometry) -> ModuleType:
+    """Winograd's method trades digits for speed, so float64 never takes it."""
+    for method in (winograd, phases, pieces):
+        if itemsize == 4 and method.suits(batch, inputs, outputs, geometry):
             return method
-    return windows
+    return im2col
+
+
+def _channels_last(x: Array) -> Array:
+    """(N, C, H, W) as (N, H, W, C), with a pixel's channels side by side. A slice stays a view."""
+    pixels = x.transpose(0, 2, 3, 1)
+    return pixels if x.strides[1] == x.itemsize and x.strides[3] > 0 else contiguous(pixels)

@@ -2,13 +2,15 @@
 
 Fold each s×s block of pixels into the channels of one pixel, and each s×s block of taps likewise. The sums
 stay the same, but a 9×9 kernel at stride 2 is now a 5×5 kernel at stride 1, which Winograd's method can take.
+This is the polyphase decomposition of signal processing, or "space to depth". It is chosen when the folded
+convolution suits that method.
 """
 
 from scratchnet.kernels import Array
 from scratchnet.kernels.arrays.layout import contiguous, padded
 from scratchnet.kernels.elementwise import add
 from scratchnet.ops._fast.convolution import winograd
-from scratchnet.ops._fast.convolution.geometry import Geometry, Pair
+from scratchnet.ops.convolution import Geometry, Pair
 
 
 def suits(batch: int, inputs: int, outputs: int, geometry: Geometry) -> bool:

@@ -14,8 +14,8 @@ from scratchnet.kernels import Array, device_of, empty
 from scratchnet.kernels.arrays.layout import copy, padded
 from scratchnet.kernels.elementwise import add
 from scratchnet.ops._fast.convolution import winograd
-from scratchnet.ops._fast.convolution.geometry import Geometry
 from scratchnet.ops._fast.convolution.transforms import POINTS
+from scratchnet.ops.convolution import Geometry
 
 Taps: TypeAlias = tuple[slice, slice]
 

@@ -3,42 +3,28 @@
 Winograd's transforms mix a whole tile, so one NaN spoils outputs whose windows do not hold it, and an
 infinity is subtracted from itself. The fast methods also multiply by zeros of padding, and 0 · ∞ is NaN.
 But a result that came out finite has met no such value, and is right. So only the others are computed again,
-one at a time, by the sums in direct.py.
+one at a time, by the definition's sums written as loops.
 """
 
 import math
-from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from scratchnet.kernels import Array, device_of, jit, kernel, prange
 from scratchnet.kernels.arrays.layout import contiguous
+from scratchnet.kernels.compiler import Kernel
 from scratchnet.kernels.scalar import INFINITY, ZERO
-from scratchnet.ops._fast.convolution.geometry import Geometry
+from scratchnet.ops._fast.convolution.im2col import windows_tile_the_image
+from scratchnet.ops.convolution import Geometry, Pair
 from scratchnet.ops.reductions import total
 
 
-class Repaired(NamedTuple):
-    """A fast method, whose results are finite exactly where those of the definition are."""
-
-    method: ModuleType
-
-    def forward(self, x: Array, w: Array, bias: Array, geometry: Geometry) -> Array:
-        y = self.method.forward(x, w, bias, geometry)
-        return _repaired(_repair_outputs, y, x, w, bias, geometry)
-
-    def input_gradient(self, dy: Array, w: Array, bias: Array, geometry: Geometry) -> Array:
-        dx = self.method.input_gradient(dy, w, bias, geometry)
-        return _repaired(_repair_input_gradient, dx, dy, w, bias, geometry)
-
-    def weight_gradient(self, x: Array, dy: Array, geometry: Geometry) -> Array:
-        dw = self.method.weight_gradient(x, dy, geometry)
-        return _repaired(_repair_weight_gradient, dw, x, dy, None, geometry)
-
-
-def _repaired(repair: Any, result: Array, a: Array, b: Array, bias: Array, geometry: Geometry) -> Array:
-    """On the CPU one sum shows whether there is work to do. To read it from CUDA would stall the GPU."""
+def repaired(repair: Kernel, result: Array, a: Array, b: Array, bias: Array, geometry: Geometry) -> Array:
+    """`result`, with the elements that are not finite computed again by one of the kernels below."""
+    if windows_tile_the_image(geometry):  # then im2col took exactly the definition's products
+        return result
+    # On the CPU one sum shows whether there is work to do. To read it from CUDA would stall the GPU.
     if device_of(result) == "cuda" or not math.isfinite(total(result)):
         result = contiguous(result)
         repair(result, a, b, bias, geometry.stride, geometry.dilation, geometry.padding)
@@ -54,9 +40,7 @@ def _index_of(position: int, shape: Any) -> tuple[int, int, int, int]:
 
 
 @kernel
-def _repair_outputs(
-    y: Array, x: Array, k: Array, bias: Array, stride: Any, dilation: Any, padding: Any
-) -> None:
+def forward(y: Array, x: Array, k: Array, bias: Array, stride: Pair, dilation: Pair, padding: Pair) -> None:
     _, H, W, C = x.shape
     for position in prange(y.size):
         n, i, j, o = _index_of(position, y.shape)
@@ -73,8 +57,8 @@ def _repair_outputs(
 
 
 @kernel
-def _repair_input_gradient(
-    dx: Array, dy: Array, k: Array, bias: Array, stride: Any, dilation: Any, padding: Any
+def input_gradient(
+    dx: Array, dy: Array, k: Array, bias: Array, stride: Pair, dilation: Pair, padding: Pair
 ) -> None:
     _, rows, columns, O = dy.shape
     for position in prange(dx.size):
@@ -93,8 +77,8 @@ def _repair_input_gradient(
 
 
 @kernel
-def _repair_weight_gradient(
-    dk: Array, x: Array, dy: Array, bias: None, stride: Any, dilation: Any, padding: Any
+def weight_gradient(
+    dk: Array, x: Array, dy: Array, bias: None, stride: Pair, dilation: Pair, padding: Pair
 ) -> None:
     (N, H, W, _), (_, rows, columns, _) = x.shape, dy.shape
     for position in prange(dk.size):

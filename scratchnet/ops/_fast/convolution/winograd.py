@@ -1,5 +1,6 @@
-"""Convolution by Winograd's method. transforms.py derives it for one tile of one channel.
+"""Winograd's minimal filtering (Lavin and Gray 2016): convolution with fewer multiplications.
 
+For one tile of inputs d and taps g in one channel, y = Aᵀ [(G g Gᵀ) ⊙ (Bᵀ d B)] A; transforms.py derives it.
 The transforms are linear, so the sum over input channels can be taken between them. Each of the n² positions
 p in a transformed tile then has one matrix product of its own, over all tiles at once:
 
@@ -10,18 +11,56 @@ and the chain rule, step by step, gives the weights' gradient:
     dM[p] = A dy Aᵀ                   dU[p] = V[p]ᵀ dM[p]           dg = Gᵀ dU G
 
 A transform costs a few additions for each channel, and the products one multiplication for each *pair* of
-channels, so the products dominate. CUDA runs the stages as they stand in stages.py; the CPU runs them a
-cacheful at a time, in blocks.py.
+channels, so the products dominate. A 3×3 kernel then takes a quarter of the definition's multiplications.
+`suits` says when it is chosen. CUDA runs the stages as they stand here, each over the whole batch; the CPU
+runs them a cacheful at a time, in winograd_cpu.py.
 """
 
+import functools
 import math
-from types import ModuleType
+from typing import Any
 
-from scratchnet.kernels import Array, device_of, zeros
+import numpy as np
+
+from scratchnet.kernels import Array, cuda, device_of, empty, kernel, prange, zeros
 from scratchnet.kernels.arrays.layout import contiguous, padded
-from scratchnet.ops._fast.convolution import blocks, stages
-from scratchnet.ops._fast.convolution.geometry import Geometry
-from scratchnet.ops._fast.convolution.transforms import POINTS, tile_starts
+from scratchnet.kernels.compiler import Kernel, specialised
+from scratchnet.kernels.simd import LANES
+from scratchnet.ops._fast.convolution import winograd_cpu
+from scratchnet.ops._fast.convolution.transforms import (
+    LARGEST_PATCH,
+    POINTS,
+    corners,
+    in_image,
+    in_planes,
+    tile_starts,
+    transforms,
+)
+from scratchnet.ops._fast.matrix import contract
+from scratchnet.ops.convolution import Geometry
+
+
+def forward_in_stages(x: Array, w: Array, bias: Array, geometry: Geometry) -> Array:
+    (r, _, C, O), dilation = w.shape, geometry.dilation[0]
+    T, tiles = transforms(r, 1), _tiles(x, geometry)
+    U = empty((T.n**2, C, O), np.float32, device_of(x))
+    y = empty((len(x), *geometry.output, O), np.float32, device_of(x))
+    V = _from_images(T.inputs, T.n, x, tiles, geometry.padding, dilation)  # V = Bᵀ d B
+    _between_planes(T.weights, r, T.n)(w.ravel(), U.ravel(), C * O)  # U = G g Gᵀ
+    M = contract(V, U, batch=1)  # M[p] = V[p] U[p]
+    _to_images(T.outputs, T.n)(M.ravel(), y.ravel(), bias, y.shape, tiles, dilation)  # y = Aᵀ M A + bias
+    return y
+
+
+def weight_gradient_in_stages(x: Array, dy: Array, geometry: Geometry) -> Array:
+    r, C, O, dilation = geometry.kernel[0], x.shape[3], dy.shape[3], geometry.dilation[0]
+    T, tiles = transforms(r, 1), _tiles(x, geometry)
+    dw = empty((r, r, C, O), np.float32, device_of(x))
+    V = _from_images(T.inputs, T.n, x, tiles, geometry.padding, dilation)  # V = Bᵀ d B
+    dM = _from_images(T.output_gradients, T.n, dy, tiles, (0, 0), dilation)  # dM = A dy Aᵀ
+    dU = contract(V.swapaxes(1, 2), dM, batch=1)  # dU[p] = V[p]ᵀ dM[p]
+    _between_planes(T.weight_gradients, T.n, r)(dU.ravel(), dw.ravel(), C * O)  # dg = Gᵀ dU G
+    return dw
 
 
 def suits(batch: int, inputs: int, outputs: int, geometry: Geometry) -> bool:
@@ -34,10 +73,6 @@ def suits(batch: int, inputs: int, outputs: int, geometry: Geometry) -> bool:
     return min(inputs, outputs) >= 8 and batch * pixels >= 32 and 1.25 * tiles * n * n <= pixels * r * r
 
 
-def _runner(x: Array) -> ModuleType:
-    return stages if device_of(x) == "cuda" else blocks
-
-
 def _widened(x: Array, *sizes: int) -> Array:
     """x, dense, with channels of zeros added until its last axes have these sizes."""
     shape = (*x.shape[: -len(sizes)], *sizes)
@@ -47,10 +82,10 @@ def _widened(x: Array, *sizes: int) -> Array:
 
 
 def forward(x: Array, w: Array, bias: Array, geometry: Geometry) -> Array:
-    runner = _runner(x)
-    C, O = (max(channels, runner.WIDTH) for channels in w.shape[2:])  # at least one vector of each
+    run, width = (forward_in_stages, 1) if device_of(x) == "cuda" else (winograd_cpu.forward, LANES)
+    C, O = (max(channels, width) for channels in w.shape[2:])  # at least one vector of each
     bias = zeros((O,), x.dtype, device_of(x)) if bias is None else _widened(bias, O)
-    return contiguous(runner.forward(_widened(x, C), _widened(w, C, O), bias, geometry)[..., : w.shape[3]])
+    return contiguous(run(_widened(x, C), _widened(w, C, O), bias, geometry)[..., : w.shape[3]])
 
 
 def input_gradient(dy: Array, w: Array, bias: Array, geometry: Geometry) -> Array:
@@ -62,6 +97,62 @@ def input_gradient(dy: Array, w: Array, bias: Array, geometry: Geometry) -> Arra
 
 
 def weight_gradient(x: Array, dy: Array, geometry: Geometry) -> Array:
-    runner, inputs, outputs = _runner(x), x.shape[3], dy.shape[3]
-    C, O = max(inputs, runner.WIDTH), outputs + -outputs % runner.WIDTH  # dw is summed in whole vectors
-    return runner.weight_gradient(_widened(x, C), _widened(dy, O), geometry)[:, :, :inputs, :outputs]
+    on_cuda, inputs, outputs = device_of(x) == "cuda", x.shape[3], dy.shape[3]
+    run, width = (weight_gradient_in_stages, 1) if on_cuda else (winograd_cpu.weight_gradient, LANES)
+    C, O = max(inputs, width), outputs + -outputs % width  # dw is summed in whole vectors
+    return run(_widened(x, C), _widened(dy, O), geometry)[:, :, :inputs, :outputs]
+
+
+# The transforms as CUDA kernels. A thread transforms one tile of one channel.
+
+
+def _tiles(x: Array, geometry: Geometry) -> Array:
+    m = transforms(geometry.kernel[0], 1).m
+    return corners(len(x), geometry.output, m, geometry.dilation[0], device_of(x))
+
+
+def _from_images(transform: Any, n: int, x: Array, tiles: Array, padding: Any, dilation: int) -> Array:
+    planes = empty((n * n, len(tiles), x.shape[3]), np.float32, device_of(x))
+    _to_planes(transform, n)(x.ravel(), planes.ravel(), x.shape, tiles, padding, dilation)
+    return planes
+
+
+@functools.cache
+def _to_planes(transform: Any, n: int) -> Kernel:
+    @kernel
+    @specialised(transform)
+    def to_planes(x: Array, planes: Array, shape: Any, tiles: Array, padding: Any, dilation: int) -> None:
+        half, plane = cuda.local.array(LARGEST_PATCH, np.float32), len(tiles) * shape[3]
+        for at in prange(plane):
+            tile, c = divmod(at, shape[3])
+            source, target = in_image(shape, tiles, tile, padding, dilation, c), in_planes(at, n, plane)
+            transform(x, source, planes, target, None, target, 1, half)
+
+    return to_planes
+
+
+@functools.cache
+def _to_images(transform: Any, n: int) -> Kernel:
+    @kernel
+    @specialised(transform)
+    def to_images(planes: Array, y: Array, bias: Array, shape: Any, tiles: Array, dilation: int) -> None:
+        half, plane = cuda.local.array(LARGEST_PATCH, np.float32), len(tiles) * shape[3]
+        for at in prange(plane):
+            tile, o = divmod(at, shape[3])
+            source, target = in_planes(at, n, plane), in_image(shape, tiles, tile, (0, 0), dilation, o)
+            transform(planes, source, y, target, bias, in_planes(o, 0, 0), 1, half)
+
+    return to_images
+
+
+@functools.cache
+def _between_planes(transform: Any, side_before: int, side_after: int) -> Kernel:
+    @kernel
+    @specialised(transform)
+    def between_planes(before: Array, after: Array, plane: int) -> None:
+        half = cuda.local.array(LARGEST_PATCH, np.float32)
+        for at in prange(plane):
+            source, target = in_planes(at, side_before, plane), in_planes(at, side_after, plane)
+            transform(before, source, after, target, None, target, 1, half)
+
+    return between_planes

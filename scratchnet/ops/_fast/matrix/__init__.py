@@ -12,7 +12,7 @@ import numba
 import numpy as np
 
 from scratchnet.dispatch import accelerates
-from scratchnet.kernels.arrays.device_array import Array
+from scratchnet.kernels.arrays import Array
 from scratchnet.kernels.arrays.layout import copy
 from scratchnet.kernels.arrays.memory import device_of, empty, remembered
 from scratchnet.kernels.arrays.strides import Shape, broadcast_to, flat

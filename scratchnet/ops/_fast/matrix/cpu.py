@@ -12,7 +12,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from scratchnet.kernels.arrays.device_array import Array
+from scratchnet.kernels.arrays import Array
 from scratchnet.kernels.arrays.memory import empty
 from scratchnet.kernels.compiler import jit, kernel
 from scratchnet.kernels.simd import LANES

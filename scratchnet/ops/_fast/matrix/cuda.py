@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from scratchnet.kernels import gpu
-from scratchnet.kernels.arrays.device_array import Array
+from scratchnet.kernels.arrays import Array
 from scratchnet.kernels.compiler import CudaKernel, cuda_kernel, jit, specialised
 from scratchnet.kernels.warp import cuda
 from scratchnet.ops._fast.matrix.tables import Matrix

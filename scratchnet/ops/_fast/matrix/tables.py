@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scratchnet.kernels.arrays.device_array import Array
+from scratchnet.kernels.arrays import Array
 from scratchnet.kernels.arrays.memory import as_table, remembered
 from scratchnet.kernels.arrays.strides import Shape, offsets, reach_back
 

@@ -1,31 +1,46 @@
-"""Convolution as a matrix product.
+"""im2col: convolution as one matrix product (Chellapilla, Puri and Simard 2006).
 
 Give each output pixel a row that holds the window it sees. Then y = windows · w, and dw = windowsᵀ · dy.
-That matrix is usually copied out (im2col), which costs kh·kw times the image's memory. Here it is a view
-whose rows overlap, and the product reads the image where it lies.
+It takes the definition's multiplications, but at the speed of a tuned matrix product. The matrix of windows
+is usually copied out, which costs kh·kw times the image's memory. Here it is a view whose rows overlap, and
+the product reads the image where it lies ("implicit GEMM"). It is chosen when no other method suits.
 """
 
 import itertools
 import math
-from typing import Any
 
 import numpy as np
 
 from scratchnet.kernels import Array, device_of, empty, kernel, prange
 from scratchnet.kernels.arrays.layout import contiguous, copy, padded
 from scratchnet.kernels.arrays.strides import broadcast_to, view
-from scratchnet.ops._fast.convolution.geometry import Geometry, Pair
 from scratchnet.ops._fast.matrix import contract
+from scratchnet.ops.convolution import Geometry, Pair
 
 SMALL = 1 << 13  # elements that are added up in the time that one more product takes to start
 
 
 def forward(x: Array, w: Array, bias: Array, geometry: Geometry) -> Array:
+    if _is_pointwise(geometry):
+        return contract(x, w[0, 0], bias=bias)
     return contract(_windows(x, *geometry[1:]), w, depth=3, bias=bias)
 
 
 def weight_gradient(x: Array, dy: Array, geometry: Geometry) -> Array:
+    if _is_pointwise(geometry):
+        return contract(x.transpose(3, 0, 1, 2), dy, depth=3)[None, None]
     return contract(_windows(x, *geometry[1:]).transpose(3, 4, 5, 0, 1, 2), dy, depth=3)
+
+
+def _is_pointwise(geometry: Geometry) -> bool:
+    """With a 1×1 kernel each window is one pixel, so the image is the matrix of windows as it stands."""
+    return geometry.kernel == (1, 1) and windows_tile_the_image(geometry)
+
+
+def windows_tile_the_image(geometry: Geometry) -> bool:
+    """Whether each pixel lies in exactly one window, and no window holds padding."""
+    (rows, columns), (kh, kw) = geometry.output, geometry.kernel
+    return geometry == ((rows * kh, columns * kw), (rows, columns), (kh, kw), (kh, kw), (1, 1), (0, 0))
 
 
 def _windows(x: Array, count: Pair, kernel: Pair, stride: Pair, dilation: Pair, padding: Pair) -> Array:
@@ -44,9 +59,11 @@ def _windows(x: Array, count: Pair, kernel: Pair, stride: Pair, dilation: Pair, 
 
 def input_gradient(dy: Array, w: Array, bias: Array, geometry: Geometry) -> Array:
     """dwindows = dy · wᵀ, and each pixel adds up its places in the windows (col2im)."""
+    if _is_pointwise(geometry):
+        return contract(dy, w[0, 0].T, bias=bias)
     (kh, kw, C, O), (rows, columns), w_T = w.shape, geometry.output, w.transpose(3, 0, 1, 2)
     dx = empty((len(dy), *geometry.image, C), dy.dtype, device_of(dy))
-    if geometry.windows_tile_the_image():
+    if windows_tile_the_image(geometry):
         # As in a UNet's upsampling, there is nothing to add up.
         # Each row of taps has a product of its own, whose results are then neighbours in dx.
         bias = None if bias is None else contiguous(broadcast_to(bias, (kw, C)))
@@ -54,7 +71,7 @@ def input_gradient(dy: Array, w: Array, bias: Array, geometry: Geometry) -> Arra
         contract(broadcast_to(dy, (kh, *dy.shape)), w_T.swapaxes(0, 1), batch=1, bias=bias, out=out)
     elif min(8, O) > C or len(dy) * rows * columns * kh * kw * C < SMALL * math.prod(geometry.stride):
         copy(0 if bias is None else bias, out=dx)
-        _collect(dx, contract(dy, w_T), geometry.stride, geometry.dilation, geometry.padding)
+        _col2im(dx, contract(dy, w_T), geometry.stride, geometry.dilation, geometry.padding)
     else:
         _convolve_back(dx, dy, w, bias, geometry)
     return dx
@@ -68,17 +85,15 @@ def _convolve_back(dx: Array, dy: Array, w: Array, bias: Array, geometry: Geomet
     """
     sh, sw = geometry.stride
     for row, column in itertools.product(range(min(sh, dx.shape[1])), range(min(sw, dx.shape[2]))):
-        (row_taps, row_step, top), (column_taps, column_step, left) = (
-            _taps(row, 0, geometry),
-            _taps(column, 1, geometry),
-        )
+        row_taps, row_step, top = _taps(row, 0, geometry)
+        column_taps, column_step, left = _taps(column, 1, geometry)
         phase, taps = dx[:, row::sh, column::sw], w[row_taps, column_taps][::-1, ::-1].swapaxes(2, 3)
         windows = _windows(dy, phase.shape[1:3], taps.shape[:2], (1, 1), (row_step, column_step), (top, left))
         contract(windows, taps, depth=3, bias=bias, out=phase)
 
 
 @kernel(serial_below=1 << 12)
-def _collect(dx: Array, dwindows: Array, stride: Any, dilation: Any, padding: Any) -> None:
+def _col2im(dx: Array, dwindows: Array, stride: Pair, dilation: Pair, padding: Pair) -> None:
     (N, H, W, C), (_, rows, columns, kh, kw, _) = dx.shape, dwindows.shape
     for line in prange(N * H):
         n, h = divmod(np.int64(line), H)
