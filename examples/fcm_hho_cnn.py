@@ -30,7 +30,7 @@ from numpy.lib.recfunctions import repack_fields
 
 import features
 import optim
-from features.statistics import NAMES, pixel_statistics
+from features.haralick import STATISTICS, pixel_statistics
 from scratchnet import manual_seed, nn, study
 from scratchnet.data import Augment, InputError, resize
 from scratchnet.models.region_cnn import RegionCNN, classify, mse
@@ -38,7 +38,7 @@ from scratchnet.study import Answers, Settings, State, Training
 from scratchnet.study.heatmaps import uncropped
 from scratchnet.study.out_of_distribution import channel_statistics
 
-MOMENTS = [NAMES.index(name) for name in ("mean", "standard_deviation", "skewness", "kurtosis")]
+MOMENTS = [STATISTICS.index(name) for name in ("mean", "standard_deviation", "skewness", "kurtosis")]
 SEARCHES = {"HHO": optim.harris_hawks, "random search": optim.random_search, "eq. 14": optim.blind_hawks}
 REACH = 0.1  # how far a search may move each weight of the last layer
 BUDGET = 12  # CNNs that --tune may train

@@ -1,7 +1,7 @@
 """Hand-made image features and preprocessing. Each function takes one image (H, W) or a batch (N, H, W)."""
 
 from features.clahe import equalize_clahe
-from features.dwt import Bands, dwt2, idwt2, wavedec2, waverec2
+from features.dwt import Bands, dwt2, idwt2, wavedec2, wavelet_filters, waverec2
 from features.equalize import equalize_histogram, equalize_subhistograms
 from features.fcm import Clustering, fuzzy_cmeans
 from features.fcm_rows import fuzzy_cmeans_rows
@@ -20,7 +20,6 @@ from features.regions import crop_to_head, grow_region, head_box
 from features.skull import brain_mask
 from features.subbands import dwt_feature_names, dwt_features, glcm_dwt_feature_names, glcm_dwt_features
 from features.tumour import Finding, find_tumour
-from features.wavelets import wavelet_filters
 
 __all__ = [
     "Bands",

@@ -1,7 +1,12 @@
-"""What every image function does first: check its input, and take it to the device a part at a time."""
+"""The plumbing that image functions share: checking input, and taking it to the device a part at a time.
+
+No algorithm is defined here. A feature describes what it does to a batch (N, H, W) of checked images, and
+`for_each_image` deals with single images, masks, dtypes, memory and threads.
+"""
 
 import math
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 import numba
@@ -32,6 +37,9 @@ PART_BYTES = {"cpu": 1 << 22, "cuda": 1 << 31}
 # On the CPU each thread takes whole parts, so a kernel starts threads only for an image this large.
 # That also shortens a first run: a kernel without threads compiles in about half the time.
 LARGE = 1 << 21
+# The checked (images, masks) that a feature is working on. It may hand them to another feature, as
+# `glcm_features` does to `glcm_matrix`, and they are then neither checked nor divided a second time.
+current_part: ContextVar[tuple[Array, Array | None] | None] = ContextVar("current_part", default=None)
 
 
 def for_each_image(
@@ -46,6 +54,8 @@ def for_each_image(
     `device=None` means where `image` is. One image (H, W) gives one result, without a batch axis.
     `scratch(H, W)` is roughly how many bytes `compute` needs for each image.
     """
+    if (outer := current_part.get()) and image is outer[0] and mask is outer[1] and device is None:
+        return compute(image, mask)
     device = device_of(image) if device is None else device
     require_device(device)
     images, single = _as_batch(image)
@@ -56,7 +66,12 @@ def for_each_image(
         some = _for_kernels(images[start : start + step], device)
         if some.dtype.kind == "f":
             _require_finite(some, None if single else start)
-        return compute(some, None if masks is None else _for_kernels(masks[start : start + step], device))
+        inside = None if masks is None else _for_kernels(masks[start : start + step], device)
+        token = current_part.set((some, inside))
+        try:
+            return compute(some, inside)
+        finally:
+            current_part.reset(token)
 
     if step == len(images):
         return part(0)[0] if single else part(0)
@@ -143,8 +158,9 @@ def checked_image(image: Array) -> Array:
     shape = image.shape
     if len(shape) not in (2, 3) or 0 in shape:
         raise ValueError(f"image must have the shape (H, W) or (N, H, W), and some pixels; it has {shape}")
-    if len(shape) == 3 and shape[2] in (3, 4) and min(shape[:2]) > 8:
-        raise ValueError(f"image has the shape {shape}, like a colour picture: convert it to grey first")
+    # A narrow batch that a feature has made itself, such as a wavelet sub-band, is known not to be in colour.
+    if len(shape) == 3 and shape[2] in (3, 4) and min(shape[:2]) > 8 and not current_part.get():
+        raise ValueError(f"image has the shape {shape}, like a colour image: convert it to grey first")
     if shape[-2] * shape[-1] >= MOST_PIXELS:
         raise ValueError(f"an image must have fewer than {MOST_PIXELS:,} pixels; its shape is {shape[-2:]}")
     return image
@@ -211,6 +227,33 @@ def _extremes(images: Array, masks: Any, bounds: Array) -> None:
                     value = np.float64(images[n, r, c])
                     low, high = min(low, value), math.inf if math.isnan(value) else max(high, value)
         bounds[n, 0], bounds[n, 1] = -lane_max(-low), lane_max(high)
+
+
+def pad(images: Array, width: int, border: str) -> Array:
+    """`numpy.pad` of each image, on either device. `border` is "constant" (zeros), "edge" or "reflect"."""
+    count, height, columns = images.shape
+    padded = empty((count, height + 2 * width, columns + 2 * width), images.dtype, device_of(images))
+    _pad(images, width, border == "constant", border == "reflect", padded)
+    return padded
+
+
+@kernel(serial_below=LARGE)
+def _pad(images: Array, width: int, zero: bool, reflect: bool, padded: Array) -> None:
+    for task in prange(len(padded) * padded.shape[1]):
+        n, r, _ = unravel(task, padded.shape[1], 1)
+        _pad_row(images[n], r - width, width, zero, reflect, padded[n, r])
+
+
+@jit
+def _pad_row(image: Array, r: int, width: int, zero: bool, reflect: bool, row: Array) -> None:
+    nearest = min(max(r, 0), len(image) - 1)
+    source, middle = image[2 * nearest - r if reflect else nearest], row[width:]
+    for c in lanes(len(source)):
+        middle[c] = source[c] * (r == nearest or not zero)
+    for k in lanes(width):
+        inward = k + 1 if reflect else 0
+        row[width - 1 - k] = source[inward] * (not zero)
+        middle[len(source) + k] = source[len(source) - 1 - inward] * (not zero)
 
 
 @jit

@@ -1,33 +1,72 @@
-"""The discrete wavelet transform (DWT) in two dimensions, with PyWavelets' conventions.
+"""The discrete wavelet transform (DWT) in two dimensions, by Mallat's filter bank.
 
-Along one axis, with the wavelet's filters f and g of F taps, and the signal x extended beyond its ends:
+A low-pass filter f and a high-pass filter g, of F taps each, slide along a signal x in steps of two. They
+split it into a smooth half and a detail half:
 
-    low[i] = Σ_k f[k] x[2i + k - lead]        high[i] = Σ_k g[k] x[2i + k - lead]        lead = F - 2
+    low[i] = Σ_k f[k] x[2i + k - lead]        high[i] = Σ_k g[k] x[2i + k - lead]
 
-The filters are orthogonal, so the inverse uses the same ones:
+The filters are orthogonal, so the inverse is the transpose: each coefficient puts its own filter back.
 
     x[m] = Σ_i f[m + lead - 2i] low[i] + g[m + lead - 2i] high[i]
 
-A side of n pixels gives (n + F - 1) // 2 coefficients. In "periodization" it gives ⌈n / 2⌉, and lead is
-F/2 - 1. The loops are in dwt_passes.py.
+An image is split along its rows and then down its columns, which gives four sub-bands. The filters start
+`lead` places before the signal, which is extended there; this follows PyWavelets.
+
+Mallat (1989), "A theory for multiresolution signal decomposition: the wavelet representation".
 """
 
 import functools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from features.batch import all_within, room, whole_batch
-from features.dwt_passes import analyse, synthesise
-from features.wavelets import wavelet_filters
+from features.batch import all_within, current_part, whole_batch
 from scratchnet.arguments import one_of, refuse_masked, whole_number
-from scratchnet.kernels import Array, device_of, to_device, to_host, zeros
-from scratchnet.kernels.threads import worker_count
+from scratchnet.dispatch import definition
+from scratchnet.kernels import Array, device_of, on_host, to_device, to_host
+from scratchnet.modes import switched
 
-BAND_NAMES = ("ll", "lh", "hl", "hh")
-# PyWavelets' name of each boundary mode, and numpy.pad's.
+
+@definition
+@on_host
+def analyse(images: np.ndarray, wavelet: str, mode: str) -> np.ndarray:
+    """The sub-bands ll, lh, hl and hh of images (N, H, W): (4, N, h, w)."""
+    f, g = wavelet_filters(wavelet)
+
+    def split(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Along the last axis."""
+        windows = np.lib.stride_tricks.sliding_window_view(extend(x, len(f), mode), len(f), axis=-1)
+        windows = windows[..., ::2, :]  # windows[i, k] = x[2i + k - lead]
+        return windows @ f, windows @ g  # low[i] = Σ_k f[k] x[2i + k - lead], and high likewise
+
+    low, high = split(images)  # along the rows
+    (ll, lh), (hl, hh) = split(low.mT), split(high.mT)  # down the columns, which .mT turns into rows
+    return np.array([ll.mT, lh.mT, hl.mT, hh.mT], band_dtype(images.dtype))
+
+
+@definition
+@on_host
+def synthesise(ll: Array, lh: Array, hl: Array, hh: Array, shape: Any, wavelet: str, mode: str) -> np.ndarray:
+    """The images (N, H, W) that have the sub-bands (N, h, w). `shape` is (H, W)."""
+    f, g = wavelet_filters(wavelet)
+
+    def merge(low: np.ndarray, high: np.ndarray, n: int) -> np.ndarray:
+        """Along the last axis. What falls outside x wraps around in "periodization", and else is cut off."""
+        i = np.arange(low.shape[-1])
+        x = np.zeros((*low.shape[:-1], 2 * len(i) + (0 if mode == "periodization" else len(f))))
+        for k in range(len(f)):
+            m = (2 * i + k - lead(len(f), mode)) % x.shape[-1]
+            x[..., m] += f[k] * low + g[k] * high  # x[2i + k - lead] += f[k] low[i] + g[k] high[i]
+        return x[..., :n]
+
+    low, high = merge(ll.mT, lh.mT, shape[0]).mT, merge(hl.mT, hh.mT, shape[0]).mT  # down the columns
+    return merge(low, high, shape[1]).astype(ll.dtype)  # along the rows
+
+
+# PyWavelets' name of each way to extend a signal, and numpy.pad's.
 MODES: dict[str, Any] = {
     "symmetric": "symmetric",
     "reflect": "reflect",
@@ -38,15 +77,121 @@ MODES: dict[str, Any] = {
 }
 
 
+def extend(x: np.ndarray, F: int, mode: str) -> np.ndarray:
+    """x, continued beyond both ends of its last axis as far as filters of F taps reach."""
+    if mode == "periodization" and x.shape[-1] % 2:
+        x = np.concatenate([x, x[..., -1:]], axis=-1)  # an odd length repeats its last sample
+    reach = 2 * (band_length(x.shape[-1], F, mode) - 1) + F - lead(F, mode)  # the end of the last filter
+    return np.pad(x, [(0, 0)] * (x.ndim - 1) + [(lead(F, mode), reach - x.shape[-1])], MODES[mode])
+
+
+def lead(F: int, mode: str) -> int:
+    """How many places before the signal the first filter starts."""
+    return F // 2 - 1 if mode == "periodization" else F - 2
+
+
+def band_length(n: int, F: int, mode: str) -> int:
+    """How many coefficients n samples give in each half."""
+    return (n + 1) // 2 if mode == "periodization" else (n + F - 1) // 2
+
+
+def band_dtype(dtype: np.dtype) -> type:
+    return np.float32 if dtype == np.float32 else np.float64
+
+
+# Which zeros each of the published symlets takes from inside (i) or outside (o) the unit circle, for the
+# roots y of `_low_pass` from left to right. A complex root and its conjugate count as one.
+SYMLET_ZEROS = (
+    "i", "i", "io", "oi", "oio", "oii", "ioio", "iooi", "oioio", "iooii", "oioioi",
+    "iioooi", "iiooioi", "iioooii", "oiiooioi", "ioooiiio", "oiooiioio", "iioioooii", "oioiiooioi",
+)  # fmt: skip
+# Each wavelet's number of vanishing moments.
+WAVELETS = {"haar": 1} | {f"db{N}": N for N in range(1, 21)} | {f"sym{N}": N for N in range(2, 21)}
+
+
+def wavelet_filters(wavelet: str) -> tuple[np.ndarray, np.ndarray]:
+    """The two filters of a Haar, Daubechies or symlet wavelet, computed from its definition.
+
+    Parameters
+    ----------
+    wavelet : str
+        "haar", "db1" to "db20", or "sym2" to "sym20". The number N is that of its vanishing moments.
+
+    Returns
+    -------
+    f, g : ndarray, (2N,)
+        The low-pass filter, and the high-pass filter g[k] = (-1)^k f[2N - 1 - k]. These are PyWavelets'
+        `rec_lo` and `rec_hi`.
+
+    References
+    ----------
+    Daubechies (1992). Ten Lectures on Wavelets, chapters 6 and 8. SIAM.
+
+    Examples
+    --------
+    With two vanishing moments, the high-pass filter does not respond to a straight line:
+
+    >>> from features import wavelet_filters
+    >>> f, g = wavelet_filters("db2")
+    >>> bool(abs(g @ [3, 5, 7, 9]) < 1e-12)
+    True
+    """
+    N = _moments(wavelet)
+    f = _low_pass(N, SYMLET_ZEROS[N - 2] if wavelet.startswith("sym") else "i" * (N // 2)).copy()
+    return f, f[::-1] * (-1) ** np.arange(2 * N)
+
+
+def _moments(wavelet: str) -> int:
+    if not isinstance(wavelet, str) or wavelet not in WAVELETS:
+        raise ValueError(f"wavelet must be 'haar', 'db1' to 'db20' or 'sym2' to 'sym20', not {wavelet!r}")
+    return WAVELETS[wavelet]
+
+
+@functools.cache
+def _low_pass(N: int, sides: str) -> np.ndarray:
+    """Daubechies' construction. The filter's polynomial has N zeros at z = -1, and one for each root y of
+
+        P(y) = Σ_{k<N} C(N - 1 + k, k) y^k,        y = (2 - z - 1/z) / 4
+
+    Each y gives the pair z and 1/z, and either will do. Daubechies' filters take the one inside the unit
+    circle. Symlets take some from outside, which makes the filter nearly symmetric.
+    """
+    roots = np.roots([math.comb(N - 1 + k, k) / 4**k for k in reversed(range(N))]).astype(complex) / 4
+    zeros = [-1] * N
+    for y, side in zip(np.sort(roots[roots.imag >= 0]), sides, strict=True):
+        z = 1 - 2 * y + 2 * np.sqrt(y * (y - 1))
+        z = z if (abs(z) < 1) == (side == "i") else 1 / z
+        zeros += [z, z.conjugate()] if y.imag else [z]
+    # Multiplying the factors out would lose digits, so the polynomial is evaluated around the unit circle.
+    delay = np.exp(-1j * np.pi * np.arange(2 * N) / N)
+    f = np.fft.ifft(np.prod(1 - np.outer(zeros, delay), axis=0)).real
+    return f * math.sqrt(2) / f.sum()
+
+
+BAND_NAMES = ("ll", "lh", "hl", "hh")
+
+
 @dataclass(eq=False, slots=True)
 class Bands:
-    """One level. A band's first letter is the filter along the rows, and its second that down the columns."""
+    """One level of the transform. Iterating gives ll, lh, hl and hh.
 
-    ll: np.ndarray = field(repr=False)  # the image at half its size; PyWavelets' cA
-    lh: np.ndarray = field(repr=False)  # horizontal edges, cH
-    hl: np.ndarray = field(repr=False)  # vertical edges, cV
-    hh: np.ndarray = field(repr=False)  # diagonal detail, cD
-    shape: tuple[int, int]  # of the image: sides of 2n - 1 and 2n can give bands of one size
+    Attributes
+    ----------
+    ll, lh, hl, hh : ndarray, (h, w) or (N, h, w)
+        The first letter is the filter along the rows, and the second that down the columns. They show the
+        image at half its size, horizontal edges, vertical edges and diagonal detail, and are PyWavelets' cA,
+        cH, cV and cD.
+    shape : (H, W)
+        That of the image, since sides of 2n - 1 and 2n pixels can give bands of one size.
+    wavelet, mode : str
+        As given to `dwt2`.
+    """
+
+    ll: np.ndarray = field(repr=False)
+    lh: np.ndarray = field(repr=False)
+    hl: np.ndarray = field(repr=False)
+    hh: np.ndarray = field(repr=False)
+    shape: tuple[int, int]
     wavelet: str
     mode: str
 
@@ -54,57 +199,95 @@ class Bands:
         return iter((self.ll, self.lh, self.hl, self.hh))
 
 
+@definition
 def dwt2(image: Array, wavelet: str = "haar", mode: str = "symmetric", *, device: str | None = None) -> Bands:
-    """The four sub-bands of an image or a batch. float32 stays float32, and other dtypes give float64.
+    """Split an image into four wavelet sub-bands of about half its size.
 
-    `wavelet` is "haar", "db1" to "db20", or "sym2" to "sym20". `mode` says what lies left of the row a b c d:
+    Parameters
+    ----------
+    image : array, (H, W) or (N, H, W)
+    wavelet : str
+        "haar", "db1" to "db20", or "sym2" to "sym20".
+    mode : str
+        What lies to the left of the row a b c d::
 
-        "symmetric"  b a      "reflect"  c b      "constant"  a a      "zero"  0 0      "periodic"  c d
+            "symmetric"  b a     "reflect"  c b     "constant"  a a     "zero"  0 0     "periodic"  c d
 
-    "periodization" is periodic with no spare coefficients, so the transform of even sides is orthogonal.
+        With F taps, n pixels give (n + F - 1) // 2 coefficients. "periodization" is periodic, but gives only
+        ⌈n / 2⌉, so the transform of even sides is orthogonal.
+    device : {"cpu", "cuda"}, optional
+        By default, where `image` is.
+
+    Returns
+    -------
+    Bands
+        float32 stays float32, and other dtypes give float64.
+
+    References
+    ----------
+    Mallat (1989). A theory for multiresolution signal decomposition: the wavelet representation. IEEE
+    Transactions on Pattern Analysis and Machine Intelligence 11(7).
+
+    Examples
+    --------
+    Haar's bands are half the sum of four pixels, of top minus bottom, of left minus right, and of one diagonal
+    minus the other:
+
+    >>> from features import dwt2
+    >>> [round(band.item(), 6) for band in dwt2([[1, 2], [3, 6]])]
+    [6.0, -3.0, -2.0, 1.0]
     """
     images, single = whole_batch(image, device)
-    (count, height, width), device = images.shape, device_of(images)
-    dtype = np.float32 if images.dtype == np.float32 else np.float64
-    M, lead = _matrices(_name(wavelet), one_of("mode", mode, MODES), dtype, False, device)
-    h, w = _band_length(height, len(M), mode), _band_length(width, len(M), mode)
-    rows = _sources(height, lead, 2 * (h + len(M) - 1), mode, device)
-    columns = _sources(width, lead, 2 * (w + len(M) - 1), mode, device)
-    scratch = room((worker_count(count * h, device), 4, _spaced(len(columns))), dtype, device)
-    bands = room((4, count, h, w), dtype, device)
-    analyse(images, M, rows, columns, lead, _blank(width, images.dtype, device), scratch, bands)
-    out = to_host(bands)[:, 0] if single else to_host(bands)
-    return Bands(out[0], out[1], out[2], out[3], (height, width), wavelet, mode)
+    _moments(wavelet)  # refuses an unknown name
+    bands = to_host(analyse(images, wavelet, one_of("mode", mode, MODES)))
+    bands = bands[:, 0] if single else bands
+    return Bands(bands[0], bands[1], bands[2], bands[3], images.shape[1:], wavelet, mode)
 
 
+@definition
 def idwt2(bands: Bands, *, device: str = "cpu") -> np.ndarray:
-    """The image that has these sub-bands, in its own shape. The bands may have been edited."""
+    """The inverse of `dwt2`: the image that has these sub-bands.
+
+    Parameters
+    ----------
+    bands : Bands
+        What `dwt2` returned. The coefficients may have been edited.
+    device : {"cpu", "cuda"}
+
+    Returns
+    -------
+    ndarray, (H, W) or (N, H, W)
+        In the shape of the original image, for odd sides too.
+
+    Examples
+    --------
+    Without its details, Haar's transform keeps only the mean of each four pixels:
+
+    >>> from features import dwt2, idwt2
+    >>> bands = dwt2([[1, 2], [3, 6]])
+    >>> bands.lh[:] = bands.hl[:] = bands.hh[:] = 0
+    >>> idwt2(bands).round(6).tolist()
+    [[3.0, 3.0], [3.0, 3.0]]
+    """
     if not isinstance(bands, Bands):
         raise ValueError(f"bands must be what dwt2 returns, not a {type(bands).__name__}")
-    (height, width), mode = bands.shape, one_of("mode", bands.mode, MODES)
-    refuse_masked("bands", list(bands))
-    arrays = list(map(np.asarray, bands))
-    dtype = np.float32 if arrays[0].dtype == np.float32 else np.float64
-    M, lead = _matrices(_name(bands.wavelet), mode, dtype, True, device)
-    h, w = _band_length(height, len(M), mode), _band_length(width, len(M), mode)
-    shape, batches = (*arrays[0].shape[:-2][:1], h, w), []
+    (height, width), F, mode = bands.shape, 2 * _moments(bands.wavelet), one_of("mode", bands.mode, MODES)
+    refuse_masked("bands", arrays := list(bands))
+    arrays = list(map(np.asarray, arrays))
+    shape = (*arrays[0].shape[:-2][:1], band_length(height, F, mode), band_length(width, F, mode))
+    dtype, batches = band_dtype(arrays[0].dtype), []
     for name, band in zip(BAND_NAMES, arrays, strict=True):
         if band.shape != shape or band.dtype.kind not in "buif":
-            raise ValueError(
-                f"band {name} must be real numbers of shape {shape}, not {band.dtype} {band.shape}"
-            )
+            raise ValueError(f"band {name} must be real, of shape {shape}, not {band.dtype} {band.shape}")
         batches.append(to_device(np.ascontiguousarray(band[None] if band.ndim == 2 else band, dtype), device))
-    images = room((len(batches[0]), height, width), dtype, device)
-    margin = len(M) if mode == "periodization" else 0  # no other mode reaches beyond a band
-    columns = _sources(w, margin, w + 2 * margin, "periodic", device)
-    scratch = room((worker_count(len(images) * h, device), 6, _spaced(w + 2 * len(M))), dtype, device)
-    synthesise(images, M, lead, columns, scratch, *batches)
-    images = to_host(images)
+    ll, lh, hl, hh = batches
+    images = to_host(synthesise(ll, lh, hl, hh, (height, width), bands.wavelet, mode))
     if not all_within(images.ravel(), np.inf):
         raise ValueError("the bands hold NaN or infinite coefficients")
     return images[0] if len(shape) == 2 else images
 
 
+@definition
 def wavedec2(
     image: Array,
     wavelet: str = "haar",
@@ -113,56 +296,60 @@ def wavedec2(
     *,
     device: str | None = None,
 ) -> list[Bands]:
-    """Several levels, the finest first. Each is the `dwt2` of the `ll` before it."""
+    """The wavelet pyramid of an image: each level is the `dwt2` of the `ll` before it.
+
+    Parameters
+    ----------
+    image, wavelet, mode, device
+        As for `dwt2`.
+    levels : int
+        From 1 to 30.
+
+    Returns
+    -------
+    list of Bands
+        The finest level comes first.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from features import wavedec2
+    >>> [bands.ll.shape for bands in wavedec2(np.ones((16, 16)), levels=3)]
+    [(8, 8), (4, 4), (2, 2)]
+    """
     device = device_of(image) if device is None else device
-    pyramid = []
-    for _ in range(whole_number("levels", levels, 1, 30)):
-        pyramid.append(dwt2(image, wavelet, mode, device=device))
-        image = pyramid[-1].ll
+    levels, pyramid = whole_number("levels", levels, 1, 30), [dwt2(image, wavelet, mode, device=device)]
+    with switched(current_part, (image, None)):  # so that a narrow band is not taken for a colour image
+        for _ in range(levels - 1):
+            pyramid.append(dwt2(pyramid[-1].ll, wavelet, mode, device=device))
     return pyramid
 
 
+@definition
 def waverec2(pyramid: Sequence[Bands], *, device: str = "cpu") -> np.ndarray:
-    """The inverse of `wavedec2`, from the details of every level and the `ll` of the last."""
+    """The inverse of `wavedec2`.
+
+    Parameters
+    ----------
+    pyramid : list of Bands
+        The details of every level are read, and the `ll` of the last.
+    device : {"cpu", "cuda"}
+
+    Returns
+    -------
+    ndarray, (H, W) or (N, H, W)
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from features import wavedec2, waverec2
+    >>> image = np.arange(35.0).reshape(5, 7)
+    >>> np.allclose(waverec2(wavedec2(image, "db2", levels=2)), image)
+    True
+    """
     if not isinstance(pyramid, Sequence) or not pyramid or not all(isinstance(b, Bands) for b in pyramid):
         raise ValueError("pyramid must be the list that wavedec2 returns")
     image = pyramid[-1].ll
     for bands in reversed(pyramid):
         image = idwt2(replace(bands, ll=image), device=device)
     return image
-
-
-def _name(wavelet: Any) -> str:
-    """Something that can be a cache's key, and that `wavelet_filters` refuses unless it was a name."""
-    return wavelet if isinstance(wavelet, str) else repr(wavelet)
-
-
-def _band_length(pixels: int, tap_pairs: int, mode: str) -> int:
-    return (pixels + 1) // 2 if mode == "periodization" else (pixels + 2 * tap_pairs - 1) // 2
-
-
-def _spaced(length: int) -> int:
-    """Room for a row of scratch memory, such that two workers never write to one cache line."""
-    return length // 16 * 16 + 32
-
-
-@functools.lru_cache(maxsize=64)
-def _blank(width: int, dtype: Any, device: str) -> Array:
-    return zeros((width,), dtype, device)
-
-
-@functools.cache
-def _matrices(wavelet: str, mode: str, dtype: Any, inverse: bool, device: str) -> tuple[Array, int]:
-    """The filters as the 2×2 matrices of dwt_passes.py, and `lead`."""
-    f, g = wavelet_filters(wavelet)
-    M = np.stack([f.reshape(-1, 2), g.reshape(-1, 2)], axis=2 if inverse else 1)
-    return to_device(M.astype(dtype), device), len(f) // 2 - 1 if mode == "periodization" else len(f) - 2
-
-
-@functools.lru_cache(maxsize=256)
-def _sources(pixels: int, lead: int, length: int, mode: str, device: str) -> Array:
-    """Which pixel stands at each of `length` places, `lead` of them before the first. -1 stands for zero."""
-    numbers = np.arange(1, pixels + 1)
-    if mode == "periodization" and pixels % 2:
-        numbers = np.append(numbers, pixels)  # an odd side repeats its last pixel
-    return to_device(np.pad(numbers, (lead, length - lead - len(numbers)), MODES[mode]) - 1, device)

@@ -1,22 +1,58 @@
-"""The grey-level co-occurrence matrix (GLCM) of Haralick, Shanmugam and Dinstein (1973)."""
+"""The grey-level co-occurrence matrix (GLCM): how often each grey level has each other level as a neighbour.
+
+For an offset d, such as (0, 1) for "one pixel to the right":
+
+    P[i, j] = #{x : level[x] = i and level[x + d] = j}
+
+In a smooth image neighbours are alike, so the counts gather on the diagonal of P. In a rough one they spread
+away from it. levels.py makes the levels, and haralick.py sums up P in a few numbers.
+
+Haralick, Shanmugam and Dinstein (1973), "Textural features for image classification", equation 1.
+"""
 
 import math
 import warnings
 from collections.abc import Callable, Sequence, Sized
-from typing import Any
 
 import numpy as np
 
-from features.batch import checked_image, for_each_image, intensity_range, require_pixels, unravel
-from features.levels import default_range, quantize, range_of_levels
-from features.tally import add_strips, close_tally, end_row, open_tally, strip_count, vote
+from features.batch import checked_image, for_each_image, intensity_range, require_pixels
+from features.levels import Range, default_range, quantize
 from scratchnet.arguments import one_of, whole_number
-from scratchnet.kernels import Array, device_of, empty, jit, kernel, lanes, prange, to_device, to_host
+from scratchnet.dispatch import definition
+from scratchnet.kernels import Array, on_host, to_host
 
 Offsets = Sequence[tuple[int, int]]
 MOST_LEVELS = 4096
 
 
+@definition
+@on_host
+def count_pairs(
+    level: np.ndarray, masks: np.ndarray | None, offsets: np.ndarray, levels: int, symmetric: bool
+) -> np.ndarray:
+    """P for each image and offset: (N, offsets, levels, levels).
+
+    `level` and `masks` are (N, H, W). An offset has a step for each axis of an image, so volumes (N, D, H, W)
+    with offsets of three steps are counted in the same way.
+    """
+    inside = np.ones(level.shape, bool) if masks is None else masks
+    P = np.zeros((len(level), len(offsets), levels, levels), np.int32)
+    for k, d in enumerate(offsets):
+        here, there = _overlap(d, level.shape[1:]), _overlap(-d, level.shape[1:])  # every x, and its x + d
+        for n in range(len(level)):
+            both = inside[n][here] & inside[n][there]
+            i, j = level[n][here][both], level[n][there][both]  # i = level[x], j = level[x + d]
+            np.add.at(P[n, k], (i, j), 1)  # P[i, j] += 1, once for each pair
+    return P + P.mT if symmetric else P  # the offset -d gives the transpose
+
+
+def _overlap(d: np.ndarray, shape: tuple[int, ...]) -> tuple[slice, ...]:
+    """The pixels x for which x + d lies in the image too."""
+    return tuple(slice(max(0, -step), size - max(0, step)) for step, size in zip(d, shape, strict=True))
+
+
+@definition
 def glcm_matrix(
     image: Array,
     offsets: Offsets = ((0, 1),),
@@ -24,29 +60,66 @@ def glcm_matrix(
     mask: Array | None = None,
     symmetric: bool = False,
     *,
-    value_range: tuple[float, float] | None = None,
+    value_range: Range = None,
     convention: str = "matlab",
     device: str | None = None,
 ) -> np.ndarray:
-    """How often level j lies at the offset (dr, dc) from level i: int32 counts, (offsets, levels, levels).
+    """Count how often grey level j lies at the offset (dr, dc) from grey level i.
 
-        P[i, j] = #{(r, c) : level[r, c] = i and level[r + dr, c + dc] = j}
+    Parameters
+    ----------
+    image : array, (H, W) or (N, H, W)
+    offsets : sequence of (dr, dc)
+        Rows count downward, so (-1, 1) is up and to the right. See `glcm_offsets`.
+    levels : int
+        The number of grey levels, from 2 to 4096.
+    mask : array, (H, W) or (N, H, W), optional
+        A pair counts only if both of its pixels lie in the mask.
+    symmetric : bool
+        Count each pair in both directions, which gives P + Pᵀ.
+    value_range : (low, high), optional
+        The values of black and white. By default (0, 255) for uint8, and for other dtypes the image's own
+        lowest and highest pixel inside the mask.
+    convention : {"matlab", "skimage"}
+        "matlab" quantises the pixels: level = ⌊levels (I - low) / (high - low)⌋, clipped to a level.
+        "skimage" takes the pixels to be levels already.
+    device : {"cpu", "cuda"}, optional
+        By default, where `image` is.
 
-    Rows count downward, so (-1, 1) is up and to the right. A pair counts if both of its pixels lie in the
-    image and in the `mask`. `symmetric` counts it in both directions, which gives P + Pᵀ.
+    Returns
+    -------
+    ndarray of int32, (offsets, levels, levels) or (N, offsets, levels, levels)
 
-    convention="matlab" bins the pixels: level = floor(levels (I - low) / (high - low)), clipped to a level.
-    `value_range` is (low, high). By default that is (0, 255) for uint8, and for other dtypes the image's own
-    lowest and highest pixel inside the mask. convention="skimage" takes the pixels as levels already.
+    References
+    ----------
+    Haralick, Shanmugam and Dinstein (1973). Textural features for image classification. IEEE Transactions on
+    Systems, Man, and Cybernetics 3(6).
+
+    Examples
+    --------
+    To the right of black there is always white, but below it there is black:
+
+    >>> from features import glcm_matrix
+    >>> stripes = [[0, 9, 0, 9], [0, 9, 0, 9]]
+    >>> glcm_matrix(stripes, offsets=[(0, 1), (1, 0)], levels=2).tolist()
+    [[[0, 4], [2, 0]], [[2, 0], [0, 2]]]
     """
-    binned = one_of("convention", convention, ("matlab", "skimage")) == "matlab"
-    image = checked_image(image)
-    value_range = default_range(image, value_range) if binned else value_range
+    quantized = one_of("convention", convention, ("matlab", "skimage")) == "matlab"
+    image, levels = checked_image(image), whole_number("levels", levels, 2, MOST_LEVELS)
+    steps = _checked_offsets(offsets, *image.shape[-2:])
+    span = default_range(image, value_range) if quantized else (0, levels)  # the latter changes no pixel
 
     def compute(images: Array, masks: Array | None) -> np.ndarray:
-        return cooccurrences(images, masks, offsets, levels, symmetric, value_range, binned)
+        if not quantized:
+            _require_levels(images, masks, levels, value_range)
+        counts = to_host(count_pairs(quantize(images, masks, levels, span), masks, steps, levels, symmetric))
+        if masks is not None:
+            require_pixels(counts.any(axis=(2, 3)), "pair of pixels at one of the offsets")
+        if quantized and (span is not None or (images.dtype == np.uint8 and levels < 256)):
+            _warn_if_flattened(images, masks, counts[:, 0])
+        return counts
 
-    return for_each_image(compute, image, mask, device, matrix_bytes(offsets, levels))
+    return for_each_image(compute, image, mask, device, matrix_bytes(steps, levels))
 
 
 def glcm_offsets(
@@ -54,10 +127,27 @@ def glcm_offsets(
     angles: float | Sequence[float] = (0, 45, 90, 135),
     convention: str = "matlab",
 ) -> list[tuple[int, int]]:
-    """The offset (dr, dc) for each distance and, within it, each angle in degrees.
+    """The offsets of `glcm_matrix` for each distance and, within it, each angle.
 
-    "matlab" turns anticlockwise and counts distance in steps: 45° at distance 2 is (-2, 2). "skimage" turns
-    clockwise and rounds (d sin, d cos): there it is (1, 1), the same as at distance 1.
+    Parameters
+    ----------
+    distances : int or sequence of int
+        In pixels.
+    angles : float or sequence of float
+        In degrees; 0 points to the right.
+    convention : {"matlab", "skimage"}
+        "matlab" turns anticlockwise and counts a diagonal step as 1. "skimage" turns clockwise and rounds
+        (d sin θ, d cos θ), so at 45° the distances 1 and 2 give the same offset.
+
+    Returns
+    -------
+    list of (rows down, columns right)
+
+    Examples
+    --------
+    >>> from features import glcm_offsets
+    >>> glcm_offsets(2, [0, 45]), glcm_offsets(2, [0, 45], "skimage")
+    ([(0, 2), (-2, 2)], [(0, 2), (1, 1)])
     """
     matlab = one_of("convention", convention, ("matlab", "skimage")) == "matlab"
     degrees = np.atleast_1d(angles)
@@ -75,76 +165,10 @@ def glcm_offsets(
     return offsets
 
 
-def matrix_bytes(offsets: Offsets, levels: int) -> Callable[[int, int], int]:
-    """The memory that counting takes for one image."""
-    each = 4 * whole_number("levels", levels, 2, MOST_LEVELS) ** 2
+def matrix_bytes(offsets: object, levels: int) -> Callable[[int, int], int]:
+    """The memory that counting takes for one image, given its height and width."""
     count = len(offsets) if isinstance(offsets, Sized) else 1
-    return lambda height, width: 4 * height * width + count * each
-
-
-def cooccurrences(
-    images: Array,
-    masks: Array | None,
-    offsets: Offsets,
-    levels: int,
-    symmetric: bool,
-    value_range: tuple[float, float] | None,
-    binned: bool,
-) -> np.ndarray:
-    """`glcm_matrix` of a checked batch."""
-    (count, height, width), device = images.shape, device_of(images)
-    steps = _checked_offsets(offsets, height, width)
-    levels = int(levels)
-    if not binned:
-        value_range = range_of_levels(images, masks, levels, value_range)
-    level = quantize(images, masks, levels, value_range)
-    matrices = len(steps)
-    if symmetric and height * width < 4 * levels**2:  # counting back is quicker than transposing
-        steps, symmetric = np.hstack([steps, -steps]).reshape(-1, 2), False
-    strips = strip_count(count * len(steps), min(height, 16 * height * width // levels**2), device)
-    partial = empty((count, len(steps), strips, levels * levels), np.int32, device)
-    _count_pairs(partial, level, masks, to_device(steps, device), levels)
-    counts = add_strips(to_host(partial).reshape(count * matrices, -1, levels * levels))
-    counts = counts.reshape(count, matrices, levels, levels)
-    if masks is not None:
-        require_pixels(counts.any(axis=(2, 3)), "pair of pixels at one of the offsets")
-    if binned and level is not images and (images.dtype == np.uint8 or value_range is not None):
-        _warn_if_flattened(images, masks, counts[:, 0])
-    return counts + counts.swapaxes(2, 3) if symmetric else counts
-
-
-@kernel(serial_below=1 << 16)  # with few levels, one thread is quick enough
-def _count_pairs(counts: Array, level: Array, masks: Any, offsets: Array, levels: int) -> None:
-    strips = counts.shape[2]
-    for task in prange(len(level) * len(offsets) * strips):
-        n, k, strip = unravel(task, len(offsets), strips)
-        _count_strip(
-            level, masks, n, offsets[k, 0], offsets[k, 1], strip, strips, levels, counts[n, k, strip]
-        )
-
-
-@jit
-def _count_strip(
-    level: Array, masks: Any, n: int, dr: int, dc: int, strip: int, strips: int, levels: int, P: Array
-) -> None:
-    rows, width = level.shape[1] - abs(dr), level.shape[2] - abs(dc)  # of the pixels that have a partner
-    top, left = max(0, -dr), max(0, -dc)
-    tally = open_tally(P, rows // strips, width)
-    for r in range(top + rows * strip // strips, top + rows * (strip + 1) // strips):
-        i, j = level[n, r, left:], level[n, r + dr, left + dc :]
-        for c in lanes(width):
-            inside = True if masks is None else masks[n, r, left + c] & masks[n, r + dr, left + dc + c]
-            vote(tally, c, np.int64(i[c]) * levels + j[c], inside)
-        end_row(tally)
-    close_tally(tally, P)
-
-
-def _warn_if_flattened(images: Array, masks: Array | None, counts: np.ndarray) -> None:
-    for n in (counts.diagonal(0, 1, 2).max(axis=1) == counts.sum(axis=(1, 2))).nonzero()[0]:
-        low, high = intensity_range(images[n : n + 1], None if masks is None else masks[n : n + 1])[0]
-        if low < high:
-            warnings.warn("all pixels of an image fall into one level: check value_range", stacklevel=2)
-            return
+    return lambda height, width: 4 * (height * width + count * levels**2)
 
 
 def _checked_offsets(offsets: Offsets, height: int, width: int) -> np.ndarray:
@@ -153,10 +177,29 @@ def _checked_offsets(offsets: Offsets, height: int, width: int) -> np.ndarray:
     except ValueError:  # they differ in length
         steps = np.empty(0)
     if steps.ndim != 2 or steps.shape[1] != 2 or steps.dtype.kind not in "iu":
-        raise ValueError(
-            f"offsets must be pairs of whole numbers (rows down, columns right), not {offsets!r}"
-        )
+        raise ValueError(f"offsets must be pairs of integers (rows down, columns right), not {offsets!r}")
     for dr, dc in steps.tolist():
         if abs(dr) >= height or abs(dc) >= width:
             raise ValueError(f"an image of {height}×{width} pixels has no pair at the offset {dr, dc}")
     return steps.astype(np.int64, order="C", copy=False)
+
+
+def _require_levels(images: Array, masks: Array | None, levels: int, value_range: Range) -> None:
+    if value_range is not None:
+        raise ValueError("convention='skimage' takes the pixels as levels, so it has no value_range")
+    if images.dtype != np.uint8 or levels < 256:
+        bounds = intensity_range(images, masks)
+        if images.dtype.kind == "f" or bounds.min() < 0 or bounds.max() >= levels:
+            raise ValueError(
+                f"convention='skimage' needs integer pixels from 0 to {levels - 1} (levels - 1), not"
+                f" {images.dtype} from {bounds.min():g} to {bounds.max():g}; convention='matlab' bins them"
+            )
+
+
+def _warn_if_flattened(images: Array, masks: Array | None, counts: np.ndarray) -> None:
+    """A range that is much wider than an image's own puts it into one level, and its texture is lost."""
+    for n in (counts.diagonal(0, 1, 2).max(axis=1) == counts.sum(axis=(1, 2))).nonzero()[0]:
+        low, high = intensity_range(images[n : n + 1], None if masks is None else masks[n : n + 1])[0]
+        if low < high:
+            warnings.warn("all pixels of an image fall into one level: check value_range", stacklevel=2)
+            return

@@ -1,129 +1,170 @@
-"""Features of a co-occurrence matrix, and the sets of them that libraries and papers use.
+"""Haralick's texture features: a few numbers that sum up a grey-level co-occurrence matrix (glcm.py).
 
-p[i, j] is the matrix divided by its sum. Nearly every feature needs only four of its distributions:
-px of i, py of j, p_sum of i + j and p_diff of |i - j|. E is an expectation and H an entropy.
+Divided by its sum, the matrix is the probability p(i, j) that a pixel has level i and its neighbour level j.
+Nearly every feature is a mean, a moment or an entropy H of one of four distributions that follow from it:
+
+    px(i) = Σ_j p(i, j)        p_sum(k)  = Σ p(i, j) over i + j = k
+    py(j) = Σ_i p(i, j)        p_diff(k) = Σ p(i, j) over |i - j| = k
+
+Haralick, Shanmugam and Dinstein (1973), "Textural features for image classification", appendix I, whose
+features f1 to f14 are marked below. Most others are from Soh and Tsatsoulis (1999) and Clausi (2002).
+
+The formulas come first, then the first-order statistics that usually accompany them, and then the sets of
+features that libraries and papers use.
 """
 
 import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from features import statistics
-from features.batch import checked_image, for_each_image
-from features.glcm import Offsets, cooccurrences, matrix_bytes
-from features.levels import default_range
-from scratchnet.arguments import one_of
-from scratchnet.kernels import Array, jit
-
-N_LOG_N = np.arange(1024) * np.log(np.arange(1024).clip(1))  # a table, since log is slow
+from features.batch import checked_image, for_each_image, require_contrast
+from features.glcm import MOST_LEVELS, Offsets, glcm_matrix, matrix_bytes
+from features.levels import Range, black_and_white, default_range, quantize_within
+from scratchnet.arguments import one_of, whole_number
+from scratchnet.dispatch import definition
+from scratchnet.kernels import Array, on_host, to_host
 
 
-class Distributions:
-    """What the formulas need of matrices (M, L, L). Levels count from `first`; `base` is that of logs."""
+@definition
+def distributions(counts: np.ndarray) -> tuple[np.ndarray, ...]:
+    """px, py, p_sum, p_diff, Σ p², max p and -Σ p ln p of each matrix in `counts` (M, L, L)."""
+    M, L, _ = counts.shape
+    i, j = np.indices((L, L)).reshape(2, -1)
+    entries = counts.reshape(M, -1)
+    total = entries.sum(axis=1, keepdims=True)
+
+    def distribution(k: np.ndarray, size: int) -> np.ndarray:
+        return np.array([np.bincount(k, matrix, size) for matrix in entries]) / total  # Σ p(i, j) for each k
+
+    px, py = distribution(i, L), distribution(j, L)
+    p_sum, p_diff = distribution(i + j, 2 * L), distribution(abs(i - j), L)
+    p = entries / total
+    return px, py, p_sum, p_diff, (p**2).sum(axis=1), p.max(axis=1), entropy(p)
+
+
+# In each formula g is a `Matrices`, and g.i, g.sum and g.diff are the values that i, i + j and |i - j| take.
+Formula = Callable[["Matrices"], np.ndarray]
+FORMULAS: dict[str, Formula] = {
+    "autocorrelation": lambda g: g.covariance + mean(g.px, g.i) * mean(g.py, g.i),  # Σ i j p
+    "contrast": lambda g: mean(g.p_diff, g.diff**2),  # f2 = Σ (i - j)² p
+    "correlation": lambda g: ratio(g.covariance, np.sqrt(g.var_x * g.var_y), if_flat=1),  # f3 = cov / (σx σy)
+    "cluster_prominence": lambda g: moment(g.p_sum, g.sum, 4),  # Σ (i + j - μx - μy)⁴ p
+    "cluster_shade": lambda g: moment(g.p_sum, g.sum, 3),  # Σ (i + j - μx - μy)³ p
+    "dissimilarity": lambda g: mean(g.p_diff, g.diff),  # Σ |i - j| p
+    "energy": lambda g: g.energy,  # f1 = Σ p², the angular second moment
+    "entropy": lambda g: g.hxy,  # f9 = HXY = -Σ p log p
+    "homogeneity": lambda g: mean(g.p_diff, 1 / (1 + g.diff)),  # Σ p / (1 + |i - j|)
+    "inverse_difference_moment": lambda g: mean(g.p_diff, 1 / (1 + g.diff**2)),  # f5 = Σ p / (1 + (i - j)²)
+    "maximum_probability": lambda g: g.largest,  # max p
+    "variance": lambda g: g.var_x,  # f4 = Σ (i - μx)² p
+    "sum_average": lambda g: mean(g.p_sum, g.sum),  # f6 = Σ k p_sum(k)
+    "sum_variance": lambda g: g.var_sum,  # f7 = Σ (k - f6)² p_sum(k); the paper misprints f8 for f6
+    "sum_entropy": lambda g: g.H(g.p_sum),  # f8
+    "difference_variance": lambda g: moment(g.p_diff, g.diff, 2),  # f10, the variance of |i - j|
+    "difference_entropy": lambda g: g.H(g.p_diff),  # f11
+    # f12 = (HXY - HXY1) / max(HX, HY) and f13 = √(1 - exp(-2 (HXY2 - HXY))), where HXY1 = HXY2 = HX + HY
+    "information_correlation_1": lambda g: ratio(-g.information, np.maximum(g.hx, g.hy), if_flat=0),
+    "information_correlation_2": lambda g: np.sqrt(1 - np.exp(-2 * g.information)),
+    "inverse_difference_normalized": lambda g: mean(g.p_diff, 1 / (1 + g.diff / g.L)),
+    "inverse_difference_moment_normalized": lambda g: mean(g.p_diff, 1 / (1 + (g.diff / g.L) ** 2)),
+    "mean": lambda g: mean(g.px, g.i),  # μx
+    "marginal_entropy": lambda g: g.hx,  # HX
+    "inverse_variance": lambda g: mean(g.p_diff[:, 1:], 1 / g.diff[1:] ** 2),  # Σ p / (i - j)² over i ≠ j
+    "maximal_correlation": lambda g: g.maximal_correlation(),  # f14
+}
+
+
+class Matrices:
+    """What the formulas share, for matrices (M, L, L). Levels count from `first`; `base` is that of logs."""
 
     def __init__(self, counts: np.ndarray, first: int, base: float) -> None:
-        L = counts.shape[1]
-        self.counts, self.L, self.log_base = counts, L, math.log(base)
-        parts: Array = np.zeros((4, len(counts), 2 * L), np.int32)
-        whole: Array = np.empty((4, len(counts)))
-        _marginalise(counts, parts, whole)
-        self.total, self.sum_of_squares, self.largest, entropy = whole
-        px, py, self.p_sum, signed = parts / self.total[:, None]
-        self.px, self.py, self.p_diff = px[:, :L], py[:, :L], signed[:, L:]
-        self.p_diff[:, 1:] += signed[:, L - 1 : 0 : -1]
-        self.diff = np.arange(self.L, dtype=float)  # the values of |i - j|, of i, and of i + j
+        self.counts, self.L, self.log_base = counts, counts.shape[1], math.log(base)
+        self.px, self.py, self.p_sum, self.p_diff, self.energy, self.largest, nats = distributions(counts)
+        self.hxy = nats / self.log_base
+        self.diff = np.arange(self.L, dtype=float)
         self.i, self.sum = self.diff + first, np.arange(2.0 * self.L) + 2 * first
-        self.hxy = entropy / self.log_base
 
-    def entropy(self, p: np.ndarray) -> np.ndarray:
-        return (p * np.log(1 / np.where(p > 0, p, 1))).sum(axis=1) / self.log_base
+    def H(self, p: np.ndarray) -> np.ndarray:
+        return entropy(p) / self.log_base
 
-    hx = cached_property(lambda self: self.entropy(self.px))
-    hy = cached_property(lambda self: self.entropy(self.py))
-    information = cached_property(lambda self: np.maximum(self.hx + self.hy - self.hxy, 0))
-    var_x = cached_property(lambda self: moment(self.px, self.i, 2))
-    var_y = cached_property(lambda self: moment(self.py, self.i, 2))
-    var_sum = cached_property(lambda self: moment(self.p_sum, self.sum, 2))
-    covariance = cached_property(lambda self: (self.var_sum - self.var_x - self.var_y) / 2)
+    hx = cached_property(lambda g: g.H(g.px))
+    hy = cached_property(lambda g: g.H(g.py))
+    information = cached_property(lambda g: np.maximum(g.hx + g.hy - g.hxy, 0))  # mutual, of i and j
+    var_x = cached_property(lambda g: moment(g.px, g.i, 2))
+    var_y = cached_property(lambda g: moment(g.py, g.i, 2))
+    var_sum = cached_property(lambda g: moment(g.p_sum, g.sum, 2))
+    # var(i + j) = var(i) + var(j) + 2 cov(i, j)
+    covariance = cached_property(lambda g: (g.var_sum - g.var_x - g.var_y) / 2)
 
-
-@jit(reorder=True)
-def _marginalise(counts: np.ndarray, parts: np.ndarray, whole: np.ndarray) -> None:
-    """One pass over each matrix, for the counts of i, j, i + j and j - i + L, and what needs every entry."""
-    L = counts.shape[1]
-    for m in range(len(counts)):
-        total, squares, largest, n_log_n = 0, 0, 0, 0.0
-        for i in range(L):
-            row, in_row, most = counts[m, i], 0, 0
-            for j in range(L):
-                n: Any = np.int64(row[j])
-                in_row, squares, most = in_row + n, squares + n * n, max(most, n)
-            if most > 0:
-                of_j, of_sum, of_diff = parts[1, m], parts[2, m, i:], parts[3, m, L - i :]
-                for j in range(L):
-                    of_j[j] += row[j]
-                    of_sum[j] += row[j]
-                    of_diff[j] += row[j]
-            for j in range(L if most > 1 else 0):
-                n_log_n += N_LOG_N[np.uint32(row[j] if row[j] < len(N_LOG_N) else 0)]
-            for j in range(L if most >= len(N_LOG_N) else 0):
-                if row[j] >= len(N_LOG_N):
-                    n_log_n += row[j] * math.log(row[j])
-            parts[0, m, i], total, largest = in_row, total + in_row, max(largest, most)
-        whole[0, m], whole[1, m], whole[2, m] = total, squares, largest
-        whole[3, m] = math.log(total) - n_log_n / total if largest < total else 0.0  # -Σ p log p
+    def maximal_correlation(self) -> np.ndarray:
+        """The second singular value of p / √(px py), whose square is the second eigenvalue of Haralick's Q."""
+        scale = np.sqrt(self.px[:, :, None] * self.py[:, None, :]) * self.counts.sum((1, 2), keepdims=True)
+        return np.linalg.svd(ratio(self.counts, scale, 0), compute_uv=False)[:, 1]
 
 
-def moment(p: np.ndarray, values: np.ndarray, order: int) -> np.ndarray:
-    """E[(value - mean)^order]."""
-    return (p * (values - expect(p, values)[:, None]) ** order).sum(axis=1)
-
-
-def expect(p: np.ndarray, values: np.ndarray) -> np.ndarray:
+def mean(p: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Σ_k values[k] p[k], for each row of p."""
     return np.einsum("mk,k->m", p, values)
 
 
+def moment(p: np.ndarray, values: np.ndarray, order: int) -> np.ndarray:
+    """Σ_k (values[k] - mean)^order p[k]."""
+    return (p * (values - mean(p, values)[:, None]) ** order).sum(axis=1)
+
+
+def entropy(p: np.ndarray) -> np.ndarray:
+    """-Σ p ln p, where 0 ln 0 = 0."""
+    return (p * np.log(1 / np.where(p > 0, p, 1))).sum(axis=-1)
+
+
 def ratio(top: np.ndarray, bottom: np.ndarray, if_flat: float) -> np.ndarray:
+    """top / bottom. An image of one level has no spread to divide by, and gets `if_flat`."""
     return np.where(bottom > 0, top / np.where(bottom > 0, bottom, 1), if_flat)
 
 
-def maximal_correlation(g: Distributions) -> np.ndarray:
-    """The second singular value of p[i, j] / sqrt(px[i] py[j]). The first is always 1."""
-    expected = np.sqrt(g.px[:, :, None] * g.py[:, None, :]) * g.total[:, None, None]
-    return np.linalg.svd(ratio(g.counts, expected, 0), compute_uv=False)[:, 1]
+STATISTICS = (
+    "mean", "standard_deviation", "entropy", "rms", "variance", "smoothness", "kurtosis", "skewness", "idm"
+)  # fmt: skip
 
 
-Formula = Callable[[Any], np.ndarray]  # of Distributions
-FORMULAS: dict[str, Formula] = {
-    "autocorrelation": lambda g: g.covariance + expect(g.px, g.i) * expect(g.py, g.i),  # E[i j]
-    "contrast": lambda g: expect(g.p_diff, g.diff**2),
-    "correlation": lambda g: ratio(g.covariance, np.sqrt(g.var_x * g.var_y), if_flat=1),
-    "cluster_prominence": lambda g: moment(g.p_sum, g.sum, 4),
-    "cluster_shade": lambda g: moment(g.p_sum, g.sum, 3),
-    "dissimilarity": lambda g: expect(g.p_diff, g.diff),
-    "energy": lambda g: g.sum_of_squares / g.total**2,  # Σ p²
-    "entropy": lambda g: g.hxy,
-    "homogeneity": lambda g: expect(g.p_diff, 1 / (1 + g.diff)),
-    "inverse_difference_moment": lambda g: expect(g.p_diff, 1 / (1 + g.diff**2)),
-    "maximum_probability": lambda g: g.largest / g.total,
-    "variance": lambda g: g.var_x,
-    "sum_average": lambda g: expect(g.p_sum, g.sum),
-    "sum_variance": lambda g: g.var_sum,
-    "sum_entropy": lambda g: g.entropy(g.p_sum),
-    "difference_variance": lambda g: moment(g.p_diff, g.diff, 2),
-    "difference_entropy": lambda g: g.entropy(g.p_diff),
-    "information_correlation_1": lambda g: ratio(-g.information, np.maximum(g.hx, g.hy), if_flat=0),
-    "information_correlation_2": lambda g: np.sqrt(1 - np.exp(-2 * g.information)),
-    "inverse_difference_normalized": lambda g: expect(g.p_diff, 1 / (1 + g.diff / g.L)),
-    "inverse_difference_moment_normalized": lambda g: expect(g.p_diff, 1 / (1 + (g.diff / g.L) ** 2)),
-    "mean": lambda g: expect(g.px, g.i),
-    "marginal_entropy": lambda g: g.hx,
-    "inverse_variance": lambda g: expect(g.p_diff[:, 1:], 1 / g.diff[1:] ** 2),
-    "maximal_correlation": maximal_correlation,
-}
+@definition
+@on_host
+def pixel_sums(images: np.ndarray, masks: np.ndarray | None, level: np.ndarray) -> np.ndarray:
+    """The count, Σ I, Σ d², Σ d³, Σ d⁴, entropy, rms, variance and idm of the pixels in each mask: (N, 9)."""
+    rows = []
+    for n, I in enumerate(images.astype(float)):
+        inside = np.ones(I.shape, bool) if masks is None else masks[n]
+        pixels, (r, c) = I[inside], inside.nonzero()
+        d = pixels - pixels.mean()
+        bits = entropy(np.bincount(level[n][inside]) / len(pixels)) / math.log(2)  # -Σ p log₂ p
+        columns = [I[inside[:, x], x] for x in np.unique(c)]
+        rms = np.mean([np.sqrt(np.mean(column**2)) for column in columns])
+        variance = np.mean([column.var(ddof=1) if len(column) > 1 else 0 for column in columns])
+        idm = np.sum(pixels / (1 + (r - c) ** 2))  # Σ I[r, c] / (1 + (r - c)²)
+        rows.append([len(d), pixels.sum(), *(np.sum(d**k) for k in (2, 3, 4)), bits, rms, variance, idm])
+    return np.array(rows)
+
+
+def pixel_statistics(images: Array, masks: Array | None, value_range: Range) -> np.ndarray:
+    """The nine first-order statistics that a widely copied MATLAB script lists beside its GLCM: (N, 9).
+
+    They are in the order of STATISTICS. The entropy is that of 256 bins over `value_range`. As in MATLAB,
+    rms and variance are those of each column, averaged, so the variance is not the standard deviation squared.
+    Smoothness and idm are the script's misreadings of the textbook formulas, kept to reproduce its results.
+    """
+    bounds = black_and_white(images, masks, value_range)
+    require_contrast(bounds[:, 1] - bounds[:, 0])
+    level = quantize_within(images, bounds, 256)
+    n, total, s2, s3, s4, bits, rms, variance, idm = to_host(pixel_sums(images, masks, level)).T
+    average, deviation = total / n, np.sqrt(s2 / np.maximum(n - 1, 1))
+    # A constant float image differs from its mean only by rounding. Its kurtosis and skewness are 0.
+    m2 = np.where(s2 / n > (1e-14 * average) ** 2, s2 / n, np.inf)
+    kurtosis, skewness = s4 / n / m2**2, s3 / n / m2**1.5  # m₄ / m₂² and m₃ / m₂^1.5, with m_k = Σ d^k / n
+    smoothness = 1 - 1 / np.where(total == -1, 1, 1 + total)  # 1 - 1 / (1 + Σ I)
+    return np.array([average, deviation, bits, rms, variance, smoothness, kurtosis, skewness, idm]).T
 
 
 class Convention(NamedTuple):
@@ -160,11 +201,27 @@ CONVENTIONS = {
 
 
 def glcm_feature_names(convention: str = "matlab") -> tuple[str, ...]:
-    """The name of each value that `glcm_features` returns, in its order."""
+    """The name of each value that `glcm_features` returns, in its order.
+
+    Parameters
+    ----------
+    convention : {"matlab", "haralick", "extended", "skimage"}
+
+    Returns
+    -------
+    tuple of str
+
+    Examples
+    --------
+    >>> from features import glcm_feature_names
+    >>> glcm_feature_names()[:5]
+    ('contrast', 'correlation', 'energy', 'homogeneity', 'mean')
+    """
     names = tuple(CONVENTIONS[one_of("convention", convention, CONVENTIONS)].formulas)
-    return names + statistics.NAMES if convention == "matlab" else names
+    return names + STATISTICS if convention == "matlab" else names
 
 
+@definition
 def glcm_features(
     image: Array,
     offsets: Offsets | None = None,
@@ -172,12 +229,12 @@ def glcm_features(
     mask: Array | None = None,
     symmetric: bool | None = None,
     *,
-    value_range: tuple[float, float] | None = None,
+    value_range: Range = None,
     convention: str = "matlab",
     average: bool = True,
     device: str | None = None,
 ) -> np.ndarray:
-    """Texture features of `glcm_matrix(image, ...)`, named by `glcm_feature_names(convention)`.
+    """Texture features of an image's co-occurrence matrices, named by `glcm_feature_names(convention)`.
 
         convention   values                                         offsets     levels  symmetric  log
         "matlab"     13: graycoprops' 4, then 9 of the pixels       (0, 1)      1..8    no
@@ -185,25 +242,61 @@ def glcm_features(
         "extended"   25: all of FORMULAS                            (0, 1)      1..8    no         e
         "skimage"    graycoprops' 10; the pixels are the levels     (0, 1)      0..255  no         e
 
-    An argument that is None takes its value from this table. The features of several offsets are averaged;
-    with `average=False` the shape is (offsets, features). A flat image has correlation 1, never NaN.
+    Parameters
+    ----------
+    image : array, (H, W) or (N, H, W)
+    offsets, levels, symmetric : optional
+        As for `glcm_matrix`. One that is None takes its value from the table.
+    mask, value_range, device : optional
+        As for `glcm_matrix`.
+    convention : {"matlab", "haralick", "extended", "skimage"}
+        The set of features, as in the table.
+    average : bool
+        Average the features over the offsets.
+
+    Returns
+    -------
+    ndarray, (features,) or (N, features)
+        Without `average`, an axis of offsets comes before the last. A flat image has correlation 1, not NaN.
+
+    References
+    ----------
+    Haralick, Shanmugam and Dinstein (1973). Textural features for image classification. IEEE Transactions on
+    Systems, Man, and Cybernetics 3(6).
+
+    Soh and Tsatsoulis (1999). Texture analysis of SAR sea ice imagery using gray level co-occurrence matrices.
+    IEEE Transactions on Geoscience and Remote Sensing 37(2).
+
+    Clausi (2002). An analysis of co-occurrence texture statistics as a function of grey level quantization.
+    Canadian Journal of Remote Sensing 28(1).
+
+    Examples
+    --------
+    The contrast and correlation of stripes, across them and along them:
+
+    >>> from features import glcm_features
+    >>> stripes = [[0, 9, 0, 9]] * 4
+    >>> values = glcm_features(stripes, offsets=[(0, 1), (1, 0)], levels=2, average=False)
+    >>> values[:, :2].round(6).tolist()
+    [[1.0, -1.0], [0.0, 1.0]]
     """
     style = CONVENTIONS[one_of("convention", convention, CONVENTIONS)]
     offsets = style.offsets if offsets is None else offsets
-    levels = style.levels if levels is None else levels
+    levels = style.levels if levels is None else whole_number("levels", levels, 2, MOST_LEVELS)
     symmetric = style.symmetric if symmetric is None else symmetric
-    binned = convention != "skimage"
-    image = checked_image(image)
-    value_range = default_range(image, value_range) if binned else value_range
+    image, binning = checked_image(image), "skimage" if convention == "skimage" else "matlab"
+    value_range = default_range(image, value_range) if binning == "matlab" else value_range
 
     def compute(images: Array, masks: Array | None) -> np.ndarray:
-        counts = cooccurrences(images, masks, offsets, levels, symmetric, value_range, binned)
-        g = Distributions(counts.reshape(-1, levels, levels), style.first_level, style.log_base)
+        P = glcm_matrix(
+            images, offsets, levels, masks, symmetric, value_range=value_range, convention=binning
+        )
+        g = Matrices(P.reshape(-1, levels, levels), style.first_level, style.log_base)
         values = np.array([formula(g) for formula in style.formulas.values()]).T
-        values = values.reshape(*counts.shape[:2], -1)  # (images, offsets, features)
+        values = values.reshape(len(images), P.shape[1], -1)  # (images, offsets, features)
         if convention == "matlab":
-            of_pixels = statistics.pixel_statistics(images, masks, value_range)
-            values = np.concatenate([values, of_pixels[:, None].repeat(counts.shape[1], axis=1)], axis=2)
+            of_pixels = pixel_statistics(images, masks, value_range)
+            values = np.concatenate([values, of_pixels[:, None].repeat(P.shape[1], axis=1)], axis=2)
         return values.mean(axis=1) if average else values
 
     return for_each_image(compute, image, mask, device, matrix_bytes(offsets, levels))

@@ -1,21 +1,73 @@
-"""The loops of the wavelet transform.
+"""The wavelet transform in polyphase form, a row at a time.
 
 Split a signal into its even and odd samples. Each pair of taps then acts as a 2×2 matrix on whole rows:
 
     (low[i], high[i]) = Σ_t M_t (even[i + t], odd[i + t])        M_t = | f[2t]  f[2t + 1] |
     (even[i], odd[i]) = Σ_t M_tᵀ (low[i - t], high[i - t])             | g[2t]  g[2t + 1] |
 
-So one loop, `_mix`, serves both axes and both directions. A row goes through both axes while it is in the
-cache, and no half-transformed image is ever stored.
+So one SIMD loop, `_mix`, serves both axes and both directions. A row goes through both axes while it is in the
+cache, and no extended or half-transformed image is ever stored: tables say which pixel stands at each place
+beyond the edge. It is always chosen.
 """
 
+import functools
 from typing import Any
 
-from scratchnet.kernels import Array, jit, kernel, lanes, prange
-from scratchnet.kernels.threads import share
+import numpy as np
+
+from features import dwt
+from features.batch import room
+from scratchnet.dispatch import accelerates
+from scratchnet.kernels import Array, device_of, jit, kernel, lanes, prange, to_device
+from scratchnet.kernels.threads import share, worker_count
 from scratchnet.kernels.warp import wait_for_lanes
 
 THREADS_FROM = 1 << 14  # pixels
+
+
+@accelerates(dwt.analyse)
+def analyse(images: Array, wavelet: str, mode: str) -> Array:
+    (count, height, width), device = images.shape, device_of(images)
+    h, w, M, tables = _analysis_plan(height, width, wavelet, mode, images.dtype, device)
+    scratch = room((worker_count(count * h, device), 4, _spaced(2 * (w + len(M)))), M.dtype, device)
+    bands = room((4, count, h, w), M.dtype, device)
+    _analyse(images, M, tables, scratch, bands)
+    return bands
+
+
+@accelerates(dwt.synthesise)
+def synthesise(ll: Array, lh: Array, hl: Array, hh: Array, shape: Any, wavelet: str, mode: str) -> Array:
+    (count, h, w), device = ll.shape, device_of(ll)
+    M, lead, columns = _synthesis_plan(w, wavelet, mode, ll.dtype, device)
+    scratch = room((worker_count(count * h, device), 6, _spaced(w + 2 * len(M))), ll.dtype, device)
+    images = room((count, *shape), ll.dtype, device)
+    _synthesise(images, M, (lead, columns), scratch, (ll, lh, hl, hh))
+    return images
+
+
+@functools.lru_cache(256)
+def _analysis_plan(height: int, width: int, wavelet: str, mode: str, dtype: Any, device: str) -> Any:
+    """The bands' size, M, and tables of the pixel at each place of the extended image. -1 stands for zero."""
+    f, g = dwt.wavelet_filters(wavelet)
+    M = np.stack([f.reshape(-1, 2), g.reshape(-1, 2)], axis=1).astype(dwt.band_dtype(dtype))
+    rows, columns = (dwt.extend(np.arange(n) + 1, len(f), mode) - 1 for n in (height, width))
+    h, w = (dwt.band_length(n, len(f), mode) for n in (height, width))
+    M, rows, columns, blank = (to_device(x, device) for x in (M, rows, columns, np.zeros(width, dtype)))
+    return h, w, M, (rows, columns, dwt.lead(len(f), mode), blank)
+
+
+@functools.lru_cache(256)
+def _synthesis_plan(w: int, wavelet: str, mode: str, dtype: Any, device: str) -> Any:
+    """The transposed M, the lead, and the column of a band at each place of the extended band."""
+    f, g = dwt.wavelet_filters(wavelet)
+    M = np.stack([f.reshape(-1, 2), g.reshape(-1, 2)], axis=2).astype(dtype)
+    margin = len(M) if mode == "periodization" else 0  # no other mode reaches beyond a band
+    return to_device(M, device), dwt.lead(len(f), mode), to_device(np.arange(-margin, w + margin) % w, device)
+
+
+def _spaced(length: int) -> int:
+    """Room for a row of scratch memory, such that two workers never write to one cache line."""
+    return length // 16 * 16 + 32
 
 
 @jit(fuse=True, forceinline=True, _nrt=False)
@@ -33,35 +85,15 @@ def _mix(M: Array, a: Array, b: Array, u: Array, v: Array, add: bool) -> None:
 
 
 @kernel(serial_below=THREADS_FROM)
-def analyse(
-    images: Array,
-    M: Array,
-    rows: Array,
-    columns: Array,
-    lead: int,
-    blank: Array,
-    scratch: Array,
-    bands: Array,
-) -> None:
-    """Fill `bands` (4, N, h, w). `rows` and `columns` give the pixel at each place of the extended image."""
+def _analyse(images: Array, M: Array, tables: Any, scratch: Array, bands: Array) -> None:
     for worker in prange(len(scratch)):
         first, end = share(len(images) * bands.shape[2], worker, len(scratch))
-        _analyse_rows(images, first, end, M, rows, columns, lead, blank, scratch[worker], bands)
+        _analyse_rows(images, first, end, M, tables, scratch[worker], bands)
 
 
 @jit(_nrt=False)
-def _analyse_rows(
-    images: Array,
-    first: int,
-    end: int,
-    M: Array,
-    rows: Array,
-    columns: Array,
-    lead: int,
-    blank: Array,
-    scratch: Array,
-    bands: Array,
-) -> None:
+def _analyse_rows(images: Any, first: int, end: int, M: Any, tables: Any, scratch: Any, bands: Any) -> None:
+    rows, columns, lead, blank = tables
     width, even, odd = images.shape[2], scratch[2], scratch[3]
     for job in range(first, end):
         n, i = job // bands.shape[2], job % bands.shape[2]
@@ -90,40 +122,19 @@ def _extend(line: Array, sources: Array, lead: int, width: int) -> None:
 
 
 @kernel(serial_below=THREADS_FROM)
-def synthesise(
-    images: Array,
-    M: Array,
-    lead: int,
-    columns: Array,
-    scratch: Array,
-    ll: Array,
-    lh: Array,
-    hl: Array,
-    hh: Array,
-) -> None:
-    """Fill `images`. M holds the transposed matrices. `columns` may wrap a band around, by len(M) a side."""
+def _synthesise(images: Array, M: Array, tables: Any, scratch: Array, bands: Any) -> None:
     for worker in prange(len(scratch)):
-        pairs = (images.shape[1] + lead % 2 + 1) // 2
-        first, end = share(len(images) * pairs, worker, len(scratch))
-        _synthesise_rows(images, first, end, pairs, M, lead, columns, scratch[worker], ll, lh, hl, hh)
+        _synthesise_rows(images, worker, len(scratch), M, tables, scratch[worker], bands)
 
 
 @jit(_nrt=False)
 def _synthesise_rows(
-    images: Array,
-    first: int,
-    end: int,
-    pairs: int,
-    M: Array,
-    lead: int,
-    columns: Array,
-    scratch: Array,
-    ll: Any,
-    lh: Any,
-    hl: Any,
-    hh: Any,
+    images: Array, worker: int, workers: int, M: Array, tables: Any, scratch: Array, bands: Any
 ) -> None:
+    (lead, columns), (ll, lh, hl, hh) = tables, bands
     (_, h, w), T = ll.shape, len(M)
+    pairs = (images.shape[1] + lead % 2 + 1) // 2  # of rows, in an image
+    first, end = share(len(images) * pairs, worker, workers)
     length = (images.shape[2] + lead % 2 + 1) // 2
     even, odd = scratch[4, :length], scratch[5, :length]
     for job in range(first, end):
