@@ -230,8 +230,8 @@ def dwt2(image: Array, wavelet: str = "haar", mode: str = "symmetric", *, device
 
     Examples
     --------
-    Haar's bands are half the sum of four pixels, of top minus bottom, of left minus right, and of one diagonal
-    minus the other:
+    Haar's bands are half the sum of four pixels, of top minus bottom, of left minus right, and of one
+    diagonal minus the other:
 
     >>> from features import dwt2
     >>> [round(band.item(), 6) for band in dwt2([[1, 2], [3, 6]])]

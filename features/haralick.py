@@ -100,7 +100,7 @@ class Matrices:
     covariance = cached_property(lambda g: (g.var_sum - g.var_x - g.var_y) / 2)
 
     def maximal_correlation(self) -> np.ndarray:
-        """The second singular value of p / √(px py), whose square is the second eigenvalue of Haralick's Q."""
+        """The second singular value of p / √(px py). It is the root of the paper's second eigenvalue."""
         scale = np.sqrt(self.px[:, :, None] * self.py[:, None, :]) * self.counts.sum((1, 2), keepdims=True)
         return np.linalg.svd(ratio(self.counts, scale, 0), compute_uv=False)[:, 1]
 
@@ -151,8 +151,8 @@ def pixel_sums(images: np.ndarray, masks: np.ndarray | None, level: np.ndarray) 
 def pixel_statistics(images: Array, masks: Array | None, value_range: Range) -> np.ndarray:
     """The nine first-order statistics that a widely copied MATLAB script lists beside its GLCM: (N, 9).
 
-    They are in the order of STATISTICS. The entropy is that of 256 bins over `value_range`. As in MATLAB,
-    rms and variance are those of each column, averaged, so the variance is not the standard deviation squared.
+    They are in the order of STATISTICS. The entropy is that of 256 bins over `value_range`. As in
+    MATLAB, rms and variance are those of each column, averaged, so variance is not standard_deviation².
     Smoothness and idm are the script's misreadings of the textbook formulas, kept to reproduce its results.
     """
     bounds = black_and_white(images, masks, value_range)
@@ -264,8 +264,8 @@ def glcm_features(
     Haralick, Shanmugam and Dinstein (1973). Textural features for image classification. IEEE Transactions on
     Systems, Man, and Cybernetics 3(6).
 
-    Soh and Tsatsoulis (1999). Texture analysis of SAR sea ice imagery using gray level co-occurrence matrices.
-    IEEE Transactions on Geoscience and Remote Sensing 37(2).
+    Soh and Tsatsoulis (1999). Texture analysis of SAR sea ice imagery using gray level co-occurrence
+    matrices. IEEE Transactions on Geoscience and Remote Sensing 37(2).
 
     Clausi (2002). An analysis of co-occurrence texture statistics as a function of grey level quantization.
     Canadian Journal of Remote Sensing 28(1).

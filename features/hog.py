@@ -120,7 +120,7 @@ def hog_descriptor(
     bins : int
         The number of directions, up to 360.
     signed : bool
-        Let the bins cover 360°, so that dark-to-bright differs from bright-to-dark. Otherwise they cover 180°.
+        Let the bins cover 360°, so that dark-to-bright differs from bright-to-dark. By default, 180°.
     norm : {"L2-Hys", "L2", "L1", "L1-sqrt", None}
         "L2-Hys" is L2, then clipping at 0.2, then L2 again.
     interpolate : bool, optional
@@ -142,8 +142,8 @@ def hog_descriptor(
 
     Examples
     --------
-    A ramp that brightens to the right has the direction 0°. That lies halfway between the centres of the first
-    bin (22.5°) and the last (157.5°, or -22.5°), so they share its votes:
+    A ramp that brightens to the right has the direction 0°. That lies halfway between the centres of the
+    first bin (22.5°) and the last (157.5°, or -22.5°), so they share its votes:
 
     >>> from features import hog_descriptor
     >>> hog_descriptor([[0, 1, 2, 3]] * 4, cell=4, block=1, bins=4, norm="L1").round(3).tolist()

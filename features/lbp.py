@@ -85,7 +85,7 @@ def smallest_rotation(code: Any, P: int) -> Any:
 
 @jit
 def uniform_label(code: Any, P: int, invariant: bool, anticlockwise: bool) -> Any:
-    """Number a uniform code by the length of its run of ones and, unless `invariant`, by where that begins."""
+    """Number a uniform code by the length of its run of ones and, unless `invariant`, by its start."""
     ones = count_ones(code)
     starts = code & ~rotate(code, P)  # the bits at which a run of ones begins
     first = count_ones((starts if starts else 1) - 1)  # the position of that bit, as 2^k - 1 has k ones
@@ -109,12 +109,12 @@ def count_labels(images: np.ndarray, masks: np.ndarray | None, pattern: Pattern,
 
 
 def _centre_weights(side: int, frame: int) -> np.ndarray:
-    """MATLAB's weights along one axis: 1 in the middle, ½ at the ends, and 0 where the circle does not fit."""
+    """MATLAB's weights along one axis: 1 in the middle, ½ at the ends, and 0 where no circle fits."""
     return np.pad(1 - abs(np.arange(frame, side - frame) + 0.5 - side / 2) / side, frame)
 
 
 def rounding_error(dtype: np.dtype) -> float:
-    """Float pixels that differ by less than this share are a tie, so that scaling an image keeps its codes."""
+    """Float pixels that differ by less than this share are a tie, so scaling an image keeps its codes."""
     return float(np.finfo(dtype).eps) + 2e-15 if dtype.kind == "f" else 0
 
 

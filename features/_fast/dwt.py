@@ -5,9 +5,9 @@ Split a signal into its even and odd samples. Each pair of taps then acts as a 2
     (low[i], high[i]) = Σ_t M_t (even[i + t], odd[i + t])        M_t = | f[2t]  f[2t + 1] |
     (even[i], odd[i]) = Σ_t M_tᵀ (low[i - t], high[i - t])             | g[2t]  g[2t + 1] |
 
-So one SIMD loop, `_mix`, serves both axes and both directions. A row goes through both axes while it is in the
-cache, and no extended or half-transformed image is ever stored: tables say which pixel stands at each place
-beyond the edge. It is always chosen.
+So one SIMD loop, `_mix`, serves both axes and both directions. A row goes through both axes while it is in
+the cache, and no extended or half-transformed image is ever stored: tables say which pixel stands at each
+place beyond the edge. It is always chosen.
 """
 
 import functools

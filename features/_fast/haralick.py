@@ -1,6 +1,6 @@
 """The sums behind the texture features, each in as few passes over the data as it allows.
 
-The definitions make an array the size of their input for every term. Here one pass over a co-occurrence matrix
+The definitions make an array the size of their input for every term. Here one pass over a matrix
 gives all its distributions: row i adds to the counts of j, of i + j and of j - i as three shifted copies of
 itself, which suits SIMD instructions. Empty rows are skipped, and n log n comes from a table, since most
 counts are small. This is chosen for the int32 counts that `glcm_matrix` gives.

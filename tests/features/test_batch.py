@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from features import batch, glcm_features, glcm_matrix, hog_descriptor, lbp_codes, lbp_histogram
-from features.padding import pad
+from features.batch import pad
 
 FUNCTIONS = [glcm_matrix, glcm_features, lbp_codes, lbp_histogram, hog_descriptor]
 IMAGES = np.random.default_rng(0).integers(0, 256, (5, 40, 24), np.uint8)

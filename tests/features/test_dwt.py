@@ -6,10 +6,10 @@ import pytest
 import pywt
 from numpy.testing import assert_allclose
 
-from features import dwt2, idwt2, wavedec2, wavelet_filters, waverec2
-from features.dwt import MODES
-from features.wavelets import WAVELETS
+from features import dwt2, dwt_features, idwt2, wavedec2, wavelet_filters, waverec2
+from features.dwt import MODES, WAVELETS
 from scratchnet import check
+from tests.features.both_ways import both_ways  # noqa: F401
 
 RNG = np.random.default_rng(0)
 IMAGE = RNG.random((21, 18))
@@ -69,6 +69,12 @@ def test_levels():
     assert_allclose(waverec2(wavedec2(IMAGE, "sym4", 7)), IMAGE, atol=1e-11)
 
 
+def test_narrow_bands_of_a_batch_are_not_taken_for_a_colour_image():
+    images = RNG.random((9, 40, 16))
+    assert wavedec2(images, levels=3)[1].ll.shape == (9, 10, 4)
+    assert dwt_features(images[..., :8], "haar").shape == (9, 52)
+
+
 def test_periodization_keeps_the_energy():
     assert_allclose(
         np.square(list(dwt2(IMAGE[1:], "db5", "periodization"))).sum(), np.square(IMAGE[1:]).sum()
@@ -84,7 +90,7 @@ def test_bad_arguments():
         (lambda: wavedec2(IMAGE, levels=0), "levels must be"),
         (lambda: waverec2(bands), "list that wavedec2 returns"),
         (lambda: idwt2(tuple(bands)), "what dwt2 returns"),
-        (lambda: idwt2(replace(bands, hl=bands.hl[1:])), r"band hl must be real numbers of shape \(11, 9\)"),
+        (lambda: idwt2(replace(bands, hl=bands.hl[1:])), r"band hl must be real, of shape \(11, 9\)"),
         (lambda: idwt2(replace(bands, shape=(40, 40))), "band ll must be"),
         (lambda: idwt2(replace(bands, hh=bands.hh * np.nan)), "NaN"),
     ]:

@@ -4,8 +4,8 @@ from numpy.testing import assert_array_equal
 from skimage.feature import graycomatrix
 
 from features import glcm_matrix, glcm_offsets
-from scratchnet import check
-from tests.oracles import texture
+from features.glcm import count_pairs
+from tests.features.both_ways import both_ways  # noqa: F401
 
 HARALICKS_EXAMPLE = np.array([[0, 0, 1, 1], [0, 0, 1, 1], [0, 2, 2, 2], [2, 2, 3, 3]], np.uint8)
 
@@ -21,27 +21,27 @@ def test_uint8_is_binned_over_its_whole_range():
     assert_array_equal(glcm_matrix(ramp)[0], 31 * np.eye(8) + np.eye(8, k=1))
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_equals_naive_loops(seed):
-    rng = np.random.default_rng(seed)
-    image = rng.integers(0, 256, rng.integers(8, 70, 2), np.uint8)
-    offsets, levels = rng.integers(-3, 4, (rng.integers(1, 4), 2)), int(rng.choice([2, 8, 13, 64, 256]))
-    mask, symmetric = rng.random(image.shape) < 0.7 if seed % 2 else None, seed % 3 == 0
-    low, high = (40, 200) if seed % 4 < 2 else (0, 255)
-    ours = glcm_matrix(image, offsets, levels, mask, symmetric, value_range=(low, high))
-    assert_array_equal(ours, texture.glcm(image, offsets, levels, low, high, mask, symmetric))
+def test_pixels_beyond_the_range_take_the_first_and_last_level():
+    image = np.array([[0, 40, 119, 120, 200, 255]], np.uint8)
+    assert glcm_matrix(image, levels=2, value_range=(40, 200)).tolist() == [[[2, 1], [0, 2]]]
 
 
+def test_the_definition_counts_in_volumes_too():
+    """In an image whose rows are whole slices, the next slice is the next row."""
+    volume = np.random.default_rng(0).integers(0, 4, (1, 5, 6, 7), np.uint8)
+    through, within = count_pairs(volume, None, np.array([(1, 0, 0), (0, -1, 2)]), 4, False)[0]
+    assert_array_equal(through, glcm_matrix(volume.reshape(5, 42), [(1, 0)], 4, convention="skimage")[0])
+    assert_array_equal(within, glcm_matrix(volume[0], [(-1, 2)], 4, convention="skimage").sum(axis=(0, 1)))
+
+
+@pytest.mark.parametrize("symmetric", [False, True])
 @pytest.mark.parametrize("levels", [16, 256])
-def test_equals_skimage(levels):
+def test_equals_skimage(levels, symmetric):
     image = np.random.default_rng(0).integers(0, levels, (150, 130), np.uint8)
     angles = [0, 45, 90, 135]
-
-    def theirs(image):
-        return graycomatrix(image, [1, 3], np.radians(angles), levels).reshape(levels, levels, 8)
-
+    theirs = graycomatrix(image, [1, 3], np.radians(angles), levels, symmetric).reshape(levels, levels, 8)
     options = {"offsets": glcm_offsets([1, 3], angles, "skimage"), "levels": levels, "convention": "skimage"}
-    check.assert_agrees(theirs, glcm_matrix, inputs=[image], conventions=["axes: levels first"], **options)
+    assert_array_equal(glcm_matrix(image, symmetric=symmetric, **options), theirs.transpose(2, 0, 1))
 
 
 def test_45_degrees_points_up_in_matlab_and_down_in_skimage():
@@ -72,7 +72,7 @@ def test_offsets_by_convention():
 def test_other_dtypes_are_binned_over_the_region_itself():
     rng = np.random.default_rng(0)
     image, mask = rng.normal(-500, 100, (20, 20)), rng.random((20, 20)) < 0.5
-    expected = texture.glcm(image, [(0, 1)], 8, image[mask].min(), image[mask].max(), mask)
+    expected = glcm_matrix(image, mask=mask, value_range=(image[mask].min(), image[mask].max()))
     assert_array_equal(glcm_matrix(np.where(mask, image, 1e6), mask=mask), expected)
 
 

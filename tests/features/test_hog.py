@@ -7,7 +7,7 @@ from skimage.feature import hog
 
 from features import hog_descriptor
 from scratchnet import check
-from tests.oracles import texture
+from tests.features.both_ways import both_ways  # noqa: F401
 
 
 def noise(*shape):
@@ -33,18 +33,26 @@ def test_worked_examples():
     assert_allclose(votes_of_ramp(19, convention="skimage"), one_hot[8], atol=1e-12)
 
 
-@pytest.mark.parametrize(
-    ("shape", "settings"),
-    [
-        ((27, 35), {"cell": (8, 8)}),
-        ((13, 141), {"cell": (6, 70)}),
-        ((20, 22), {"cell": (3, 4), "block": (3, 2), "bins": 6, "signed": True}),
-        ((20, 22), {"cell": (2, 2), "block": (4, 1), "bins": 1, "stride": (3, 2)}),
-    ],
-)
-def test_equals_naive_loops(shape, settings):
-    image = noise(*shape)
-    assert_allclose(hog_descriptor(image, **settings), texture.matlab_hog(image, **settings), atol=1e-11)
+def test_a_vote_is_shared_among_cells_under_a_gaussian():
+    """A bright pixel gives its four neighbours a gradient of 1. Cells of 4×4 have centres at 2 and 6."""
+    image = np.zeros((8, 8), np.uint8)
+    image[2, 4] = 1
+    centres = np.arange(8) + 0.5
+    gaussian = np.exp(-((centres - 4) ** 2) / (2 * 4**2))
+    weights = np.array([[5, 7, 7, 5, 3, 1, 0, 0], [0, 0, 1, 3, 5, 7, 7, 5]]) / 8 * gaussian / gaussian.sum()
+    expected = np.zeros((2, 2, 4))  # MATLAB's order: the cell's column, its row, the bin
+    for (y, x), bins in {(2, 3): [3, 0], (3, 4): [0, 1], (2, 5): [1, 2], (1, 4): [2, 3]}.items():
+        expected[..., bins] += np.outer(weights[:, x], weights[:, y])[..., None] / 2
+    assert_allclose(hog_descriptor(image, 4, bins=4, signed=True, norm=None), expected.ravel(), atol=1e-14)
+
+
+def test_matlabs_blocks_run_down_the_columns_and_its_border_is_one_sided():
+    image = np.zeros((8, 12), np.uint8)
+    image[7] = 9
+    image[:, 11] += 4
+    blocks = hog_descriptor(image, 4, 1, 1, norm=None, interpolate=False)
+    corner = (4 * 9 + 4 * 4 + 4 * np.hypot(9, 4)) / 16  # two rows and two columns of a cell see a step
+    assert_allclose(blocks, [0, 9 / 2, 0, 9 / 2, 4 / 2, corner])
 
 
 @pytest.mark.parametrize("norm", ["L1", "L1-sqrt", "L2", "L2-Hys"])

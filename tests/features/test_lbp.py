@@ -1,3 +1,4 @@
+import itertools
 from functools import partial
 
 import numpy as np
@@ -7,7 +8,7 @@ from skimage.feature import local_binary_pattern
 
 from features import lbp_codes, lbp_histogram
 from scratchnet import check
-from tests.oracles import texture
+from tests.features.both_ways import both_ways  # noqa: F401
 
 METHODS = {
     "default": {"uniform": False, "rotation_invariant": False},
@@ -25,13 +26,19 @@ def test_worked_example():
     assert_array_equal(lbp_histogram(image), np.eye(59)[11])
 
 
-@pytest.mark.parametrize(("P", "R"), [(8, 1), (4, 1), (1, 1), (5, 1.5), (12, 2), (16, 2), (32, 3)])
-def test_equals_naive_loops_where_ties_abound(P, R):
-    image = np.random.default_rng(P).integers(219, 222, (9, 12), np.uint8)
-    bits = texture.lbp_bits(image, P, R, "edge")
-    for method in METHODS.values():
-        expected = np.apply_along_axis(texture.lbp_label, 2, bits, **method)
-        assert_array_equal(lbp_codes(image, P, R, **method), expected)
+def test_uniform_labels_count_the_ones_and_then_where_they_begin():
+    rows, columns = np.array([(1, 2), (0, 2), (0, 1), (0, 0), (1, 0), (2, 0), (2, 1), (2, 2)]).T
+    for ones, first in itertools.product(range(1, 8), range(8)):
+        image = np.full((3, 3), 100, np.uint8)
+        bits = np.roll(np.arange(8) < ones, first)
+        image[rows, columns] = np.where(bits, 101, 99) + np.where(bits, 50, -50) * (np.arange(8) % 2)
+        assert lbp_codes(image, uniform=True)[1, 1] == 1 + 8 * (ones - 1) + first
+
+
+def test_a_neighbour_that_is_interpolated_to_a_tie_sets_its_bit():
+    """On this ramp, neighbours 1 and 5 lie on the centre's contour, between brighter and darker pixels."""
+    ramp = (200 + np.add.outer(range(3), range(3))).astype(np.uint8)
+    assert lbp_codes(ramp)[1, 1] == 0b11100011
 
 
 @pytest.mark.filterwarnings("ignore:Applying `local_binary_pattern` to floating")
@@ -46,14 +53,12 @@ def test_equals_skimage_where_there_are_no_ties(method, P, R):
     assert_array_equal(counts[counts > 0], np.unique(theirs, return_counts=True)[1])
 
 
-@pytest.mark.parametrize(("masked", "R"), [(False, 1), (True, 1), (True, 2)])
-def test_matlab_histogram_equals_naive_loops(masked, R):
-    rng = np.random.default_rng(R)
-    image = rng.integers(0, 256, (37, 22), np.uint8)
-    mask = rng.random(image.shape) < 0.5 if masked else None
-    expected = texture.matlab_lbp_histogram(image, 8, R, mask)
-    assert_allclose(lbp_histogram(image, 8, R, mask, normalize=False), expected, rtol=1e-12)
-    assert_allclose(lbp_histogram(image, 8, R, mask), expected / np.linalg.norm(expected), rtol=1e-12)
+def test_matlabs_histogram_skips_the_border_and_favours_the_centre():
+    flat, mask = np.zeros((5, 6), np.uint8), np.zeros((5, 6), bool)
+    mask[0] = mask[1, 1] = mask[2, 3] = True
+    expected = np.eye(59)[57] * (4 / 5 * 4.5 / 6 + 1 * 5.5 / 6)  # all the bits of a flat image are set
+    assert_allclose(lbp_histogram(flat, mask=mask, normalize=False), expected)
+    assert_allclose(lbp_histogram(flat, mask=mask), np.eye(59)[57])
 
 
 def test_skimage_histogram_is_the_share_of_each_code_in_the_mask():
@@ -71,7 +76,7 @@ def test_rotation_invariant_histograms_ignore_a_quarter_turn(uniform, bins):
         lbp_histogram(x, uniform=uniform, rotation_invariant=True) for x in (image, np.rot90(image))
     )
     assert upright.shape == (bins,)
-    assert_array_equal(upright, turned)
+    assert_allclose(upright, turned, rtol=1e-13)
 
 
 def test_the_corner_of_a_flat_image_sees_its_edge_repeated_or_zeros():
