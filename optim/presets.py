@@ -12,7 +12,7 @@ from optim.spaces import Choice, Integer, Range, Real
 from optim.tuning import BUDGET, Trial, tune_classifier
 from optim.validation import Map, labelled_rows
 from scratchnet import classic
-from scratchnet.classic.settings import feature_count
+from scratchnet.classic.inputs import feature_count
 from scratchnet.classic.svm import gamma_of_width
 
 

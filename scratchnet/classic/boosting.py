@@ -1,4 +1,11 @@
-"""Boosting: small trees in turn, each with more weight on the rows that those before it got wrong."""
+"""Boosting (Freund and Schapire, 1997): small trees in turn, each attending to the errors of those before it.
+
+Every row has a weight, at first the same. Each round grows a tree on the weighted rows, measures its weighted
+error e, gives the tree a say α that is the larger the smaller e is, and raises the weights of the rows that
+it got wrong. The prediction is the α-weighted vote of all trees.
+
+The weights are kept as logarithms, so that many rounds cannot overflow them.
+"""
 
 import math
 from collections.abc import Callable, Iterator
@@ -7,82 +14,99 @@ from typing import ClassVar
 import numpy as np
 
 from scratchnet.arguments import one_of, positive_number, whole_number
-from scratchnet.classic.cart import Grower, Limits, Tree, add_leaf_shares
-from scratchnet.classic.trees import Trees
+from scratchnet.classic.cart import Grower, Limits, Tree, TreeClassifier, add_leaf_shares, tree_grower
+from scratchnet.dispatch import definition
 
-PERFECT = 1e-10  # an error below this counts as this, so that a tree's weight stays finite
+PERFECT = 1e-10  # an error below this counts as this, so that a tree's α stays finite
 LIGHTEST = 1e-100  # the least weight of a row, so that its square does not underflow
 
-Round = tuple[Tree, float, float]  # a tree, its error e and its weight α
+Learner = Callable[[np.ndarray], Tree]  # grows a tree from the rows' weights
+Rounds = Iterator[tuple[Tree, float, float]]  # each tree that beats guessing, its error e, and its α
 
 
-class Boosting(Trees):
+@definition
+def samme(X: np.ndarray, y: np.ndarray, learner: Learner, rounds: int, rate: float) -> Rounds:
+    """AdaBoost for K classes (Zhu, Zou, Rosset and Hastie, 2009). With K = 2 this is AdaBoost.M1."""
+    K = y.max() + 1
+    log_w = np.zeros(len(y))
+    for _ in range(rounds):
+        w = normalised(log_w)
+        tree = learner(w)
+        tree = tree._replace(shares=np.eye(K)[tree.shares.argmax(axis=1)])  # each leaf names one class
+        wrong = leaf_shares(tree, X).argmax(axis=1) != y
+        e = max(w[wrong].sum(), PERFECT)
+        if e >= 1 - 1 / K - PERFECT:  # no better than guessing
+            return
+        alpha = rate * math.log((1 - e) / e * (K - 1))  # α = ln((1 - e) / e) + ln(K - 1)
+        yield tree, e, alpha
+        if e == PERFECT:
+            return
+        log_w += alpha * wrong  # w ← w exp(α) where the tree is wrong
+
+
+@definition
+def adaboost_m2(X: np.ndarray, y: np.ndarray, learner: Learner, rounds: int, rate: float) -> Rounds:
+    """AdaBoost.M2 has a weight d for each row and wrong class k, and uses the leaves' shares h(x, k)."""
+    true = np.eye(y.max() + 1, dtype=bool)[y]
+    log_d = np.where(true, -np.inf, 0.0)
+    for _ in range(rounds):
+        d = normalised(log_d)
+        tree = learner(d.sum(axis=1))
+        h = leaf_shares(tree, X)
+        margin = h[true][:, None] - h  # h(x, y) - h(x, k)
+        e = max((d * (1 - margin)).sum() / 2, PERFECT)  # the pseudo-loss, ½ Σ d (1 - h(x, y) + h(x, k))
+        if e >= 0.5 - PERFECT:  # no better than guessing; a learner that draws rows may do better next time
+            continue
+        alpha = rate * math.log((1 - e) / e) / 2  # α = ½ ln((1 - e) / e)
+        yield tree, e, alpha
+        if e == PERFECT:
+            return
+        log_d -= alpha * margin  # d ← d exp(-α margin)
+
+
+@definition
+def undersample(members: list[np.ndarray], w: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """RUSBoost's draw: how often each row is taken, if every class gives as many rows as the smallest has.
+
+    `members` lists each class's rows. They are drawn with replacement, in proportion to their weights w.
+    """
+    smallest = min(map(len, members))
+    drawn = [rng.choice(own, smallest, p=w[own] / w[own].sum()) for own in members]
+    return np.bincount(np.concatenate(drawn), minlength=len(w))
+
+
+def normalised(log_weights: np.ndarray) -> np.ndarray:
+    weights = np.maximum(np.exp(log_weights - log_weights.max()), LIGHTEST)
+    return weights / weights.sum()
+
+
+def leaf_shares(tree: Tree, rows: np.ndarray) -> np.ndarray:
+    shares = np.zeros((len(rows), tree.shares.shape[1]))
+    add_leaf_shares(tree, 0, 1.0, rows, shares)
+    return shares
+
+
+class Boosting(TreeClassifier):
     """Keeps the trees that beat guessing. `errors_` holds their errors e, and `tree_weights_` their α."""
 
-    learned: ClassVar = Trees.learned | {"errors_": "float trees"}
+    learned: ClassVar = TreeClassifier.learned | {"errors_": "float trees"}
     n_estimators: int
     learning_rate: float
     max_splits: int
     seed: int
 
     def _fit(self, rows: np.ndarray, classes: np.ndarray, groups: np.ndarray) -> None:
-        grower = Grower(rows, classes, Limits(rows.shape[1], splits=int(self.max_splits)))
+        grow = tree_grower(rows, classes, Limits(rows.shape[1], splits=int(self.max_splits)))
         rng = np.random.default_rng(self.seed)
-        rounds = list(self._rounds(grower, rng)) if len(self.classes_) > 1 else []
+        rounds = list(self._rounds(rows, classes, grow, rng)) if len(self.classes_) > 1 else []
         if not rounds:  # no tree beats guessing, so one plain tree gives what there is to know
-            rounds = [(grower.grow(np.ones(len(rows)), rng), 1 - 1 / len(self.classes_), 1.0)]
+            rounds = [(grow(np.ones(len(rows)), rng), 1 - 1 / len(self.classes_), 1.0)]
         trees, errors, weights = zip(*rounds, strict=True)
         self._keep(trees, weights)
         self.errors_ = np.array(errors)
 
-    def _rounds(self, grower: Grower, rng: np.random.Generator) -> Iterator[Round]:
+    def _rounds(self, X: np.ndarray, y: np.ndarray, grow: Grower, rng: np.random.Generator) -> Rounds:
         raise NotImplementedError
-
-    def _samme(self, grower: Grower, rng: np.random.Generator) -> Iterator[Round]:
-        """Each tree names one of the K classes, and is wrong on rows of total weight e. Then
-
-            α = rate · (ln((1 - e) / e) + ln(K - 1)),
-
-        and the weights of those rows grow by the factor exp(α). With two classes this is AdaBoost.M1.
-        """
-        y, K = grower.classes, grower.class_count
-        log_w = np.zeros(len(y))
-        for _ in range(self.n_estimators):
-            w = _normalised(log_w)
-            tree = grower.grow(w, rng)
-            tree = tree._replace(shares=np.eye(K)[tree.shares.argmax(axis=1)])
-            wrong = _leaf_shares(tree, grower.rows).argmax(axis=1) != y
-            e = max(w[wrong].sum(), PERFECT)
-            if e >= 1 - 1 / K - PERFECT:
-                return
-            alpha = self.learning_rate * math.log((1 - e) / e * (K - 1))
-            yield tree, e, alpha
-            if e == PERFECT:
-                return
-            log_w += alpha * wrong
-
-    def _m2(self, grower: Grower, grow: Callable[[np.ndarray], Tree]) -> Iterator[Round]:
-        """AdaBoost.M2 weighs each row and wrong class k by a d. Leaf shares h have the pseudo-loss
-
-            e = ½ Σ d (1 - h(x, y) + h(x, k)),    and    α = rate · ½ ln((1 - e) / e).
-
-        Each d then shrinks by the factor exp(-α (h(x, y) - h(x, k))), and the next tree sees each row's sum.
-        """
-        true = np.eye(grower.class_count, dtype=bool)[grower.classes]
-        log_d = np.where(true, -np.inf, 0.0)
-        for _ in range(self.n_estimators):
-            d = _normalised(log_d)
-            tree = grow(d.sum(axis=1))
-            h = _leaf_shares(tree, grower.rows)
-            lead = h[true][:, None] - h
-            e = max((d * (1 - lead)).sum() / 2, PERFECT)
-            if e >= 0.5 - PERFECT:
-                continue
-            alpha = self.learning_rate * math.log((1 - e) / e) / 2
-            yield tree, e, alpha
-            if e == PERFECT:
-                return
-            log_d -= alpha * lead
 
     def _check_settings(self) -> None:
         whole_number("n_estimators", self.n_estimators, 1)
@@ -93,9 +117,35 @@ class Boosting(Trees):
 
 
 class AdaBoost(Boosting):
-    """AdaBoost (Freund and Schapire) on trees of at most `max_splits` splits.
+    """AdaBoost on small trees.
 
-    `algorithm` is "SAMME", as in scikit-learn, or "M2", as in MATLAB. For two classes both libraries use M1.
+    Parameters
+    ----------
+    n_estimators : int
+        The most rounds. Boosting ends sooner if a tree is perfect.
+    learning_rate : float
+        A factor on every α.
+    max_splits : int
+        The size of each tree. A tree of one split is a decision stump.
+    algorithm : {"SAMME", "M2"}
+        scikit-learn's method, or MATLAB's. For two classes both use AdaBoost.M1.
+    seed : int
+        Breaks ties between features.
+
+    References
+    ----------
+    Y. Freund and R. Schapire, "A decision-theoretic generalization of on-line learning and an application to
+    boosting", Journal of Computer and System Sciences 55, 1997.
+    J. Zhu, H. Zou, S. Rosset and T. Hastie, "Multi-class AdaBoost", Statistics and Its Interface 2, 2009.
+
+    Examples
+    --------
+    No single stump can mark off the middle of a line, but three can together.
+
+    >>> from scratchnet.classic import AdaBoost
+    >>> X, y = [[0], [1], [2], [3], [4]], [0, 0, 1, 1, 0]
+    >>> AdaBoost(n_estimators=1).fit(X, y).score(X, y), AdaBoost(n_estimators=3).fit(X, y).score(X, y)
+    (0.8, 1.0)
     """
 
     def __init__(
@@ -109,10 +159,9 @@ class AdaBoost(Boosting):
         self.n_estimators, self.learning_rate, self.max_splits = n_estimators, learning_rate, max_splits
         self.algorithm, self.seed = algorithm, seed
 
-    def _rounds(self, grower: Grower, rng: np.random.Generator) -> Iterator[Round]:
-        if self.algorithm == "SAMME" or grower.class_count == 2:
-            return self._samme(grower, rng)
-        return self._m2(grower, lambda weights: grower.grow(weights, rng))
+    def _rounds(self, X: np.ndarray, y: np.ndarray, grow: Grower, rng: np.random.Generator) -> Rounds:
+        boost = samme if self.algorithm == "SAMME" or len(self.classes_) == 2 else adaboost_m2
+        return boost(X, y, lambda w: grow(w, rng), self.n_estimators, self.learning_rate)
 
     def _check_settings(self) -> None:
         super()._check_settings()
@@ -120,10 +169,30 @@ class AdaBoost(Boosting):
 
 
 class RUSBoost(Boosting):
-    """AdaBoost.M2 with random undersampling (Seiffert and others), for classes of unequal size.
+    """AdaBoost.M2 with random undersampling, for imbalanced classes.
 
-    Each tree grows on as many rows of every class as the smallest class has. They are drawn with replacement,
-    in proportion to their weights, and the tree is then judged on all rows.
+    Each tree grows on equally many rows of every class, and is then judged on all rows.
+
+    Parameters
+    ----------
+    n_estimators, learning_rate, max_splits
+        As in `AdaBoost`.
+    seed : int
+        Draws the rows.
+
+    References
+    ----------
+    C. Seiffert, T. Khoshgoftaar, J. Van Hulse and A. Napolitano, "RUSBoost: a hybrid approach to alleviating
+    class imbalance", IEEE Trans. Systems, Man, and Cybernetics A 40, 2010.
+
+    Examples
+    --------
+    One row in ten is of the rare class, but a tree's root sees both classes equally.
+
+    >>> from scratchnet.classic import RUSBoost
+    >>> model = RUSBoost().fit([[x] for x in range(20)], ["common"] * 18 + ["rare"] * 2)
+    >>> model.shares_[0].tolist()
+    [0.5, 0.5]
     """
 
     def __init__(
@@ -132,23 +201,8 @@ class RUSBoost(Boosting):
         self.n_estimators, self.learning_rate = n_estimators, learning_rate
         self.max_splits, self.seed = max_splits, seed
 
-    def _rounds(self, grower: Grower, rng: np.random.Generator) -> Iterator[Round]:
-        members = [np.flatnonzero(grower.classes == k) for k in range(grower.class_count)]
-        smallest = min(map(len, members))
-
-        def grow(weights: np.ndarray) -> Tree:
-            drawn = [rng.choice(own, smallest, p=weights[own] / weights[own].sum()) for own in members]
-            return grower.grow(np.bincount(np.concatenate(drawn), minlength=len(weights)), rng)
-
-        return self._m2(grower, grow)
-
-
-def _normalised(log_weights: np.ndarray) -> np.ndarray:
-    weights = np.maximum(np.exp(log_weights - log_weights.max()), LIGHTEST)
-    return weights / weights.sum()
-
-
-def _leaf_shares(tree: Tree, rows: np.ndarray) -> np.ndarray:
-    shares = np.zeros((len(rows), tree.shares.shape[1]))
-    add_leaf_shares(tree, 0, 1.0, rows, shares)
-    return shares
+    def _rounds(self, X: np.ndarray, y: np.ndarray, grow: Grower, rng: np.random.Generator) -> Rounds:
+        members = [np.flatnonzero(y == k) for k in range(len(self.classes_))]
+        return adaboost_m2(
+            X, y, lambda w: grow(undersample(members, w, rng), rng), self.n_estimators, self.learning_rate
+        )

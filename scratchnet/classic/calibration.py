@@ -1,10 +1,54 @@
-"""From the margins of two-class SVMs to the probabilities of all classes."""
+"""From the outputs f of two-class SVMs to the probabilities of all classes.
+
+Platt scaling (Platt, 1999) fits a sigmoid to each SVM's f on rows that it was not trained on. That gives a
+probability for each pair of classes, and pairwise coupling (Wu, Lin and Weng, 2004) reconciles the pairs.
+"""
 
 import numpy as np
 
-from scratchnet.classic.minimisers import lbfgs
+from scratchnet.classic.linear import lbfgs
+from scratchnet.dispatch import definition
 
 FOLDS = 5
+
+
+@definition
+def platt_scaling(f: np.ndarray, y: np.ndarray) -> tuple[float, float]:
+    """A and B of P(y = 1 | f) = σ(A f + B), by maximum likelihood.
+
+    The targets are (N₊ + 1) / (N₊ + 2) and 1 / (N₋ + 2) in place of 1 and 0, so that few rows never give
+    certainty. A is kept from falling below 0, which would reverse the SVM's predictions.
+    """
+    positives, negatives = (y > 0).sum(), (y < 0).sum()
+    t = np.where(y > 0, (positives + 1) / (positives + 2), 1 / (negatives + 2))
+    centre, spread = f.mean(), f.std() or 1.0
+    u = (f - centre) / spread  # the fit is on this scale, where it converges sooner
+
+    def loss(line: np.ndarray) -> tuple[float, np.ndarray]:
+        z = line[0] * u + line[1]
+        error = sigmoid(z) - t
+        cross_entropy = np.logaddexp(0, z) - t * z  # -t ln σ(z) - (1 - t) ln(1 - σ(z))
+        return cross_entropy.mean(), np.array([np.mean(error * u), error.mean()])
+
+    (A, B), _ = lbfgs(loss, np.array([1.0, 0.0]), 100, 1e-8, bounds=[(0, None), (None, None)])
+    return A / spread, B - A * centre / spread
+
+
+def sigmoid(z: np.ndarray) -> np.ndarray:
+    return (1 + np.tanh(z / 2)) / 2  # 1 / (1 + exp(-z)), in a form that cannot overflow
+
+
+@definition
+def pairwise_coupling(r: np.ndarray) -> np.ndarray:
+    """The class probabilities p that best explain r[n, i, j] ≈ pᵢ / (pᵢ + pⱼ), whose diagonal is 0.
+
+    This is the second method of Wu, Lin and Weng, as in LIBSVM: minimise Σᵢⱼ (rⱼᵢ pᵢ - rᵢⱼ pⱼ)², which is
+    2 pᵀ Q p, subject to Σ p = 1. There Q p is a multiple of 1, so p is a multiple of (Q + 1 1ᵀ)⁻¹ 1.
+    """
+    count, classes, _ = r.shape
+    Q = np.eye(classes) * (r**2).sum(axis=1)[:, None] - r * r.transpose(0, 2, 1)
+    p = np.linalg.solve(Q + 1, np.ones((count, classes, 1)))[..., 0].clip(0)
+    return p / p.sum(axis=1, keepdims=True)
 
 
 def held_out_sets(y: np.ndarray, groups: np.ndarray, seed: int) -> list[np.ndarray]:
@@ -16,39 +60,3 @@ def held_out_sets(y: np.ndarray, groups: np.ndarray, seed: int) -> list[np.ndarr
         return []
     fold = stratified_folds(y, groups, count, seed)
     return [fold == number for number in np.unique(fold)]
-
-
-def fit_sigmoid(f: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Platt scaling: A and B of P(y = 1 | f) = σ(A f + B), by maximum likelihood.
-
-    The targets are (N₊ + 1) / (N₊ + 2) and 1 / (N₋ + 2) in place of 1 and 0, so that few rows never give
-    certainty. A is kept from falling below 0, which would turn the SVM's verdicts round.
-    """
-    positives, negatives = (y > 0).sum(), (y < 0).sum()
-    t = np.where(y > 0, (positives + 1) / (positives + 2), 1 / (negatives + 2))
-    centre, spread = f.mean(), f.std() or 1.0
-    u = (f - centre) / spread
-
-    def loss(line: np.ndarray) -> tuple[float, np.ndarray]:
-        z = line[0] * u + line[1]
-        error = sigmoid(z) - t
-        return np.mean(np.logaddexp(0, z) - t * z), np.array([np.mean(error * u), error.mean()])
-
-    (A, B), _ = lbfgs(loss, np.array([1.0, 0.0]), 100, 1e-8, bounds=[(0, None), (None, None)])
-    return np.array([A / spread, B - A * centre / spread])
-
-
-def sigmoid(z: np.ndarray) -> np.ndarray:
-    return (1 + np.tanh(z / 2)) / 2
-
-
-def couple(r: np.ndarray) -> np.ndarray:
-    """The class probabilities p that best explain r[n, i, j] ≈ pᵢ / (pᵢ + pⱼ), whose diagonal is 0.
-
-    This is the second method of Wu, Lin and Weng, as in LIBSVM: minimise Σᵢⱼ (rⱼᵢ pᵢ - rᵢⱼ pⱼ)², which is
-    2 pᵀ Q p, subject to Σ p = 1. There Q p is a multiple of 1, so p is a multiple of (Q + 1 1ᵀ)⁻¹ 1.
-    """
-    count, classes, _ = r.shape
-    Q = np.eye(classes) * (r**2).sum(axis=1)[:, None] - r * r.transpose(0, 2, 1)
-    p = np.linalg.solve(Q + 1, np.ones((count, classes, 1)))[..., 0].clip(0)
-    return p / p.sum(axis=1, keepdims=True)

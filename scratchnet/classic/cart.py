@@ -1,172 +1,166 @@
-"""Growing a classification tree (CART, by Breiman and others), and sending rows down it.
+"""The classification tree: CART (Breiman, Friedman, Olshen and Stone, 1984).
 
-A tree is a table with a row for each node, level by level. A row x at node n goes on to node left[n] if
-x[feature[n]] ≤ threshold[n], and to left[n] + 1 if not. A leaf's `left` is 0.
+A tree is grown by recursive partitioning. Try every threshold of every feature, split the node's rows at the
+one that lowers the impurity most, and do the same to both children, until a node holds one class only or a
+limit is reached. A node whose classes have the weights wₖ, in all W, has the weighted Gini impurity
+
+    W (1 - Σₖ (wₖ / W)²).
+
+A row's weight is 1 in a plain tree; forests and boosting give other weights. To classify a row, follow the
+splits down to a leaf, whose shares of the classes are the probabilities.
+
+The recursion is run breadth first, a level at a time, so that a limit on the number of splits can keep a
+level's best ones, as MATLAB's does.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from scratchnet.classic.splitting import Scratch, best_cut, ranks_of
+from scratchnet.arguments import whole_number
+from scratchnet.classic.estimator import Classifier, require_indices, require_positive
+from scratchnet.classic.inputs import feature_count, flag
+from scratchnet.dispatch import definition
 from scratchnet.kernels import jit
-from scratchnet.kernels.threads import stop_if_abandoned
+from scratchnet.kernels.threads import blocks, in_threads
+
+if TYPE_CHECKING:
+    from scratchnet.classic.forest import RandomForest
 
 NO_LIMIT = 1 << 62
-VALUES_PER_CALL = 1 << 23  # that `_grow` examines before it returns to Python, which can notice Ctrl-C
+ROUNDING = 1e-12  # gains that differ by less than this share of a node's weight are tied
 
 
 class Tree(NamedTuple):
+    """A table with an entry for each node, level by level. Node 0 is the root."""
+
     feature: np.ndarray
     threshold: np.ndarray
-    left: np.ndarray
-    size: np.ndarray  # the training rows that reached the node
+    left: np.ndarray  # the child for x[feature] ≤ threshold; the other is left + 1; 0 in a leaf
+    size: np.ndarray  # how many training rows reached the node
     gain: np.ndarray  # the impurity that its split removed
-    shares: np.ndarray  # (nodes, classes): each class's share of its weight
+    shares: np.ndarray  # (nodes, classes): each class's share of the node's weight
 
 
 class Limits(NamedTuple):
-    features: int  # that a split may choose from
+    features: int  # how many a split may choose from
     depth: int = NO_LIMIT
     splits: int = NO_LIMIT
     rows_to_split: int = 2
     rows_in_leaf: int = 1
 
 
-class Data(NamedTuple):
-    X: np.ndarray
-    ranks: np.ndarray
-    classes: np.ndarray
-    weights: np.ndarray
+@definition
+def gini(w: np.ndarray) -> np.ndarray:
+    """The impurity of nodes whose classes have the weights w, (..., classes)."""
+    W = w.sum(axis=-1)
+    return W - (w**2).sum(axis=-1) / W  # W (1 - Σ (wₖ / W)²)
 
 
-class Grower:
-    """A training set, ranked once for all the trees that will grow on it."""
+@definition
+def best_split(X: np.ndarray, w: np.ndarray, features: Iterator[int], least: int) -> tuple[float, int, float]:
+    """The gain, feature and threshold of a node's best split that leaves `least` rows on each side.
 
-    def __init__(self, rows: np.ndarray, classes: np.ndarray, limits: Limits) -> None:
-        self.rows, self.ranks, self.classes = rows, ranks_of(rows), classes
-        self.class_count, self.limits = classes.max() + 1, limits
+    w[i, k] is row i's weight if its class is k, and 0 if not. The gain is -∞ if no split is possible.
+    """
+    best, tied = (-np.inf, 0, 0.0), ROUNDING * w.sum()
+    for feature in features:
+        order = np.argsort(X[:, feature], kind="stable")
+        x = X[order, feature]
+        left = np.cumsum(w[order], axis=0)[:-1]  # the classes' weights below each cut,
+        right = np.cumsum(w[order][::-1], axis=0)[::-1][1:]  # and above it
+        gain = gini(w.sum(axis=0)) - gini(left) - gini(right)
+        on_left = np.arange(1, len(x))
+        gain[(x[:-1] == x[1:]) | (on_left < least) | (len(x) - on_left < least)] = -np.inf
+        cut = np.argmax(gain >= gain.max() - tied)  # the lowest of the best
+        if gain[cut] > best[0] + tied:
+            best = max(gain[cut], 0.0), feature, midpoint(x[cut], x[cut + 1])
+    return best
 
-    def grow(self, weights: np.ndarray, rng: np.random.Generator) -> Tree:
-        """A tree on the rows whose weight is above 0."""
-        members = np.flatnonzero(weights).astype(np.uint32)
-        most = 2 * min(len(members) - 1, self.limits.splits) + 1
-        feature, left, size = np.zeros((3, most), np.int64)
-        tree = Tree(feature, np.zeros(most), left, size, np.zeros(most), np.zeros((most, self.class_count)))
-        scratch = Scratch.of(len(members), self.class_count)
-        data = Data(self.rows, self.ranks, self.classes, weights.astype(np.float64))
-        start, features = np.zeros(most, np.int64), np.arange(self.rows.shape[1])
-        levels = 1 + VALUES_PER_CALL // (len(members) * self.limits.features)
-        tree.size[0], first, nodes, depth = len(members), 0, 1, 0
-        while first < nodes:
-            stop_if_abandoned()
-            depths = depth, depth + levels
-            first, nodes = _grow(
-                tree, data, members, start, features, first, nodes, depths, self.limits, rng, scratch
-            )
-            depth += levels
-        return Tree(*(column[:nodes].copy() for column in tree))
+
+@definition
+def grow_tree(
+    X: np.ndarray, y: np.ndarray, limits: Limits, weights: np.ndarray, rng: np.random.Generator
+) -> Tree:
+    """A tree on the rows whose weight is above 0. The classes y are 0, 1, 2 and so on."""
+    w = np.eye(y.max() + 1)[y] * weights[:, None]
+    members = [np.flatnonzero(weights)]  # the rows of each node so far
+    tree, features = empty_tree(len(members[0]), w.shape[1], limits), list(range(X.shape[1]))
+    level, depth = range(1), 0
+    while level:
+        allowed = limits.splits - len(members) // 2 if depth < limits.depth else 0
+        splits = {}  # the best split of each node that is impure and large enough
+        for node in level:
+            rows = members[node]
+            tree.size[node], tree.shares[node] = len(rows), w[rows].sum(axis=0) / weights[rows].sum()
+            if allowed > 0 and len(rows) >= limits.rows_to_split and np.ptp(y[rows]) > 0:
+                candidates = random_features(X[rows], features, limits.features, rng)
+                splits[node] = best_split(X[rows], w[rows], candidates, limits.rows_in_leaf)
+        # Make the splits, or the best of them if there are too many. Each adds two nodes to the table.
+        by_gain = sorted((node for node in splits if splits[node][0] >= 0), key=lambda node: -splits[node][0])
+        for node in sorted(by_gain[:allowed]):
+            tree.gain[node], tree.feature[node], tree.threshold[node] = splits[node]
+            tree.left[node], rows = len(members), members[node]
+            goes_left = X[rows, tree.feature[node]] <= tree.threshold[node]
+            members += [rows[goes_left], rows[~goes_left]]
+        level, depth = range(level.stop, len(members)), depth + 1  # the new children
+    return Tree(*(column[: len(members)] for column in tree))
 
 
 @jit
-def _grow(
-    tree: Tree, data: Data, members: np.ndarray, start: np.ndarray, features: np.ndarray,
-    first: int, nodes: int, depths: tuple[int, int], limits: Limits, rng: np.random.Generator, s: Scratch,
-) -> tuple[int, int]:  # fmt: skip
-    """Split the levels in the range `depths`. The newest level holds the nodes from `first` up to `nodes`.
-
-    Returns those two, as they are afterwards. A node's rows lie side by side in `members`, from start[node].
-    As in MATLAB, a level that would pass the limit on splits keeps those that gain most.
-    """
-    X = data.X
-    for depth in range(*depths):
-        if first == nodes:
-            break
-        end, allowed = nodes, 0 if depth >= limits.depth else limits.splits - nodes // 2
-        for node in range(first, end):
-            own = members[start[node] : start[node] + tree.size[node]]
-            purity = _describe(tree.shares[node], data, own, s)
-            if allowed > 0 and len(own) >= limits.rows_to_split and purity > 0:
-                _find_split(tree, node, purity, data, own, features, limits, rng, s)
-        _keep_best(tree.left[first:end], tree.gain[first:end], allowed)
-        for node in range(first, end):
-            if tree.left[node]:
-                own = members[start[node] : start[node] + tree.size[node]]
-                on_left = partition(own, X, tree.feature[node], tree.threshold[node], s.spare)
-                tree.left[node], tree.size[nodes], tree.size[nodes + 1] = nodes, on_left, len(own) - on_left
-                start[nodes], start[nodes + 1] = start[node], start[node] + on_left
-                nodes += 2
-        first = end
-    return first, nodes
+def add_leaf_shares(tree: Tree, root: int, weight: float, X: np.ndarray, votes: np.ndarray) -> None:
+    """Send each row of X down from `root`, and add `weight` times its leaf's shares to the row's votes."""
+    for i in range(len(X)):
+        node = root
+        while tree.left[node]:
+            goes_right = X[i, tree.feature[node]] > tree.threshold[node]
+            node = tree.left[node] + goes_right
+        for k in range(votes.shape[1]):
+            votes[i, k] += weight * tree.shares[node, k]
 
 
-@jit(_nrt=False)
-def _describe(shares: np.ndarray, data: Data, own: np.ndarray, s: Scratch) -> float:
-    """Note the classes and weights of a node's rows. Return its purity, or 0 if there is one class only."""
-    classes, weights = data.classes, data.weights
-    W, purity, mixed = 0.0, 0.0, False
-    for k, row in enumerate(own):
-        s.classes[k], s.weights[k] = classes[row], weights[row]
-        shares[classes[row]] += weights[row]
-        W += weights[row]
-        mixed |= classes[row] != classes[own[0]]
-    for c in range(len(shares)):
-        shares[c] /= W
-        purity += W * shares[c] * shares[c]
-    return purity if mixed else 0.0
+def random_features(
+    X: np.ndarray, features: list[int], count: int, rng: np.random.Generator
+) -> Iterator[int]:
+    """`count` features, by a Fisher-Yates shuffle of the list; and more, while all were constant in X."""
+    varied = False
+    for i in range(len(features)):
+        if i >= count and varied:
+            return
+        j = i + int(rng.random() * (len(features) - i))
+        features[i], features[j] = features[j], features[i]
+        varied |= (X[:, features[i]] != X[0, features[i]]).any()
+        yield features[i]
 
 
-@jit(_nrt=False)
-def _find_split(
-    tree: Tree, node: int, purity: float, data: Data, own: np.ndarray,
-    features: np.ndarray, limits: Limits, rng: np.random.Generator, s: Scratch,
-) -> None:  # fmt: skip
-    """Try features in random order: as many as the limit says, and more while all were constant."""
-    X, best, varied = data.X, 0.0, False
-    for tried in range(len(features)):
-        if tried >= limits.features and varied:
-            break
-        drawn = tried + int(rng.random() * (len(features) - tried))
-        features[tried], features[drawn] = features[drawn], features[tried]
-        f = features[tried]
-        best, on_left = best_cut(data.ranks[f], own, limits.rows_in_leaf, best, s)
-        varied |= on_left >= 0
-        if on_left > 0:
-            below, above = X[own[s.order[on_left - 1]], f], X[own[s.order[on_left]], f]
-            middle = below / 2 + above / 2
-            tree.feature[node], tree.threshold[node] = f, middle if below <= middle < above else below
-            tree.gain[node], tree.left[node] = max(best - purity, 0.0), 1  # `_grow` numbers the children
+@jit
+def midpoint(below: float, above: float) -> float:
+    """A threshold that parts two values. Between neighbouring floats, the middle can round up to `above`."""
+    middle = below / 2 + above / 2
+    return middle if below <= middle < above else below
 
 
-@jit(_nrt=False)
-def _keep_best(wanted: np.ndarray, gain: np.ndarray, allowed: int) -> None:
-    """Strike out the weakest of a level's wanted splits until only `allowed` are left."""
-    count = 0
-    for mark in wanted:
-        count += mark
-    for _ in range(count - allowed):
-        weakest = -1
-        for k in range(len(wanted)):
-            if wanted[k] and (weakest < 0 or gain[k] <= gain[weakest]):
-                weakest = k
-        wanted[weakest], gain[weakest] = 0, 0
+def empty_tree(rows: int, classes: int, limits: Limits) -> Tree:
+    """A table of zeros, with room for the largest tree that the rows and limits allow."""
+    nodes = 2 * min(rows - 1, limits.splits) + 1
+    feature, left, size = np.zeros((3, nodes), np.int64)
+    return Tree(feature, np.zeros(nodes), left, size, np.zeros(nodes), np.zeros((nodes, classes)))
 
 
-@jit(_nrt=False)
-def partition(own: np.ndarray, X: np.ndarray, feature: int, threshold: float, spare: np.ndarray) -> int:
-    """Move the rows that go left to the front, and count them."""
-    on_left = on_right = 0
-    for row in own:
-        own[on_left], spare[on_right] = row, row  # both are written and one is kept, which needs no branch
-        goes_left = X[row, feature] <= threshold
-        on_left, on_right = on_left + goes_left, on_right + 1 - goes_left
-    for k in range(on_right):
-        own[on_left + k] = spare[k]
-    return on_left
+Grower: TypeAlias = Callable[[np.ndarray, np.random.Generator], Tree]
 
 
-def with_merged_leaves(tree: Tree) -> Tree:
-    """MATLAB's last step: from the bottom up, undo each split into two leaves that name the same class."""
+@definition
+def tree_grower(X: np.ndarray, y: np.ndarray, limits: Limits) -> Grower:
+    """`grow_tree` as a function of the weights and `rng` alone, for an ensemble's many trees on one table."""
+    return partial(grow_tree, X, y, limits)
+
+
+def merge_leaves(tree: Tree) -> Tree:
+    """MATLAB's pruning: from the bottom up, undo each split into two leaves that name the same class."""
     left, winner = tree.left.copy(), tree.shares.argmax(axis=1)
     kept = np.ones(len(left), bool)
     for node in np.flatnonzero(left)[::-1]:
@@ -178,12 +172,127 @@ def with_merged_leaves(tree: Tree) -> Tree:
     return Tree(*(column[kept] for column in merged))
 
 
-@jit(_nrt=False)
-def add_leaf_shares(tree: Tree, root: int, weight: float, X: np.ndarray, votes: np.ndarray) -> None:
-    """Add to each row's votes `weight` times the class shares of the leaf that it reaches from `root`."""
-    for i in range(len(X)):
-        node = root
-        while tree.left[node]:
-            node = tree.left[node] + (X[i, tree.feature[node]] > tree.threshold[node])
-        for c in range(votes.shape[1]):
-            votes[i, c] += weight * tree.shares[node, c]
+class TreeClassifier(Classifier):
+    """The weighted mean, over some trees, of the class shares in the leaf that a row reaches.
+
+    The nodes of all trees stand in one table like `Tree`, in which tree t starts at roots_[t].
+    """
+
+    any_scale = True
+    learned: ClassVar = {
+        "feature_": "int nodes",
+        "threshold_": "float nodes",
+        "left_": "int nodes",
+        "size_": "int nodes",
+        "gain_": "float nodes",
+        "shares_": "float nodes classes",
+        "roots_": "int trees",
+        "tree_weights_": "float trees",
+    }
+
+    def _keep(self, trees: Sequence[Tree], weights: ArrayLike) -> None:
+        lengths = [len(tree.left) for tree in trees]
+        self.roots_, self.tree_weights_ = np.cumsum([0, *lengths[:-1]]), np.array(weights, np.float64)
+        columns = map(np.concatenate, zip(*trees, strict=True))
+        self.feature_, self.threshold_, left, self.size_, self.gain_, self.shares_ = columns
+        self.left_ = np.where(left > 0, left + np.repeat(self.roots_, lengths), 0)
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        rows = self._new_rows(X)
+        table = Tree(self.feature_, self.threshold_, self.left_, self.size_, self.gain_, self.shares_)
+        votes = np.zeros((len(rows), len(self.classes_)))
+
+        def vote(part: slice) -> None:
+            for root, weight in zip(self.roots_, self.tree_weights_, strict=True):
+                add_leaf_shares(table, root, weight, rows[part], votes[part])
+
+        in_threads(vote, blocks(len(rows), 2048), work=50 * len(rows) * len(self.roots_))
+        return votes / votes.sum(axis=1, keepdims=True)
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each feature's share of the impurity that a tree's splits remove, averaged over the trees."""
+        self._require_fitted()
+        tree_of_node = np.searchsorted(self.roots_, np.arange(len(self.gain_)), side="right") - 1
+        removed = np.bincount(tree_of_node, self.gain_)
+        share = self.gain_ * (self.tree_weights_ / np.where(removed > 0, removed, 1))[tree_of_node]
+        importances = np.bincount(self.feature_, share, self.n_features_in_)
+        return importances / (importances.sum() or 1)
+
+    def _check_state(self) -> None:
+        nodes = len(self.left_)
+        require_indices("feature_", self.feature_, self.n_features_in_)
+        require_indices("roots_", self.roots_, nodes)
+        require_positive("tree_weights_", self.tree_weights_)
+        if ((self.left_ != 0) & ((self.left_ <= np.arange(nodes)) | (self.left_ >= nodes - 1))).any():
+            raise ValueError("left_ must name children that come after their parent, and within the table")
+        if (self.shares_ < 0).any() or not np.allclose(self.shares_.sum(axis=1), 1):
+            raise ValueError("shares_ must hold probabilities")
+
+
+class DecisionTree(TreeClassifier):
+    """A classification tree, grown by CART with the Gini impurity.
+
+    A threshold lies midway between two values. Of equally good thresholds the lowest wins, and of equally
+    good features the first in a random order. The order of the rows plays no part.
+
+    Parameters
+    ----------
+    max_depth, max_splits : int, optional
+        Limits against overfitting. A level that would pass `max_splits` keeps its best splits.
+    min_samples_split, min_samples_leaf : int
+        The fewest rows in a node that is split, and in a leaf.
+    max_features : int, float or str, optional
+        How many features, drawn anew for each split, it may choose from: a count, a share, "sqrt", "log2",
+        "ceil_sqrt" or "ceil_half". By default all.
+    merge_leaves : bool
+        Undo splits into two leaves that name the same class, as MATLAB does.
+    seed : int
+        Draws the order of the features.
+
+    References
+    ----------
+    L. Breiman, J. Friedman, R. Olshen and C. Stone, "Classification and Regression Trees", 1984.
+
+    Examples
+    --------
+    Only the second feature parts the classes, between its values 2 and 4.
+
+    >>> from scratchnet.classic import DecisionTree
+    >>> tree = DecisionTree().fit([[0, 1], [1, 2], [0, 4], [1, 7]], ["a", "a", "b", "b"])
+    >>> tree.feature_[0].item(), tree.threshold_[0].item()
+    (1, 3.0)
+    """
+
+    def __init__(
+        self,
+        max_depth: int | None = None,
+        max_splits: int | None = None,
+        min_samples_split: int = 2,
+        min_samples_leaf: int = 1,
+        max_features: float | str | None = None,
+        merge_leaves: bool = False,
+        seed: int = 0,
+    ) -> None:
+        self.max_depth, self.max_splits, self.max_features = max_depth, max_splits, max_features
+        self.min_samples_split, self.min_samples_leaf = min_samples_split, min_samples_leaf
+        self.merge_leaves, self.seed = merge_leaves, seed
+
+    def _fit(self, rows: np.ndarray, classes: np.ndarray, groups: np.ndarray) -> None:
+        grow = tree_grower(rows, classes, limits_of(self, rows.shape[1]))
+        tree = grow(np.ones(len(rows)), np.random.default_rng(self.seed))
+        self._keep([merge_leaves(tree) if self.merge_leaves else tree], [1])
+
+    def _check_settings(self) -> None:
+        flag("merge_leaves", self.merge_leaves)
+        whole_number("seed", self.seed, 0)
+
+
+def limits_of(model: "DecisionTree | RandomForest", features: int) -> Limits:
+    return Limits(
+        feature_count(model.max_features, features),
+        NO_LIMIT if model.max_depth is None else whole_number("max_depth", model.max_depth, 1),
+        NO_LIMIT if model.max_splits is None else whole_number("max_splits", model.max_splits, 1),
+        whole_number("min_samples_split", model.min_samples_split, 2),
+        whole_number("min_samples_leaf", model.min_samples_leaf, 1),
+    )

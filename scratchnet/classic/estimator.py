@@ -1,10 +1,17 @@
-"""What all estimators share: their settings, their saved state, and the steps round fitting and predicting.
+"""What all estimators share: their settings, their saved state, and the checks around `fit` and `predict`.
 
 They follow scikit-learn's protocol, so its `Pipeline`, `clone` and `cross_val_score` accept them. A
 constructor only stores its arguments, `fit` checks them, and the names of what `fit` learns end in `_`.
+
+A state holds `header` (JSON text: the format, the estimator's kind, its settings, and the number and any
+names of its features), `classes_`, and the arrays that the estimator lists in `learned`. An entry there such
+as "float nodes classes" gives the kind of number and names the axes; axes of one name must be equally long.
+Compiled loops do not check their indices, so a state is checked in full before it is used.
 """
 
+import copy
 import inspect
+import json
 import sys
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
@@ -12,8 +19,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scratchnet.classic import saving
+from scratchnet.arguments import whole_number
 from scratchnet.classic.inputs import checked_labels, checked_rows, column_names, numbered, numbered_classes
+
+FORMAT = 1
+DTYPES = {"float": np.float64, "int": np.int64}
 
 
 class NotFittedError(ValueError, AttributeError):
@@ -30,7 +40,7 @@ class Estimator:
         """The constructor's arguments."""
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
 
-    def set_params(self, **settings: Any) -> Self:
+    def set_params(self, **settings: object) -> Self:
         known = self.get_params(deep=False)
         if unknown := settings.keys() - known.keys():
             raise ValueError(
@@ -47,12 +57,55 @@ class Estimator:
     def state_dict(self) -> dict[str, np.ndarray]:
         """The settings and all that `fit` learned, as plain arrays for `np.savez`."""
         self._require_fitted()
-        return saving.state_of(self)
+        settings = self.get_params(deep=False)
+        settings.pop("device", None)  # that is for whoever loads it to choose
+        header = {
+            "format": FORMAT,
+            "kind": type(self).__name__,
+            "features": self.n_features_in_,
+            "settings": settings,
+        }
+        if self.column_names_:
+            header["columns"] = self.column_names_
+        state = {name: np.array(getattr(self, name)) for name in self.learned}
+        state["header"] = np.array(json.dumps(header, default=lambda value: np.asarray(value).tolist()))
+        if isinstance(self, Classifier):
+            labels = self.classes_
+            state["classes_"] = np.array(labels.tolist() if labels.dtype == object else labels)
+            if state["classes_"].dtype == object:
+                raise ValueError(f"only numbers and text can be saved as labels, not {labels[0]!r}")
+        return state
 
     def load_state_dict(self, state: Mapping[str, np.ndarray]) -> Self:
         """Become the estimator that gave `state`. A damaged state raises, and changes nothing."""
-        vars(self).update(vars(saving.restored(self, state)))
+        loaded, failure = copy.copy(self), f"cannot load this state into a {type(self).__name__}"
+        try:
+            loaded._load(state)
+        except KeyError as missing:
+            raise ValueError(f"{failure}: it lacks {missing}") from None
+        except (TypeError, ValueError) as fault:
+            raise ValueError(f"{failure}: {fault}") from None
+        vars(self).update(vars(loaded))
         return self
+
+    def _load(self, state: Mapping[str, np.ndarray]) -> None:
+        header = json.loads(str(state["header"]))
+        if header["format"] != FORMAT:
+            raise ValueError(f"it has format {header['format']}, and this release reads format {FORMAT}")
+        if header["kind"] != type(self).__name__:
+            raise ValueError(f"it was saved from a {header['kind']}")
+        self.set_params(**header["settings"])._check_settings()
+        lengths = {"features": whole_number("features", header["features"], 1)}
+        self.column_names_ = list(header.get("columns", ())) or None
+        if isinstance(self, Classifier):
+            self.classes_ = np.array(state["classes_"])
+            if self.classes_.ndim != 1 or not 0 < len(self.classes_) == len(np.unique(self.classes_)):
+                raise ValueError("classes_ is not a list of distinct labels")
+            lengths["classes"] = len(self.classes_)
+        for name, description in self.learned.items():
+            setattr(self, name, _checked_array(name, np.asarray(state[name]), description, lengths))
+        vars(self)["n_features_in_"] = lengths["features"]
+        self._check_state()
 
     def _check_settings(self) -> None:
         """Raise a ValueError that names a setting which cannot be used."""
@@ -88,12 +141,32 @@ class Estimator:
 
 
 class Classifier(Estimator):
-    """A subclass writes `_fit` and `predict_proba`."""
+    """The base of all classifiers. It checks the input, numbers the classes, predicts and scores.
+
+    A subclass writes `_fit` and `predict_proba`. After `fit`, `classes_` holds the sorted labels.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scratchnet.classic import Classifier
+    >>> class Majority(Classifier):
+    ...     def _fit(self, rows, classes, groups):
+    ...         self.prior_ = np.bincount(classes) / len(classes)
+    ...
+    ...     def predict_proba(self, X):
+    ...         return np.tile(self.prior_, (len(X), 1))
+    >>> Majority().fit([[0], [1], [2]], ["a", "b", "b"]).predict([[0]]).tolist()
+    ['b']
+    """
 
     classes_: np.ndarray
 
     def fit(self, X: ArrayLike, y: ArrayLike, *, groups: ArrayLike | None = None) -> Self:
-        """Learn from rows X and labels y. Inner folds, where there are any, keep each of `groups` whole."""
+        """Learn from X, (rows, features), and a label y for each row.
+
+        `groups` names each row's patient. Inner folds, where there are any, keep a patient's rows together,
+        which prevents data leakage.
+        """
         self._check_settings()
         rows = checked_rows(X, self.any_scale)
         names, classes = numbered_classes(y, len(rows))
@@ -133,3 +206,24 @@ def softmax(scores: np.ndarray) -> np.ndarray:
         raise ValueError("the scores overflow: X holds values far outside the range of the training rows")
     powers = np.exp(scores - top)
     return powers / powers.sum(axis=-1, keepdims=True)
+
+
+def _checked_array(name: str, array: np.ndarray, description: str, lengths: dict[str, int]) -> np.ndarray:
+    """A copy in C order. The first array with an axis of some name enters its length in `lengths`."""
+    number, *axes = description.split()
+    if not np.can_cast(array.dtype, DTYPES[number]) or not np.isfinite(array).all():
+        raise ValueError(f"{name} must hold finite {number}s")
+    expected = tuple(lengths.setdefault(axis, n) for axis, n in zip(axes, array.shape, strict=False))
+    if array.ndim != len(axes) or array.shape != expected:
+        raise ValueError(f"{name} has the shape {array.shape}, which does not fit ({', '.join(axes)})")
+    return np.array(array, DTYPES[number], order="C")
+
+
+def require_indices(name: str, indices: np.ndarray, end: int) -> None:
+    if ((indices < 0) | (indices >= end)).any():
+        raise ValueError(f"{name} must lie between 0 and {end - 1}")
+
+
+def require_positive(name: str, values: np.ndarray) -> None:
+    if not (values.size and (values > 0).all()):
+        raise ValueError(f"{name} must hold numbers above 0")

@@ -1,11 +1,12 @@
-"""Checks of what an estimator is given: rows of features, the names of their columns, and labels."""
+"""Checks of what an estimator is given: rows of features, the names of their columns, labels and settings."""
 
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scratchnet.arguments import refuse_masked
+from scratchnet.arguments import refuse_masked, whole_number
 
 SMALLEST, LARGEST = 1e-150, 1e150  # beyond these, a square is lost to underflow or overflow
 
@@ -76,3 +77,35 @@ def numbered_classes(y: ArrayLike, count: int) -> tuple[np.ndarray, np.ndarray]:
     if names.dtype.kind == "f" and len(names) > max(20, count / 2) and (names != names.round()).any():
         raise ValueError(f"y holds measurements, not classes: {len(names)} different numbers in {count} rows")
     return names, classes
+
+
+def finite_number(name: str, value: object, least: float = -math.inf) -> None:
+    if not (
+        isinstance(value, int | float | np.integer | np.floating) and math.isfinite(value) and value >= least
+    ):
+        bound = f" of at least {least}" if least > -math.inf else ""
+        raise ValueError(f"{name} must be a finite number{bound}, not {value!r}")
+
+
+def flag(name: str, value: object) -> None:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, not {value!r}")
+
+
+def feature_count(max_features: float | str | None, features: int) -> int:
+    """How many features `max_features` stands for. Names that start with "ceil" round up, like MATLAB."""
+    named = {
+        None: features,
+        "sqrt": math.isqrt(features),
+        "log2": int(math.log2(features)),
+        "ceil_sqrt": math.ceil(math.sqrt(features)),
+        "ceil_half": math.ceil(features / 2),
+    }
+    if isinstance(max_features, int | np.integer):
+        return min(whole_number("max_features", max_features, 1), features)
+    if isinstance(max_features, float | np.floating) and 0 < max_features <= 1:
+        return max(1, int(max_features * features))
+    if isinstance(max_features, str | None) and max_features in named:
+        return max(1, named[max_features])
+    names = ", ".join(map(repr, named))
+    raise ValueError(f"max_features must be a count, a share up to 1 or one of {names}, not {max_features!r}")

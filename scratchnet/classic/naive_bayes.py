@@ -1,29 +1,68 @@
-"""Naive Bayes: within a class, the features are taken to be independent.
+"""Naive Bayes: Bayes' rule, with the features taken to be independent within each class.
 
     P(k | x) ∝ P(k) Πⱼ pₖⱼ(xⱼ)
 
-P(k) is the class's share of the training rows. The two classifiers differ in their densities pₖⱼ.
+The prior P(k) is the class's share of the training rows, and pₖⱼ is the density of feature j in class k: a
+normal one, or a kernel density estimate. A product of many densities would underflow, so their logarithms are
+added, and the softmax of those sums is P(k | x). See Hastie, Tibshirani and Friedman, "The Elements of
+Statistical Learning", section 6.6.
 """
 
-import math
 from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from scratchnet.arguments import positive_number
-from scratchnet.classic.estimator import Classifier, softmax
-from scratchnet.classic.saving import require_positive
+from scratchnet.classic.estimator import Classifier, require_positive, softmax
 from scratchnet.classic.standardizer import Standardizer
-from scratchnet.kernels import jit
-from scratchnet.kernels.scalar import accumulate, exp, maximum
-from scratchnet.kernels.threads import blocks, in_threads
+from scratchnet.dispatch import definition
+
+
+@definition
+def gaussian_log_likelihood(X: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """Σⱼ ln pⱼ(xⱼ) for each row of X, where p(x) = exp(-(x - μ)² / 2σ²) / √(2π σ²)."""
+    gap = X - mean
+    squares = np.einsum("ij,ij,j->i", gap, gap, 1 / variance)  # Σⱼ (xⱼ - μⱼ)² / σⱼ²
+    return -(squares + np.log(2 * np.pi * variance).sum()) / 2
+
+
+@definition
+def kde_log_likelihood(X: np.ndarray, samples: np.ndarray, h: np.ndarray) -> np.ndarray:
+    """The same, where p is the mean of a normal bump of width h on each of the feature's n `samples`:
+
+        p(x) = 1 / (n h √2π) Σᵢ exp(-½ ((x - xᵢ) / h)²).
+
+    X is (rows, features), `samples` is (features, n), and h is (features,).
+    """
+    total = np.zeros(len(X))
+    for j, values in enumerate(samples):
+        exponents = -0.5 * ((X[:, j, None] - values) / h[j]) ** 2  # (rows, n)
+        log_sum = np.logaddexp.reduce(exponents, axis=1)  # ln Σᵢ exp(...), without underflow
+        total += log_sum - np.log(len(values) * h[j] * np.sqrt(2 * np.pi))
+    return total
 
 
 class GaussianNB(Classifier):
-    """Each density is a normal one, with the class's mean `theta_` and variance `var_` (over n).
+    """Naive Bayes with normal densities, of each class's mean `theta_` and variance `var_` (over n).
 
-    `var_smoothing` times the largest variance of any feature is added to all, so that none is 0.
+    Parameters
+    ----------
+    var_smoothing : float
+        This share of the largest variance of any feature is added to all variances, so that none is 0.
+
+    References
+    ----------
+    T. Hastie, R. Tibshirani and J. Friedman, "The Elements of Statistical Learning", 2009, section 6.6.3.
+
+    Examples
+    --------
+    Both classes have the mean 0, so their spread decides.
+
+    >>> from scratchnet.classic import GaussianNB
+    >>> model = GaussianNB().fit([[-1], [1], [-5], [5]], ["narrow", "narrow", "wide", "wide"])
+    >>> model.predict([[-4], [0], [4]]).tolist()
+    ['wide', 'narrow', 'wide']
     """
 
     learned: ClassVar = {
@@ -53,13 +92,11 @@ class GaussianNB(Classifier):
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         rows = self._new_rows(X)
         # A feature that is alike in all classes says nothing, and its huge term would drown the others.
-        telling = np.ptp(self.theta_, axis=0) + np.ptp(self.var_, axis=0) > 0
-        precision = telling / self.var_
-        squares = np.empty((len(self.classes_), len(rows))).T  # Σⱼ (xⱼ - θₖⱼ)² / varₖⱼ
-        for k, mean in enumerate(self.theta_):
-            gap = rows - mean
-            squares[:, k] = np.einsum("ij,ij,j->i", gap, gap, precision[k])
-        return softmax(np.log(self.class_prior_) - (squares + np.log(self.var_).sum(axis=1)) / 2)
+        informative = np.ptp(self.theta_, axis=0) + np.ptp(self.var_, axis=0) > 0
+        rows = rows if informative.all() else rows[:, informative]
+        classes = zip(self.theta_[:, informative], self.var_[:, informative], strict=True)
+        likelihoods = np.array([gaussian_log_likelihood(rows, mean, variance) for mean, variance in classes])
+        return softmax(np.log(self.class_prior_) + likelihoods.T)
 
     def _check_settings(self) -> None:
         positive_number("var_smoothing", self.var_smoothing)
@@ -70,12 +107,29 @@ class GaussianNB(Classifier):
 
 
 class KernelNB(Classifier):
-    """Each density is the mean of a normal bump on each of the class's n training values:
+    """Naive Bayes with kernel density estimates, which can have any shape.
 
-        p(x) = 1 / (n h √2π) Σᵢ exp(-½ ((x - xᵢ) / h)²),    h = smoothing · σ (4 / 3n)^⅕.
+    For a class of n rows, the bandwidth is h = σ (4 / 3n)^⅕, by Silverman's rule. As in MATLAB, σ is the
+    median absolute deviation over 0.6745. Where that is 0, σ is the feature's standard deviation over all
+    classes.
 
-    As in MATLAB, σ is the median absolute deviation over 0.6745. Where most values are equal and that is 0,
-    σ is the feature's standard deviation over all classes.
+    Parameters
+    ----------
+    smoothing : float
+        A factor on the bandwidth.
+
+    References
+    ----------
+    G. John and P. Langley, "Estimating continuous distributions in Bayesian classifiers", UAI, 1995.
+
+    Examples
+    --------
+    One class has two modes, with the other class between them.
+
+    >>> from scratchnet.classic import KernelNB
+    >>> model = KernelNB().fit([[0], [1], [9], [10], [4], [5], [6]], ["outer"] * 4 + ["inner"] * 3)
+    >>> model.predict([[0], [5], [10]]).tolist()
+    ['outer', 'inner', 'outer']
     """
 
     learned: ClassVar = {
@@ -99,15 +153,13 @@ class KernelNB(Classifier):
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         rows = self._new_rows(X)
-        scores = np.tile(np.log(self.class_count_), (len(rows), 1))
-        edges = np.cumsum([0, *self.class_count_])
-        varying = np.flatnonzero(np.ptp(self.columns_, axis=1))
-
-        def add(part: slice) -> None:
-            _add_log_densities(rows[part], varying, self.columns_, edges, self.bandwidth_, scores[part])
-
-        in_threads(add, blocks(len(rows), 64), work=len(rows) * self.columns_.size)
-        return softmax(scores)
+        varying = np.ptp(self.columns_, axis=1) > 0
+        rows, edges = rows.compress(varying, axis=1), np.cumsum([0, *self.class_count_])
+        likelihoods = [
+            kde_log_likelihood(rows, self.columns_[varying, edges[k] : edges[k + 1]], h[varying])
+            for k, h in enumerate(self.bandwidth_)
+        ]
+        return softmax(np.log(self.class_count_) + np.transpose(likelihoods))
 
     def _check_settings(self) -> None:
         positive_number("smoothing", self.smoothing)
@@ -117,31 +169,3 @@ class KernelNB(Classifier):
         require_positive("class_count_", self.class_count_)
         if sum(self.class_count_.tolist()) != self.columns_.shape[1]:
             raise ValueError("class_count_ must add up to the number of rows")
-
-
-@jit
-def _add_log_densities(
-    X: np.ndarray,
-    features: np.ndarray,
-    columns: np.ndarray,
-    edges: np.ndarray,
-    h: np.ndarray,
-    scores: np.ndarray,
-) -> None:
-    for j in features:
-        for k in range(len(h)):
-            values = columns[j, edges[k] : edges[k + 1]]
-            for i in range(len(X)):
-                scores[i, k] += _log_density(X[i, j], values, h[k, j])
-
-
-@jit(fuse=True, _nrt=False)
-def _log_density(x: float, values: np.ndarray, h: float) -> float:
-    """ln p(x), less a constant. The bumps are summed relative to the tallest, so the sum never underflows."""
-    scale, tallest, total = -0.5 / (h * h), -np.inf, np.float32(0)
-    for i in range(len(values)):
-        tallest = maximum(tallest, scale * (x - values[i]) ** 2)
-    for i in range(len(values)):
-        exponent = min(max(scale * (x - values[i]) ** 2 - tallest, -60.0), 0.0)
-        total = accumulate(total, exp(np.float32(exponent)))
-    return tallest + math.log(total / (len(values) * h))

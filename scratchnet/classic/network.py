@@ -1,7 +1,15 @@
-"""A shallow neural network, differentiated by scratchnet's own engine."""
+"""A small neural network on rows of features: the multilayer perceptron.
+
+Each hidden layer computes h = relu(W x + b), and the last layer gives a score for each class, whose softmax
+is P(k | x). Training minimises the cross-entropy, with an L2 penalty on the weights against overfitting:
+
+    (-Σᵢ ln P(yᵢ | xᵢ) + ½ alpha Σ |W|²) / n.
+
+Its gradient comes from backpropagation, by scratchnet's own autodiff. See Goodfellow, Bengio and Courville,
+"Deep Learning", chapter 6.
+"""
 
 import contextlib
-import contextvars
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -15,25 +23,101 @@ from numpy.typing import ArrayLike
 import scratchnet  # its engine is loaded on first use
 from scratchnet.arguments import one_of, positive_number, whole_number
 from scratchnet.classic.estimator import Classifier, softmax
-from scratchnet.classic.minimisers import adam, lbfgs
-from scratchnet.classic.settings import finite_number
-from scratchnet.kernels.threads import one_blas_thread
+from scratchnet.classic.inputs import finite_number
+from scratchnet.classic.linear import Loss, finite_minimum, lbfgs
+from scratchnet.dispatch import definition
+from scratchnet.kernels import jit
+from scratchnet.kernels.threads import blocks, one_blas_thread
+from scratchnet.modes import recording, switched
 
 if TYPE_CHECKING:
     from scratchnet import Tensor
 
 ALL = slice(None)
+BATCH, RATE, PATIENCE = 200, 1e-3, 10  # scikit-learn's settings for Adam
+
+
+@definition
+def forward(x: "Tensor", tensors: list["Tensor"]) -> "Tensor":
+    """The scores, (rows, classes). `tensors` holds each layer's W, (outputs, inputs), and then its b."""
+    *hidden, last = zip(tensors[::2], tensors[1::2], strict=True)
+    for W, b in hidden:
+        x = scratchnet.ops.relu(scratchnet.ops.linear(x, W, b))  # h = relu(W x + b)
+    return scratchnet.ops.linear(x, *last)
+
+
+def loss_and_gradient(X: np.ndarray, y: np.ndarray, tensors: list["Tensor"]) -> tuple[float, np.ndarray]:
+    """The mean cross-entropy, and its gradient with respect to all tensors, laid end to end."""
+    loss = scratchnet.nn.cross_entropy(forward(scratchnet.Tensor(X), tensors), y)
+    loss.backward()  # backpropagation
+    return loss.item(), np.concatenate([tensor.grad.numpy().ravel() for tensor in tensors])
+
+
+def adam(
+    loss: Loss, start: np.ndarray, max_iter: int, tol: float, rows: int, rng: np.random.Generator
+) -> tuple[np.ndarray, int]:
+    """Minimise `loss(parameters, batch)` by Adam on shuffled batches. optim/adam.py explains the step.
+
+    Returns the parameters and the epochs made. It stops once more than PATIENCE in a row gain less than
+    `tol`.
+    """
+    parameters, m, v = start.copy(), np.zeros_like(start), np.zeros_like(start)
+    t, epochs, idle, best = 0, 0, 0, np.inf
+    while epochs < max_iter and idle <= PATIENCE:
+        order, mean = rng.permutation(rows), 0.0
+        for part in blocks(rows, BATCH):
+            batch = order[part]
+            value, g = loss(parameters, batch)
+            mean += value * len(batch) / rows
+            t += 1
+            _adam_step(parameters, g, m, v, RATE * (1 - 0.999**t) ** 0.5 / (1 - 0.9**t))
+        idle = 0 if mean < best - tol else idle + 1
+        best = min(best, mean)
+        epochs += 1
+    return finite_minimum(parameters, best), epochs
+
+
+@jit(fuse=True)
+def _adam_step(parameters: np.ndarray, g: np.ndarray, m: np.ndarray, v: np.ndarray, rate: float) -> None:
+    for i in range(len(g)):
+        m[i] = 0.9 * m[i] + 0.1 * g[i]
+        v[i] = 0.999 * v[i] + 0.001 * g[i] * g[i]
+        parameters[i] -= rate * m[i] / (np.sqrt(v[i]) + 1e-8)
 
 
 class ShallowNetwork(Classifier):
-    """Fully connected layers with ReLU between them, and a softmax at the end.
+    """A multilayer perceptron with ReLU, trained in float32 from Glorot's uniform weights and zero biases.
 
-    From Glorot's uniform weights and zero biases, it minimises
+    After `fit`, `parameters_` holds each layer's W and then its b, laid end to end.
 
-        (-Σᵢ ln P(yᵢ | xᵢ) + ½ alpha Σ |W|²) / n
+    Parameters
+    ----------
+    hidden_layer_sizes : int or sequence of int
+        The width of each hidden layer.
+    solver : {"adam", "lbfgs"}
+        Adam on batches of 200 rows, or L-BFGS on all rows at once.
+    alpha : float
+        The strength of the L2 penalty.
+    max_iter : int
+        The most epochs of Adam, or iterations of L-BFGS. `n_iter_` tells how many were made.
+    tol : float
+        Training stops once the loss's gain in an epoch (Adam) or its gradient (L-BFGS) stays below this.
+    seed : int
+        Draws the first weights and the batches.
 
-    over batches of n = 200 rows if `solver` is "adam", and over all n rows at once if it is "lbfgs".
-    `parameters_` holds each layer's W (outputs, inputs) and then its b, laid end to end.
+    References
+    ----------
+    D. Rumelhart, G. Hinton and R. Williams, "Learning representations by back-propagating errors", Nature
+    323, 1986.
+
+    Examples
+    --------
+    A hidden layer learns XOR, which no linear classifier can.
+
+    >>> from scratchnet.classic import ShallowNetwork
+    >>> X = [[-1, -1], [-1, 1], [1, -1], [1, 1]]
+    >>> ShallowNetwork(16, solver="lbfgs").fit(X, [0, 1, 1, 0]).predict(X).tolist()
+    [0, 1, 1, 0]
     """
 
     learned: ClassVar = {"parameters_": "float parameters"}
@@ -59,22 +143,19 @@ class ShallowNetwork(Classifier):
         X = rows.astype(np.float32)
 
         def loss(parameters: np.ndarray, batch: np.ndarray | slice = ALL) -> tuple[float, np.ndarray]:
-            x, y, tensors = scratchnet.Tensor(X[batch]), classes[batch], _tensors(parameters, shapes)
-            entropy = scratchnet.nn.cross_entropy(_forward(x, tensors), y)
-            entropy.backward()
-            gradient = np.concatenate([tensor.grad.numpy().ravel() for tensor in tensors])
-            decay = self.alpha / len(y) * (parameters * is_weight)
-            return entropy.item() + decay @ parameters / 2, gradient + decay
+            y = classes[batch]
+            value, gradient = loss_and_gradient(X[batch], y, _tensors(parameters, shapes))
+            decay = self.alpha / len(y) * (parameters * is_weight)  # the penalty's gradient
+            return value + decay @ parameters / 2, gradient + decay
 
         minimise: Callable = lbfgs if self.solver == "lbfgs" else partial(adam, rows=len(X), rng=rng)
-        afresh = contextvars.Context().run  # outside any `no_grad` of the caller's
-        with _one_thread():
-            self.parameters_, self.n_iter_ = afresh(minimise, loss, start, self.max_iter, self.tol)
+        with _one_thread(), switched(recording, True):  # even inside the caller's `no_grad`
+            self.parameters_, self.n_iter_ = minimise(loss, start, self.max_iter, self.tol)
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         x = scratchnet.Tensor(self._new_rows(X).astype(np.float32))
         with _one_thread(), scratchnet.no_grad():
-            scores = _forward(x, _tensors(self.parameters_, self._shapes(self.n_features_in_)))
+            scores = forward(x, _tensors(self.parameters_, self._shapes(self.n_features_in_)))
         return softmax(scores.numpy().astype(np.float64))
 
     def _shapes(self, features: int) -> list[tuple[int, ...]]:
@@ -102,13 +183,6 @@ def _tensors(parameters: np.ndarray, shapes: list[tuple[int, ...]]) -> list["Ten
         piece, rest = rest[: math.prod(shape)], rest[math.prod(shape) :]
         tensors.append(scratchnet.Tensor(piece.reshape(shape), requires_grad=True))
     return tensors
-
-
-def _forward(x: "Tensor", tensors: list["Tensor"]) -> "Tensor":
-    *hidden, last = zip(tensors[::2], tensors[1::2], strict=True)
-    for W, b in hidden:
-        x = scratchnet.ops.relu(scratchnet.ops.linear(x, W, b))
-    return scratchnet.ops.linear(x, *last)
 
 
 @contextlib.contextmanager

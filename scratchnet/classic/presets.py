@@ -2,17 +2,17 @@
 
 import copy
 import re
-from typing import Any
 
 from scratchnet.classic.boosting import AdaBoost, RUSBoost
+from scratchnet.classic.cart import DecisionTree
 from scratchnet.classic.estimator import Classifier
+from scratchnet.classic.forest import RandomForest
 from scratchnet.classic.knn import CappedKNN
 from scratchnet.classic.naive_bayes import GaussianNB, KernelNB
 from scratchnet.classic.network import ShallowNetwork
 from scratchnet.classic.standardizer import Standardized
 from scratchnet.classic.subspace import SubspaceDiscriminant, SubspaceKNN
 from scratchnet.classic.svm import SVM
-from scratchnet.classic.trees import DecisionTree, RandomForest
 
 
 def _tree(splits: int) -> Classifier:
@@ -64,7 +64,24 @@ PRESETS = tuple(_MODELS)
 
 
 def preset_name(text: str) -> str:
-    """The entry of PRESETS that `text` spells, whatever its case and separators. NB and NN will do."""
+    """The listed spelling of a preset's name.
+
+    Parameters
+    ----------
+    text : str
+        A name in any case, with any separators. "NB" and "NN" may stand for naive Bayes and neural network.
+
+    Returns
+    -------
+    str
+        An entry of `PRESETS`.
+
+    Examples
+    --------
+    >>> from scratchnet.classic import preset_name
+    >>> preset_name("Wide NN")
+    'wide-neural-network'
+    """
 
     def letters(name: str) -> str:
         squeezed = re.sub(r"[\W_]", "", name.lower().replace("ï", "i"))
@@ -76,8 +93,30 @@ def preset_name(text: str) -> str:
     raise ValueError(f"no preset is named {text!r}; choose from {', '.join(PRESETS)}")
 
 
-def preset(name: str, seed: int = 0, **settings: Any) -> Classifier:
-    """An unfitted classifier, which standardises if MATLAB's does. `settings` replace the preset's own."""
+def preset(name: str, seed: int = 0, **settings: object) -> Classifier:
+    """A classifier with the settings of one of MATLAB's presets.
+
+    Parameters
+    ----------
+    name : str
+        An entry of `PRESETS`, in any spelling that `preset_name` accepts.
+    seed : int
+        For the classifiers that draw random numbers.
+    **settings
+        They replace the preset's own.
+
+    Returns
+    -------
+    Classifier
+        Not yet fitted. It standardises the features if MATLAB's does.
+
+    Examples
+    --------
+    >>> from scratchnet.classic import preset
+    >>> svm = preset("Cubic SVM", C=4).classifier
+    >>> svm.kernel, svm.degree, svm.C
+    ('poly', 3, 4)
+    """
     model = copy.deepcopy(_MODELS[preset_name(name)])
     inner = model.classifier if isinstance(model, Standardized) else model
     if "seed" in inner.get_params():

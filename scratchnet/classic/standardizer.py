@@ -1,4 +1,7 @@
-"""Putting features on one scale, so that none dominates a distance."""
+"""Standardisation: z = (x - μ) / σ for each feature, so that none dominates a distance by its unit alone.
+
+μ and σ come from the training rows only. Taking them from all rows would be data leakage.
+"""
 
 import copy
 from collections.abc import Mapping
@@ -7,15 +10,20 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scratchnet.classic.estimator import Classifier, Estimator
+from scratchnet.classic.estimator import Classifier, Estimator, require_positive
 from scratchnet.classic.inputs import checked_rows, column_names
-from scratchnet.classic.saving import require_positive
 
 
 class Standardizer(Estimator):
     """z = (x - mean_) / scale_, with each feature's mean and standard deviation (over n) in training.
 
     A feature that is constant there gets the scale 1. `transform` needs only `mean_` and `scale_`.
+
+    Examples
+    --------
+    >>> from scratchnet.classic import Standardizer
+    >>> Standardizer().fit([[1, 100], [3, 300]]).transform([[2, 200], [4, 400]]).tolist()
+    [[0.0, 0.0], [2.0, 2.0]]
     """
 
     learned: ClassVar = {"mean_": "float features", "scale_": "float features"}
@@ -26,7 +34,7 @@ class Standardizer(Estimator):
     def n_features_in_(self) -> int:  # type: ignore[override]
         return len(self.mean_)
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         rows = checked_rows(X)
         shifted = rows - rows[0]  # a constant feature is now exactly zero, whatever the rounding of its mean
         self.mean_, deviation = rows[0] + shifted.mean(axis=0), shifted.std(axis=0)
@@ -38,7 +46,7 @@ class Standardizer(Estimator):
     def transform(self, X: ArrayLike) -> np.ndarray:
         return (self._new_rows(X) - self.mean_) / self.scale_
 
-    def fit_transform(self, X: ArrayLike, y: Any = None) -> np.ndarray:
+    def fit_transform(self, X: ArrayLike, y: ArrayLike | None = None) -> np.ndarray:
         return self.fit(X).transform(X)
 
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
@@ -53,6 +61,20 @@ class Standardized(Classifier):
 
     `fit` works on a copy, `classifier_`. `set_params` passes on the classifier's settings: `C=10`, or
     `classifier__C=10` as scikit-learn writes it.
+
+    Parameters
+    ----------
+    classifier : Classifier
+        One of this package's, not yet fitted.
+
+    Examples
+    --------
+    The second feature says nothing, but its large values decide the raw distances.
+
+    >>> from scratchnet.classic import KNN, Standardized
+    >>> X, y = [[0, 100], [0, 900], [1, 400], [1, 600]], ["a", "a", "b", "b"]
+    >>> [model.fit(X, y).predict([[0, 450]]).item() for model in (KNN(k=1), Standardized(KNN(k=1)))]
+    ['b', 'a']
     """
 
     def __init__(self, classifier: Classifier) -> None:

@@ -1,4 +1,10 @@
-"""Random subspace ensembles (Ho): the mean probabilities of learners that each see some of the features."""
+"""Random subspace ensembles (Ho, 1998).
+
+Each of L learners is trained on all rows, but sees only a random subset Sₗ of the features. They err in
+different ways, so their mean is better than most of them:
+
+    P(k | x) = 1/L Σₗ Pₗ(k | x[Sₗ]).
+"""
 
 from typing import ClassVar
 
@@ -6,12 +12,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scratchnet.arguments import whole_number
-from scratchnet.classic.estimator import Classifier, softmax
+from scratchnet.classic.estimator import Classifier, require_indices, softmax
+from scratchnet.classic.inputs import feature_count
 from scratchnet.classic.knn import KNN
 from scratchnet.classic.linear import LDA
-from scratchnet.classic.saving import require_indices
-from scratchnet.classic.settings import feature_count
+from scratchnet.dispatch import definition
 from scratchnet.kernels.threads import in_threads, one_blas_thread
+
+
+@definition
+def random_subspaces(features: int, chosen: int, learners: int, rng: np.random.Generator) -> np.ndarray:
+    """The subsets S, (learners, chosen). Each is drawn without replacement, and sorted."""
+    return np.sort([rng.permutation(features)[:chosen] for _ in range(learners)])
 
 
 class Subspaces(Classifier):
@@ -24,7 +36,7 @@ class Subspaces(Classifier):
 
     def _draw_subspaces(self, features: int) -> None:
         rng, chosen = np.random.default_rng(self.seed), feature_count(self.max_features, features)
-        self.subspaces_ = np.sort([rng.permutation(features)[:chosen] for _ in range(self.n_estimators)])
+        self.subspaces_ = random_subspaces(features, chosen, self.n_estimators, rng)
 
     def _check_settings(self) -> None:
         whole_number("n_estimators", self.n_estimators, 1)
@@ -37,7 +49,29 @@ class Subspaces(Classifier):
 
 
 class SubspaceDiscriminant(Subspaces):
-    """Each learner is an `LDA`."""
+    """A random subspace ensemble of `LDA` classifiers.
+
+    Parameters
+    ----------
+    n_estimators : int
+        The number of learners.
+    max_features : int, float or str
+        How many features each learner sees: a count, a share, "sqrt", "log2", "ceil_sqrt" or "ceil_half".
+    seed : int
+        Draws the subsets, which `subspaces_` lists after `fit`.
+
+    References
+    ----------
+    T. K. Ho, "The random subspace method for constructing decision forests", IEEE Trans. PAMI 20, 1998.
+
+    Examples
+    --------
+    >>> from scratchnet.classic import SubspaceDiscriminant
+    >>> X = [[0, 1, 0], [1, 0, 2], [5, 6, 5], [6, 4, 7]]
+    >>> model = SubspaceDiscriminant(n_estimators=5).fit(X, ["a", "a", "b", "b"])
+    >>> model.subspaces_.shape  # five learners, each with two of the three features
+    (5, 2)
+    """
 
     learned: ClassVar = Subspaces.learned | {
         "coef_": "float learners classes chosen",
@@ -67,7 +101,28 @@ class SubspaceDiscriminant(Subspaces):
 
 
 class SubspaceKNN(Subspaces):
-    """Each learner is a `KNN`. Those are nothing but their rows, so the ensemble keeps one copy for all."""
+    """A random subspace ensemble of `KNN` classifiers. They share one copy of the training rows.
+
+    Parameters
+    ----------
+    n_estimators, max_features, seed
+        As in `SubspaceDiscriminant`.
+    k : int
+        Each learner's number of neighbours.
+
+    References
+    ----------
+    T. K. Ho, "Nearest neighbors in random subspaces", Advances in Pattern Recognition, 1998.
+
+    Examples
+    --------
+    The last feature is wild. It misleads one KNN, but only a quarter of the ensemble.
+
+    >>> from scratchnet.classic import KNN, SubspaceKNN
+    >>> X, y, query = [[0, 0, 0, 0], [1, 1, 1, 50]], ["a", "b"], [[0, 0, 0, 50]]
+    >>> [model.fit(X, y).predict(query).item() for model in (KNN(k=1), SubspaceKNN(max_features=1))]
+    ['b', 'a']
+    """
 
     learned: ClassVar = Subspaces.learned | {"rows_": "float rows features", "row_classes_": "int rows"}
 

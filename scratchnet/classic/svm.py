@@ -1,45 +1,132 @@
-"""The support vector machine. Its solver is in smo.py, and its probabilities are in calibration.py."""
+"""The support vector machine (Cortes and Vapnik, 1995).
+
+For two classes y = ±1, it finds the f(x) = w·φ(x) + b that minimises
+
+    ½ |w|² + C Σᵢ max(0, 1 - yᵢ f(xᵢ)).
+
+The first term widens the margin between the classes, and the second, the hinge loss, charges for each row
+inside it. The best w is a weighted sum of the training rows, w = Σᵢ βᵢ φ(xᵢ). So φ only ever appears in a dot
+product, which a kernel K(x, z) = φ(x)·φ(z) gives directly:
+
+    f(x) = Σᵢ βᵢ K(xᵢ, x) + b.
+
+Most βᵢ are 0, and the other rows are the support vectors. smo.py finds β and b. With more classes, each pair
+of them gets an SVM (one against one), and those vote. calibration.py turns their f into probabilities.
+"""
 
 import itertools
 import math
+import warnings
 from collections.abc import Callable
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from scratchnet.arguments import one_of, positive_number, whole_number
-from scratchnet.classic import calibration, gram, smo
-from scratchnet.classic.estimator import Classifier, softmax
-from scratchnet.classic.gram import KernelFunction, KernelMatrix, LinearKernelMatrix, Points
-from scratchnet.classic.saving import require_indices, require_positive
-from scratchnet.classic.settings import finite_number, flag
+from scratchnet.classic import calibration, smo
+from scratchnet.classic.estimator import Classifier, require_indices, require_positive, softmax
+from scratchnet.classic.inputs import finite_number, flag
+from scratchnet.dispatch import definition
 from scratchnet.kernels.threads import blocks, in_threads, one_blas_thread
 
 WIDTHS = {"fine": 1 / 4, "medium": 1, "coarse": 4}  # MATLAB's kernel scales, in units of √features
 MAX_CLASSES = 500  # each pair of them needs an SVM
+MAX_DEGREE = 31
+OVERFLOW = "the kernel overflows: standardise the features, or lower gamma or degree"
 
 
-def gamma_of_width(width: str, features: int) -> float:
-    """γ = 1 / s² for one of MATLAB's kernel scales s, which it keeps to two figures."""
-    return float(f"{WIDTHS[width] * math.sqrt(features):.2g}") ** -2
+class Kernel(NamedTuple):
+    """A Gaussian (RBF) kernel, or else a polynomial one. The linear kernel is the polynomial of degree 1."""
+
+    gaussian: bool
+    gamma: float
+    coef0: float
+    degree: int
+
+
+@definition
+def kernel_matrix(kernel: Kernel, X: np.ndarray, Z: np.ndarray) -> np.ndarray:
+    """K(x, z) for each row x of X and each row z of Z."""
+    if kernel.gaussian:
+        squared_distances = np.array([((Z - x) ** 2).sum(axis=1) for x in X])
+        return np.exp(-kernel.gamma * squared_distances)  # exp(-γ |x - z|²)
+    return (kernel.gamma * X @ Z.T + kernel.coef0) ** kernel.degree  # (γ x·z + coef0)^degree
+
+
+@definition
+def kernel_sums(kernel: Kernel, X: np.ndarray, vectors: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Σᵢ weightsᵢ K(vectorsᵢ, x) for each row x of X. With the weights β, this is f(x) - b."""
+    return kernel_matrix(kernel, X, vectors) @ weights
+
+
+@definition
+def train(
+    kernel: Kernel,
+    X: np.ndarray,
+    y: np.ndarray,
+    Cs: list[np.ndarray],
+    tol: float,
+    max_iter: int,
+    cache: float,
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """β and the gradient y - K β of a two-class SVM, for each array in Cs.
+
+    An array gives every row its C. A row whose C is 0 takes no part, so the folds of a cross-validation can
+    share one kernel matrix. Only the fast path needs `cache`, its limit on that matrix in megabytes.
+    """
+    K = kernel_matrix(kernel, X, X)
+    betas = [smo.solve(K, y, C, tol, max_iter) for C in Cs]
+    return [(beta, y - K @ beta) for beta in betas]
 
 
 class SVM(Classifier):
-    """A soft-margin SVM for each pair of classes (one against one). Each finds the f(x) = w·φ(x) + b that
-    minimises
+    """A soft-margin support vector machine for each pair of classes.
 
-        ½ |w|² + C Σᵢ max(0, 1 - yᵢ f(xᵢ)),    where φ(x)·φ(z) = K(x, z).
+    Parameters
+    ----------
+    C : float
+        The price of a row inside the margin. A large C risks overfitting.
+    kernel : {"rbf", "poly", "linear"}
+        exp(-γ |x - z|²), (γ x·z + coef0)^degree, or x·z.
+    degree : int
+        The degree of the polynomial kernel, at most 31.
+    gamma : float or str
+        γ. For P features, "scale" is 1 / (P · variance of X) and "auto" is 1 / P. MATLAB's "fine", "medium"
+        and "coarse" are 1 / s², with s = √P times ¼, 1 and 4, to two figures.
+    coef0 : float
+        The constant of the polynomial kernel.
+    decoding : {"votes", "hinge"}
+        Predict the class that wins most pairs, and of those the one with the widest margins; or, as MATLAB
+        does, the class with the least hinge loss over its pairs.
+    probability : bool
+        Calibrate `predict_proba` on five inner folds. `predict` then follows it.
+    class_weight : {None, "balanced"}
+        "balanced" scales each class's C by the inverse of its size.
+    tol : float
+        By how much the solution may violate the KKT conditions.
+    cache_size : float
+        Megabytes for rows of the kernel matrix, for each pair of classes being fitted (one to a thread).
+    max_iter : int
+        The most steps of SMO for a pair of classes.
+    seed : int
+        Draws the inner folds.
 
-    kernel        "rbf" exp(-γ |x - z|²), "poly" (γ x·z + coef0)^degree, or "linear" x·z
-    gamma         a number; "scale" 1 / (features · variance of X); "auto" 1 / features; or MATLAB's
-                  "fine", "medium" and "coarse": 1 / s², with s = √features times ¼, 1 and 4, to two figures
-    decoding      "votes": the class that wins most pairs, and of those the one with the widest margins;
-                  "hinge": the class with the least hinge loss over its pairs, as in MATLAB
-    probability   calibrate `predict_proba` on five inner folds; `predict` then follows it
-    class_weight  "balanced" scales each class's C by the inverse of its size
-    cache_size    megabytes for rows of the kernel matrix, for each pair being fitted (one to a thread)
-    max_iter      the most steps of SMO for a pair
+    References
+    ----------
+    C. Cortes and V. Vapnik, "Support-vector networks", Machine Learning 20, 1995.
+    C.-C. Chang and C.-J. Lin, "LIBSVM: a library for support vector machines", ACM TIST 2, 2011.
+
+    Examples
+    --------
+    Only the rows nearest to the other class matter. The margin runs from 1 to 3, so f(x) = x - 2.
+
+    >>> from scratchnet.classic import SVM
+    >>> svm = SVM(kernel="linear").fit([[0], [1], [3], [5]], ["a", "a", "b", "b"])
+    >>> svm.support_vectors_.tolist()
+    [[1.0], [3.0]]
+    >>> svm.decision_function([[0], [2.5]]).round(3).tolist()
+    [-2.0, 0.5]
     """
 
     # Entry [a, b] of a (classes, classes) array belongs to the SVM whose margin is positive for a against b.
@@ -80,9 +167,8 @@ class SVM(Classifier):
         self.gamma_ = self._gamma(rows)
         # Moving all rows alike changes no linear or Gaussian SVM, and near 0 less is lost to rounding.
         self.centre_ = np.zeros(rows.shape[1]) if self.kernel == "poly" else rows.mean(axis=0)
-        points = Points.of(rows - self.centre_)
-        C = self.C * (sizes.mean() / sizes if self.class_weight else np.ones(count))
-        pairs = list(itertools.combinations(range(count), 2))
+        X = rows - self.centre_
+        C = self.C * (sizes.mean() / sizes if self.class_weight else np.ones(count))[classes]
         alpha = np.zeros((len(rows), count))
         self.intercept_, self.sigmoid_slope_, self.sigmoid_offset_ = np.zeros((3, count, count))
 
@@ -90,30 +176,39 @@ class SVM(Classifier):
             a, b = pair
             both = np.flatnonzero((classes == a) | (classes == b))
             y = np.where(classes[both] == a, 1.0, -1.0)
-            K = self._matrix(points.take(both))
-            beta, bias, f = smo.solve(K, y, C[classes[both]], self.tol, self.max_iter)
-            slope, offset = self._calibrate(K, y, C[classes[both]], f, groups[both])
+            beta, intercept, (slope, offset) = self._fit_two_classes(X[both], y, C[both], groups[both])
             alpha[both, np.where(y > 0, b, a)] = np.abs(beta)
-            self.intercept_[a, b], self.intercept_[b, a] = bias, -bias
+            self.intercept_[a, b], self.intercept_[b, a] = intercept, -intercept
             self.sigmoid_slope_[a, b] = self.sigmoid_slope_[b, a] = slope
             self.sigmoid_offset_[a, b], self.sigmoid_offset_[b, a] = offset, -offset
 
         with one_blas_thread():
-            in_threads(fit_pair, pairs, gram.work(len(rows), points))
+            in_threads(fit_pair, list(itertools.combinations(range(count), 2)), kernel_cost(len(X), X))
         support = np.flatnonzero(alpha.any(axis=1))
         self.support_vectors_, self.support_classes_ = rows[support], classes[support]
         self.dual_coef_ = alpha[support]
 
-    def _calibrate(
-        self, K: smo.Matrix, y: np.ndarray, C: np.ndarray, f: np.ndarray, groups: np.ndarray
-    ) -> np.ndarray:
-        """A pair's sigmoid. The margins f of its training rows are too good, so inner folds replace them."""
-        if not self.probability:
-            return np.array([1.0, 0.0])
-        for held_out in calibration.held_out_sets(y, groups, self.seed):
-            _, _, unseen = smo.solve(K, y, np.where(held_out, 0, C), self.tol, self.max_iter)
-            f = np.where(held_out, unseen, f)
-        return calibration.fit_sigmoid(f, y)
+    def _fit_two_classes(
+        self, X: np.ndarray, y: np.ndarray, C: np.ndarray, groups: np.ndarray
+    ) -> tuple[np.ndarray, float, tuple[float, float]]:
+        """β, b, and the slope and offset of the sigmoid that turns f into a probability.
+
+        A training row's f is too good to calibrate on, so it is replaced by that of an SVM which left it out.
+        """
+        folds = calibration.held_out_sets(y, groups, self.seed) if self.probability else []
+        Cs = [C, *(np.where(held_out, 0, C) for held_out in folds)]
+        (beta, g), *without_fold = train(self._kernel(), X, y, Cs, self.tol, self.max_iter, self.cache_size)
+        b = self._intercept(beta, g, y, C)
+        f = y - g + b
+        for held_out, fold_C, (fold_beta, fold_g) in zip(folds, Cs[1:], without_fold, strict=True):
+            f[held_out] = (y - fold_g + self._intercept(fold_beta, fold_g, y, fold_C))[held_out]
+        return beta, b, calibration.platt_scaling(f, y) if self.probability else (1.0, 0.0)
+
+    def _intercept(self, beta: np.ndarray, g: np.ndarray, y: np.ndarray, C: np.ndarray) -> float:
+        b, violation = smo.intercept(beta, _finite(g), y, C)
+        if violation >= self.tol:
+            warnings.warn("the SVM did not converge: standardise X, lower C or raise max_iter", stacklevel=2)
+        return b
 
     def margins(self, X: ArrayLike) -> np.ndarray:
         """f of every pair, (rows, classes, classes): [n, a, b] is positive if row n is nearer a than b."""
@@ -131,30 +226,25 @@ class SVM(Classifier):
 
     def _from_margins(self, X: ArrayLike, decode: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """`decode(f)`, a block of rows at a time: with many classes, the f of all rows would fill memory."""
-        queries = Points.of(self._new_rows(X) - self.centre_)
-        vectors, kernel = Points.of(self.support_vectors_ - self.centre_), self._function()
-        members = [np.flatnonzero(self.support_classes_ == a) for a in range(len(self.classes_))]
-        tiles = [
-            (a, vectors.take(own[part]), self.dual_coef_[own[part]])
-            for a, own in enumerate(members)
-            for part in blocks(len(own), gram.TILE)
-        ]
+        queries, kernel = self._new_rows(X) - self.centre_, self._kernel()
+        members = {a: self.support_classes_ == a for a in np.unique(self.support_classes_)}
+        vectors = {a: self.support_vectors_[own] - self.centre_ for a, own in members.items()}
+        alpha = {a: self.dual_coef_[own] for a, own in members.items()}
 
         def decode_block(part: slice) -> np.ndarray:
-            some = queries.take(part)
-            # pull[n, a, b] is Σ α K(x, row n) over class a's vectors x in the SVM against b.
-            pull = np.zeros((len(some.x), *self.intercept_.shape))
-            for a, tile, alpha in tiles:
-                pull[:, a] += kernel.times(some, tile, alpha)
-            return decode(pull - pull.transpose(0, 2, 1) + self.intercept_)
+            # sums[n, a, b] is Σ α K(x, row n) over class a's vectors x in the SVM against b.
+            sums = np.zeros((len(queries[part]), *self.intercept_.shape))
+            for a in members:
+                sums[:, a] = kernel_sums(kernel, queries[part], vectors[a], alpha[a])
+            return decode(_finite(sums) - sums.transpose(0, 2, 1) + self.intercept_)
 
-        count = len(queries.x)
+        work = kernel_cost(len(queries), self.support_vectors_)
         with one_blas_thread():
-            return np.concatenate(in_threads(decode_block, blocks(count, 128), gram.work(count, vectors)))
+            return np.concatenate(in_threads(decode_block, blocks(len(queries), 128), work))
 
     def _calibrated(self, f: np.ndarray) -> np.ndarray:
         r = calibration.sigmoid(self.sigmoid_slope_ * f + self.sigmoid_offset_).clip(1e-7, 1 - 1e-7)
-        return calibration.couple(r * (1 - np.eye(len(self.classes_))))
+        return calibration.pairwise_coupling(r * (1 - np.eye(len(self.classes_))))
 
     def _scores(self, f: np.ndarray) -> np.ndarray:
         if self.decoding == "hinge":
@@ -170,22 +260,16 @@ class SVM(Classifier):
             return gamma_of_width(self.gamma, features)
         return 1 / (features * (rows.var() or 1.0)) if self.gamma == "scale" else 1 / features
 
-    def _function(self) -> KernelFunction:
+    def _kernel(self) -> Kernel:
         if self.kernel == "linear":
-            return KernelFunction(gaussian=False, gamma=1.0, coef0=0.0, degree=1)
-        return KernelFunction(self.kernel == "rbf", float(self.gamma_), float(self.coef0), int(self.degree))
-
-    def _matrix(self, points: Points) -> smo.Matrix:
-        function = self._function()
-        if function.linear:
-            return LinearKernelMatrix(function, points)
-        return KernelMatrix(function, points, self.cache_size, smo.WORKING_SET)
+            return Kernel(gaussian=False, gamma=1.0, coef0=0.0, degree=1)
+        return Kernel(self.kernel == "rbf", float(self.gamma_), float(self.coef0), int(self.degree))
 
     def _check_settings(self) -> None:
         for name in ("C", "tol", "cache_size"):
             positive_number(name, getattr(self, name))
         one_of("kernel", self.kernel, ("rbf", "poly", "linear"))
-        whole_number("degree", self.degree, 1, 2**gram.DEGREE_BITS - 1)
+        whole_number("degree", self.degree, 1, MAX_DEGREE)
         if isinstance(self.gamma, str):
             one_of("gamma", self.gamma, ("scale", "auto", *WIDTHS))
         else:
@@ -200,3 +284,19 @@ class SVM(Classifier):
     def _check_state(self) -> None:
         require_indices("support_classes_", self.support_classes_, len(self.classes_))
         require_positive("gamma_", np.asarray(self.gamma_))
+
+
+def gamma_of_width(width: str, features: int) -> float:
+    """γ = 1 / s² for one of MATLAB's kernel scales s, which it keeps to two figures."""
+    return float(f"{WIDTHS[width] * math.sqrt(features):.2g}") ** -2
+
+
+def kernel_cost(count: int, rows: np.ndarray) -> float:
+    """About the nanoseconds that the kernel takes between `count` rows and these, to see if threads pay."""
+    return count * (len(rows) + rows.size / 30)
+
+
+def _finite(sums: np.ndarray) -> np.ndarray:
+    if not np.isfinite(sums).all():
+        raise ValueError(OVERFLOW)
+    return sums

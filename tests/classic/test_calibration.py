@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.metrics import log_loss
@@ -11,16 +12,17 @@ from tests.classic.tables import overlapping
 def test_coupling_recovers_consistent_probabilities():
     p = np.random.default_rng(0).dirichlet(np.ones(4), 20)
     r = p[:, :, None] / (p[:, :, None] + p[:, None]) * (1 - np.eye(4))
-    assert_allclose(calibration.couple(r), p, atol=1e-10)
+    assert_allclose(calibration.pairwise_coupling(r), p, atol=1e-10)
 
 
 def test_the_sigmoid_meets_platts_targets_and_never_turns_round():
     y = np.repeat([1.0, -1.0], [8, 3])
-    A, B = calibration.fit_sigmoid(y, y)
+    A, B = calibration.platt_scaling(y, y)
     assert_allclose(calibration.sigmoid(np.array([A + B, -A + B])), [9 / 10, 1 / 5], atol=1e-6)
-    assert calibration.fit_sigmoid(-y, y)[0] == 0
+    assert calibration.platt_scaling(-y, y)[0] == 0
 
 
+@pytest.mark.usefixtures("both_ways")
 def test_probabilities_are_sklearns_on_the_same_folds():
     X, y = overlapping(200, classes=2)
     folds = calibration.held_out_sets(1.0 - 2 * y, np.arange(200), seed=0)

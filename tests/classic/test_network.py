@@ -1,10 +1,11 @@
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
 
 from optim import Adam
 from scratchnet import Tensor, no_grad
-from scratchnet.classic import ShallowNetwork, minimisers
+from scratchnet.classic import ShallowNetwork, network
 from tests.classic.tables import overlapping
 
 
@@ -15,6 +16,7 @@ def test_worked_example():
     assert_allclose(model.predict_proba([[-3], [1]])[:, 0], [1 / (1 + np.exp(-2)), 0.5], rtol=1e-6)
 
 
+@pytest.mark.usefixtures("both_ways")
 def test_without_a_hidden_layer_it_is_softmax_regression():
     X, y = overlapping(200)
     ours, theirs = ShallowNetwork((), "lbfgs", 10).fit(X, y), LogisticRegression(C=0.1, tol=1e-8).fit(X, y)
@@ -36,13 +38,13 @@ def test_adam_steps_as_the_engines_optimiser_does():
         optimizer.zero_grad()
         (x**4).sum().backward()
         optimizer.step()
-    ours, passes = minimisers.adam(lambda p, batch: ((p**4).sum(), 4 * p**3), start, 15, 1e-9, 201, rng)
+    ours, passes = network.adam(lambda p, batch: ((p**4).sum(), 4 * p**3), start, 15, 1e-9, 201, rng)
     assert passes == 15
     assert_allclose(ours, x.numpy(), atol=1e-6)
 
 
 def test_adam_stops_when_nothing_is_gained():
     assert (
-        minimisers.adam(lambda p, batch: (1.0, 0 * p), np.ones(2), 99, 1e-4, 5, np.random.default_rng(0))[1]
+        network.adam(lambda p, batch: (1.0, 0 * p), np.ones(2), 99, 1e-4, 5, np.random.default_rng(0))[1]
         == 12
     )

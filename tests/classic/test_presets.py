@@ -7,7 +7,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from scratchnet.classic import PRESETS, Standardized, preset, preset_name
-from scratchnet.classic.settings import feature_count
+from scratchnet.classic.inputs import feature_count
 from tests.classic.tables import overlapping
 
 X, y = overlapping(300, features=5, classes=2)

@@ -7,8 +7,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
-from scratchnet.classic import SVM, smo
-from scratchnet.classic.gram import KernelFunction, KernelMatrix, Points
+from scratchnet.classic import SVM
+from scratchnet.classic._fast.kernel_cache import CachedMatrix
+from scratchnet.classic._fast.svm import _argmax
+from scratchnet.classic.svm import Kernel
 from tests.classic.tables import overlapping
 
 SETTINGS = [
@@ -22,6 +24,7 @@ SETTINGS = [
 ]
 
 
+@pytest.mark.usefixtures("both_ways")
 def test_worked_example():
     """The nearest rows are 1 and 3, so the margin is f(x) = x - 2, and each has α = ½."""
     model = SVM(kernel="linear").fit([[0], [1], [3], [5]], ["a", "a", "b", "b"])
@@ -33,6 +36,7 @@ def test_worked_example():
 
 @pytest.mark.parametrize("settings", SETTINGS, ids=str)
 @pytest.mark.parametrize(("rows", "classes"), [(60, 2), (700, 4)])
+@pytest.mark.usefixtures("both_ways")
 def test_margins_and_predictions_are_libsvms(settings, rows, classes):
     X, y = overlapping(rows + 100, classes=classes)
     X, y, queries = X[100:], y[100:], X[:100]
@@ -53,7 +57,7 @@ def test_the_cache_is_bounded_and_right_after_evictions():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1024, 3))
     K, exact = (
-        KernelMatrix(KernelFunction(True, 0.5, 0.0, 3), Points.of(X), 0.125, 8),
+        CachedMatrix(Kernel(True, 0.5, 0.0, 3), X, 0.125, 8),
         rbf_kernel(X, gamma=0.5),
     )
     assert K.cache.nbytes == 2**17
@@ -65,6 +69,7 @@ def test_the_cache_is_bounded_and_right_after_evictions():
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
+@pytest.mark.usefixtures("both_ways")
 def test_rows_far_from_the_origin_lose_nothing(kernel):
     X, y = overlapping(200, classes=2)
     near, far = (SVM(kernel=kernel, gamma=0.2).fit(X + s, y).decision_function(X + s) for s in (0, 1e8))
@@ -85,20 +90,23 @@ def test_argmax_takes_the_first_of_the_largest():
         values = rng.choice(
             [-np.inf, -7.5, -1e-9, 0, 1e-9, 3, 1e30][: rng.integers(1, 8)], rng.integers(1, 257)
         )
-        assert smo._argmax(values) == values.argmax()
+        assert _argmax(values) == values.argmax()
 
 
+@pytest.mark.usefixtures("both_ways")
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_trouble_is_named():
     X, y = overlapping(100)
     with pytest.warns(UserWarning, match="did not converge"):
         SVM(max_iter=3).fit(X, y)
     with pytest.raises(ValueError, match="kernel overflows"):
-        SVM(kernel="poly", gamma=1e20).fit(X, y)
+        SVM(kernel="poly", gamma=1e120).fit(X, y)
     with pytest.raises(ValueError, match="501 classes"):
         SVM().fit(np.zeros((501, 1)), range(501))
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.usefixtures("both_ways")
 def test_an_infinite_gamma_ends_in_an_error_and_not_in_a_hang():
     X, y = overlapping(60)
     with pytest.raises(ValueError, match="kernel overflows"):
@@ -117,3 +125,8 @@ def test_predicting_many_classes_never_holds_the_margins_of_all_rows():
     finally:
         tracemalloc.stop()
         numba.set_num_threads(threads)
+
+
+def test_a_kernel_beyond_float32_is_refused_by_the_cache():
+    with pytest.raises(ValueError, match="kernel overflows"):
+        SVM(kernel="poly", gamma=1e20).fit(*overlapping(100))

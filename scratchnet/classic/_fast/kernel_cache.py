@@ -1,20 +1,27 @@
-"""An SVM's kernel function K(x, z), and the matrix Kᵢⱼ = K(xᵢ, xⱼ) in bounded memory.
+"""An SVM's kernel matrix in bounded memory, for the solver in svm.py beside this file.
 
-The solver asks two things of that matrix: the `block` of a few rows with each other, and `times`, the product
-of a few of its columns with a vector.
+The whole matrix of 30,000 rows would take 7 GB, and SMO never reads most of it. So a row of K is computed
+when it is first needed, and kept in an LRU cache: when that is full, the least recently used row makes room.
+
+As |x - z|² = |x|² + |z|² - 2 x·z, the Gaussian kernel comes from a matrix product just as the polynomial
+does. The product is taken in float64, since that difference cancels. K itself is float32, as in LIBSVM's
+cache.
+
+The solver asks two things of K: the `block` of a few rows with each other, and `times`, the product of a few
+of its columns with a vector.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from scratchnet.classic.svm import MAX_DEGREE, OVERFLOW, Kernel, kernel_cost
 from scratchnet.kernels import jit
 from scratchnet.kernels.scalar import exp
 from scratchnet.kernels.threads import blocks, in_threads
 
 TILE = 512  # columns computed at once, so that the products stay in the processor's cache
-DEGREE_BITS = 5
-OVERFLOW = "the kernel overflows: standardise the features, or lower gamma or degree"
+DEGREE_BITS = MAX_DEGREE.bit_length()
 
 
 class Points(NamedTuple):
@@ -29,40 +36,10 @@ class Points(NamedTuple):
         return Points(self.x[which], self.square[which])
 
 
-def work(rows: int, points: Points) -> float:
-    """About the nanoseconds that K takes, between so many rows and the points."""
-    return rows * (len(points.x) + points.x.size / 30)
-
-
-class KernelFunction(NamedTuple):
-    """K(x, z) = exp(-γ |x - z|²) if `gaussian`, and (γ x·z + coef0)^degree if not.
-
-    As |x - z|² = |x|² + |z|² - 2 x·z, both come from one matrix product. That is taken in float64, since the
-    difference cancels; K itself is float32, as in LIBSVM's cache.
-    """
-
-    gaussian: bool
-    gamma: float
-    coef0: float
-    degree: int
-
-    @property
-    def linear(self) -> bool:
-        return self.degree == 1 and not self.gaussian
-
-    def times(self, a: Points, b: Points, v: np.ndarray) -> np.ndarray:
-        """K(a, b) @ v. A linear kernel needs no K; it leaves out `coef0`, which an SVM's Σ β = 0 cancels."""
-        return a.x @ (self.gamma * b.x.T @ v) if self.linear else self(a, b) @ v
-
-    def __call__(self, a: Points, b: Points) -> np.ndarray:
-        K = np.empty((len(a.x), len(b.x)), np.float32)
-        self.fill(a, b, K, np.arange(len(K)), 0)
-        return K
-
-    def fill(self, a: Points, b: Points, K: np.ndarray, rows: np.ndarray, first: int) -> None:
-        """K[rows[i], first + j] = K(aᵢ, bⱼ)."""
-        if not _fill(a.x @ b.x.T, a.square, b.square, *self, K, rows, first):
-            raise ValueError(OVERFLOW)
+def kernel_block(kernel: Kernel, a: Points, b: Points) -> np.ndarray:
+    K = np.empty((len(a.x), len(b.x)), np.float32)
+    _fill(a.x @ b.x.T, a.square, b.square, *kernel, K, np.arange(len(K)), 0)
+    return K
 
 
 @jit(fuse=True, _nrt=False)
@@ -70,7 +47,8 @@ def _fill(
     dots: np.ndarray, a_square: np.ndarray, b_square: np.ndarray,
     gaussian: bool, gamma: float, coef0: float, degree: int,
     K: np.ndarray, rows: np.ndarray, first: int,
-) -> bool:  # fmt: skip
+) -> None:  # fmt: skip
+    """K[rows[i], first + j] = K(aᵢ, bⱼ), from the dot products aᵢ·bⱼ."""
     finite = True
     for i in range(len(dots)):
         dot, k, square = dots[i], K[rows[i], first:], a_square[i]
@@ -83,12 +61,13 @@ def _fill(
             for j in range(len(dot)):
                 k[j] = _power(gamma * dot[j] + coef0, degree)
                 finite &= abs(k[j]) < np.inf
-    return finite
+    if not finite:
+        raise ValueError(OVERFLOW)
 
 
 @jit(forceinline=True)
 def _power(base: float, degree: int) -> float:
-    """By repeated squaring. A fixed number of rounds lets the loop around it be vectorised."""
+    """By repeated squaring. A fixed number of rounds lets the loop around it use SIMD."""
     result = 1.0
     for bit in range(DEGREE_BITS):
         result = result * base if degree >> bit & 1 else result
@@ -96,25 +75,23 @@ def _power(base: float, degree: int) -> float:
     return result
 
 
-class KernelMatrix:
-    """Computes a row when it is first needed, and caches it. The row unused for longest makes room."""
-
-    def __init__(self, function: KernelFunction, points: Points, megabytes: float, least_rows: int) -> None:
-        n = len(points.x)
+class CachedMatrix:
+    def __init__(self, kernel: Kernel, X: np.ndarray, megabytes: float, least_rows: int) -> None:
+        n = len(X)
         capacity = min(n, max(least_rows, int(megabytes * 2**20 / (4 * n))))
-        self.function, self.points = function, points
+        self.kernel, self.points = kernel, Points.of(X)
         self.cache = np.empty((capacity, n), np.float32)
         self.slot = np.full(n, -1)  # where in the cache each point's row is
         self.owner = np.full(capacity, -1)  # the reverse
         self.last_use, self.clock = np.zeros(capacity, np.int64), 0
 
     def block(self, rows: np.ndarray, out: np.ndarray) -> None:
-        """out[a, b] = K[rows[a], rows[b]]. Many of these rows will not move, so long ones stay unfinished."""
+        """out[a, b] = K[rows[a], rows[b]]. Many of these rows will not move, so long ones are not cached."""
         slots = self.slot[rows] if len(self.slot) > 8 * len(rows) else self._fetch(rows)
         _gather(self.cache, slots, rows, out)
         if len(missing := np.flatnonzero(slots < 0)):
             points = self.points.take(rows)
-            out[missing, : len(rows)] = self.function(points.take(missing), points)
+            out[missing, : len(rows)] = kernel_block(self.kernel, points.take(missing), points)
 
     def times(self, columns: np.ndarray, v: np.ndarray) -> np.ndarray:
         """K[:, columns] @ v. K is symmetric, so its rows serve."""
@@ -138,25 +115,26 @@ class KernelMatrix:
         new = self.points.take(missing)
 
         def fill(part: slice) -> None:
-            self.function.fill(new, self.points.take(part), self.cache, slots, part.start)
+            tile = self.points.take(part)
+            _fill(new.x @ tile.x.T, new.square, tile.square, *self.kernel, self.cache, slots, part.start)
 
-        in_threads(fill, blocks(len(self.slot), TILE), work(len(missing), self.points))
+        in_threads(fill, blocks(len(self.slot), TILE), kernel_cost(len(missing), self.points.x))
 
 
-class LinearKernelMatrix:
-    """K = γ X Xᵀ needs no cache, as K v = γ X (Xᵀ v)."""
+class LinearMatrix:
+    """K = γ X Xᵀ needs no cache, as K v = γ X (Xᵀ v). `coef0` is left out: Σ β = 0 cancels it."""
 
-    def __init__(self, function: KernelFunction, points: Points) -> None:
-        if not function.gamma * points.square.max() < 1e100:
+    def __init__(self, kernel: Kernel, X: np.ndarray) -> None:
+        if not kernel.gamma * Points.of(X).square.max() < 1e100:
             raise ValueError(OVERFLOW)
-        self.function, self.points = function, points
+        self.gamma, self.X = kernel.gamma, X
 
     def block(self, rows: np.ndarray, out: np.ndarray) -> None:
-        x = self.points.x[rows]
-        np.matmul(self.function.gamma * x, x.T, out=out[: len(rows), : len(rows)])
+        x = self.X[rows]
+        np.matmul(self.gamma * x, x.T, out=out[: len(rows), : len(rows)])
 
     def times(self, columns: np.ndarray, v: np.ndarray) -> np.ndarray:
-        return self.function.times(self.points, self.points.take(columns), v)
+        return self.X @ (self.gamma * self.X[columns].T @ v)
 
 
 @jit(_nrt=False)
