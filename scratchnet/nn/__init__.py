@@ -1,36 +1,45 @@
 """Layers, losses and training. The guides are docs/layers.md and docs/training.md."""
 
 from scratchnet.nn import init
-from scratchnet.nn.capsules import ClassCapsules, PrimaryCapsules
 from scratchnet.nn.checkpoint import load_checkpoint, save_checkpoint
-from scratchnet.nn.drawing import draw_graph
-from scratchnet.nn.entropies import binary_cross_entropy, binary_cross_entropy_with_logits, cross_entropy
-from scratchnet.nn.examples import Examples
-from scratchnet.nn.gru import GRU
+from scratchnet.nn.dataset import Examples
+from scratchnet.nn.grad_cam import grad_cam
 from scratchnet.nn.history import History
 from scratchnet.nn.inference import predict
-from scratchnet.nn.layers import BatchNorm, Conv2d, ConvTranspose2d, Linear
-from scratchnet.nn.losses import dice_loss, margin_loss, mse_loss
-from scratchnet.nn.module import Buffer, Module, Parameter, Sequential
-from scratchnet.nn.saliency import grad_cam
-from scratchnet.nn.scse import SCSE
-from scratchnet.nn.stateless import (
+from scratchnet.nn.inspection import draw_graph, summary
+from scratchnet.nn.layers import (
+    GRU,
     AvgPool2d,
+    BatchNorm,
+    ClassCapsules,
+    Conv2d,
+    ConvTranspose2d,
     Dropout,
     Flatten,
     GlobalAvgPool2d,
     GlobalMaxPool2d,
     Identity,
     LeakyReLU,
+    Linear,
     LocalResponseNorm,
     MaxPool2d,
+    PrimaryCapsules,
     ReLU,
     Sigmoid,
     Softmax,
     Tanh,
     Upsample,
 )
-from scratchnet.nn.summary import summary
+from scratchnet.nn.losses import (
+    binary_cross_entropy,
+    binary_cross_entropy_with_logits,
+    cross_entropy,
+    dice_loss,
+    margin_loss,
+    mse_loss,
+)
+from scratchnet.nn.module import Buffer, Module, Parameter, Sequential
+from scratchnet.nn.scse import SCSE
 from scratchnet.nn.training import DivergedError, fit, train_step
 
 BatchNorm1d = BatchNorm2d = BatchNorm  # PyTorch's names

@@ -1,14 +1,37 @@
-"""What a training run did, epoch by epoch."""
+"""The learning curves of a training run."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+COLOURS = {"training": "tab:blue", "validation": "tab:orange"}
 
 
 @dataclass
 class History:
-    """One entry for each finished epoch. Without validation, or a score, those lists stay empty."""
+    """What `fit` measured, with one entry for each finished epoch.
+
+    A validation loss that rises while the training loss still falls is the sign of overfitting.
+
+    Attributes
+    ----------
+    loss : list of float
+        The mean training loss.
+    validation_loss, validation_score : list of float
+        They stay empty without validation examples, or without a `score`.
+    seconds : list of float
+
+    Examples
+    --------
+    >>> from scratchnet import nn
+    >>> history = nn.History(loss=[0.9, 0.5, 0.2], validation_loss=[0.8, 0.6, 0.7])
+    >>> history.epochs, history.best_epoch
+    (3, 2)
+    """
 
     loss: list[float] = field(default_factory=list)
     validation_loss: list[float] = field(default_factory=list)
@@ -27,9 +50,10 @@ class History:
         return 1 + int(np.argmin(self.validation_loss)) if self.validation_loss else self.epochs
 
     def latest(self) -> dict[str, float]:
+        """The losses and the score of the last epoch, by name."""
         return {name: values[-1] for name, values in vars(self).items() if values and name != "seconds"}
 
-    def plot(self) -> Any:
+    def plot(self) -> "Figure":
         """The learning curves, as a Matplotlib figure: `history.plot().savefig("curves.png")`."""
         from matplotlib.figure import Figure
 
@@ -37,9 +61,8 @@ class History:
         if self.validation_score:
             panels["score"] = {"validation": self.validation_score}
         figure = Figure(figsize=(5 * len(panels), 3.4), layout="constrained")
-        for axes, (quantity, curves) in zip(
-            figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True
-        ):
+        for place, (quantity, curves) in enumerate(panels.items(), start=1):
+            axes = figure.add_subplot(1, len(panels), place)
             for name, values in curves.items():
                 if values:
                     axes.plot(range(1, len(values) + 1), values, ".-", color=COLOURS[name], label=name)
@@ -48,6 +71,3 @@ class History:
             axes.locator_params(axis="x", integer=True)
             axes.legend()
         return figure
-
-
-COLOURS = {"training": "tab:blue", "validation": "tab:orange"}

@@ -1,4 +1,4 @@
-"""Running a network on NumPy arrays."""
+"""Inference: running a network on NumPy arrays, batch by batch."""
 
 import contextlib
 from collections.abc import Iterator
@@ -6,19 +6,36 @@ from typing import Any
 
 import numpy as np
 
-from scratchnet.arguments import refuse_masked, whole_number
+from scratchnet.arguments import whole_number
 from scratchnet.kernels import to_device
 from scratchnet.modes import no_grad
+from scratchnet.nn.dataset import Arrays, as_tuple, count_rows
 from scratchnet.nn.module import Module, local_modes
 from scratchnet.tensor import Tensor
 
-Arrays = np.ndarray | tuple[np.ndarray, ...]
-
 
 def predict(model: Module, inputs: Arrays, batch_size: int = 32) -> Any:
-    """The model's outputs for all rows of `inputs`, as NumPy arrays, with dropout off and no graph.
+    """The model's outputs for all rows of `inputs`, in eval mode and without recording a graph.
 
-    A tuple of inputs is passed as several arguments, and a model that returns a tuple gives a tuple.
+    Parameters
+    ----------
+    model : Module
+        It is left in the mode that it was in.
+    inputs : ndarray (N, ...), or a tuple of them
+        They are given the dtype and device of the weights. A tuple is passed as several arguments.
+    batch_size : int
+        The rows that run at once, which bounds the memory.
+
+    Returns
+    -------
+    ndarray (N, ...), or a tuple of them if the model returns a tuple
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scratchnet import nn
+    >>> nn.predict(nn.Sequential(nn.ReLU(), nn.Dropout()), np.array([[-1], [2], [3]]), batch_size=2).tolist()
+    [[0.0], [2.0], [3.0]]
     """
     inputs = as_tuple("predict: the input", inputs)
     batch_size = whole_number("predict: batch_size", batch_size, least=1)
@@ -49,15 +66,3 @@ def join(batches: list[Any]) -> Any:
     if not isinstance(batches[0], tuple | list):
         raise TypeError(f"a model must return a Tensor or a tuple of them, not a {type(batches[0]).__name__}")
     return tuple(join([*parts]) for parts in zip(*batches, strict=True))
-
-
-def as_tuple(name: str, arrays: Any) -> tuple[np.ndarray, ...]:
-    refuse_masked(name, arrays)
-    return tuple(map(np.asarray, arrays if isinstance(arrays, tuple) else (arrays,)))
-
-
-def count_rows(caller: str, arrays: tuple[np.ndarray, ...]) -> int:
-    shapes = [array.shape for array in arrays]
-    if len({shape[:1] for shape in shapes}) != 1 or shapes[0][:1] in ((), (0,)):
-        raise ValueError(f"{caller}: the arrays need the same number of rows, at least one, but are {shapes}")
-    return shapes[0][0]

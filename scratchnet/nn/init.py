@@ -1,8 +1,15 @@
-"""Starting weights, scaled so that the signal neither dies nor explodes on its way through many layers.
+"""Weight initialisation, scaled so that activations and gradients neither vanish nor explode with depth.
 
-A unit that adds `fan_in` inputs multiplies their variance by fan_in * Var(w); on the way back, the gradient's
-is multiplied by fan_out * Var(w). Each function here is `(shape, fan_in, fan_out) -> float32 array`, and any
-such function can be a layer's `init`. The layer takes that array over, so it must be a new one.
+A unit that adds `fan_in` inputs multiplies their variance by fan_in * Var(w); in backpropagation, the
+gradient's is multiplied by fan_out * Var(w).
+
+Any function `(shape, fan_in, fan_out) -> float32 array` can be a layer's `init`. The layer takes that array
+over, so it must be a new one.
+
+>>> from scratchnet import nn
+>>> weight = nn.Linear(200, 500, init=nn.init.he_normal).weight.numpy()
+>>> round(float(weight.var()) * 200)
+2
 """
 
 import math
@@ -22,6 +29,7 @@ def glorot_uniform(shape: Shape, fan_in: float, fan_out: float) -> np.ndarray:
 
 
 def glorot_normal(shape: Shape, fan_in: float, fan_out: float) -> np.ndarray:
+    """The variance of `glorot_uniform`, from a normal distribution."""
     return normal(shape, math.sqrt(2 / (fan_in + fan_out)))
 
 
@@ -31,6 +39,7 @@ def he_uniform(shape: Shape, fan_in: float, fan_out: float) -> np.ndarray:
 
 
 def he_normal(shape: Shape, fan_in: float, fan_out: float) -> np.ndarray:
+    """The variance of `he_uniform`, from a normal distribution."""
     return normal(shape, math.sqrt(2 / fan_in))
 
 
@@ -45,4 +54,5 @@ def uniform(shape: Shape, bound: float) -> np.ndarray:
 
 
 def normal(shape: Shape, deviation: float) -> np.ndarray:
+    """Normal, with the mean 0 and this standard deviation."""
     return random.generator().standard_normal(shape, np.float32) * deviation

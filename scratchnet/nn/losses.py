@@ -1,99 +1,340 @@
-"""Losses. Each takes a tensor and the truth, which may be a NumPy array, and returns a number to minimise.
+"""Loss functions: each compares a prediction with its target, and returns one number to minimise.
 
-Each has a formula for one term of its sum, and beside it that term's gradient. `share` is one over the number
-of terms, and dL is the gradient that arrives at the loss. The cross-entropies are in entropies.py.
+The formulas come first. They are made of tensor ops, so backpropagation finds their gradients. The public
+functions below them check the arguments, and then call the formulas.
 """
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
-from scratchnet.kernels.elementwise import add, elementwise, multiply
-from scratchnet.kernels.scalar import ONE, TWO, ZERO
-from scratchnet.nn.truth import as_binary_target, as_finite_target, as_labels, require_probabilities
+from scratchnet import ops
+from scratchnet.arguments import refuse_masked
+from scratchnet.dispatch import definition
+from scratchnet.kernels.elementwise import elementwise
+from scratchnet.kernels.scalar import ONE, log
+from scratchnet.nn.dataset import refuse_not_finite
+from scratchnet.nn.module import as_numpy
+from scratchnet.ops.checks import alike, refuse
 from scratchnet.ops.reductions import total
 from scratchnet.tensor import Tensor
 
+Target = Tensor | ArrayLike
 
-def mse_loss(prediction: Tensor, target: Any) -> Tensor:
-    """The mean of (prediction - target)²."""
-    target = as_finite_target("mse_loss", prediction, target)
-    x, t, share = prediction.array, target.array, 1 / target.array.size
+
+@definition
+def mean_squared_error(x: Tensor, t: Tensor) -> Tensor:
+    return ((x - t) ** 2).mean()
+
+
+@definition
+def softmax_cross_entropy(z: Tensor, y: np.ndarray, w: np.ndarray) -> Tensor:
+    """-Σₙ w[yₙ] ln softmax(zₙ)[yₙ], for logits z (N, C) and labels y (N,). For the mean, every w is 1 / N."""
+    log_p = ops.log_softmax(z, axis=1)
+    return -(w[y] * log_p[np.arange(len(y)), y]).sum()  # only the true class's probability counts
+
+
+@definition
+def sigmoid_cross_entropy(z: Tensor, t: Tensor, w: float) -> Tensor:
+    """The mean of -w t ln p - (1 - t) ln(1 - p), where p = sigmoid(z) and w weights the positives."""
+    log_p = -ops.maximum(-z, 0) - ops.log(1 + ops.exp(-abs(z)))  # -ln(1 + e⁻ᶻ), written not to overflow
+    return ((1 - t) * z - (w * t + 1 - t) * log_p).mean()  # since ln(1 - p) = ln p - z
+
+
+@definition
+def soft_dice(p: Tensor, t: Tensor, axes: tuple[int, ...], smooth: float) -> Tensor:
+    """1 - Dice. The Dice coefficient of two masks is 2 |P ∩ T| / (|P| + |T|); p stands in for P."""
+    overlap = (p * t).sum(axes)  # |P ∩ T|
+    sizes = p.sum(axes) + t.sum(axes)  # |P| + |T|
+    return (1 - (2 * overlap + smooth) / (sizes + smooth)).mean()
+
+
+@definition
+def capsule_margins(v: Tensor, T: Tensor, high: float, low: float, absent: float) -> Tensor:
+    """Equation 4 of Sabour et al. (2017), for capsule lengths v and one-hot labels T, both (N, classes)."""
+    too_short = T * ops.relu(high - v) ** 2  # Tₖ max(0, m⁺ - ‖vₖ‖)²
+    too_long = absent * (1 - T) * ops.relu(v - low) ** 2  # λ (1 - Tₖ) max(0, ‖vₖ‖ - m⁻)²
+    return (too_short + too_long).sum(axis=1).mean()
+
+
+# Binary cross-entropy of a probability p, for one element. As in PyTorch, the value and the gradient each
+# have a floor of their own, so that a prediction that is sure and wrong costs a finite amount and can still
+# be corrected. Autodiff would find no gradient below a floor, so the gradients are written out.
+LOG_FLOOR, VARIANCE_FLOOR = np.float32(-100), np.float32(1e-12)
+
+
+@elementwise
+def _entropy(p: float, t: float, share: float) -> float:
+    return -share * (t * max(log(p), LOG_FLOOR) + (ONE - t) * max(log(ONE - p), LOG_FLOOR))
+
+
+@elementwise
+def _entropy_gradient(p: float, t: float, share: float, dL: float) -> float:
+    return dL * share * (p - t) / max(p * (ONE - p), VARIANCE_FLOOR)
+
+
+@elementwise
+def _entropy_target_gradient(p: float, share: float, dL: float) -> float:
+    return dL * share * (log(ONE - p) - log(p))
+
+
+@definition
+def mse_loss(prediction: Tensor, target: Target) -> Tensor:
+    """The mean squared error, for regression.
+
+    Parameters
+    ----------
+    prediction : Tensor
+    target : Tensor or array_like
+        Finite, and of the same shape. For every loss, it may leave out a channel axis of size 1.
+
+    Returns
+    -------
+    Tensor, ()
+
+    Examples
+    --------
+    >>> from scratchnet import Tensor, nn
+    >>> nn.mse_loss(Tensor([1.0, 2.0]), [1, 4]).item()
+    2.0
+    """
+    t = _as_target("mse_loss", prediction, target)
+    # A target that a network has computed is passed on, NaN and all, and one on a GPU is not fetched.
+    if not isinstance(target, Tensor):
+        refuse_not_finite("mse_loss: the target", np.asarray(target))
+    elif target.device == "cpu" and not target.requires_grad:
+        refuse_not_finite("mse_loss: the target", target.array)
+    return mean_squared_error(prediction, t)
+
+
+@definition
+def cross_entropy(logits: Tensor, labels: ArrayLike, weight: Target | None = None) -> Tensor:
+    """The mean of -ln softmax(logits)[label], for classifying images or their pixels.
+
+    Parameters
+    ----------
+    logits : Tensor, (N, C) or (N, C, H, W)
+        Class scores, before any softmax.
+    labels : array_like of int, (N,) or (N, H, W)
+        From 0 to C - 1.
+    weight : array_like, (C,), optional
+        In the mean, an example of class c counts `weight[c]` times.
+
+    Returns
+    -------
+    Tensor, ()
+
+    References
+    ----------
+    Bishop (2006). Pattern Recognition and Machine Learning, section 4.3.4.
+
+    Examples
+    --------
+    >>> from scratchnet import Tensor, nn
+    >>> logits = Tensor([[0.0, 0.0, 0.0, 0.0]], requires_grad=True)
+    >>> loss = nn.cross_entropy(logits, [2])
+    >>> round(loss.item(), 3)  # ln 4, the loss of a blind guess
+    1.386
+    >>> loss.backward()
+    >>> logits.grad.numpy().round(2).tolist()  # the probabilities minus the one-hot label
+    [[0.25, 0.25, -0.75, 0.25]]
+    """
+    y = _as_labels("cross_entropy", logits, labels)
+    classes = logits.shape[1]
+    if weight is None:
+        w = np.full(classes, 1 / len(y), logits.dtype)
+    elif (w := as_numpy("cross_entropy: weight", weight)).shape == (classes,):
+        refuse_not_finite("cross_entropy: weight", w)
+        w = (w / (np.bincount(y, minlength=classes) * w).sum()).astype(logits.dtype)
+    else:
+        raise ValueError(f"cross_entropy: weight {w.shape} does not fit logits {logits.shape}")
+    z = logits if logits.ndim == 2 else logits.transpose(0, *range(2, logits.ndim), 1).reshape(-1, classes)
+    return softmax_cross_entropy(z, y, w)
+
+
+@definition
+def binary_cross_entropy_with_logits(logits: Tensor, target: Target, pos_weight: float = 1.0) -> Tensor:
+    """The binary cross-entropy of sigmoid(logits), for yes-or-no decisions and segmentation masks.
+
+    Prefer it to a sigmoid followed by `binary_cross_entropy`, whose gradient vanishes where that saturates.
+
+    Parameters
+    ----------
+    logits : Tensor
+    target : Tensor or array_like
+        On [0, 1], and of the same shape.
+    pos_weight : float
+        The factor on the loss of the positives. Above 1, it makes up for their being rare.
+
+    Returns
+    -------
+    Tensor, ()
+
+    References
+    ----------
+    Bishop (2006). Pattern Recognition and Machine Learning, section 4.3.2.
+
+    Examples
+    --------
+    >>> from scratchnet import Tensor, nn
+    >>> [round(nn.binary_cross_entropy_with_logits(Tensor([z]), [1]).item(), 2) for z in (9.0, 0.0, -9.0)]
+    [0.0, 0.69, 9.0]
+    """
+    name = "binary_cross_entropy_with_logits"
+    t = _as_binary_target(name, logits, target)
+    if not 0 <= float(pos_weight) < np.inf:
+        raise ValueError(f"{name}: pos_weight must lie in [0, inf), not {pos_weight}")
+    return sigmoid_cross_entropy(logits, t, float(pos_weight))
+
+
+@definition
+def binary_cross_entropy(probabilities: Tensor, target: Target) -> Tensor:
+    """The mean of -t ln p - (1 - t) ln(1 - p). A logarithm below -100 counts as -100.
+
+    Parameters
+    ----------
+    probabilities : Tensor
+        p. The loss is NaN if one lies outside [0, 1].
+    target : Tensor or array_like
+        t, on [0, 1] and of the same shape.
+
+    Returns
+    -------
+    Tensor, ()
+
+    References
+    ----------
+    Bishop (2006). Pattern Recognition and Machine Learning, section 4.3.2.
+
+    Examples
+    --------
+    >>> from scratchnet import Tensor, nn
+    >>> [round(nn.binary_cross_entropy(Tensor([p]), [1]).item(), 2) for p in (0.9, 0.5, 0.0)]
+    [0.11, 0.69, 100.0]
+    """
+    target = _as_binary_target("binary_cross_entropy", probabilities, target)
+    p, t, share = probabilities.array, target.array, 1 / target.array.size
     return Tensor.from_op(
-        "mse_loss",
-        total(_squared_error(x, t, share)),
-        (prediction, lambda dL: _squared_error_gradient(x, t, share, dL)),
-        (target, lambda dL: _squared_error_gradient(t, x, share, dL)),
+        "binary_cross_entropy",
+        total(_entropy(p, t, share)),
+        (probabilities, lambda dL: _entropy_gradient(p, t, share, dL)),
+        (target, lambda dL: _entropy_target_gradient(p, share, dL)),
     )
 
 
-@elementwise
-def _squared_error(x: float, t: float, share: float) -> Any:
-    return share * (x - t) * (x - t)
-
-
-@elementwise
-def _squared_error_gradient(x: float, t: float, share: float, dL: float) -> Any:
-    return dL * share * TWO * (x - t)
-
-
-def dice_loss(probabilities: Tensor, target: Any, smooth: float = 1.0, pooled: bool = False) -> Tensor:
+@definition
+def dice_loss(probabilities: Tensor, target: Target, smooth: float = 1.0, pooled: bool = False) -> Tensor:
     """The mean, over images and channels, of 1 - (2 Σ p t + smooth) / (Σ p + Σ t + smooth).
 
-    Both are (N, C, H, W); one channel's target may be (N, H, W). With `pooled` the sums run over the whole
-    batch, which is steadier when many masks are empty. `smooth` gives two empty masks a loss of 0.
+    It measures overlap, so a small tumour is not outweighed by the background as it is in cross-entropy.
+
+    Parameters
+    ----------
+    probabilities : Tensor, (N, C, H, W) or (N, H, W)
+        p, after a sigmoid or a softmax.
+    target : Tensor or array_like
+        The masks t, on [0, 1] and of the same shape. For one channel they may be (N, H, W).
+    smooth : float
+        Above 0. It gives two empty masks a loss of 0.
+    pooled : bool
+        Whether the sums run over the whole batch, which is steadier when many masks are empty.
+
+    Returns
+    -------
+    Tensor, ()
+
+    References
+    ----------
+    Milletari, Navab and Ahmadi (2016). V-Net: fully convolutional neural networks for volumetric medical
+    image segmentation. 3DV. Their denominator squares p and t; this one does not.
+
+    Examples
+    --------
+    >>> from scratchnet import Tensor, nn
+    >>> nn.dice_loss(Tensor([[[1.0, 1.0, 0.0]]]), [[[1, 0, 0]]]).item()  # 1 - (2 + 1) / (2 + 1 + 1)
+    0.25
     """
-    target = as_binary_target("dice_loss", probabilities, target)
-    if target.ndim < 3 or not 0 < smooth < np.inf:
-        raise ValueError(f"dice_loss: needs (N, C, H, W) and smooth > 0, not {target.shape} and {smooth}")
-    require_probabilities("dice_loss", probabilities)
-    pixels = (1, 2) if target.ndim == 3 else tuple(range(2, target.ndim))
-    p, t, axes = probabilities.array, target.array, (0, *pixels) if pooled else pixels
-    overlap, sizes = total(multiply(p, t), axes, True), total(add(p, t), axes, True)
-    sums = overlap, sizes, float(smooth), 1 / overlap.size
-    return Tensor.from_op(
-        "dice_loss",
-        total(_dice_term(*sums)),
-        (probabilities, lambda dL: _dice_gradient(t, *sums, dL)),
-        (target, lambda dL: _dice_gradient(p, *sums, dL)),
-    )
+    t = _as_binary_target("dice_loss", probabilities, target)
+    if t.ndim < 3 or not 0 < smooth < np.inf:
+        raise ValueError(f"dice_loss: needs (N, C, H, W) and smooth > 0, not {t.shape} and {smooth}")
+    if probabilities.device == "cpu":  # logits would train in silence, but the first image gives them away
+        low, high = probabilities.array[0].min(), probabilities.array[0].max()
+        if low < -0.01 or high > 1.01:  # rounding may overshoot, and NaN is passed on
+            raise ValueError(
+                f"dice_loss: the prediction must lie on [0, 1], but runs from {low:.3g} to {high:.3g}: "
+                "put logits through ops.sigmoid or ops.softmax first"
+            )
+    pixels = (1, 2) if t.ndim == 3 else tuple(range(2, t.ndim))
+    return soft_dice(probabilities, t, (0, *pixels) if pooled else pixels, float(smooth))
 
 
-@elementwise
-def _dice_term(overlap: float, sizes: float, smooth: float, share: float) -> Any:
-    return share * (ONE - (TWO * overlap + smooth) / (sizes + smooth))
-
-
-@elementwise
-def _dice_gradient(t: float, overlap: float, sizes: float, smooth: float, share: float, dL: float) -> Any:
-    """The quotient rule: p adds t to the overlap, and 1 to the sizes."""
-    dice = (TWO * overlap + smooth) / (sizes + smooth)
-    return dL * share / (sizes + smooth) * (dice - TWO * t)
-
-
+@definition
 def margin_loss(
-    lengths: Tensor, labels: Any, high: float = 0.9, low: float = 0.1, absent: float = 0.5
+    lengths: Tensor, labels: ArrayLike, high: float = 0.9, low: float = 0.1, absent: float = 0.5
 ) -> Tensor:
-    """CapsNet's loss on the class capsules' lengths (N, classes), averaged over the batch:
+    """CapsNet's loss, which asks for a long capsule for the true class and short ones for the others.
 
-    Σ_j T_j max(0, high - |v_j|)² + absent (1 - T_j) max(0, |v_j| - low)², where T_j is 1 for the label.
+    Parameters
+    ----------
+    lengths : Tensor, (N, classes)
+        `ops.length` of the class capsules.
+    labels : array_like of int, (N,)
+    high, low : float
+        The margins m⁺ and m⁻. The true class costs nothing above `high`, and the others below `low`.
+    absent : float
+        λ, the weight of the classes that are absent.
+
+    Returns
+    -------
+    Tensor, ()
+        The sum over the classes, averaged over the batch.
+
+    References
+    ----------
+    Sabour, Frosst and Hinton (2017). Dynamic routing between capsules. NeurIPS. Equation 4.
+
+    Examples
+    --------
+    >>> from scratchnet import Tensor, nn
+    >>> round(nn.margin_loss(Tensor([[0.5, 0.3]]), [0]).item(), 3)  # (0.9 - 0.5)² + 0.5 (0.3 - 0.1)²
+    0.18
     """
     if lengths.ndim != 2:
         raise ValueError(f"margin_loss: takes ops.length(capsules), (N, classes), not {lengths.shape}")
-    T = lengths.constant(as_labels("margin_loss", lengths, labels)[:, None] == np.arange(lengths.shape[1]))
-    operands = lengths.array, T.array, float(high), float(low), float(absent), 1 / len(T)
-    gradient = lengths, lambda dL: _margin_gradient(*operands, dL)
-    return Tensor.from_op("margin_loss", total(_margin_term(*operands)), gradient)
+    T = lengths.constant(_as_labels("margin_loss", lengths, labels)[:, None] == np.arange(lengths.shape[1]))
+    return capsule_margins(lengths, T, float(high), float(low), float(absent))
 
 
-@elementwise
-def _margin_term(v: float, T: float, high: float, low: float, absent: float, share: float) -> Any:
-    short, long = max(high - v, ZERO), max(v - low, ZERO)
-    return share * (T * short * short + absent * (ONE - T) * long * long)
+def _as_target(loss: str, prediction: Tensor, target: Target) -> Tensor:
+    """The target as a tensor like the prediction. It is never broadcast: (N, 1) - (N,) would be (N, N)."""
+    alike(loss, prediction)
+    refuse_masked(f"{loss}: the target", target)
+    t, shape = prediction.constant(target), prediction.shape
+    if shape[1:2] == (1,) and t.shape == (shape[0], *shape[2:]):
+        t = t.reshape(shape)
+    alike(loss, prediction, t)
+    if t.shape != shape or 0 in shape:
+        refuse(loss, "prediction and target must have one shape, and not be empty", prediction, t)
+    return t
 
 
-@elementwise
-def _margin_gradient(
-    v: float, T: float, high: float, low: float, absent: float, share: float, dL: float
-) -> Any:
-    return dL * share * TWO * (absent * (ONE - T) * max(v - low, ZERO) - T * max(high - v, ZERO))
+def _as_binary_target(loss: str, prediction: Tensor, target: Target) -> Tensor:
+    """A mask of 0 and 255 would train in silence, and learn nonsense. A target on a GPU is not fetched."""
+    tensor = _as_target(loss, prediction, target)
+    t = target.array if isinstance(target, Tensor) else np.asarray(target)
+    if isinstance(t, np.ndarray) and t.dtype != bool and not 0 <= t.min() <= t.max() <= 1:
+        raise ValueError(f"{loss}: the target must lie on [0, 1], but runs from {t.min()} to {t.max()}")
+    return tensor
+
+
+def _as_labels(loss: str, scores: Tensor, labels: ArrayLike) -> np.ndarray:
+    """Class numbers as a flat int64 array on the host."""
+    alike(loss, scores)
+    y, shape = as_numpy(f"{loss}: labels", labels), scores.shape
+    if len(shape) < 2 or y.shape != (shape[0], *shape[2:]) or 0 in shape:
+        raise ValueError(f"{loss}: scores {shape} must be (N, C, ...), and labels {y.shape} (N, ...)")
+    if y.dtype.kind not in "biu":
+        raise TypeError(f"{loss}: labels must be class numbers of an integer dtype, not {y.dtype}")
+    numbers = y.astype(np.int64, order="C").ravel()
+    if numbers.view(np.uint64).max() >= shape[1]:  # as an unsigned number, a negative label is huge
+        raise ValueError(f"{loss}: labels run from {y.min()} to {y.max()}, but scores are {shape}")
+    return numbers

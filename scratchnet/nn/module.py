@@ -7,12 +7,13 @@ from contextvars import ContextVar
 from typing import Any, Self, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
+from scratchnet.arguments import refuse_masked
 from scratchnet.kernels import Array, device_of, require_device, to_host
 from scratchnet.kernels.arrays.layout import move
 from scratchnet.kernels.arrays.strides import empty_in_order, order_of
 from scratchnet.modes import switched
-from scratchnet.nn.truth import on_host
 from scratchnet.tensor import Tensor
 
 Kind = TypeVar("Kind")
@@ -25,23 +26,55 @@ _watchers: ContextVar[tuple[tuple[Watcher, dict[int, str]], ...]] = ContextVar("
 
 
 class Parameter(Tensor):
-    """A tensor that is learned. Set its `requires_grad` to False to freeze it."""
+    """A tensor that is learned: `Module.parameters()` hands it to the optimiser.
 
-    sources: frozenset[str] = frozenset()  # where its values come from, unless from chance; see identity.py
+    Parameters
+    ----------
+    data : Tensor or array_like
+        Its initial values.
+    requires_grad : bool
+        False freezes it. The attribute of that name can be changed at any time.
 
-    def __init__(self, data: Array, requires_grad: bool = True) -> None:
+    Examples
+    --------
+    >>> from scratchnet import nn
+    >>> w = nn.Parameter([3.0])
+    >>> (w * w).sum().backward()
+    >>> w.grad.item()
+    6.0
+    """
+
+    # The state dict or checkpoint files that its values come from; empty if they were drawn at random.
+    sources: frozenset[str] = frozenset()
+
+    def __init__(self, data: Tensor | ArrayLike, requires_grad: bool = True) -> None:
         super().__init__(data, requires_grad)
 
     @classmethod
     def owning(cls, array: np.ndarray) -> Self:
-        """From a new array that no other code keeps. Its guard then needs no checksum at every step."""
+        """Wrap a new array that no other code keeps. Its guard then needs no checksum at every step."""
         parameter = cls(array)
         parameter.replace(parameter.array)
         return parameter
 
 
 class Buffer(Tensor):
-    """A tensor that is saved and moved with the weights, but gets no gradient: a running mean, say."""
+    """A tensor that is saved and moved with the weights but is not learned, such as a running mean.
+
+    Parameters
+    ----------
+    data : Tensor or array_like
+    requires_grad : bool
+        Leave it False.
+
+    Examples
+    --------
+    >>> from scratchnet import nn
+    >>> module = nn.Module()
+    >>> module.offset = nn.Buffer([1.0])
+    >>> module.parameters(), module.state_dict()
+    ([], {'offset': array([1.])})
+    """
 
 
 class Counter:
@@ -55,9 +88,21 @@ class Counter:
 
 
 class Module:
-    """Subclass it, assign layers and parameters as attributes, and write `forward`.
+    """The base class of layers and networks. Assign layers and parameters as attributes, and write `forward`.
 
     Plain lists and dicts of layers count too. Names are PyTorch's: `self.down[0].weight` is "down.0.weight".
+
+    Examples
+    --------
+    >>> from scratchnet import nn, ops
+    >>> class Residual(nn.Module):
+    ...     def __init__(self, width):
+    ...         self.linear = nn.Linear(width, width)
+    ...
+    ...     def forward(self, x):
+    ...         return x + ops.relu(self.linear(x))  # a skip connection
+    >>> [name for name, _ in Residual(4).named_parameters()]
+    ['linear.weight', 'linear.bias']
     """
 
     @property
@@ -89,12 +134,15 @@ class Module:
         return _once_each(_find(self, Module))
 
     def named_parameters(self) -> Iterator[tuple[str, Parameter]]:
+        """Each parameter with its dotted name. A shared one is listed once."""
         return _once_each(_find(self, Parameter))
 
     def parameters(self) -> list[Parameter]:
+        """The parameters of this module and of all inside it, as an optimiser takes them."""
         return [parameter for _, parameter in self.named_parameters()]
 
     def zero_grad(self) -> None:
+        """Forget the gradients, which `backward` would otherwise add to."""
         for parameter in self.parameters():
             parameter.grad = None
 
@@ -105,6 +153,7 @@ class Module:
         return self
 
     def eval(self) -> Self:
+        """Switch to inference: dropout is off, and batch norm uses its running statistics."""
         return self.train(False)
 
     def to(self, device: str) -> Self:
@@ -112,7 +161,7 @@ class Module:
         require_device(device)
         return self._convert(lambda array: move(array, device))
 
-    def astype(self, dtype: Any) -> Self:
+    def astype(self, dtype: DTypeLike) -> Self:
         """Hold the weights as float32 or float64, in place."""
         if np.dtype(dtype) not in (np.float32, np.float64):
             raise TypeError(f"astype: weights are float32 or float64, not {np.dtype(dtype)}")
@@ -132,7 +181,7 @@ class Module:
         """NumPy copies of the parameters, buffers and counters, with PyTorch's keys and shapes."""
         return {name: np.array(to_host(item.array), order="C") for name, item in _find(self, STATE)}
 
-    def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
+    def load_state_dict(self, state: Mapping[str, ArrayLike], strict: bool = True) -> None:
         """Copy in the arrays of `state`, which may be PyTorch's. If they do not fit, nothing is changed.
 
         With `strict=False`, keys may be missing or left over, as long as some match.
@@ -140,7 +189,7 @@ class Module:
         if isinstance(state, str | os.PathLike):
             raise TypeError("load_state_dict: takes arrays by name, as from np.load(path), not a path")
         own: dict[str, Any] = dict(_find(self, STATE))
-        given = {name: on_host(f"load_state_dict: {name}", state[name]) for name in own if name in state}
+        given = {name: as_numpy(f"load_state_dict: {name}", state[name]) for name in own if name in state}
         faults = [
             f"{name} has shape {array.shape}, not {own[name].array.shape}"
             for name, array in given.items()
@@ -164,7 +213,7 @@ class Module:
 
         What it returns, unless None, takes the place of that output. Other threads are not watched.
         """
-        modules = list(self.named_modules())
+        modules = list(self.named_modules())  # held, so that no other object can take over their ids
         names = {id(module): name for name, module in modules}
         with switched(_watchers, (*_watchers.get(), (watcher, names))):
             yield
@@ -180,7 +229,20 @@ def local_modes(model: Module) -> Iterator[None]:
 
 
 class Sequential(Module):
-    """Each layer takes the output of the one before. A slice is a `Sequential` that shares the layers."""
+    """A chain of layers, each of which takes the output of the one before.
+
+    Parameters
+    ----------
+    *layers : Module
+
+    Examples
+    --------
+    >>> from scratchnet import nn
+    >>> model = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 2))
+    >>> features = model[:2]  # a slice shares its layers with the model
+    >>> len(features), features[0] is model[0]
+    (2, True)
+    """
 
     def __init__(self, *layers: Module) -> None:
         for index, layer in enumerate(layers):
@@ -205,6 +267,12 @@ class Sequential(Module):
 
 
 STATE: Any = (Parameter, Buffer, Counter)
+
+
+def as_numpy(name: str, values: Tensor | ArrayLike) -> np.ndarray:
+    """The values as a NumPy array, which must only be read. `name` is for the error message."""
+    refuse_masked(name, values)
+    return to_host(values.array) if isinstance(values, Tensor) else np.asarray(values)
 
 
 def copy_like(values: np.ndarray, model: Array) -> Array:

@@ -1,7 +1,9 @@
-"""The training loop."""
+"""The training loop: mini-batch gradient descent, with validation, early stopping and checkpoints.
+
+`train_step` is one update of the weights. `fit` repeats it over shuffled batches, epoch after epoch.
+"""
 
 import functools
-import os
 import sys
 import time
 from collections.abc import Callable, Mapping
@@ -11,14 +13,12 @@ from typing import Any, Protocol
 import numpy as np
 
 from scratchnet import random
-from scratchnet.nn.checkpoint import Plan, SavedRun, State
-from scratchnet.nn.examples import Examples
+from scratchnet.nn.checkpoint import File, Plan, Replay, SavedRun, State, tracking_sources
+from scratchnet.nn.dataset import Augmentation, Examples
 from scratchnet.nn.history import History
-from scratchnet.nn.identity import noting_sources
 from scratchnet.nn.inference import evaluating, join, run
 from scratchnet.nn.layers import require_sizes
 from scratchnet.nn.module import Module, Parameter
-from scratchnet.nn.replay import Replay
 from scratchnet.tensor import Tensor
 
 Loss = Callable[..., Tensor]
@@ -38,6 +38,46 @@ class DivergedError(FloatingPointError):
     """A loss or a weight has become NaN or infinite."""
 
 
+def train_step(
+    model: Module, optimizer: Optimizer, loss: Loss, batch: Examples, lr_factor: float = 1.0
+) -> float:
+    """One step of gradient descent. Only the batch goes to the model's device, and only the loss comes back.
+
+    Parameters
+    ----------
+    model : Module
+    optimizer : Optimizer
+        Such as `optim.Adam(model.parameters())`.
+    loss : callable
+        `loss(model(*inputs), *targets)` returns the tensor to minimise.
+    batch : Examples
+    lr_factor : float
+        It multiplies the learning rate for this step.
+
+    Returns
+    -------
+    float
+        The loss before the step. If it is not finite, `DivergedError` is raised and no weight moves.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scratchnet import nn
+    >>> import optim
+    >>> model = nn.Linear(1, 1, bias=False, init=nn.init.zeros)
+    >>> sgd, batch = optim.SGD(model.parameters(), lr=0.25), nn.Examples(np.ones((1, 1)), np.array([4.0]))
+    >>> [nn.train_step(model, sgd, nn.mse_loss, batch) for _ in range(3)]  # the weight is 0, 2 and 3
+    [16.0, 4.0, 1.0]
+    """
+    optimizer.zero_grad()  # or `backward` would add to the last step's gradients
+    value = loss(run(model, batch.inputs), *batch.targets)  # the forward pass
+    value.backward()  # backpropagation
+    number = value.item()
+    _require_finite("the loss", number)
+    optimizer.step(lr_factor)  # move the weights against their gradients
+    return number
+
+
 def fit(
     model: Module,
     optimizer: Optimizer,
@@ -47,22 +87,61 @@ def fit(
     *,
     epochs: int,
     batch_size: int = 32,
-    augment: Callable[..., Any] | None = None,
+    augment: Augmentation | None = None,
     schedule: Callable[[int, int], float] | None = None,
     score: Callable[..., float] | None = None,
     patience: int | None = None,
-    checkpoint: str | os.PathLike[str] | None = None,
+    checkpoint: File | None = None,
     progress: bool = True,
 ) -> History:
-    """Minimise `loss(model(*inputs), *targets)`, and leave the model in eval mode with its best weights.
+    """Train a model, and leave it in eval mode with the weights of its best epoch.
 
-    augment     `augment(inputs, targets, generator)` changes each training batch, and returns both tuples
-    schedule    `schedule(step, steps)` multiplies the learning rate
-    score       `score(outputs, *targets)` on all validation rows, as NumPy arrays; the highest is best.
-                Without it the validation loss decides, and without `validation` the last epoch is kept
-    patience    stop when this many epochs have passed since the best
-    checkpoint  a file that is written after every epoch. If it exists, the run goes on from there, and ends
-                with the weights that an unbroken run would have. The file of another run is refused
+    Parameters
+    ----------
+    model : Module
+    optimizer : Optimizer
+        Such as `optim.Adam(model.parameters())`.
+    loss : callable
+        `loss(model(*inputs), *targets)` returns the tensor to minimise.
+    train : Examples
+    validation : Examples, optional
+        They choose the best epoch, and must share no group with `train`. Without them the last epoch is kept.
+    epochs, batch_size : int
+    augment : callable, optional
+        `augment(inputs, targets, generator)` changes each training batch, and returns both tuples.
+    schedule : callable, optional
+        `schedule(step, steps)` multiplies the learning rate.
+    score : callable, optional
+        `score(outputs, *targets)` of all validation rows, as NumPy arrays. The best epoch is that of the
+        highest score, or without one that of the lowest validation loss.
+    patience : int, optional
+        Early stopping, against overfitting: stop when this many epochs have passed since the best.
+    checkpoint : str or path, optional
+        A file that is written after every epoch. If it exists, the run resumes from it, and ends with the
+        weights that an uninterrupted run would have. The file of another run is refused.
+    progress : bool
+        Whether to show a progress bar.
+
+    Returns
+    -------
+    History
+
+    Raises
+    ------
+    DivergedError
+        If a loss or a weight becomes NaN or infinite. The model then goes back to its best epoch.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scratchnet import nn
+    >>> import optim
+    >>> x = np.linspace(-1, 1, 16)[:, None]
+    >>> model = nn.Linear(1, 1)
+    >>> sgd, line = optim.SGD(model.parameters(), lr=0.3), nn.Examples(x, 2 * x + 1)
+    >>> history = nn.fit(model, sgd, nn.mse_loss, line, epochs=50, progress=False)
+    >>> round(model.weight.item(), 2), round(model.bias.item(), 2)
+    (2.0, 1.0)
     """
     require_sizes("fit", epochs=epochs, batch_size=batch_size, patience=1 if patience is None else patience)
     _check_validation(train, validation, needed=patience is not None or score is not None)
@@ -85,12 +164,12 @@ def fit(
             batch = train[rows].augmented(augment)
             lr_factor = schedule(step, epochs * steps) if schedule else 1.0
             if checkpoint:
-                replay.note_step(rows, random_state, batch, [step, epochs * steps, float(lr_factor)])
+                replay.record_step(rows, random_state, batch, [step, epochs * steps, float(lr_factor)])
             total += len(batch) * train_step(model, optimizer, loss, batch, lr_factor)
             advance()
         return total / len(train)
 
-    with noting_sources(model, checkpoint):
+    with tracking_sources(model, checkpoint):
         try:
             while not plan.is_finished(history):
                 start = time.perf_counter()
@@ -121,19 +200,6 @@ def fit(
     return history
 
 
-def train_step(
-    model: Module, optimizer: Optimizer, loss: Loss, batch: Examples, lr_factor: float = 1.0
-) -> float:
-    """One step downhill. Only the batch goes to the model's device, and only the loss comes back."""
-    optimizer.zero_grad()
-    value = loss(run(model, batch.inputs), *batch.targets)
-    value.backward()
-    number = value.item()
-    _require_finite("the loss", number)
-    optimizer.step(lr_factor)
-    return number
-
-
 def _validate(model: Module, loss: Loss, score: Any, validation: Any, batch_size: int) -> list[float]:
     """The loss, and the score if there is one."""
     total, outputs = 0.0, []
@@ -157,7 +223,7 @@ def _check_validation(train: Examples, validation: Examples | None, needed: bool
         if shared.size:
             raise ValueError(
                 f"fit: {shared.size} groups, such as {shared[0]}, are in both the training and validation "
-                "examples, so validation would reward remembering them. Split by group."
+                "examples. That is data leakage: validation would reward memorising them. Split by group."
             )
 
 
@@ -177,16 +243,8 @@ def _require_finite(name: str, values: Any) -> None:
 
 
 def _bar(title: str, steps: int, shown: bool) -> Any:
-    """Outside a terminal it is redrawn seldom, so that a log file stays short."""
+    """A progress bar. Outside a terminal it is redrawn seldom, so that a log file stays short."""
     from tqdm import tqdm
 
-    interval = 0.2 if sys.stderr.isatty() else 30
-    return tqdm(
-        desc=title,
-        total=steps,
-        unit="batch",
-        disable=not shown,
-        mininterval=interval,
-        maxinterval=30,
-        delay=1e-9,
-    )
+    timing = {"mininterval": 0.2 if sys.stderr.isatty() else 30, "maxinterval": 30, "delay": 1e-9}
+    return tqdm(desc=title, total=steps, unit="batch", disable=not shown, **timing)

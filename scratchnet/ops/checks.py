@@ -1,9 +1,12 @@
 """What an op checks before any kernel runs. Kernels test no bounds, so these are their only guard."""
 
 import operator
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from scratchnet.tensor import Tensor
+
+IntOrPair = int | Sequence[int]  # one number for both axes, or (along rows, along columns)
 
 
 def refuse(op: str, reason: str, *tensors: Tensor | None) -> NoReturn:

@@ -1,51 +1,82 @@
-"""Dropout (Srivastava et al. 2014)."""
+"""Dropout: in training, switch each unit off at random, so that no unit can rely on another.
 
-from typing import Any
+    r ~ Bernoulli(1 - p)        y = r x / (1 - p)
+
+This reduces overfitting. Dividing by 1 - p keeps the expected value of y at x, so inference needs no change.
+That is "inverted" dropout; the paper scales the weights at test time, and its p is the share that it keeps.
+
+Srivastava, Hinton, Krizhevsky, Sutskever and Salakhutdinov (2014), section 4.
+"""
 
 import numpy as np
 
 from scratchnet import random
-from scratchnet.kernels import Array, jit, kernel, prange
-from scratchnet.kernels.arrays.layout import arrange, empty_like
-from scratchnet.kernels.arrays.strides import flat, order_of
-from scratchnet.kernels.scalar import ZERO
+from scratchnet.dispatch import definition
+from scratchnet.kernels import Array, jit
+from scratchnet.kernels.arrays.strides import inverse, order_of
 from scratchnet.ops.checks import alike
 from scratchnet.tensor import Tensor
 
 
-def dropout(x: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
-    """In training, zero each element with probability p, and divide the others by 1 - p.
+@definition
+def drop(x: Tensor, p: float, scale: float, key: np.uint64) -> Tensor:
+    """y, where `scale` is 1 / (1 - p) and `key` seeds the random numbers."""
+    r = uniform_like(x, key) >= p  # 1 with the probability 1 - p
+    return x * (r * scale)
 
-    Whether an element is dropped is a hash of its position and of one random key. So threads share no state,
-    both devices drop the same elements, and the gradient needs no stored mask: it is dropout of dy.
+
+def uniform_like(x: Tensor, key: np.uint64) -> np.ndarray:
+    """A random number from [0, 1) for each element of x, dealt out in the order that they have in memory."""
+    order = order_of(x.array.strides)
+    numbers = random_bits(key, np.arange(x.array.size, dtype=np.uint64)) / 2**53
+    return numbers.reshape([x.shape[axis] for axis in order]).transpose(inverse(order))
+
+
+@jit
+def random_bits(key: np.uint64, position: Array) -> Array:
+    """53 bits of the SplitMix64 generator's output at any position (Steele, Lea and Flood 2014).
+
+    It hashes the position and has no state. So every thread and device draws the same numbers from one key.
+    """
+    z = key + position * np.uint64(0x9E3779B97F4A7C15)
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return (z ^ (z >> np.uint64(31))) >> np.uint64(11)
+
+
+@definition
+def dropout(x: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
+    """In training, set each element to 0 with the probability p, and divide the others by 1 - p.
+
+    Parameters
+    ----------
+    x : Tensor
+    p : float
+        From 0 to 1. `manual_seed` fixes which elements are dropped.
+    training : bool
+        If False, x is returned as it is.
+
+    Returns
+    -------
+    Tensor, shaped like x
+
+    References
+    ----------
+    Srivastava, Hinton, Krizhevsky, Sutskever and Salakhutdinov (2014). Dropout: a simple way to prevent
+    neural networks from overfitting. Journal of Machine Learning Research 15.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scratchnet import Tensor, ops
+    >>> y = ops.dropout(Tensor(np.ones(100_000)), p=0.75).numpy()
+    >>> np.unique(y).tolist(), round(float(y.mean()), 1)  # the survivors make up for the others
+    ([0.0, 4.0], 1.0)
     """
     alike("dropout", x)
     if not 0 <= p <= 1:
         raise ValueError(f"dropout: p must be between 0 and 1, not {p}")
     if not training or p == 0:
         return x
-    key, threshold = np.uint64(random.generator().bit_generator.random_raw()), np.uint64(p * 2**53)
-    scale, order = x.dtype.type(1 / (1 - p) if p < 1 else 0), order_of(x.array.strides)
-
-    def drop(values: Array) -> Array:
-        values = arrange(values, order)
-        kept = empty_like(values)
-        _drop(flat(kept), flat(values), key, threshold, scale)
-        return kept
-
-    return Tensor.from_op("dropout", drop(x.array), (x, drop), keeps_inputs=False)
-
-
-@jit
-def _random_bits(key: Any, position: int) -> Any:
-    """53 bits of the SplitMix64 generator's output at any position (Steele et al. 2014)."""
-    z = key + np.uint64(position) * np.uint64(0x9E3779B97F4A7C15)
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return (z ^ (z >> np.uint64(31))) >> np.uint64(11)
-
-
-@kernel(serial_below=1 << 14)
-def _drop(y: Array, x: Array, key: Any, threshold: Any, scale: float) -> None:
-    for i in prange(len(x)):
-        y[i] = x[i] * (scale if _random_bits(key, i) >= threshold else ZERO)
+    key = np.uint64(random.generator().bit_generator.random_raw())
+    return drop(x, float(p), float(1 / (1 - p)) if p < 1 else 0.0, key)

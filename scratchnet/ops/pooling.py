@@ -1,146 +1,244 @@
-"""Pooling: the maximum or the mean of each window of an image (N, C, H, W)."""
+"""Max and average pooling: one number for each window of each channel.
 
-from typing import Any
+A window of k x k pixels moves over the image in strides of s, and starts p pixels outside it:
+
+    max pooling        y[i, j] = maxₐᵦ x[i s - p + a, j s - p + b]            a, b = 0 ... k - 1
+    average pooling    y[i, j] = Σₐᵦ   x[i s - p + a, j s - p + b] / k²
+
+Only the largest pixel of a window affects its maximum, so backpropagation sends the whole gradient to that
+pixel. An average gives each of its pixels an equal share.
+
+Goodfellow, Bengio and Courville, Deep Learning (2016), section 9.3.
+"""
+
+import functools
+from typing import NamedTuple
 
 import numpy as np
 
-from scratchnet.kernels import Array, empty, kernel, lanes, prange
-from scratchnet.kernels.arrays.memory import remembered
-from scratchnet.kernels.scalar import INFINITY, ZERO
-from scratchnet.ops import reductions
-from scratchnet.ops.checks import check_images, pair, refuse
-from scratchnet.ops.resampling import both_ways, resample
-from scratchnet.ops.rows import blank, channels_first, channels_last
+from scratchnet.dispatch import definition
+from scratchnet.kernels import jit
+from scratchnet.ops.checks import IntOrPair, check_images, pair, refuse
+from scratchnet.ops.shapes import pad
 from scratchnet.tensor import Tensor
 
-JOB = {"cpu": 4096, "cuda": 512}  # elements in a strip of pixels
-index = np.uint64  # an unsigned index needs no test for a[-1]
+
+class Windows(NamedTuple):
+    """Where the windows lie along one axis of the image."""
+
+    length: int  # of the image
+    size: int  # k
+    stride: int  # s
+    padding: int  # p
+    number: int  # of windows, which is the length of the output
+
+    def spans(self, with_padding: bool = False) -> np.ndarray:
+        """(start, stop) for each window, cut off at the edge of the image, or at that of its padding."""
+        start, margin = np.arange(self.number) * self.stride - self.padding, self.padding * with_padding
+        return np.column_stack([start, start + self.size]).clip(-margin, self.length + margin)
 
 
-def _windows(op: str, x: Tensor, kernel_size: Any, stride: Any, padding: Any, ceil_mode: bool) -> Any:
-    """For the rows and for the columns: the window's size, stride and padding, and their number."""
-    check_images(op, x)
-    sizes = pair(op, "kernel_size", kernel_size)
-    strides = sizes if stride is None else pair(op, "stride", stride)
-    axes = []
-    for n, k, s, p in zip(x.array.shape[2:], sizes, strides, pair(op, "padding", padding, 0), strict=True):
-        count = (n + 2 * p - k + (s - 1 if ceil_mode else 0)) // s + 1
-        if (count - 1) * s >= n + p:  # a window must start before the far padding
-            count -= 1
-        if count < 1 or 2 * p > k:
-            refuse(
-                op, f"the window {sizes} must fit the image and be at least twice the padding {padding}", x
-            )
-        axes.append((k, s, p, count))
-    return axes
+@jit
+def find_maxima(x: np.ndarray, rows: np.ndarray, columns: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Fill y with the maximum of each window, and return the row and the column where each was found."""
+    winners = np.empty((2, *y.shape), np.int64)
+    for n, c, i, j in np.ndindex(y.shape):
+        (top, bottom), (left, right) = rows[i], columns[j]
+        best = top, left
+        for h in range(top, bottom):
+            for w in range(left, right):
+                if x[n, c, h, w] > x[n, c, *best] or np.isnan(x[n, c, h, w]):  # a tie keeps the first
+                    best = h, w
+        y[n, c, i, j] = x[n, c, *best]
+        winners[:, n, c, i, j] = best
+    return winners
 
 
+@definition
+def window_maxima(x: Tensor, rows: Windows, columns: Windows) -> Tensor:
+    """Max pooling of x (N, C, H, W), in NumPy."""
+    image, shape = x.to("cpu"), x.shape
+    y = np.empty_like(image.array, shape=(*shape[:2], rows.number, columns.number))
+    h, w = find_maxima(image.array, rows.spans(), columns.spans(), y)
+
+    def gradient(dy: np.ndarray) -> np.ndarray:
+        n, c, _, _ = np.indices(dy.shape, sparse=True)
+        dx = np.zeros(shape, dy.dtype)
+        np.add.at(dx, (n, c, h, w), dy)  # dx[winner] += dy; a pixel may win several overlapping windows
+        return dx
+
+    return Tensor.from_op("max_pool2d", y, (image, gradient), keeps_inputs=False).to(x.device)
+
+
+@definition
+def window_means(x: Tensor, rows: Windows, columns: Windows, count_padding: bool) -> Tensor:
+    """Average pooling of x (N, C, H, W). It is made of other ops, so autodiff finds its gradient."""
+    padded = pad(x, [(0, 0), (0, 0), (rows.padding, rows.size), (columns.padding, columns.size)])
+    terms = (  # pixel (a, b) of every window at once
+        padded[:, :, a :: rows.stride, b :: columns.stride][:, :, : rows.number, : columns.number]
+        for a, b in np.ndindex(rows.size, columns.size)
+    )
+    heights, widths = np.diff(rows.spans(count_padding)), np.diff(columns.spans(count_padding))
+    return sum(terms, next(terms)) / np.outer(heights, widths)  # k², or less at the edge
+
+
+@definition
 def max_pool2d(
-    x: Tensor, kernel_size: Any, stride: Any = None, padding: Any = 0, *, ceil_mode: bool = False
+    x: Tensor,
+    kernel_size: IntOrPair,
+    stride: IntOrPair | None = None,
+    padding: IntOrPair = 0,
+    *,
+    ceil_mode: bool = False,
 ) -> Tensor:
-    """The largest value of each window, which gets its gradient.
+    """The largest value of each window, which also receives the window's gradient.
 
-    As in PyTorch, the first of equal values wins, NaN beats all, and padding never wins. `stride` is
-    `kernel_size` by default. `ceil_mode` keeps the windows that hang over the far edge.
+    As in PyTorch, the first of equal values wins, NaN beats every number, and padding never wins.
+
+    Parameters
+    ----------
+    x : Tensor, (N, C, H, W)
+    kernel_size : int or (int, int)
+        The height and width of a window.
+    stride : int or (int, int), optional
+        The step between windows. By default it is `kernel_size`, so that they do not overlap.
+    padding : int or (int, int)
+        How far the windows start outside the image: at most half of `kernel_size`.
+    ceil_mode : bool
+        Whether to keep the windows that hang over the bottom or right edge.
+
+    Returns
+    -------
+    Tensor, (N, C, H', W')
+        H' = ⌊(H + 2 padding - kernel_size) / stride⌋ + 1, rounded up instead with `ceil_mode`.
+
+    References
+    ----------
+    Goodfellow, Bengio and Courville (2016). Deep Learning, section 9.3.
+
+    Examples
+    --------
+    >>> from scratchnet import Tensor, ops
+    >>> x = Tensor([[[[1.0, 4.0, 5.0, 5.0], [3.0, 2.0, 5.0, 5.0]]]], requires_grad=True)
+    >>> y = ops.max_pool2d(x, 2)
+    >>> y.numpy()[0, 0]
+    array([[4., 5.]])
+    >>> y.sum().backward()
+    >>> x.grad.numpy()[0, 0]
+    array([[0., 1., 1., 0.],
+           [0., 0., 0., 0.]])
     """
-    rows, columns = _windows("max_pool2d", x, kernel_size, stride, padding, ceil_mode)
-    N, C, H, W = x.array.shape
-    y = blank(x.array, N, rows[3], columns[3], C)
-    winners, strip = empty(y.shape, np.int32, x.device), -(-JOB[x.device] // C)
-    by_pixel = (array.reshape(-1, C) for array in (channels_last(x.array), y, winners))
-    _max_pool(*by_pixel, H, W, rows, columns, strip)
-
-    def gradient(dy: Array) -> Array:
-        dx = blank(dy, N, H, W, C)
-        _max_pool_gradient(dx, channels_last(dy), winners, rows, columns, strip)
-        return channels_first(dx)
-
-    return Tensor.from_op("max_pool2d", channels_first(y), (x, gradient), keeps_inputs=False)
+    return window_maxima(x, *_windows("max_pool2d", x, kernel_size, stride, padding, ceil_mode))
 
 
-@kernel(serial_below=1 << 13)
-def _max_pool(
-    x: Array, y: Array, winners: Array, H: int, W: int, rows: Any, columns: Any, strip: int
-) -> None:
-    """The arrays have a row for each pixel. A winner is a pixel's number in its image."""
-    (kh, sh, ph, down), (kw, sw, pw, across) = rows, columns
-    strips = -(-across // strip)
-    for job in prange(len(y) // across * strips):
-        line, part = divmod(np.int64(job), strips)
-        n, i = divmod(line, down)
-        top, bottom = max(i * sh - ph, 0), min(i * sh - ph + kh, H)
-        for j in range(part * strip, min((part + 1) * strip, across)):
-            left, right, out = max(j * sw - pw, 0), min(j * sw - pw + kw, W), index(line * across + j)
-            for h in range(top, bottom):
-                for w in range(left, right, 2):  # two pixels a pass, since starting a loop is dear
-                    pixels, started = (h * W + w, h * W + min(w + 1, right - 1)), h > top or w > left
-                    for c in lanes(x.shape[1]):
-                        best, winner = y[out, c], winners[out, c]
-                        if not started:
-                            best, winner = -INFINITY, np.int32(pixels[0])
-                        for pixel in pixels:
-                            value = x[index(n * H * W + pixel), c]
-                            wins = (value > best) | (value != value)
-                            best, winner = value if wins else best, np.int32(pixel) if wins else winner
-                        y[out, c], winners[out, c] = best, winner
-
-
-@kernel(serial_below=1 << 13)
-def _max_pool_gradient(dx: Array, dy: Array, winners: Array, rows: Any, columns: Any, strip: int) -> None:
-    """A strip of pixels collects from the windows that cover it, so that no two threads write one pixel."""
-    N, H, W, C = dx.shape
-    (kh, sh, ph, down), (kw, sw, pw, across) = rows, columns
-    strips = -(-W // strip)
-    for job in prange(N * H * strips):
-        line, part = divmod(np.int64(job), strips)
-        n, h = divmod(line, H)
-        left, right = part * strip, min((part + 1) * strip, W)
-        for w in range(left, right):
-            for c in lanes(C):
-                dx[n, h, index(w), c] = ZERO
-        for i in range(max(h + ph - kh + sh, 0) // sh, min((h + ph) // sh + 1, down)):
-            for tap in range(kw):
-                first, end = -((tap - pw - left) // sw), -((tap - pw - right) // sw)
-                for j in range(max(first, 0), min(end, across)):  # the windows with that tap in the strip
-                    w = j * sw - pw + tap
-                    here = np.int32(h * W + w)
-                    for c in lanes(C):
-                        share = dy[n, i, index(j), c]
-                        dx[n, h, index(w), c] += share if winners[n, i, index(j), c] == here else ZERO
-
-
+@definition
 def avg_pool2d(
     x: Tensor,
-    kernel_size: Any,
-    stride: Any = None,
-    padding: Any = 0,
+    kernel_size: IntOrPair,
+    stride: IntOrPair | None = None,
+    padding: IntOrPair = 0,
     ceil_mode: bool = False,
     count_include_pad: bool = True,
 ) -> Tensor:
-    """The mean of each window. Padding counts as zeros, unless `count_include_pad` is off."""
+    """The mean of each window.
+
+    Parameters
+    ----------
+    x : Tensor, (N, C, H, W)
+    kernel_size, stride, padding, ceil_mode
+        They place the windows as in `max_pool2d`.
+    count_include_pad : bool
+        Whether padding counts as zeros in the mean, or is left out of it.
+
+    Returns
+    -------
+    Tensor, (N, C, H', W')
+
+    References
+    ----------
+    Goodfellow, Bengio and Courville (2016). Deep Learning, section 9.3.
+
+    Examples
+    --------
+    >>> from scratchnet import Tensor, ops
+    >>> x = Tensor([[[[1.0, 4.0], [3.0, 2.0]]]])
+    >>> ops.avg_pool2d(x, 2).item()
+    2.5
+    >>> ops.avg_pool2d(x, 2, padding=1).numpy()[0, 0]  # each window holds one pixel and three zeros
+    array([[0.25, 1.  ],
+           [0.75, 0.5 ]])
+    """
     rows, columns = _windows("avg_pool2d", x, kernel_size, stride, padding, ceil_mode)
-    H, W = x.array.shape[2:]
-    rest = count_include_pad, x.dtype, x.device
-    return resample("avg_pool2d", x, _mean_taps(H, rows, *rest), _mean_taps(W, columns, *rest))
+    return window_means(x, rows, columns, bool(count_include_pad))
 
 
-@remembered
-def _mean_taps(n: int, windows: Any, with_padding: bool, dtype: Any, device: str) -> Any:
-    k, s, p, count = windows
-    targets, places = np.indices((count, k))
-    sources = targets * s - p + places
-    inside = (sources >= 0) & (sources < n)
-    counted = (sources < n + p if with_padding else inside).sum(axis=1, keepdims=True)
-    return both_ways(targets, sources, inside / counted, (count, n), dtype, device)
-
-
+@definition
 def global_avg_pool2d(x: Tensor) -> Tensor:
-    """The mean of each channel of each image: (N, C)."""
+    """The mean of each channel of each image.
+
+    Parameters
+    ----------
+    x : Tensor, (N, C, H, W)
+
+    Returns
+    -------
+    Tensor, (N, C)
+
+    References
+    ----------
+    Lin, Chen and Yan (2014). Network in network. ICLR.
+
+    Examples
+    --------
+    >>> from scratchnet import Tensor, ops
+    >>> ops.global_avg_pool2d(Tensor([[[[1.0, 3.0]], [[0.0, 8.0]]]])).numpy()
+    array([[2., 4.]])
+    """
     check_images("global_avg_pool2d", x)
-    return reductions.mean(x, (2, 3))
+    return x.mean((2, 3))
 
 
+@definition
 def global_max_pool2d(x: Tensor) -> Tensor:
-    """The maximum of each channel of each image: (N, C). The first of equal values gets the gradient."""
+    """The maximum of each channel of each image. The first of equal values gets the gradient.
+
+    Parameters
+    ----------
+    x : Tensor, (N, C, H, W)
+
+    Returns
+    -------
+    Tensor, (N, C)
+
+    Examples
+    --------
+    >>> from scratchnet import Tensor, ops
+    >>> ops.global_max_pool2d(Tensor([[[[1.0, 3.0]], [[0.0, 8.0]]]])).numpy()
+    array([[3., 8.]])
+    """
     check_images("global_max_pool2d", x)
     return max_pool2d(x, x.shape[2:]).reshape(x.shape[:2])
+
+
+def _windows(
+    op: str, x: Tensor, size: IntOrPair, stride: IntOrPair | None, padding: IntOrPair, ceil: bool
+) -> list[Windows]:
+    """The windows along the rows and along the columns, from checked arguments."""
+    check_images(op, x)
+    sizes, paddings = pair(op, "kernel_size", size), pair(op, "padding", padding, 0)
+    strides = sizes if stride is None else pair(op, "stride", stride)
+    axes = list(map(_place_windows, x.shape[2:], sizes, strides, paddings, [bool(ceil)] * 2))
+    for axis in axes:
+        if axis.number < 1 or 2 * axis.padding > axis.size:
+            refuse(
+                op, f"the window {sizes} must fit the image and be at least twice the padding {padding}", x
+            )
+    return axes
+
+
+@functools.lru_cache(1024)
+def _place_windows(length: int, size: int, stride: int, padding: int, ceil_mode: bool) -> Windows:
+    number = (length + 2 * padding - size + (stride - 1 if ceil_mode else 0)) // stride + 1
+    if (number - 1) * stride >= length + padding:  # the last window must start before the far padding
+        number -= 1
+    return Windows(length, size, stride, padding, number)

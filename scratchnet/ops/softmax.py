@@ -1,67 +1,81 @@
-"""Softmax and its logarithm. Each row's maximum m is taken out first, so that no exponential overflows."""
+"""Softmax, which turns scores into probabilities, and its logarithm.
 
-from scratchnet.kernels import Array, kernel, lane_max, lane_sum, lanes, prange
-from scratchnet.kernels.scalar import INFINITY, ONE, ZERO, accumulate, exp, log, maximum
+    softmax(x)ᵢ = exp(xᵢ) / Σⱼ exp(xⱼ)        log softmax(x)ᵢ = xᵢ - ln Σⱼ exp(xⱼ)
+
+Neither changes if one number is subtracted from every score. Subtracting the largest keeps exp from
+overflowing.
+
+Goodfellow, Bengio and Courville, Deep Learning (2016), sections 4.1 and 6.2.2.3.
+"""
+
+from scratchnet.dispatch import definition
 from scratchnet.ops.checks import alike, check_axis
-from scratchnet.ops.rows import blank, rows_along
+from scratchnet.ops.functions import exp, log
 from scratchnet.tensor import Tensor
 
 
+@definition
+def normalised_exponential(x: Tensor, axis: int, logarithm: bool) -> Tensor:
+    """Softmax along `axis`, or its logarithm."""
+    z = x - x.detach().max(axis, keepdims=True)  # the shift changes nothing, so it needs no gradient
+    total = exp(z).sum(axis, keepdims=True)  # Σⱼ exp(zⱼ)
+    return z - log(total) if logarithm else exp(z) / total
+
+
+@definition
 def softmax(x: Tensor, axis: int = -1) -> Tensor:
-    """yᵢ = exp(xᵢ) / Σⱼ exp(xⱼ), so dxᵢ = yᵢ (dyᵢ - Σⱼ dyⱼ yⱼ)."""
+    """Probabilities in proportion to exp(x). A score of -∞ gets the probability 0.
+
+    Parameters
+    ----------
+    x : Tensor
+        Scores, also called logits.
+    axis : int
+        The axis along which the result sums to 1.
+
+    Returns
+    -------
+    Tensor, shaped like x
+
+    References
+    ----------
+    Goodfellow, Bengio and Courville (2016). Deep Learning, section 6.2.2.3.
+
+    Examples
+    --------
+    >>> from scratchnet import Tensor, ops
+    >>> ops.softmax(Tensor([[0.0, 1.0], [1000.0, 1001.0]])).numpy().round(3)  # only differences matter
+    array([[0.269, 0.731],
+           [0.269, 0.731]])
+    """
     return _along_axis("softmax", x, axis, logarithm=False)
 
 
+@definition
 def log_softmax(x: Tensor, axis: int = -1) -> Tensor:
-    """yᵢ = xᵢ - ln Σⱼ exp(xⱼ), so dxᵢ = dyᵢ - exp(yᵢ) Σⱼ dyⱼ."""
+    """The logarithm of `softmax`, which stays finite where the probability itself would round to 0.
+
+    Parameters
+    ----------
+    x : Tensor
+        Scores, also called logits.
+    axis : int
+        The axis of the classes.
+
+    Returns
+    -------
+    Tensor, shaped like x
+
+    Examples
+    --------
+    >>> from scratchnet import Tensor, ops
+    >>> ops.log_softmax(Tensor([0.0, 1000.0])).numpy().tolist()
+    [-1000.0, 0.0]
+    """
     return _along_axis("log_softmax", x, axis, logarithm=True)
 
 
 def _along_axis(op: str, x: Tensor, axis: int, logarithm: bool) -> Tensor:
     alike(op, x)
-    rows = rows_along(x.array, check_axis(op, x, axis))
-    y = blank(x.array, *rows.matrix)
-    _softmax(y, rows.of(x.array), logarithm)
-
-    def gradient(dy: Array) -> Array:
-        dx = blank(y)
-        _softmax_gradient(dx, rows.of(dy), y, logarithm)
-        return rows.restore(dx)
-
-    return Tensor.from_op(op, rows.restore(y), (x, gradient), keeps_inputs=False)
-
-
-@kernel(serial_below=1 << 12)
-def _softmax(y: Array, x: Array, logarithm: bool) -> None:
-    for row in prange(len(x)):
-        m, total = -INFINITY, ZERO
-        for j in lanes(x.shape[1]):
-            m = maximum(m, x[row, j])
-        m = lane_max(m)
-        for j in lanes(x.shape[1]):
-            y[row, j] = exp(x[row, j] - m)
-            total = accumulate(total, y[row, j])
-        total = lane_sum(total)
-        if logarithm:
-            log_total = log(total)
-            for j in lanes(x.shape[1]):
-                y[row, j] = x[row, j] - m - log_total
-        else:
-            scale = ONE / total
-            for j in lanes(x.shape[1]):
-                y[row, j] *= scale
-
-
-@kernel(serial_below=1 << 12)
-def _softmax_gradient(dx: Array, dy: Array, y: Array, logarithm: bool) -> None:
-    for row in prange(len(y)):
-        total = ZERO
-        for j in lanes(y.shape[1]):
-            total = accumulate(total, dy[row, j] if logarithm else dy[row, j] * y[row, j])
-        total = lane_sum(total)
-        if logarithm:
-            for j in lanes(y.shape[1]):
-                dx[row, j] = dy[row, j] - exp(y[row, j]) * total
-        else:
-            for j in lanes(y.shape[1]):
-                dx[row, j] = y[row, j] * (dy[row, j] - total)
+    axis = check_axis(op, x, axis)
+    return normalised_exponential(x, axis, logarithm) if x.array.size else x  # no scores have no maximum

@@ -33,6 +33,13 @@ def case_op_dropout(device, large):
     return value_and_gradients(lambda x: ops.dropout(x, 0.3, True), [x], device)
 
 
+def case_definitions_of_layers(device, large):
+    """Those in NumPy take their input from the device, and send the result back."""
+    with scratchnet.reference_mode():
+        names = "max_pool2d", "avg_pool2d", "resize_bilinear", "batch_norm_training", "cross_entropy"
+        return [from_the_table(name, device, False) for name in names] + case_op_dropout(device, False)
+
+
 def case_three_routing_rounds(device, large):
     u_hat = Draw(0, "tiny", np.float32).normal(*((4, 2000, 3, 16) if large else (1, 3, 2, 2)), scale=0.02)
     return value_and_gradients(partial(ops.dynamic_routing, rounds=3), [u_hat], device)

@@ -45,6 +45,7 @@ def with_random_weights(ours, theirs, dtype):
     return ours, torch_models.twin_of(ours, theirs).double()
 
 
+@pytest.mark.usefixtures("both_modes")
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(("name", "arguments", "shape"), LAYERS)
 def test_a_layer_agrees_in_training_and_then_in_eval(name, arguments, shape, dtype):
@@ -102,6 +103,7 @@ def test_global_pools():
     assert nn.GlobalMaxPool2d()(x).numpy().tolist() == [[3, 7]]
 
 
+@pytest.mark.usefixtures("both_modes")
 def test_dropout_is_a_seeded_mask_that_keeps_the_mean():
     layer, x = nn.Dropout(0.25), Tensor(np.ones((200, 200), np.float32), requires_grad=True)
     scratchnet.manual_seed(1)

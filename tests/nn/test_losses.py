@@ -5,6 +5,8 @@ import pytest
 
 from scratchnet import Tensor, nn
 
+pytestmark = pytest.mark.usefixtures("both_modes")
+
 
 def tensor(values):
     return Tensor(np.array(values, np.float32), requires_grad=True)
@@ -64,7 +66,7 @@ def test_a_column_against_a_row_is_not_broadcast():
 
 
 @pytest.mark.parametrize(
-    ("loss", "shape", "truth", "message"),
+    ("loss", "shape", "target", "message"),
     [
         (nn.cross_entropy, (2, 3), [0, 3], r"cross_entropy: labels run from 0 to 3, .* \(2, 3\)"),
         (nn.cross_entropy, (2, 3), [-1, 0], "from -1"),
@@ -81,6 +83,6 @@ def test_a_column_against_a_row_is_not_broadcast():
         (nn.binary_cross_entropy_with_logits, (2,), [1, 2], "from 1 to 2"),
     ],
 )
-def test_bad_truth_is_named(loss, shape, truth, message):
+def test_a_bad_target_is_named(loss, shape, target, message):
     with pytest.raises((ValueError, TypeError), match=message):
-        loss(tensor(np.zeros(shape)), truth)
+        loss(tensor(np.zeros(shape)), target)

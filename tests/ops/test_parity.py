@@ -34,6 +34,7 @@ POINTWISE = {
     "subtract",
 }
 POINTWISE |= {"divide", "power", "maximum", "operators", "binary_cross_entropy", "mse_loss", "margin_loss"}
+MANY_OPTIONS = ("conv", "max_pool", "avg_pool", "resize", "pad")
 MATRIX = [
     (name, *kind)
     for name in CALLS
@@ -49,7 +50,7 @@ def compare(function, *inputs):
 
 @pytest.mark.parametrize(("name", "dtype", "size"), MATRIX)
 def test_agrees_with_pytorch(name, dtype, size):
-    many_options = name.startswith(("conv", "max_pool", "avg_pool", "resize", "pad")) and size == "small"
+    many_options = name.startswith(MANY_OPTIONS) and size == "small"
     for seed in range(SEEDS[dtype, size] * (4 if THOROUGH else 1) * (5 if many_options else 1)):
         function, *inputs = CALLS[name](Draw(seed, size, dtype, THOROUGH))
         assert compare(function, *inputs), f"seed {seed}, shapes {[x.shape for x in inputs]}"
@@ -60,11 +61,20 @@ def test_the_table_has_every_op():
     assert missing == {"dropout"}  # it is random, so tests/nn/test_layers.py checks it by its own mask
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", CALLS)
+@scratchnet.reference_mode()
+def test_the_definition_agrees_with_pytorch(name, dtype):
+    for seed in range(SEEDS[dtype, "small"] * (5 if name.startswith(MANY_OPTIONS) else 1)):
+        assert compare(*CALLS[name](Draw(seed, "small", dtype, THOROUGH))), f"seed {seed}"
+
+
 def test_reference_mode_agrees_in_float32():
     with scratchnet.reference_mode():
         assert compare(*CALLS["conv2d_3x3"](Draw(0, "large", np.float32)))
 
 
+@pytest.mark.usefixtures("both_modes")
 @pytest.mark.parametrize("name", [name for name in CALLS if name != "binary_cross_entropy"])
 def test_a_nan_spoils_all_that_it_does_in_pytorch(name):
     """A NaN must never be lost. A fast convolution may spread it over its tile."""
@@ -131,6 +141,7 @@ EDGES = {
 }
 
 
+@pytest.mark.usefixtures("both_modes")
 @pytest.mark.parametrize("name", EDGES)
 def test_an_edge_case_agrees(name):
     function, *inputs = EDGES[name]

@@ -6,6 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from scratchnet import Tensor, models, nn, ops
 
+pytestmark = pytest.mark.usefixtures("both_modes")
+
 
 def leaf(values):
     return Tensor(np.array(values, np.float32), requires_grad=True)
@@ -84,7 +86,7 @@ def test_routing_shares_each_input_among_the_outputs():
     ],
     ids=["UNet", "AttentionUNet", "VGGUNet"],
 )
-def test_a_unet_pads_an_odd_image_and_crops_its_outline_in_place(build):
+def test_a_unet_pads_an_odd_image_and_crops_its_mask_in_place(build):
     model, x = build(), np.random.default_rng(0).random((1, 1, 31, 29), np.float32)
     padded = np.pad(x, [(0, 0), (0, 0), (0, 1), (0, 3)])
     assert_array_equal(nn.predict(model, x), nn.predict(model, padded)[..., :31, :29], strict=True)

@@ -1,42 +1,38 @@
-"""Cross-channel normalisation (Krizhevsky et al. 2012). With Σ over the n channels around c,
+"""Local response normalisation, one pixel at a time. With Σ over the n channels around c,
 
     s = k + α/n Σ x²        y = x s⁻ᵝ        dx = dy s⁻ᵝ - 2αβ/n · x Σ′ dy y / s
 
-where Σ′ runs over the channels whose window holds c. The terms of each sum are first written to a short line
-with zeros at both ends, so that the sum needs no test for channels that do not exist.
+where Σ′ runs over the channels whose window holds c. The definition makes about n + 6 arrays as large as x.
+Here the terms of each sum go to a short line that stays in the cache. The line has zeros at both ends, so
+that the sum needs no test for channels that do not exist. It is chosen for every input.
 """
 
 import functools
-import operator
 from typing import Any
 
 import numpy as np
 
+from scratchnet.dispatch import accelerates
 from scratchnet.kernels import Array, device_of, jit, kernel, lanes, prange, zeros
 from scratchnet.kernels.compiler import Kernel, specialised
 from scratchnet.kernels.scalar import TWO, ZERO, exp, log
 from scratchnet.kernels.warp import wait_for_lanes
-from scratchnet.ops.checks import alike, refuse
-from scratchnet.ops.rows import blank, rows_along
+from scratchnet.ops._fast.rows import blank, rows_along
+from scratchnet.ops.local_response_norm import normalise
 from scratchnet.tensor import Tensor
 
 JOBS = {"cpu": 64, "cuda": 8192}
 
 
-def local_response_norm(
-    x: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
-) -> Tensor:
-    """Divide each channel of x (N, C, ...) by the energy of the `size` channels around it."""
-    alike("local_response_norm", x)
-    if x.ndim < 2 or operator.index(size) < 1:
-        refuse("local_response_norm", f"the input must be (N, C, ...), and size at least 1, not {size}", x)
+@accelerates(normalise, fused=True)
+def pixel_by_pixel(x: Tensor, n: int, alpha: float, beta: float, k: float) -> Tensor:
     rows = rows_along(x.array, 1)
-    values, constants = rows.of(x.array), [x.dtype.type(float(number)) for number in (alpha / size, beta, k)]
+    values, constants = rows.of(x.array), list(map(x.dtype.type, (alpha / n, beta, k)))
 
     def run(dy: Array) -> Array:
         out, device = blank(values), device_of(values)
-        lines = zeros((min(len(out), JOBS[device]), 2, out.shape[1] + size - 1), out.dtype, device)
-        _kernel(int(size))(out, values, dy, lines, *constants)
+        lines = zeros((min(len(out), JOBS[device]), 2, out.shape[1] + n - 1), out.dtype, device)
+        _kernel(n)(out, values, dy, lines, *constants)
         return rows.restore(out)
 
     return Tensor.from_op("local_response_norm", run(None), (x, lambda dy: run(rows.of(dy))))
@@ -58,7 +54,7 @@ def _kernel(n: int) -> Kernel:
     @jit(fuse=True, _nrt=False)
     @specialised(n)
     def one_pixel(
-        out: Array, x: Array, dy: Array, squares: Array, pulls: Array, alpha: float, beta: float, k: float
+        out: Array, x: Array, dy: Array, squares: Array, terms: Array, alpha: float, beta: float, k: float
     ) -> None:
         for c in lanes(len(x)):
             squares[before + c] = x[c] * x[c]
@@ -67,23 +63,24 @@ def _kernel(n: int) -> Kernel:
             s = k + alpha * window_sum(squares, c)
             out[c] = (x[c] if dy is None else dy[c]) * exp(-beta * log(s))
             if dy is not None:
-                pulls[after + c] = out[c] * x[c] / s
+                terms[after + c] = out[c] * x[c] / s
         wait_for_lanes()
         if dy is not None:
             for c in lanes(len(x)):
-                out[c] -= TWO * alpha * beta * x[c] * window_sum(pulls, c)
+                out[c] -= TWO * alpha * beta * x[c] * window_sum(terms, c)
 
     @kernel(serial_below=1 << 13)
     @specialised(n)
-    def normalise(out: Array, x: Array, dy: Array, lines: Array, alpha: float, beta: float, k: float) -> None:
+    def all_pixels(
+        out: Array, x: Array, dy: Array, lines: Array, alpha: float, beta: float, k: float
+    ) -> None:
         """`out` is y, or with `dy` it is dx."""
         for job in prange(len(lines)):
-            for row in range(
-                len(x) * np.int64(job) // len(lines), len(x) * (np.int64(job) + 1) // len(lines)
-            ):
+            first = len(x) * np.int64(job)
+            for row in range(first // len(lines), (first + len(x)) // len(lines)):
                 if dy is None:
                     one_pixel(out[row], x[row], None, lines[job, 0], lines[job, 1], alpha, beta, k)
                 else:
                     one_pixel(out[row], x[row], dy[row], lines[job, 0], lines[job, 1], alpha, beta, k)
 
-    return normalise
+    return all_pixels

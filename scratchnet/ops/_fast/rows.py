@@ -1,4 +1,4 @@
-"""Seeing a tensor as a matrix whose rows run along one axis, which is how many kernels want it."""
+"""The memory layouts that the fused kernels want: the axis of their innermost loop comes last."""
 
 import functools
 import math

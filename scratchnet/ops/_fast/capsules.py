@@ -1,51 +1,88 @@
-"""Routing by agreement (Sabour, Frosst and Hinton 2017, equation 2 and procedure 1).
+"""Capsule ops with the input capsules in the innermost loop.
 
-There are thousands of input capsules i, and a few output capsules j with D values each. So the arrays here
-keep i innermost in memory, and every kernel's long loop runs over it.
+There are thousands of input capsules i, but only a few output capsules j, of a few numbers each. So the
+definitions' matrix products and sums are all too short for SIMD instructions. The arrays here keep i
+innermost in memory, and every kernel's long loop runs over it.
+
+Routing also skips the last round's agreement, which nothing reads, and never stores a product as large as û.
+Its gradient is written by hand, and visits dû once for all the rounds. These are chosen for every input.
 """
-
-import operator
-from typing import Any
 
 import numpy as np
 
+from scratchnet.dispatch import accelerates
 from scratchnet.kernels import Array, device_of, kernel, lane_sum, lanes, prange, zeros
 from scratchnet.kernels.arrays.layout import contiguous, copy
 from scratchnet.kernels.elementwise import add, divide, elementwise, multiply
-from scratchnet.kernels.scalar import ZERO, accumulate, exp
-from scratchnet.ops.capsules import squash_rows, squash_rows_gradient
-from scratchnet.ops.checks import alike, refuse
+from scratchnet.kernels.scalar import ONE, ZERO, accumulate, exp, sqrt
+from scratchnet.ops._fast.rows import blank, rows_along
+from scratchnet.ops.capsules import prediction_vectors, route, squash_vectors
 from scratchnet.ops.reductions import largest, total
-from scratchnet.ops.rows import blank
 from scratchnet.tape import once
 from scratchnet.tensor import Tensor
 
 RUN = 512  # input capsules in one job
 
 
-def capsule_predictions(u: Tensor, weight: Tensor) -> Tensor:
-    """ûᵢⱼ = Wᵢⱼ uᵢ: what each input capsule predicts for each output capsule.
+@accelerates(squash_vectors, fused=True)
+def squash_in_one_pass(s: Tensor) -> Tensor:
+    rows = rows_along(s.array, s.ndim - 1)
+    matrix = rows.of(s.array)
+    v = rows.restore(_squash(matrix))
+    return Tensor.from_op("squash", v, (s, lambda dv: rows.restore(_squash_gradient(rows.of(dv), matrix))))
 
-    u is (N, I, K) and W is (I, J, D, K); û is (N, I, J, D).
-    """
-    alike("capsule_predictions", u, weight)
-    if u.ndim != 3 or weight.ndim != 4 or u.shape[1:] != weight.shape[::3]:
-        refuse("capsule_predictions", "the shapes must be (N, I, K) and (I, J, D, K)", u, weight)
-    N, (I, J, D, K) = len(u), weight.shape
+
+def _squash(s: Array) -> Array:
+    v = blank(s)
+    _shrink(v, s)
+    return v
+
+
+def _squash_gradient(dv: Array, s: Array) -> Array:
+    ds = blank(s)
+    _shrink_gradient(ds, dv, s)
+    return ds
+
+
+@kernel(fuse=True, serial_below=1 << 12)
+def _shrink(v: Array, s: Array) -> None:
+    for j in prange(len(s)):
+        square = ZERO
+        for d in lanes(s.shape[1]):
+            square = accumulate(square, s[j, d] * s[j, d])
+        square = lane_sum(square)
+        scale = sqrt(square) / (ONE + square)
+        for d in lanes(s.shape[1]):
+            v[j, d] = scale * s[j, d]
+
+
+@kernel(fuse=True, serial_below=1 << 12)
+def _shrink_gradient(ds: Array, dv: Array, s: Array) -> None:
+    """With f(n) = n / (1 + n²) and n = ‖s‖: ds = f dv + f′ (s·dv) s / n. Both terms go to 0 with s."""
+    for j in prange(len(s)):
+        square = along = ZERO
+        for d in lanes(s.shape[1]):
+            square, along = accumulate(square, s[j, d] * s[j, d]), accumulate(along, s[j, d] * dv[j, d])
+        square, along = lane_sum(square), lane_sum(along)
+        n, damping = sqrt(square), ONE / (ONE + square)
+        radial = ZERO if n == ZERO else (ONE - square) * damping * damping * along / n
+        for d in lanes(s.shape[1]):
+            ds[j, d] = n * damping * dv[j, d] + radial * s[j, d]
+
+
+@accelerates(prediction_vectors, fused=True)
+def predictions_side_by_side(u: Tensor, W: Tensor) -> Tensor:
+    N, (I, J, D, K) = len(u), W.shape
     inputs = contiguous(u.array.transpose(0, 2, 1))  # (N, K, I)
-    W = contiguous(weight.array.transpose(1, 2, 3, 0)).reshape(J * D, K, I)
+    weights = contiguous(W.array.transpose(1, 2, 3, 0)).reshape(J * D, K, I)
     by_capsule = once(lambda dy: contiguous(dy.transpose(0, 2, 3, 1)).reshape(N, J * D, I))
-    return Tensor.from_op(
-        "capsule_predictions",
-        _products(inputs, W, transpose_b=True).reshape(N, J, D, I).transpose(0, 3, 1, 2),
-        (u, lambda dy: _products(by_capsule(dy), W).transpose(0, 2, 1)),
-        (
-            weight,
-            lambda dy: (
-                _products(by_capsule(dy), inputs, transpose_a=True).reshape(J, D, K, I).transpose(3, 0, 1, 2)
-            ),
-        ),
-    )
+
+    def weight_gradient(dy: Array) -> Array:
+        return _products(by_capsule(dy), inputs, transpose_a=True).reshape(J, D, K, I).transpose(3, 0, 1, 2)
+
+    u_hat = _products(inputs, weights, transpose_b=True).reshape(N, J, D, I).transpose(0, 3, 1, 2)
+    gradients = (u, lambda dy: _products(by_capsule(dy), weights).transpose(0, 2, 1)), (W, weight_gradient)
+    return Tensor.from_op("capsule_predictions", u_hat, *gradients)
 
 
 def _products(a: Array, b: Array, transpose_a: bool = False, transpose_b: bool = False) -> Array:
@@ -72,18 +109,8 @@ def _multiply_side_by_side(out: Array, a: Array, b: Array, transpose_a: bool, tr
                     sums[i] += left[i] * right[i]
 
 
-def dynamic_routing(u_hat: Tensor, rounds: int = 3) -> Tensor:
-    """The output capsules v (N, J, D) from the predictions û (N, I, J, D). From b = 0, each round does
-
-        cᵢ = softmax of bᵢ over j        sⱼ = Σᵢ cᵢⱼ ûᵢⱼ        vⱼ = squash(sⱼ)        bᵢⱼ += ûᵢⱼ · vⱼ
-
-    The gradient runs back through every round.
-    """
-    alike("dynamic_routing", u_hat)
-    if u_hat.ndim != 4 or 0 in u_hat.shape or operator.index(rounds) < 1:
-        refuse(
-            "dynamic_routing", f"the input must be (N, I, J, D), and rounds at least 1, not {rounds}", u_hat
-        )
+@accelerates(route, fused=True)
+def fused_routing(u_hat: Tensor, rounds: int) -> Tensor:
     N, I, J, D = u_hat.shape
     u = contiguous(u_hat.array.transpose(0, 2, 3, 1)).reshape(N * J, D, I)
     b = zeros((N, J, I), u.dtype, device_of(u))
@@ -95,14 +122,14 @@ def dynamic_routing(u_hat: Tensor, rounds: int = 3) -> Tensor:
             add(b, _agreement(u, v[-1]).reshape(b.shape), out=b)
         c.append(_softmax_over_outputs(b))
         s.append(_weighted_sum(u, c[-1]))
-        v.append(squash_rows(s[-1]))
+        v.append(_squash(s[-1]))
 
     def gradient(upstream: Array) -> Array:
         """The weighted sum and the agreement are each other's gradient. Each adds an outer product to dû."""
         dv, db = contiguous(upstream).reshape(N * J, D), None
         outer_products = []
         for round_ in reversed(range(rounds)):
-            ds = squash_rows_gradient(dv, s[round_])
+            ds = _squash_gradient(dv, s[round_])
             outer_products.append((ds, c[round_]))
             if round_:
                 through_c = _softmax_gradient(_agreement(u, ds).reshape(N, J, I), c[round_])
@@ -124,12 +151,12 @@ def _softmax_gradient(dc: Array, c: Array) -> Array:
 
 
 @elementwise
-def _exp_of_difference(b: float, largest: float) -> Any:
+def _exp_of_difference(b: float, largest: float) -> float:
     return exp(b - largest)
 
 
 @elementwise
-def _times_difference(c: float, dc: float, mean: float) -> Any:
+def _times_difference(c: float, dc: float, mean: float) -> float:
     return c * (dc - mean)
 
 

@@ -1,64 +1,103 @@
-"""Grad-CAM: where in a picture a network finds its evidence for a class.
+"""Grad-CAM: where in an image a network finds its evidence for a class.
 
 With A the map (C, h, w) that one layer gives, and y the class's score before the softmax:
 
-    α_c = mean_ij ∂y/∂A_cij         how much channel c speaks for the class
+    α_c = mean_ij ∂y/∂A_cij         the importance of channel c for the class
     L_ij = relu(Σ_c α_c A_cij)      where such channels are active
 
 The mean forgets where the gradient was. So if the network reads only a part of its map, as when it pools
 under a mask, L also lights up places that it never reads. Without the mean, each cell is weighted by its own
 gradient, L_ij = relu(Σ_c ∂y/∂A_cij A_cij), which is known as HiResCAM.
+
+Selvaraju et al. (2017), equations 1 and 2.
 """
 
-import contextlib
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from scratchnet import ops, tape
 from scratchnet.arguments import refuse_masked, whole_number
+from scratchnet.dispatch import definition
 from scratchnet.kernels import to_host
 from scratchnet.modes import frozen, recording, switched
-from scratchnet.nn.inference import Arrays, as_tuple, count_rows, evaluating, run
+from scratchnet.nn.dataset import Arrays, as_tuple, count_rows
+from scratchnet.nn.inference import evaluating, run
 from scratchnet.nn.module import Module
 from scratchnet.tensor import Tensor
 
 
+@definition
+def class_activation_map(A: np.ndarray, dA: np.ndarray, pooled: bool) -> np.ndarray:
+    """L (N, h, w), from the feature maps A (N, C, h, w) and their gradient dA = ∂y/∂A."""
+    alpha = dA.mean(axis=(2, 3), keepdims=True) if pooled else dA  # equation 1
+    return np.maximum((alpha * A).sum(axis=1), 0)  # equation 2
+
+
+@definition
 def grad_cam(
     model: Module,
     inputs: Arrays,
     layer: Module | str,
-    classes: Any = None,
+    classes: ArrayLike | None = None,
     *,
     pooled: bool = True,
     batch_size: int = 8,
 ) -> np.ndarray:
-    """(N, h, w): L for each row of `inputs`, divided by its maximum. Without any evidence it is all 0.
+    """A heat map for each image of where the model finds evidence for a class.
 
-    layer       a module in `model`, or its name, which runs once and gives (N, C, h, w)
-    classes     one index, or one for each row; by default, the class with the highest score
-    pooled      False leaves out the mean
-
-    The scores are the model's output or, of a tuple, its first member of the shape (N, classes). A single
-    score z, (N, 1) or (N,), stands for two classes: class 1 scores z, and class 0 scores -z.
     The model runs in eval mode, and is left as it was, gradients included.
+
+    Parameters
+    ----------
+    model : Module
+        The class scores are its output or, of a tuple, the first member of the shape (N, classes). A single
+        score z, (N, 1) or (N,), stands for two classes: class 1 scores z, and class 0 scores -z.
+    inputs : ndarray (N, ...), or a tuple of them
+    layer : Module or str
+        A module in `model`, or its name, which runs once and gives (N, C, h, w).
+    classes : int or array_like (N,), optional
+        The class to explain, for all rows or for each. By default it is the one with the highest score.
+    pooled : bool
+        True is Grad-CAM. False leaves out the mean of the gradient, which is HiResCAM.
+    batch_size : int
+
+    Returns
+    -------
+    ndarray, (N, h, w)
+        Each map is divided by its maximum. Without any evidence it is all 0.
+
+    References
+    ----------
+    Selvaraju, Cogswell, Das, Vedantam, Parikh and Batra (2017). Grad-CAM: visual explanations from deep
+    networks via gradient-based localization. ICCV.
+
+    Examples
+    --------
+    Here the score of class c is simply the mean of channel c.
+
+    >>> import numpy as np
+    >>> from scratchnet import nn
+    >>> model = nn.Sequential(nn.ReLU(), nn.GlobalAvgPool2d())
+    >>> image = np.array([[[[4, 2, 0]], [[0, 0, 1]]]])
+    >>> nn.grad_cam(model, image, model[0]).tolist(), nn.grad_cam(model, image, model[0], 1).tolist()
+    ([[[1.0, 0.5, 0.0]]], [[[0.0, 0.0, 1.0]]])
     """
     inputs = as_tuple("grad_cam: the input", inputs)
     batch_size = whole_number("grad_cam: batch_size", batch_size, least=1)
     refuse_masked("grad_cam: classes", classes)
     layer, rows = _find_layer(model, layer), count_rows("grad_cam", inputs)
-    if np.shape(classes) not in ((), (1,), (rows,)):
+    if classes is not None and np.shape(classes) not in ((), (1,), (rows,)):
         raise ValueError(f"grad_cam: classes needs one index, or {rows}, not the shape {np.shape(classes)}")
     chosen = None if classes is None else np.broadcast_to(classes, rows)
-    maps = []
+    maps, weights = [], frozenset(map(id, model.parameters()))  # frozen, they cost no time for gradients
     for start in range(0, rows, batch_size):
         batch = slice(start, start + batch_size)
-        with _explaining(model):
+        with evaluating(model), switched(recording, True), switched(frozen, weights):
             A, scores = _run_from(layer, model, tuple(x[batch] for x in inputs))
             dA = _gradient(A, _for_each_class(scores), None if chosen is None else chosen[batch])
-        alpha = dA.mean(axis=(2, 3), keepdims=True) if pooled else dA
-        maps.append(np.maximum((alpha * A.numpy()).sum(axis=1), 0))
+        maps.append(class_activation_map(A.numpy(), dA, pooled))
     L = np.concatenate(maps)
     highest = L.max(axis=(1, 2), keepdims=True)
     return L / np.where(highest > 0, highest, 1)
@@ -89,7 +128,7 @@ def _run_from(layer: Module, model: Module, inputs: tuple[np.ndarray, ...]) -> t
 
 
 def _for_each_class(scores: Tensor) -> Tensor:
-    """(N, classes). A single score speaks for class 1 where it is above 0, or after a sigmoid above ½."""
+    """(N, classes). A single score means class 1 where it is above 0, or after a sigmoid above ½."""
     if scores.ndim == 2 and scores.shape[1] > 1:
         return scores
     last = scores.node
@@ -120,11 +159,3 @@ def _find_layer(model: Module, layer: Module | str) -> Module:
             return module
     named = repr(layer) if isinstance(layer, str) else f"this {type(layer).__name__}"
     raise ValueError(f"grad_cam: {named} is not among the model's named_modules()")
-
-
-@contextlib.contextmanager
-def _explaining(model: Module) -> Iterator[None]:
-    """Eval mode, with the tape on and every weight frozen: none gets a gradient, or costs the time of one."""
-    weights = frozenset(map(id, model.parameters()))
-    with evaluating(model), switched(recording, True), switched(frozen, weights):
-        yield

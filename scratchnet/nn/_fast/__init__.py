@@ -1,0 +1,1 @@
+"""Fast paths of the losses and layers. Each file has the name of the one that holds its definitions."""

@@ -1,0 +1,101 @@
+"""Resizing as two sparse matrix products: y = R x Cᵀ, so dx = Rᵀ dy C.
+
+R and C depend only on the sizes, so they are built once and kept, in compressed sparse row form. One compiled
+kernel applies either, or its transpose. Each weight multiplies a whole run of memory (the channels of a
+pixel, or a row of the image), which suits SIMD instructions. It is chosen for every input.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from scratchnet.dispatch import accelerates
+from scratchnet.kernels import Array, device_of, kernel, lanes, prange
+from scratchnet.kernels.arrays.memory import as_table, remembered
+from scratchnet.kernels.scalar import ZERO
+from scratchnet.ops._fast.rows import blank, channels_first, channels_last
+from scratchnet.ops.resize import Scaling, interpolate
+from scratchnet.tensor import Tensor
+
+JOB = {"cpu": (512, 2048), "cuda": (8, 256)}  # about the fewest elements in a job, and the most
+FEW = 8  # elements that are too few for a vector loop
+
+
+class Sparse(NamedTuple):
+    """Row i of the matrix has weights[t] in column sources[t], for t from starts[i] to starts[i + 1]."""
+
+    starts: Array
+    sources: Array
+    weights: Array
+
+
+@accelerates(interpolate)
+def sparse_products(x: Tensor, rows: Scaling, columns: Scaling) -> Tensor:
+    dtype, device = x.dtype, x.device
+    return separable("resize", x, _matrices(rows, dtype, device), _matrices(columns, dtype, device))
+
+
+@remembered
+def _matrices(scaling: Scaling, dtype: np.dtype, device: str) -> tuple[Sparse, Sparse]:
+    return with_transpose(list(scaling.weights()), (scaling.new, scaling.old), dtype, device)
+
+
+def with_transpose(
+    entries: list[tuple[int, int, float]], shape: tuple[int, int], dtype: np.dtype, device: str
+) -> tuple[Sparse, Sparse]:
+    """The matrix with these entries (row, column, weight), and its transpose."""
+    i, a, weights = map(np.array, zip(*entries, strict=True))
+
+    def compressed(rows: np.ndarray, columns: np.ndarray, count: int) -> Sparse:
+        order = np.argsort(rows, kind="stable")
+        starts = np.searchsorted(rows[order], np.arange(count + 1))
+        return Sparse(*[as_table(t, device) for t in (starts, columns[order], weights[order].astype(dtype))])
+
+    return compressed(i, a, shape[0]), compressed(a, i, shape[1])
+
+
+def separable(op: str, x: Tensor, R: tuple[Sparse, Sparse], C: tuple[Sparse, Sparse]) -> Tensor:
+    """y = R x Cᵀ for each channel of x. Each matrix comes with its transpose."""
+    y = _apply(x.array, R[0], C[0])
+    return Tensor.from_op(op, y, (x, lambda dy: _apply(dy, R[1], C[1])), keeps_inputs=False)
+
+
+def _apply(x: Array, rows: Sparse, columns: Sparse) -> Array:
+    """Whole rows are combined much faster than single pixels, so R is applied to the larger image."""
+    images = channels_last(x)
+    if len(rows.starts) - 1 < x.shape[2]:
+        return channels_first(_along(2, _along(1, images, rows), columns))
+    return channels_first(_along(1, _along(2, images, columns), rows))
+
+
+def _along(axis: int, x: Array, matrix: Sparse) -> Array:
+    before, count, after = x.shape[:axis], len(matrix.starts) - 1, x.shape[axis + 1 :]
+    outer, inner = math.prod(before), math.prod(after)
+    y, (fewest, most) = blank(x, outer, count, inner), JOB[device_of(x)]
+    _mix(y, x.reshape(outer, x.shape[axis], inner), *matrix, -(-fewest // inner), most)
+    return y.reshape(*before, count, *after)
+
+
+@kernel(fuse=True, serial_below=1 << 14)
+def _mix(y: Array, x: Array, starts: Array, sources: Array, weights: Array, height: int, width: int) -> None:
+    """y[a, i, c] = Σₜ weights[t] x[a, sources[t], c]. A job takes `height` values of i and `width` of c."""
+    outer, count, inner = y.shape
+    down, across = -(-count // height), -(-inner // width)
+    for job in prange(outer * down * across):
+        band, strip = divmod(np.int64(job), across)
+        a, top, left = band // down, band % down * height, strip * width
+        for i in range(top, min(top + height, count)):
+            first, end, size = starts[i], starts[i + 1], min(width, inner - left)
+            if size < FEW or first == end:
+                for c in lanes(size):
+                    total = ZERO
+                    for t in range(first, end):
+                        total += weights[t] * x[a, sources[t], np.uint64(left + c)]
+                    y[a, i, np.uint64(left + c)] = total
+            else:  # the same sum with c innermost, which vectorises
+                for t in range(first, end):
+                    weight, source = weights[t], sources[t]
+                    for c in lanes(size):
+                        at = np.uint64(left + c)
+                        y[a, i, at] = (y[a, i, at] if t > first else ZERO) + weight * x[a, source, at]
