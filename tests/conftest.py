@@ -1,3 +1,4 @@
+import contextlib
 import os
 
 # Test processes share the cores, and a thread pool that spins while it waits would starve the others.
@@ -5,6 +6,7 @@ os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 import pytest
 
+from scratchnet import reference_mode
 from scratchnet.kernels import CudaUnavailableError, require_device
 
 
@@ -14,3 +16,10 @@ def pytest_runtest_setup(item):
             require_device("cuda")
         except CudaUnavailableError as error:
             pytest.skip(str(error))
+
+
+@pytest.fixture(params=[contextlib.nullcontext, reference_mode], ids=["fast", "definition"])
+def both_modes(request):
+    """Run a test twice: with the fast paths, and with the definitions alone."""
+    with request.param():
+        yield

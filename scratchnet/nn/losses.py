@@ -68,7 +68,7 @@ def _entropy(p: float, t: float, share: float) -> float:
 
 
 @elementwise
-def _entropy_gradient(p: float, t: float, share: float, dL: float) -> float:
+def _entropy_gradient(p: float, t: float, share: float, dL: float) -> float | np.floating:
     return dL * share * (p - t) / max(p * (ONE - p), VARIANCE_FLOOR)
 
 

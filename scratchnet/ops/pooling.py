@@ -62,7 +62,7 @@ def window_maxima(x: Tensor, rows: Windows, columns: Windows) -> Tensor:
     h, w = find_maxima(image.array, rows.spans(), columns.spans(), y)
 
     def gradient(dy: np.ndarray) -> np.ndarray:
-        n, c, _, _ = np.indices(dy.shape, sparse=True)
+        n, c = np.indices(dy.shape)[:2]
         dx = np.zeros(shape, dy.dtype)
         np.add.at(dx, (n, c, h, w), dy)  # dx[winner] += dy; a pixel may win several overlapping windows
         return dx
