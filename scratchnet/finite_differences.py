@@ -1,10 +1,18 @@
-"""Checks hand-written gradients against the definition of a derivative."""
+"""Gradient checking: compare backpropagation with the definition of a derivative.
+
+The output y is reduced to one number, f = Σ u y, with random weights u. Then `y.backward(u)` gives the
+gradient g of f, and along any direction d it must match the central difference
+
+    g · d  ≈  (f(x + eps d) - f(x - eps d)) / (2 eps)
+
+Source: Nocedal and Wright, Numerical Optimization (2nd ed., 2006), section 8.1.
+"""
 
 import contextlib
 import copy
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
 
@@ -20,18 +28,39 @@ DIRECTIONS = 8
 
 
 def gradcheck(
-    function: Callable[..., Tensor], *inputs: Any, eps: float = 1e-6, tolerance: float = 1e-5
+    function: Callable[..., Tensor], *inputs: object, eps: float = 1e-6, tolerance: float = 1e-5
 ) -> bool:
-    """Return True if the gradients of `function(*inputs)` are right; otherwise raise AssertionError.
+    """Check the gradients of `function(*inputs)` against finite differences.
 
-    The output y is reduced to one number, f = Σ u y, with random weights u. Then `y.backward(u)` gives the
-    gradient g of f, and along any direction d
+    Keep the inputs away from kinks, such as ReLU's at 0, where there is no derivative.
 
-        g · d  ≈  (f(x + eps d) - f(x - eps d)) / (2 eps)
+    Parameters
+    ----------
+    function : callable
+        It returns one Tensor, of any shape.
+    *inputs
+        Its arguments, which may also come as one tuple. Float arrays, and tensors that require a gradient,
+        are checked; others are passed on. Tensors are float64 during the check, as float32's rounding would
+        drown the difference, and are then left as they were.
+    eps : float
+        The step of the central difference.
+    tolerance : float
+        The relative error that is allowed, beyond rounding.
 
-    Float arrays, and tensors that require a gradient, are checked; other inputs are passed on. They may come
-    as one tuple. Tensors are float64 during the check, as float32's rounding would drown the difference, and
-    are then left as they were. Keep away from kinks, such as ReLU's at 0, where there is no derivative.
+    Returns
+    -------
+    bool
+        True. A wrong gradient raises AssertionError, which says where.
+
+    Examples
+    --------
+    >>> from scratchnet import Tensor, gradcheck
+    >>> import numpy as np
+    >>> def cube(x):
+    ...     values = x.data
+    ...     return Tensor.from_op("cube", values**3, (x, lambda dy: dy * 3 * values**2))
+    >>> gradcheck(cube, np.array([1.0, 2.0]))
+    True
     """
     if len(inputs) == 1 and isinstance(inputs[0], tuple | list):
         inputs = (*inputs[0],)
@@ -100,5 +129,5 @@ def _in_float64(tensors: list[Tensor]) -> Iterator[None]:
             x.array, x.guard, x.grad = array, guard, grad
 
 
-def _is_float_array(value: Any) -> bool:
+def _is_float_array(value: object) -> TypeGuard[np.ndarray]:
     return isinstance(value, np.ndarray) and value.dtype.kind == "f"

@@ -22,5 +22,16 @@ def switched(switch: ContextVar[Value], value: Value) -> Iterator[None]:
 
 
 def no_grad() -> Switch:
-    """Record nothing on the tape: less time and memory where no gradient is needed."""
+    """Record nothing for backpropagation, which saves time and memory where no gradient is needed.
+
+    Use it in a `with` block, or to decorate a function. It holds for the current thread.
+
+    Examples
+    --------
+    >>> from scratchnet import Tensor, no_grad
+    >>> x = Tensor(1.0, requires_grad=True)
+    >>> with no_grad():
+    ...     (x * 2).requires_grad
+    False
+    """
     return switched(recording, False)

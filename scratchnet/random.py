@@ -2,11 +2,10 @@
 
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
-from scratchnet.modes import switched
+from scratchnet.modes import Switch, switched
 
 _shared = np.random.default_rng()
 _generator = ContextVar("generator", default=_shared)
@@ -31,13 +30,28 @@ def generator() -> np.random.Generator:
     return _generator.get()
 
 
-def drawing_from(other: np.random.Generator) -> Any:
+def drawing_from(other: np.random.Generator) -> Switch:
     """Within a `with` block this thread draws from `other`, and the shared generator stays where it is."""
     return switched(_generator, other)
 
 
 def manual_seed(seed: int) -> None:
-    """Make what follows repeat exactly. NumPy's global generator is left alone."""
+    """Seed the initial weights and dropout, so that what follows repeats exactly.
+
+    Parameters
+    ----------
+    seed : int
+        NumPy's global generator is left alone.
+
+    Examples
+    --------
+    >>> from scratchnet import manual_seed, nn
+    >>> manual_seed(0)
+    >>> first = nn.Linear(3, 2).weight.numpy()
+    >>> manual_seed(0)
+    >>> bool((nn.Linear(3, 2).weight.numpy() == first).all())
+    True
+    """
     global _seeding
     generator().bit_generator.state = np.random.default_rng(seed).bit_generator.state
     _seeding = Seeding(seed)

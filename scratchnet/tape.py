@@ -1,16 +1,21 @@
-"""Reverse-mode differentiation: the record of ops, and the walk back through it.
+"""Backpropagation: reverse-mode automatic differentiation.
 
 If y = f(a, b) and a loss L depends on y, the chain rule gives
 
-    ∂L/∂a += (∂y/∂a)ᵀ ∂L/∂y
+    ∂L/∂a += (∂y/∂a)ᵀ ∂L/∂y        and likewise for b
 
-An op records that product for each input, as a function from dy = ∂L/∂y to its share of da. A node keeps no
-tensor alive, only the arrays that those functions mention, and `backward` drops each node's as it passes.
+Throughout the library, `dy` means ∂L/∂y, and `da` means ∂L/∂a. The Jacobian ∂y/∂a is never built. The
+forward pass records a node for each op, which holds that vector-Jacobian product as a function from dy to da.
+The nodes are the computational graph, or "tape". The backward pass starts from ∂L/∂L = 1 and calls those
+functions from the last op to the first, so one pass gives the gradient of every weight.
+
+Source: Rumelhart, Hinton and Williams (1986), Learning representations by back-propagating errors; and
+Goodfellow, Bengio and Courville, Deep Learning (2016), section 6.5.
 """
 
 import heapq
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 from scratchnet.guard import Guard, State
@@ -18,12 +23,12 @@ from scratchnet.kernels import Array
 from scratchnet.kernels.arrays.layout import copy, empty_like, may_overlap
 from scratchnet.kernels.elementwise import add
 
-Gradient: TypeAlias = Callable[[Array], Array]
+Gradient: TypeAlias = Callable[[Array], Array]  # from dy to one input's share of its gradient
 _clock = itertools.count()
 
 
 class Node:
-    """One op's result. `leaf` is the tensor, if any, whose `.grad` collects what arrives here."""
+    """One step of the forward pass: an op, or a leaf, which is a tensor that no recorded op made."""
 
     __slots__ = ("gradients", "leaf", "name", "parents", "shape", "states", "time")
 
@@ -31,18 +36,56 @@ class Node:
         self,
         name: str,
         shape: tuple[int, ...],
-        parents: list["Node"],
-        gradients: list[Gradient],
+        parents: Sequence["Node"],
+        gradients: Sequence[Gradient],
         leaf: Any = None,
     ) -> None:
-        self.name, self.shape, self.parents, self.leaf = name, shape, parents, leaf
-        self.gradients: list[Gradient] | None = gradients  # one for each parent; None once freed
-        self.states: list[tuple[Guard, State]] = []  # of the op's arrays, when it ran
+        self.name, self.shape = name, shape
+        self.parents = parents  # the nodes of the inputs that need a gradient
+        self.gradients: Sequence[Gradient] | None = gradients  # one for each parent; None once freed
+        self.leaf = leaf  # of a leaf's node: the tensor whose `.grad` collects what arrives here
+        self.states: Sequence[tuple[Guard, State]] = ()  # of the op's arrays when it ran; see guard.py
         self.time = next(_clock)
 
 
+def backward(root: Node, upstream: Array, retain_graph: bool) -> Iterator[tuple[Any, Array]]:
+    """Backpropagate `upstream` = ∂L/∂root. Yield each leaf tensor with a gradient to add to its `.grad`.
+
+    A node's dy is complete only when every op that used its result has passed its share back. Those ops ran
+    later than it did, so taking the youngest node first is a reverse topological order.
+    """
+    # The caller keeps `upstream`. So a leaf gets a copy, and an op a new view, as `once` goes by identity.
+    arrived = {root: upstream[...] if root.leaf is None else copy(upstream)}  # each node's dy so far
+    waiting = [(-root.time, root)]  # a heap, with the youngest on top
+    while waiting:
+        _, node = heapq.heappop(waiting)
+        dy = arrived.pop(node)
+        if node.leaf is not None:
+            yield node.leaf, dy
+            continue
+        if node.gradients is None:
+            raise RuntimeError(
+                f"backward has already freed the graph at {node.name}: "
+                "compute the result again, or pass retain_graph=True the first time"
+            )
+        for parent, gradient in zip(node.parents, node.gradients, strict=True):
+            dx = gradient(dy)  # (∂y/∂x)ᵀ ∂L/∂y
+            if parent in arrived:  # x was used more than once, so its shares add up
+                arrived[parent] = add(arrived[parent], dx)
+            else:
+                arrived[parent] = dx if parent.leaf is None else _in_own_memory(dx, dy, parent.leaf.array)
+                heapq.heappush(waiting, (-parent.time, parent))
+        if not retain_graph:  # the arrays that the gradient functions kept can go now
+            node.gradients, node.parents, node.states = None, (), ()
+
+
+def _in_own_memory(dx: Array, dy: Array, x: Array) -> Array:
+    """Some ops pass dy on as it is, but a `.grad` must not share its memory with another array."""
+    return copy(dx, out=empty_like(x)) if dx is dy or may_overlap(dx, dy) else dx
+
+
 def require_unchanged(root: Node) -> None:
-    """Raise if an array behind `root` has changed since an op used it. No gradient has been added yet."""
+    """Raise if an array behind `root` has changed since an op used it, which would make a gradient wrong."""
     waiting, seen = [root], {root}
     while waiting:
         node = waiting.pop()
@@ -53,42 +96,9 @@ def require_unchanged(root: Node) -> None:
                     "Call backward before you step, load or overwrite it, or give the op a copy."
                 )
         for parent in node.parents:
-            if parent not in seen:
+            if parent.leaf is None and parent not in seen:
                 seen.add(parent)
                 waiting.append(parent)
-
-
-def backward(root: Node, upstream: Array, retain_graph: bool) -> Iterator[tuple[Any, Array]]:
-    """Yield each leaf with a gradient to add to it.
-
-    An op is always younger than its inputs. So if the youngest node goes first, every node has heard from
-    all its users before its turn, and no sorting or recursion is needed.
-    """
-    # A new view each time, since `once` knows dy by identity and the caller may refill its array.
-    arrived = {root: upstream[...] if root.leaf is None else copy(upstream)}
-    waiting = [(-root.time, root)]
-    while waiting:
-        _, node = heapq.heappop(waiting)
-        dy = arrived.pop(node)
-        if node.gradients is None:
-            raise RuntimeError(
-                f"backward has already freed the graph at {node.name}: "
-                "compute the result again, or pass retain_graph=True the first time"
-            )
-        if node.leaf is not None:
-            yield node.leaf, dy
-        for parent, gradient in zip(node.parents, node.gradients, strict=True):
-            dx = gradient(dy)
-            if parent in arrived:
-                dx = add(arrived[parent], dx)
-            else:
-                heapq.heappush(waiting, (-parent.time, parent))
-                # Some ops pass dy on as it is, and a `.grad` must not share its memory with another array.
-                if parent.leaf is not None and may_overlap(dx, dy):
-                    dx = copy(dx, out=empty_like(parent.leaf.array))
-            arrived[parent] = dx
-        if node.parents and not retain_graph:
-            node.gradients, node.parents, node.states = None, [], []
 
 
 def once(work: Callable[[Array], Any]) -> Callable[[Array], Any]:

@@ -1,11 +1,21 @@
-"""An array that remembers how it was computed."""
+"""The tensor: an array that remembers how it was computed.
+
+Automatic differentiation has two halves, and they are the first two methods here:
+
+1. In the forward pass, every op hands its result to `Tensor.from_op`, with a gradient function for each
+   input. For y = a·b those are `lambda dy: dy * b` and `lambda dy: dy * a`. They are recorded in a node.
+2. `backward` runs backpropagation over those nodes (tape.py), and leaves ∂L/∂x in each leaf's `x.grad`.
+
+The rest of the class gives access to the values, and spells the functions of `ops` as operators.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 import scratchnet  # its `ops` need Tensor, so they are looked up only when an operator is used
 from scratchnet import tape
@@ -21,24 +31,36 @@ from scratchnet.tape import Gradient, Node
 class Tensor:
     """A float32 or float64 array on the CPU or on CUDA, with a gradient if `requires_grad`.
 
+    Parameters
+    ----------
+    data : array_like or Tensor
+        A float array's memory is shared, not copied; if it changes between the forward pass and `backward`,
+        `backward` refuses. Other numbers are converted to the smaller of the two types that holds them:
+        pixels to float32, Python's integers to float64.
+    requires_grad : bool
+        Whether to record the ops on this tensor, so that `backward` can fill its `grad`.
+
+    Attributes
+    ----------
+    grad : Tensor or None
+        ∂L/∂x, summed over the calls of `backward` since it was last set to None. Only leaves get one.
+
+    Examples
+    --------
+    >>> from scratchnet import Tensor
     >>> x = Tensor([1.0, 2.0], requires_grad=True)
     >>> (x * x).sum().backward()
-    >>> x.grad.numpy()
+    >>> x.grad.numpy()  # the derivative of x² is 2x
     array([2., 4.])
-
-    It shares the memory of a float array that it is given. Other numbers are converted to the smaller of the
-    two types that holds them: pixels to float32, Python's integers to float64.
-    If that memory changes between the forward pass and `backward`, `backward` refuses: see guard.py.
     """
 
     array: Array  # what ops read; code that may write takes `data`, so that the guard knows
-    guard: Guard
-    __array_ufunc__ = None  # so that `array * tensor` comes to __rmul__
+    guard: Guard  # notices if the array changes before `backward`
     grad: Any = None  # a Tensor, once `backward` has reached it
     node: Node | None = None  # the op that made it, if that was recorded
     requires_grad = False
 
-    def __init__(self, data: Any, requires_grad: bool = False) -> None:
+    def __init__(self, data: Tensor | ArrayLike | DeviceArray, requires_grad: bool = False) -> None:
         if isinstance(data, Tensor):
             self.array, self.guard = data.array, data.guard
         else:
@@ -50,42 +72,74 @@ class Tensor:
     def from_op(
         name: str, data: Array, *inputs: tuple[Tensor | None, Gradient], keeps_inputs: bool = True
     ) -> Tensor:
-        """An op's result. Each input comes with the function that maps dy to its gradient.
+        """Wrap an op's result, and record the op for backpropagation.
 
-        `data` is a new array, or a view of the only input. `keeps_inputs=False` promises that no gradient
-        function reads an input's array, which then needs no guarding.
-
-        A leaf gets a new node at each use, and the shares of those nodes are added up in its `.grad`.
+        Parameters
+        ----------
+        name : str
+            The op's name, for messages and drawings.
+        data : array
+            The result y: a new array, or a view of the only input.
+        *inputs : (Tensor or None, callable)
+            Each input x, with the function that maps dy = ∂L/∂y to its share of ∂L/∂x.
+        keeps_inputs : bool
+            False promises that no gradient function reads an input's array, which then needs no guarding.
         """
-        result = object.__new__(Tensor)
-        viewed = inputs[0][0] if len(inputs) == 1 else None
-        if viewed is not None and _is_view(data, viewed.array):
-            result.array, result.guard, guards = data, viewed._guard_of_view(data), []
-        else:
-            result.array, result.guard = data, Guard()
-            guards = [result.guard]
-        if not recording.get():
-            return result
+        y = object.__new__(Tensor)
+        viewed = _viewed(data, inputs[0][0]) if len(inputs) == 1 else None
+        y.array, y.guard = data, Guard() if viewed is None else viewed.guard.of_view(data)
 
-        parents, gradients, constants = [], [], frozen.get()
+        parents, gradients = [], []
         for x, gradient in inputs:
-            if x is not None and x.requires_grad and id(x) not in constants:
-                parents.append(x.node or Node("leaf", x.array.shape, [], [], x))
+            if x is not None and x.requires_grad and recording.get() and id(x) not in frozen.get():
+                parents.append(x.node or Node("leaf", x.array.shape, (), (), x))  # a new one at each use
                 gradients.append(gradient)
         if parents:
-            if keeps_inputs:
-                guards += [x.guard for x, _ in inputs if x is not None]
-            result.node, result.requires_grad = Node(name, data.shape, parents, gradients), True
-            result.node.states = [(guard, guard.state()) for guard in guards]
-        return result
+            y.node, y.requires_grad = Node(name, data.shape, parents, gradients), True
+            # The gradient functions may read y and the inputs, so note their state for `backward` to check.
+            y.node.states = states = [(y.guard, y.guard.state())] if viewed is None else []
+            for x, _ in inputs if keeps_inputs else ():
+                if x is not None:
+                    states.append((x.guard, x.guard.state()))
+        return y
 
-    def _guard_of_view(self, view: Array) -> Guard:
-        """A view of shared memory has its own checksum, so that a batch does not cost its whole data set."""
-        if self.guard.shared is None:
-            return self.guard
-        guard = Guard()
-        guard.share(view)
-        return guard
+    def backward(self, upstream: Tensor | ArrayLike | None = None, retain_graph: bool = False) -> None:
+        """Backpropagate from this tensor y: add ∂L/∂x to `x.grad` for each leaf x behind it.
+
+        Parameters
+        ----------
+        upstream : array_like of y's shape, optional
+            ∂L/∂y. If y is a single number it can be left out, and L is then y itself.
+        retain_graph : bool
+            Keep the graph for another call. By default it is freed on the way.
+        """
+        if not self.requires_grad:
+            raise RuntimeError(
+                "backward: nothing behind this tensor has requires_grad=True, or no_grad was on"
+            )
+        dy, root = self._checked_upstream(upstream), self.node or Node("leaf", self.shape, (), (), self)
+        tape.require_unchanged(root)
+        for x, dx in tape.backward(root, dy, retain_graph):
+            total = like(dx, x.array) if x.grad is None else add(x.grad.array, dx)
+            x.grad = Tensor.from_op("gradient", total)
+
+    def _checked_upstream(self, upstream: Tensor | ArrayLike | None) -> Array:
+        y = self.array
+        if upstream is None:
+            if y.size != 1:
+                raise ValueError(
+                    f"backward: a tensor of shape {self.shape} needs an upstream gradient of that shape"
+                )
+            return move(np.array(1, y.dtype, ndmin=y.ndim), self.device)  # ∂L/∂L = 1
+        given = self.constant(upstream)
+        dy = given.array
+        if (dy.shape, dy.dtype, type(dy) is DeviceArray) != (y.shape, y.dtype, type(y) is DeviceArray):
+            raise ValueError(
+                f"backward: the upstream gradient is {given.describe()}, but the tensor is {self.describe()}"
+            )
+        return dy
+
+    # The values, and where they are kept.
 
     @property
     def data(self) -> Array:
@@ -106,31 +160,7 @@ class Tensor:
         self.guard.writes += 1
         self.array, self.guard = array, Guard()
 
-    def backward(self, upstream: Any = None, retain_graph: bool = False) -> None:
-        """Add ∂L/∂x to `x.grad` for each leaf x behind this tensor y, given `upstream` = ∂L/∂y.
-
-        For a single number, L is y itself. The graph is freed on the way, unless `retain_graph`.
-        """
-        if not self.requires_grad:
-            raise RuntimeError(
-                "backward: nothing behind this tensor has requires_grad=True, or no_grad was on"
-            )
-        if upstream is None and self.array.size != 1:
-            raise ValueError(
-                f"backward: a tensor of shape {self.shape} needs an upstream gradient of that shape"
-            )
-        dy = self.constant(np.ones(self.shape) if upstream is None else upstream)
-        if (dy.shape, dy.dtype, dy.device) != (self.shape, self.dtype, self.device):
-            raise ValueError(
-                f"backward: the upstream gradient is {dy.describe()}, but the tensor is {self.describe()}"
-            )
-        root = self.node or Node("leaf", self.shape, [], [], self)
-        tape.require_unchanged(root)
-        for leaf, dx in tape.backward(root, dy.array, retain_graph):
-            total = like(dx, leaf.array) if leaf.grad is None else add(leaf.grad.array, dx)
-            leaf.grad = Tensor.from_op("gradient", total)
-
-    def constant(self, value: Any) -> Tensor:
+    def constant(self, value: Tensor | ArrayLike) -> Tensor:
         """`value` as a tensor of this one's dtype and device. A tensor is returned as it is."""
         if isinstance(value, Tensor):
             return value
@@ -158,6 +188,7 @@ class Tensor:
         return to_host(self.data)
 
     def item(self) -> float:
+        """The value of a tensor that holds one number."""
         if self.array.size != 1:
             raise ValueError(f"item: a tensor of shape {self.shape} is not one number")
         return to_host(self.array).item()
@@ -179,7 +210,10 @@ class Tensor:
         return device_of(self.array)
 
     def describe(self) -> str:
+        """The shape, dtype and device, for messages."""
         return f"{self.shape} {self.dtype} on {self.device}"
+
+    # Python's and NumPy's protocols.
 
     def __repr__(self) -> str:
         device = "" if self.device == "cpu" else f", device={self.device!r}"
@@ -232,40 +266,42 @@ class Tensor:
 
     # Operators and methods are other spellings of the functions in `ops`.
 
-    def __add__(self, other: Any) -> Tensor:
+    __array_ufunc__ = None  # so that `array * tensor` comes to __rmul__
+
+    def __add__(self, other: Tensor | ArrayLike) -> Tensor:
         return scratchnet.ops.add(self, other)
 
-    def __radd__(self, other: Any) -> Tensor:
+    def __radd__(self, other: Tensor | ArrayLike) -> Tensor:
         return scratchnet.ops.add(other, self)
 
-    def __sub__(self, other: Any) -> Tensor:
+    def __sub__(self, other: Tensor | ArrayLike) -> Tensor:
         return scratchnet.ops.subtract(self, other)
 
-    def __rsub__(self, other: Any) -> Tensor:
+    def __rsub__(self, other: Tensor | ArrayLike) -> Tensor:
         return scratchnet.ops.subtract(other, self)
 
-    def __mul__(self, other: Any) -> Tensor:
+    def __mul__(self, other: Tensor | ArrayLike) -> Tensor:
         return scratchnet.ops.multiply(self, other)
 
-    def __rmul__(self, other: Any) -> Tensor:
+    def __rmul__(self, other: Tensor | ArrayLike) -> Tensor:
         return scratchnet.ops.multiply(other, self)
 
-    def __truediv__(self, other: Any) -> Tensor:
+    def __truediv__(self, other: Tensor | ArrayLike) -> Tensor:
         return scratchnet.ops.divide(self, other)
 
-    def __rtruediv__(self, other: Any) -> Tensor:
+    def __rtruediv__(self, other: Tensor | ArrayLike) -> Tensor:
         return scratchnet.ops.divide(other, self)
 
-    def __pow__(self, other: Any) -> Tensor:
+    def __pow__(self, other: Tensor | ArrayLike) -> Tensor:
         return scratchnet.ops.power(self, other)
 
-    def __rpow__(self, other: Any) -> Tensor:
+    def __rpow__(self, other: Tensor | ArrayLike) -> Tensor:
         return scratchnet.ops.power(other, self)
 
-    def __matmul__(self, other: Any) -> Tensor:
+    def __matmul__(self, other: Tensor | ArrayLike) -> Tensor:
         return scratchnet.ops.matmul(self, other)
 
-    def __rmatmul__(self, other: Any) -> Tensor:
+    def __rmatmul__(self, other: Tensor | ArrayLike) -> Tensor:
         return scratchnet.ops.matmul(other, self)
 
     def __neg__(self) -> Tensor:
@@ -286,23 +322,28 @@ class Tensor:
     def max(self, axis: int | tuple[int, ...] | None = None, keepdims: bool = False) -> Tensor:
         return scratchnet.ops.max(self, axis, keepdims)
 
-    def reshape(self, *shape: Any) -> Tensor:
-        return scratchnet.ops.reshape(self, shape[0] if len(shape) == 1 else shape)
+    def reshape(self, *shape: int | Sequence[int]) -> Tensor:
+        return scratchnet.ops.reshape(self, _one_or_several(shape))
 
     def flatten(self, start: int = 0) -> Tensor:
         return scratchnet.ops.flatten(self, start)
 
-    def transpose(self, *axes: Any) -> Tensor:
-        return scratchnet.ops.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+    def transpose(self, *axes: int | Sequence[int]) -> Tensor:
+        return scratchnet.ops.transpose(self, _one_or_several(axes) if axes else None)
 
     @property
     def T(self) -> Tensor:
         return self.transpose()
 
 
-def _is_view(array: Array, source: Array) -> bool:
-    owns_its_memory = type(array) is np.ndarray and array.base is None  # the usual case, and a quick test
-    return array is source or (not owns_its_memory and may_overlap(array, source))
+def _one_or_several(arguments: tuple[Any, ...]) -> Any:
+    """`x.reshape(2, 3)` and `x.reshape((2, 3))` mean the same, as in NumPy."""
+    return arguments[0] if len(arguments) == 1 else arguments
+
+
+def _viewed(data: Array, x: Tensor | None) -> Tensor | None:
+    """x, if `data` lies in its memory."""
+    return x if x is not None and may_overlap(data, x.array) else None
 
 
 def _as_floats(data: Any, dtype: np.dtype | None = None) -> Array:

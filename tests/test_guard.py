@@ -119,3 +119,16 @@ def test_the_checksum_sees_values_that_trade_places():
     one_hot = np.eye(4, dtype=np.float32)[rng.integers(4, size=600)]
     variants = [one_hot, -one_hot, *(rng.permutation(one_hot) for _ in range(20))]
     assert len({guard.checksum(x) for x in variants}) == len(variants)
+
+
+@pytest.mark.parametrize("size", [1024, 3001, guard.WORTH_THREADS + 77])
+def test_the_checksum_sees_one_bit_anywhere(size):
+    words = np.zeros(size, np.uint32)
+    checksums = {guard.checksum(words)}
+    places = {*range(40), *range(size - 40, size), *range(0, size, size // 64)}
+    for place in places:
+        for bit in (1, 1 << 31):
+            words[place] = bit
+            checksums.add(guard.checksum(words))
+        words[place] = 0
+    assert len(checksums) == 1 + 2 * len(places)

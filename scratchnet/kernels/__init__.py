@@ -1,4 +1,8 @@
-"""How a Python loop becomes machine code for the CPU or for CUDA. The guide is docs/kernels.md."""
+"""How a Python loop becomes machine code for the CPU or for CUDA. The guide is docs/kernels.md.
+
+No definition of an algorithm needs more of this package than `@jit` and `@elementwise`. The modules at the
+top are the words in which kernels are written; compiler/, arrays/, simd/ and gpu/ make them work.
+"""
 
 from scratchnet.kernels.arrays import Array, DeviceArray
 from scratchnet.kernels.arrays.memory import (

@@ -50,26 +50,27 @@ class Elementwise:
     def __call__(self, *operands: Any, out: Array = None) -> Array:
         model = out
         layouts: list[Layout | None] = []
-        values = []
         for x in operands:
             if isinstance(x, ARRAYS):
                 if type(x) is not np.ndarray:
                     refuse_masked("an operand", x)
                 model = x if model is None else model
                 layouts.append((x.shape, x.strides, x.itemsize))
-                values.append(flat(x))
             else:
                 layouts.append(None)
-                values.append(x)
         dtype, device = model.dtype, "cuda" if type(model) is DeviceArray else "cpu"
-        if None in layouts:
-            values = [dtype.type(x) if isinstance(x, (int, float)) else x for x in values]
         walk = plan_walk(None if out is None else (out.shape, out.strides, out.itemsize), device, *layouts)
         if out is None:
             out = empty(walk.stored_shape, dtype, device)
             memory, out = out.ravel(), out if walk.axes is None else out.transpose(walk.axes)
         else:
             memory = flat(out)
+        values = []
+        for x in operands:
+            if isinstance(x, ARRAYS):
+                values.append(x.ravel("K") if walk.tiles is None and memory.size else flat(x))
+            else:
+                values.append(dtype.type(x) if isinstance(x, (int, float)) else x)
         if walk.tiles is None:
             _flat_loop(self.formula, len(values))(memory, tuple(values))
         else:

@@ -10,32 +10,85 @@ These are the CPU's meanings; gpu/translate.py binds the same names to CUDA's.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numba
+import numpy as np
 
 from scratchnet.kernels.compiler import jit, on_cuda, primitive
 
+Number = TypeVar("Number")
 prange: Callable[[int], range] = numba.prange
 lanes: Callable[[int], range] = range
 cuda: Any = None  # stands for `numba.cuda`, which is imported only when a kernel first runs there
 
 
 @jit
-def lane_sum(partial: Any) -> Any:
-    """Finish a sum that a `lanes` loop began: on CUDA each thread has added only its own terms."""
+def lane_sum(partial: Number) -> Number:
+    """Finish a sum that a `lanes` loop began: on CUDA each thread has added only its own terms.
+
+    Parameters
+    ----------
+    partial : number
+        This lane's sum.
+
+    Returns
+    -------
+    number
+        The sum over all lanes. On the CPU there is only one.
+
+    Examples
+    --------
+    >>> from scratchnet.kernels import lane_sum
+    >>> lane_sum(3.0)
+    3.0
+    """
     return partial
 
 
 @jit
-def lane_max(partial: Any) -> Any:
-    """Finish a maximum that a `lanes` loop began."""
+def lane_max(partial: Number) -> Number:
+    """Finish a maximum that a `lanes` loop began.
+
+    Parameters
+    ----------
+    partial : number
+        This lane's maximum.
+
+    Returns
+    -------
+    number
+        The maximum over all lanes. On the CPU there is only one.
+
+    Examples
+    --------
+    >>> from scratchnet.kernels import lane_max
+    >>> lane_max(3.0)
+    3.0
+    """
     return partial
 
 
 @jit(inline="always")
-def atomic_add(array: Any, index: Any, value: Any) -> None:
-    """`array[index] += value`, where several lanes of one `prange` iteration may hit the same index."""
+def atomic_add(
+    array: np.ndarray, index: int | np.integer | tuple[Any, ...], value: float | np.number
+) -> None:
+    """`array[index] += value`, where several lanes of one `prange` iteration may hit the same index.
+
+    Parameters
+    ----------
+    array : array
+    index : int or tuple of ints
+    value : number
+
+    Examples
+    --------
+    >>> from scratchnet.kernels import atomic_add, zeros
+    >>> histogram = zeros((3,), int)
+    >>> atomic_add(histogram, 1, 5)
+    >>> histogram.tolist()
+    [0, 5, 0]
+    """
     array[index] += value
 
 

@@ -1,9 +1,13 @@
-"""Functions of one variable, applied to each element: dx = dy f′(x)."""
+"""Functions of one variable, applied to each element. For y = f(x), the chain rule gives dx = dy f′(x).
+
+`@elementwise` turns a formula for one number into a function of whole arrays, like a NumPy ufunc.
+"""
 
 import builtins
 import math
 from typing import Any
 
+from scratchnet.dispatch import definition
 from scratchnet.kernels import scalar
 from scratchnet.kernels.elementwise import divide, elementwise, multiply
 from scratchnet.kernels.scalar import HALF, ZERO
@@ -11,8 +15,27 @@ from scratchnet.ops.checks import alike
 from scratchnet.tensor import Tensor
 
 
+@definition
 def exp(x: Tensor) -> Tensor:
-    """y = eˣ, so dx = dy y."""
+    """y = eˣ, so dx = dy y.
+
+    Parameters
+    ----------
+    x : Tensor of any shape
+
+    Returns
+    -------
+    Tensor of x's shape
+
+    Examples
+    --------
+    >>> from scratchnet import Tensor, ops
+    >>> x = Tensor([0.0], requires_grad=True)
+    >>> y = ops.exp(x)
+    >>> y.sum().backward()
+    >>> y.numpy().tolist(), x.grad.numpy().tolist()
+    ([1.0], [1.0])
+    """
     alike("exp", x)
     y = _exp(x.array)
     return Tensor.from_op("exp", y, (x, lambda dy: multiply(dy, y)), keeps_inputs=False)
@@ -23,8 +46,27 @@ def _exp(x: float) -> Any:
     return scalar.exp(x)
 
 
+@definition
 def log(x: Tensor) -> Tensor:
-    """y = ln x, so dx = dy / x."""
+    """y = ln x, so dx = dy / x.
+
+    Parameters
+    ----------
+    x : Tensor of any shape
+
+    Returns
+    -------
+    Tensor of x's shape
+
+    Examples
+    --------
+    >>> from scratchnet import Tensor, ops
+    >>> x = Tensor([1.0], requires_grad=True)
+    >>> y = ops.log(x)
+    >>> y.sum().backward()
+    >>> y.numpy().tolist(), x.grad.numpy().tolist()
+    ([0.0], [1.0])
+    """
     alike("log", x)
     values = x.array
     return Tensor.from_op("log", _log(values), (x, lambda dy: divide(dy, values)))
@@ -35,8 +77,27 @@ def _log(x: float) -> Any:
     return scalar.log(x)
 
 
+@definition
 def sqrt(x: Tensor) -> Tensor:
-    """y = √x, so dx = dy / 2y."""
+    """y = √x, so dx = dy / 2y.
+
+    Parameters
+    ----------
+    x : Tensor of any shape
+
+    Returns
+    -------
+    Tensor of x's shape
+
+    Examples
+    --------
+    >>> from scratchnet import Tensor, ops
+    >>> x = Tensor([4.0, 16.0], requires_grad=True)
+    >>> y = ops.sqrt(x)
+    >>> y.sum().backward()
+    >>> y.numpy().tolist(), x.grad.numpy().tolist()
+    ([2.0, 4.0], [0.25, 0.125])
+    """
     alike("sqrt", x)
     y = _sqrt(x.array)
     return Tensor.from_op("sqrt", y, (x, lambda dy: _sqrt_gradient(dy, y)), keeps_inputs=False)
@@ -52,8 +113,27 @@ def _sqrt_gradient(dy: float, y: float) -> Any:
     return HALF * dy / y
 
 
+@definition
 def abs(x: Tensor) -> Tensor:
-    """|x|, with gradient 0 at 0."""
+    """y = |x|, so dx = dy sign(x). The gradient at 0 is 0.
+
+    Parameters
+    ----------
+    x : Tensor of any shape
+
+    Returns
+    -------
+    Tensor of x's shape
+
+    Examples
+    --------
+    >>> from scratchnet import Tensor, ops
+    >>> x = Tensor([-3.0, 0.0, 2.0], requires_grad=True)
+    >>> y = ops.abs(x)
+    >>> y.sum().backward()
+    >>> y.numpy().tolist(), x.grad.numpy().tolist()
+    ([3.0, 0.0, 2.0], [-1.0, 0.0, 1.0])
+    """
     alike("abs", x)
     values = x.array
     return Tensor.from_op("abs", _abs(values), (x, lambda dy: _abs_gradient(dy, values)))
@@ -69,8 +149,29 @@ def _abs_gradient(dy: float, x: float) -> Any:
     return dy if x > ZERO else -dy if x < ZERO else ZERO
 
 
+@definition
 def clip(x: Tensor, min: float | None = None, max: float | None = None) -> Tensor:
-    """x held between two numbers. The gradient passes where x is within them, ends included."""
+    """x held between two numbers. The gradient passes where x is within them, ends included.
+
+    Parameters
+    ----------
+    x : Tensor of any shape
+    min, max : float, optional
+        The bounds. None leaves that side open.
+
+    Returns
+    -------
+    Tensor of x's shape
+
+    Examples
+    --------
+    >>> from scratchnet import Tensor, ops
+    >>> x = Tensor([-2.0, 0.5, 2.0], requires_grad=True)
+    >>> y = ops.clip(x, 0, 1)
+    >>> y.sum().backward()
+    >>> y.numpy().tolist(), x.grad.numpy().tolist()
+    ([0.0, 0.5, 1.0], [0.0, 1.0, 0.0])
+    """
     alike("clip", x)
     values = x.array
     low, high = -math.inf if min is None else float(min), math.inf if max is None else float(max)

@@ -1,26 +1,69 @@
-"""x[index], with NumPy's meaning. The gradient puts dy back where the elements came from."""
+"""x[key], with NumPy's meaning.
+
+Indexing copies elements, so the gradient puts dy back where they came from. An element that was picked
+several times gets the sum of their gradients, and one that was not picked gets 0.
+"""
 
 import math
-from typing import Any
+from types import EllipsisType
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from scratchnet.arguments import refuse_masked
-from scratchnet.kernels import Array, device_of, empty, kernel, lanes, prange, to_device, zeros
+from scratchnet.dispatch import definition
+from scratchnet.kernels import Array, device_of, on_host, zeros
 from scratchnet.kernels.arrays import is_basic_index
 from scratchnet.kernels.arrays.layout import contiguous, copy
 from scratchnet.kernels.arrays.strides import inverse, order_of
 from scratchnet.ops.checks import alike
 from scratchnet.tensor import Tensor
 
+Key: TypeAlias = ArrayLike | slice | EllipsisType | None
 
-def index(x: Tensor, key: Any) -> Tensor:
-    """Integers and slices give a view. Integer and boolean NumPy arrays pick elements, repeats allowed."""
+
+@definition
+@on_host
+def gather(x: Array, sources: np.ndarray) -> Array:
+    return x[sources]  # y[i] = x[sources[i]]
+
+
+@definition
+@on_host
+def scatter_add(dy: Array, sources: np.ndarray, count: int) -> Array:
+    """The gradient of `gather`, for an x of `count` rows."""
+    dx = np.zeros((count, dy.shape[1]), dy.dtype)
+    np.add.at(dx, sources, dy)  # dx[sources[i]] += dy[i], for every i
+    return dx
+
+
+@definition
+def index(x: Tensor, key: Key | tuple[Key, ...]) -> Tensor:
+    """`x[key]`, as in NumPy.
+
+    Parameters
+    ----------
+    x : Tensor
+    key : an index, or a tuple of them
+        Integers and slices give a view. Integer and boolean arrays pick elements, and repeats are allowed.
+
+    Returns
+    -------
+    Tensor
+        Of the shape that NumPy would give.
+
+    Examples
+    --------
+    >>> from scratchnet import Tensor, ops
+    >>> x = Tensor([10.0, 20.0, 30.0], requires_grad=True)
+    >>> y = ops.index(x, [0, 0, 2])
+    >>> y.sum().backward()
+    >>> y.numpy().tolist(), x.grad.numpy().tolist()
+    ([10.0, 10.0, 30.0], [2.0, 0.0, 1.0])
+    """
     alike("index", x)
     parts = key if isinstance(key, tuple) else (key,)
-    if any(isinstance(part, Tensor) for part in parts):
-        raise TypeError("index: a Tensor holds floats, so index with a NumPy array of integers or booleans")
-    refuse_masked("index: the index", parts)
     try:
         return _view(x, parts) if is_basic_index(parts) else _pick(x, parts)
     except IndexError as error:
@@ -41,21 +84,19 @@ def _view(x: Tensor, parts: tuple[Any, ...]) -> Tensor:
 
 
 def _pick(x: Tensor, parts: tuple[Any, ...]) -> Tensor:
-    """NumPy indexes an array of row numbers, and a kernel copies those rows. A row is the untouched axes."""
-    shape, dtype, device = x.shape, x.dtype, x.device
+    """NumPy indexes an array of row numbers, and `gather` copies those rows. A row is the untouched axes."""
+    if any(isinstance(part, Tensor) for part in parts):
+        raise TypeError("index: a Tensor holds floats, so index with a NumPy array of integers or booleans")
+    refuse_masked("index: the index", parts)
+    shape = x.shape
     touched = x.ndim if any(part is ... for part in parts) else sum(map(_axes_used, parts))
     count, width = math.prod(shape[:touched]), math.prod(shape[touched:])
     picked = np.asarray(np.arange(count).reshape(shape[:touched])[parts])
     sources = picked.ravel()
-    y = empty((len(sources), width), dtype, device)
-    _gather(y, contiguous(x.array).reshape(count, width), to_device(sources, device))
+    y = gather(contiguous(x.array).reshape(count, width), sources)
 
     def gradient(dy: Array) -> Array:
-        by_source = np.argsort(sources, kind="stable")
-        starts = np.concatenate([[0], np.cumsum(np.bincount(sources, minlength=count))])
-        dx, rows = zeros((count, width), dtype, device), contiguous(dy).reshape(len(sources), width)
-        _add_back(dx, rows, to_device(by_source, device), to_device(starts, device))
-        return dx.reshape(shape)
+        return scatter_add(contiguous(dy).reshape(len(sources), width), sources, count).reshape(shape)
 
     return Tensor.from_op(
         "index", y.reshape(picked.shape + shape[touched:]), (x, gradient), keeps_inputs=False
@@ -67,21 +108,3 @@ def _axes_used(part: Any) -> int:
         return int(part is not None)
     array = np.asarray(part)
     return array.ndim if array.dtype == bool else 1
-
-
-@kernel(serial_below=1 << 15)
-def _gather(y: Array, x: Array, sources: Array) -> None:
-    for row in prange(len(y)):
-        source = sources[row]
-        for c in lanes(y.shape[1]):
-            y[row, c] = x[source, c]
-
-
-@kernel(serial_below=1 << 15)
-def _add_back(dx: Array, dy: Array, by_source: Array, starts: Array) -> None:
-    """Each row of x collects from the rows that were copied from it, so that no two threads write one row."""
-    for source in prange(len(dx)):
-        for i in range(starts[source], starts[source + 1]):
-            row = by_source[i]
-            for c in lanes(dx.shape[1]):
-                dx[source, c] += dy[row, c]

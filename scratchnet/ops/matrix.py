@@ -1,68 +1,117 @@
-"""Matrix products. For Y = A B the gradients are dA = dY Bᵀ and dB = Aᵀ dY."""
+"""The matrix product, and the fully connected layer that is made of it.
+
+    Y[i, j] = Σₖ A[i, k] B[k, j]
+
+A[i, k] appears in every Y[i, j] of its row, times B[k, j]. So the chain rule gives
+dA[i, k] = Σⱼ dY[i, j] B[k, j], and likewise for B. Both gradients are matrix products again:
+
+    dA = dY Bᵀ        dB = Aᵀ dY
+
+Source: Goodfellow, Bengio and Courville, Deep Learning (2016), section 6.5.
+"""
 
 import math
-from typing import Any
+from typing import cast
 
 from scratchnet.dispatch import definition
 from scratchnet.kernels import Array, on_host
-from scratchnet.kernels.arrays.layout import reshaped
-from scratchnet.kernels.elementwise import add
-from scratchnet.ops.arithmetic import can_broadcast, unbroadcast
+from scratchnet.ops.arithmetic import Operand, can_broadcast, unbroadcast
 from scratchnet.ops.checks import alike, refuse
-from scratchnet.ops.reductions import total
 from scratchnet.tensor import Tensor
 
 
 @definition
 @on_host
 def product(a: Array, b: Array) -> Array:
-    return a @ b
+    """The product of two matrices, or of two stacks of them, as arrays."""
+    return a @ b  # Y[..., i, j] = Σₖ A[..., i, k] B[..., k, j]
 
 
-def matmul(left: Any, right: Any) -> Tensor:
-    """`left @ right` as in NumPy: leading axes are broadcast, and a vector acts as a row or a column."""
-    model = left if isinstance(left, Tensor) else right
-    alike("matmul", model)
-    left, right = model.constant(left), model.constant(right)
-    alike("matmul", left, right)
+def _record_product(left: Tensor, right: Tensor) -> Tensor:
     a, b = left.array, right.array
-    if not (a.ndim and b.ndim) or a.shape[-1] != b.shape[-min(2, b.ndim)]:
-        refuse("matmul", "the first's columns must match the second's rows", left, right)
-    if b.ndim == 1:
-        return matmul(left, right[:, None])[..., 0]
-    if a.ndim == 1:
-        return matmul(left[None], right)[..., 0, :]
-    if a.ndim > 2 and b.ndim == 2:
-        return linear(left, right.T)  # one product of all the rows
-    if a.ndim > 2 and not can_broadcast(a.shape[:-2], b.shape[:-2]):
-        refuse("matmul", "the leading axes do not broadcast", left, right)
     return Tensor.from_op(
         "matmul",
         product(a, b),
-        (left, lambda dy: unbroadcast(product(dy, b.swapaxes(-1, -2)), a.shape)),
-        (right, lambda dy: unbroadcast(product(a.swapaxes(-1, -2), dy), b.shape)),
+        (left, lambda dy: unbroadcast(product(dy, b.swapaxes(-1, -2)), a.shape)),  # dA = dY Bᵀ
+        (right, lambda dy: unbroadcast(product(a.swapaxes(-1, -2), dy), b.shape)),  # dB = Aᵀ dY
     )
 
 
+@definition
+def affine(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """The core of `linear`. It is made of other ops, so it needs no gradient of its own."""
+    y = x @ weight.T
+    return y if bias is None else y + bias  # y = x Wᵀ + b
+
+
+@definition
+def matmul(left: Operand, right: Operand) -> Tensor:
+    """The matrix product `left @ right`, as in NumPy.
+
+    Parameters
+    ----------
+    left : Tensor or array_like of shape (..., m, k) or (k,)
+    right : Tensor or array_like of shape (..., k, n) or (k,)
+        Leading axes are broadcast, and a vector acts as a row or a column. At least one is a Tensor.
+
+    Returns
+    -------
+    Tensor of shape (..., m, n)
+        A vector's m or n is left out.
+
+    Examples
+    --------
+    >>> from scratchnet import Tensor, ops
+    >>> x = Tensor([[1.0, 2.0]], requires_grad=True)
+    >>> y = ops.matmul(x, [[3.0], [4.0]])
+    >>> y.sum().backward()
+    >>> y.numpy().tolist(), x.grad.numpy().tolist()
+    ([[11.0]], [[3.0, 4.0]])
+    """
+    if not (isinstance(left, Tensor) and isinstance(right, Tensor)):
+        model = left if isinstance(left, Tensor) else cast(Tensor, right)
+        alike("matmul", model)
+        left, right = model.constant(left), model.constant(right)
+    alike("matmul", left, right)
+    a, b = left.array.shape, right.array.shape
+    if not (a and b) or a[-1] != b[-2 if len(b) > 1 else 0]:
+        refuse("matmul", "the first's columns must match the second's rows", left, right)
+    if len(b) == 1:
+        return matmul(left, right[:, None])[..., 0]
+    if len(a) == 1:
+        return matmul(left[None], right)[..., 0, :]
+    if len(a) > 2 and len(b) == 2:  # one product of all the rows
+        return matmul(left.reshape(math.prod(a[:-1]), a[-1]), right).reshape(*a[:-1], b[1])
+    if len(a) > 2 and not can_broadcast(a[:-2], b[:-2]):
+        refuse("matmul", "the leading axes do not broadcast", left, right)
+    return _record_product(left, right)
+
+
+@definition
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """y = x Wᵀ + b, for x (..., in), W (out, in) and b (out,)."""
+    """A fully connected layer: y = x Wᵀ + b.
+
+    Parameters
+    ----------
+    x : Tensor of shape (..., in)
+    weight : Tensor of shape (out, in)
+        W, with a row for each output unit.
+    bias : Tensor of shape (out,), optional
+
+    Returns
+    -------
+    Tensor of shape (..., out)
+
+    Examples
+    --------
+    >>> from scratchnet import Tensor, ops
+    >>> W, b = Tensor([[1.0, 1.0], [1.0, -1.0]]), Tensor([0.0, 10.0])
+    >>> ops.linear(Tensor([3.0, 2.0]), W, b).numpy().tolist()
+    [5.0, 11.0]
+    """
     alike("linear", weight)
     alike("linear", x, weight, bias)
-    w, shape = weight.array, x.array.shape
-    if w.ndim != 2 or shape[-1:] != w.shape[1:] or (bias is not None and bias.array.shape != w.shape[:1]):
+    shape = weight.array.shape
+    if len(shape) != 2 or x.array.shape[-1:] != shape[1:] or (bias is not None and bias.shape != shape[:1]):
         refuse("linear", "the shapes must be (..., in), (out, in) and (out,)", x, weight, bias)
-    count = math.prod(shape[:-1])
-    rows = reshaped(x.array, (count, shape[-1]))
-
-    def by_row(dy: Array) -> Array:
-        return reshaped(dy, (count, len(w)))
-
-    y = product(rows, w.T)
-    y = y if bias is None else add(y, bias.array, out=y)
-    return Tensor.from_op(
-        "linear",
-        y.reshape(*shape[:-1], len(w)),
-        (x, lambda dy: product(by_row(dy), w).reshape(shape)),
-        (weight, lambda dy: product(by_row(dy).T, rows)),
-        (bias, lambda dy: total(by_row(dy), (0,))),
-    )
+    return affine(x, weight, bias)

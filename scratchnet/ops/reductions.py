@@ -1,4 +1,11 @@
-"""Sum, mean and maximum over some axes, or over all."""
+"""Sum, mean and maximum over some axes, or over all.
+
+    y = Σᵢ xᵢ         dxᵢ = dy
+    y = Σᵢ xᵢ / n     dxᵢ = dy / n
+    y = maxᵢ xᵢ       dxᵢ = dy where xᵢ = y, and 0 elsewhere
+
+So the gradient of a reduction is a broadcast, just as the gradient of a broadcast is a sum.
+"""
 
 from typing import Any, TypeAlias
 
@@ -19,7 +26,7 @@ Axis: TypeAlias = int | tuple[int, ...] | None
 @on_host
 @np.errstate(all="ignore")
 def total(x: Array, axes: tuple[int, ...] | None = None, keepdims: bool = False) -> Array:
-    """The sum of an array over `axes`, each from 0. A long sum in float32 would lose digits."""
+    """The sum of an array over `axes`, each from 0. It is taken in float64, so that it keeps its digits."""
     return np.asarray(np.add.reduce(x, axes, np.float64, keepdims=keepdims), x.dtype)
 
 
@@ -28,6 +35,116 @@ def total(x: Array, axes: tuple[int, ...] | None = None, keepdims: bool = False)
 def largest(x: Array, axes: tuple[int, ...] | None = None, keepdims: bool = False) -> Array:
     """The maximum of an array over `axes`, each from 0. NaN wins."""
     return np.asarray(np.maximum.reduce(x, axes, keepdims=keepdims))
+
+
+@definition
+def sum(x: Tensor, axis: Axis = None, keepdims: bool = False) -> Tensor:
+    """The sum over some axes. Every term gets the sum's gradient.
+
+    Parameters
+    ----------
+    x : Tensor
+    axis : int or tuple of ints, optional
+        The axes to reduce; all by default.
+    keepdims : bool
+        Whether those axes stay, with length 1.
+
+    Returns
+    -------
+    Tensor
+        Of x's shape, without those axes.
+
+    Examples
+    --------
+    >>> from scratchnet import Tensor, ops
+    >>> ops.sum(Tensor([[1.0, 2.0], [3.0, 4.0]]), axis=0).numpy().tolist()
+    [4.0, 6.0]
+    """
+    axes, shape = _axes("sum", x, axis), x.shape
+    return Tensor.from_op(
+        "sum", total(x.array, axes, keepdims), (x, lambda dy: _spread(dy, axes, shape)), keeps_inputs=False
+    )
+
+
+@definition
+def mean(x: Tensor, axis: Axis = None, keepdims: bool = False) -> Tensor:
+    """The sum of n terms divided by n, so each gets dy / n.
+
+    Parameters
+    ----------
+    x : Tensor
+    axis : int or tuple of ints, optional
+        The axes to reduce; all by default.
+    keepdims : bool
+        Whether those axes stay, with length 1.
+
+    Returns
+    -------
+    Tensor
+        Of x's shape, without those axes.
+
+    Examples
+    --------
+    >>> from scratchnet import Tensor, ops
+    >>> x = Tensor([1.0, 2.0, 3.0, 6.0], requires_grad=True)
+    >>> y = ops.mean(x)
+    >>> y.sum().backward()
+    >>> y.numpy().tolist(), x.grad.numpy().tolist()
+    (3.0, [0.25, 0.25, 0.25, 0.25])
+    """
+    axes, shape = _axes("mean", x, axis), x.shape
+    sums = total(x.array, axes, keepdims)
+    count = x.array.size // (sums.size or 1)
+    return Tensor.from_op(
+        "mean",
+        divide(sums, count),
+        (x, lambda dy: _spread(divide(dy, count), axes, shape)),
+        keeps_inputs=False,
+    )
+
+
+@definition
+def max(x: Tensor, axis: Axis = None, keepdims: bool = False) -> Tensor:
+    """The largest element, which gets the gradient. Equal ones share it, as in PyTorch's `amax`.
+
+    Parameters
+    ----------
+    x : Tensor
+    axis : int or tuple of ints, optional
+        The axes to reduce; all by default.
+    keepdims : bool
+        Whether those axes stay, with length 1.
+
+    Returns
+    -------
+    Tensor
+        Of x's shape, without those axes.
+
+    Examples
+    --------
+    >>> from scratchnet import Tensor, ops
+    >>> x = Tensor([1.0, 5.0, 5.0], requires_grad=True)
+    >>> y = ops.max(x)
+    >>> y.sum().backward()
+    >>> y.numpy().tolist(), x.grad.numpy().tolist()
+    (5.0, [0.0, 0.5, 0.5])
+    """
+    axes, values = _axes("max", x, axis), x.array
+    if 0 in [values.shape[axis] for axis in axes]:
+        refuse("max", "an empty axis has no maximum", x)
+    y = largest(values, axes, keepdims)
+
+    def gradient(dy: Array) -> Array:
+        winners = _if_equal(values, _spread(y, axes, values.shape), ONE)
+        share = divide(dy, total(winners, axes, keepdims))
+        return _if_equal(winners, ONE, _spread(share, axes, values.shape), out=winners)
+
+    return Tensor.from_op("max", y, (x, gradient))
+
+
+@elementwise
+def _if_equal(a: float, b: float, value: float) -> Any:
+    return value * (ONE if a == b else ZERO)
 
 
 def _axes(op: str, x: Tensor, axis: Axis) -> tuple[int, ...]:
@@ -45,44 +162,3 @@ def _axes(op: str, x: Tensor, axis: Axis) -> tuple[int, ...]:
 def _spread(y: Array, axes: tuple[int, ...], shape: tuple[int, ...]) -> Array:
     """A reduced array, repeated along `axes` up to `shape`. Nothing is copied."""
     return broadcast_to(y.reshape([1 if axis in axes else n for axis, n in enumerate(shape)]), shape)
-
-
-def sum(x: Tensor, axis: Axis = None, keepdims: bool = False) -> Tensor:
-    """Every term of a sum gets the sum's gradient."""
-    axes, shape = _axes("sum", x, axis), x.shape
-    return Tensor.from_op(
-        "sum", total(x.array, axes, keepdims), (x, lambda dy: _spread(dy, axes, shape)), keeps_inputs=False
-    )
-
-
-def mean(x: Tensor, axis: Axis = None, keepdims: bool = False) -> Tensor:
-    """The sum of n terms divided by n, so each gets dy / n."""
-    axes, shape = _axes("mean", x, axis), x.shape
-    sums = total(x.array, axes, keepdims)
-    count = x.array.size // (sums.size or 1)
-    return Tensor.from_op(
-        "mean",
-        divide(sums, count),
-        (x, lambda dy: _spread(divide(dy, count), axes, shape)),
-        keeps_inputs=False,
-    )
-
-
-def max(x: Tensor, axis: Axis = None, keepdims: bool = False) -> Tensor:
-    """The gradient goes to the largest element. Equal ones share it, as in PyTorch's `amax`."""
-    axes, values = _axes("max", x, axis), x.array
-    if 0 in [values.shape[axis] for axis in axes]:
-        refuse("max", "an empty axis has no maximum", x)
-    y = largest(values, axes, keepdims)
-
-    def gradient(dy: Array) -> Array:
-        winners = _if_equal(values, _spread(y, axes, values.shape), ONE)
-        share = divide(dy, total(winners, axes, keepdims))
-        return _if_equal(winners, ONE, _spread(share, axes, values.shape), out=winners)
-
-    return Tensor.from_op("max", y, (x, gradient))
-
-
-@elementwise
-def _if_equal(a: float, b: float, value: float) -> Any:
-    return value * (ONE if a == b else ZERO)

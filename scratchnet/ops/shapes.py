@@ -9,15 +9,34 @@ from typing import Any
 
 import numpy as np
 
-from scratchnet.kernels import device_of
+from scratchnet.dispatch import definition
+from scratchnet.kernels import Array, device_of
 from scratchnet.kernels.arrays.layout import copy, padded, reshaped
 from scratchnet.kernels.arrays.strides import Shape, empty_in_order, inverse, order_of
 from scratchnet.ops.checks import alike, check_axis, refuse
 from scratchnet.tensor import Tensor
 
 
-def reshape(x: Tensor, shape: Any) -> Tensor:
-    """The same elements, in C order, in another shape. One size may be -1."""
+@definition
+def reshape(x: Tensor, shape: int | Sequence[int]) -> Tensor:
+    """The same elements, in C order, in another shape. The gradient is reshaped back.
+
+    Parameters
+    ----------
+    x : Tensor
+    shape : int or sequence of ints
+        One size may be -1, which stands for whatever is left.
+
+    Returns
+    -------
+    Tensor of that shape
+
+    Examples
+    --------
+    >>> from scratchnet import Tensor, ops
+    >>> ops.reshape(Tensor([1.0, 2.0, 3.0, 4.0]), (2, -1)).numpy().tolist()
+    [[1.0, 2.0], [3.0, 4.0]]
+    """
     alike("reshape", x)
     before = x.array.shape
     try:
@@ -27,30 +46,89 @@ def reshape(x: Tensor, shape: Any) -> Tensor:
     return Tensor.from_op("reshape", y, (x, lambda dy: reshaped(dy, before)), keeps_inputs=False)
 
 
+@definition
 def flatten(x: Tensor, start: int = 0) -> Tensor:
-    """Merge the axes from `start` on into one."""
+    """Merge the last axes into one, as between convolutions and a fully connected layer.
+
+    Parameters
+    ----------
+    x : Tensor
+    start : int
+        The first axis to merge. 1 keeps the batch axis.
+
+    Returns
+    -------
+    Tensor with start + 1 axes
+
+    Examples
+    --------
+    >>> from scratchnet import Tensor, ops
+    >>> import numpy as np
+    >>> ops.flatten(Tensor(np.zeros((8, 3, 4, 4))), 1).shape
+    (8, 48)
+    """
     alike("flatten", x)
-    start = check_axis("flatten", x, start, x.ndim or 1)
-    return reshape(x, (*x.shape[:start], math.prod(x.shape[start:])))
+    shape = x.array.shape
+    start = check_axis("flatten", x, start, len(shape) or 1)
+    return reshape(x, (*shape[:start], math.prod(shape[start:])))
 
 
+@definition
 def transpose(x: Tensor, axes: Sequence[int] | None = None) -> Tensor:
-    """The axes in the given order, as in NumPy (PyTorch's `permute`). By default they are reversed."""
+    """The axes in another order, as in NumPy (PyTorch's `permute`). The gradient is permuted back.
+
+    Parameters
+    ----------
+    x : Tensor
+    axes : sequence of ints, optional
+        Axis i of the result is axis `axes[i]` of x. By default the axes are reversed.
+
+    Returns
+    -------
+    Tensor
+        A view of x.
+
+    Examples
+    --------
+    >>> from scratchnet import Tensor, ops
+    >>> import numpy as np
+    >>> ops.transpose(Tensor(np.zeros((8, 32, 32, 3))), (0, 3, 1, 2)).shape
+    (8, 3, 32, 32)
+    """
     alike("transpose", x)
-    ndim = x.array.ndim
-    order = tuple(range(ndim)[::-1] if axes is None else [axis + ndim * (axis < 0) for axis in axes])
-    if sorted(order) != list(range(ndim)):
-        refuse("transpose", f"{tuple(axes or ())} must list every axis once", x)
-    return Tensor.from_op(
-        "transpose",
-        x.array.transpose(order),
-        (x, lambda dy: dy.transpose(inverse(order))),
-        keeps_inputs=False,
-    )
+    order = tuple(range(x.ndim)[::-1] if axes is None else axes)
+    try:
+        y = x.array.transpose(order)
+    except ValueError:
+        refuse("transpose", f"{order} must list every axis once", x)
+
+    def gradient(dy: Array) -> Array:
+        return dy.transpose(inverse(tuple([axis % len(order) for axis in order])))
+
+    return Tensor.from_op("transpose", y, (x, gradient), keeps_inputs=False)
 
 
+@definition
 def concatenate(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
-    """Join tensors along an axis that they have."""
+    """Join tensors along an axis that they have, as a U-Net's skip connection does. Each gets its part of dy.
+
+    Parameters
+    ----------
+    tensors : sequence of Tensors
+        Their shapes may differ only along `axis`.
+    axis : int
+
+    Returns
+    -------
+    Tensor
+        Its length along `axis` is the sum of theirs.
+
+    Examples
+    --------
+    >>> from scratchnet import Tensor, ops
+    >>> ops.concatenate([Tensor([1.0, 2.0]), Tensor([3.0])]).numpy().tolist()
+    [1.0, 2.0, 3.0]
+    """
     if not len(tensors):
         raise ValueError("concatenate: there are no tensors to join")
     alike("concatenate", *tensors)
@@ -86,8 +164,26 @@ def _plan_join(layouts: tuple[tuple[Shape, Shape], ...], axis: int) -> Any:
     )
 
 
+@definition
 def stack(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
-    """Join tensors of one shape along a new axis."""
+    """Join tensors of one shape along a new axis. Each gets its slice of dy.
+
+    Parameters
+    ----------
+    tensors : sequence of Tensors
+    axis : int
+        The place of the new axis in the result.
+
+    Returns
+    -------
+    Tensor with one more axis
+
+    Examples
+    --------
+    >>> from scratchnet import Tensor, ops
+    >>> ops.stack([Tensor([1.0, 2.0]), Tensor([3.0, 4.0])], axis=1).numpy().tolist()
+    [[1.0, 3.0], [2.0, 4.0]]
+    """
     if not len(tensors):
         raise ValueError("stack: there are no tensors to join")
     alike("stack", *tensors)
@@ -108,8 +204,29 @@ def stack(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
     )
 
 
-def pad(x: Tensor, widths: Any, value: float = 0) -> Tensor:
-    """Surround x with `value`. `widths` is one (before, after) for each axis, or for all, as in `np.pad`."""
+@definition
+def pad(x: Tensor, widths: int | Sequence[int] | Sequence[Sequence[int]], value: float = 0) -> Tensor:
+    """Surround x with a constant. The gradient is the inside of dy.
+
+    Parameters
+    ----------
+    x : Tensor
+    widths : int, (before, after), or one (before, after) for each axis
+        As in `np.pad`.
+    value : float
+        What the border holds.
+
+    Returns
+    -------
+    Tensor
+        Longer by before + after on each axis.
+
+    Examples
+    --------
+    >>> from scratchnet import Tensor, ops
+    >>> ops.pad(Tensor([1.0, 2.0]), (1, 2)).numpy().tolist()
+    [0.0, 1.0, 2.0, 0.0, 0.0]
+    """
     alike("pad", x)
     table = np.asarray(widths)
     if (

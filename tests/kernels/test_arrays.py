@@ -7,7 +7,7 @@ from scratchnet.kernels import scalar
 from scratchnet.kernels.arrays.layout import padded
 from scratchnet.kernels.elementwise import add, elementwise
 from scratchnet.ops._fast import matrix as product
-from scratchnet.ops.reductions import largest, total
+from scratchnet.ops._fast.reductions import largest, total
 
 
 def any_view(rng, shape):

@@ -10,9 +10,9 @@ from tests.cuda.cases import all_cases, assert_same
 
 PROGRAM = """
 import pickle, sys
-from scratchnet.ops._fast import matrix as product
+from scratchnet.ops._fast import matrix, reductions
 from tests.cuda.cases import all_cases
-product.SMALL = 0  # so that tiny products reach our own kernel
+matrix.SMALL = reductions.SMALL = 0  # so that tiny products and sums reach our own kernels
 with open(sys.argv[1], "wb") as file:
     pickle.dump({name: case("cpu", large=False) for name, case in all_cases().items()}, file)
 """

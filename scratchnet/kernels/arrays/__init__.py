@@ -7,12 +7,29 @@ from typing import Any, Literal, NoReturn, TypeAlias
 
 import numpy as np
 
+BASIC_INDICES = {
+    int,
+    slice,
+    type(None),
+    type(...),
+    *[np.dtype(code).type for code in np.typecodes["AllInteger"]],
+}
+
 
 class DeviceArray:
-    """Only kernels can read or write it, so no NumPy call can copy it to the host unnoticed.
+    """An array in GPU memory, as `to_device` and `empty` return. It has views, and no arithmetic.
 
-    `layout` is a NumPy array whose data pointer is the GPU address. NumPy works out the shape, strides and
-    start of each view from it. Its elements must never be read on the host, not even to print them.
+    Only kernels can read or write it, so no NumPy call can copy it to the host unnoticed.
+
+    Attributes
+    ----------
+    shape, strides, dtype
+        As in NumPy.
+    address : int
+        Of its first element, on the GPU.
+    layout : ndarray
+        A NumPy array whose data pointer is that address. NumPy works out the shape, strides and start of each
+        view from it. Its elements must never be read on the host, not even to print them.
     """
 
     __slots__ = ("address", "dtype", "layout", "packed", "shape", "strides")
@@ -73,10 +90,7 @@ class DeviceArray:
 
 def is_basic_index(parts: tuple[Any, ...]) -> bool:
     """Whether NumPy answers this index with a view."""
-    return all(
-        part is None or part is ... or type(part) in (int, slice) or isinstance(part, np.integer)
-        for part in parts
-    )
+    return BASIC_INDICES.issuperset(map(type, parts))
 
 
 Array: TypeAlias = Any  # a NumPy array or a DeviceArray

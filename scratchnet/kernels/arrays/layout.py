@@ -1,5 +1,6 @@
 """Copies that change an array's memory order or its device, and keep its shape and values."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -46,18 +47,24 @@ def arrange(x: Array, order: Shape) -> Array:
 
 def like(x: Array, model: Array) -> Array:
     """x, dense, in the memory order of `model`. Copied only if it is not."""
-    if x.strides == model.strides and is_dense(x):
+    if x.strides == model.strides and (x.flags.c_contiguous or is_dense(x)):
         return x
     return arrange(x, order_of(model.strides))
 
 
 def may_overlap(a: Array, b: Array) -> bool:
     """Whether two arrays' spans of memory meet. No element is read."""
+    if type(a) is np.ndarray is type(b):  # the usual cases have a quick answer
+        if a is b or a.base is b:
+            return True
+        return not (a.base is None is b.base) and np.may_share_memory(a, b)
     return type(a) is type(b) and np.may_share_memory(getattr(a, "layout", a), getattr(b, "layout", b))
 
 
-def reshaped(x: Array, shape: Shape) -> Array:
+def reshaped(x: Array, shape: int | Sequence[int]) -> Array:
     """x with another shape: a view if its strides allow one, else a copy."""
+    if x.flags.c_contiguous:
+        return x.reshape(shape)
     try:
         return x.reshape(shape, copy=False)
     except ValueError:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar, cast
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from scratchnet.arguments import refuse_masked
 from scratchnet.kernels import gpu
@@ -22,19 +23,64 @@ hold_during_fork(host_pool.lock)
 
 
 def require_device(device: str) -> None:
-    """Raise unless `device` can be used, with a message that says what is missing."""
+    """Raise unless a device can be used, with a message that says what is missing.
+
+    Parameters
+    ----------
+    device : "cpu" or "cuda"
+
+    Examples
+    --------
+    >>> from scratchnet.kernels import require_device
+    >>> require_device("gpu")
+    Traceback (most recent call last):
+    ValueError: device must be 'cpu' or 'cuda', not 'gpu'
+    """
     if device == "cuda":
         gpu.backend()
     elif device != "cpu":
         raise ValueError(f"device must be 'cpu' or 'cuda', not {device!r}")
 
 
-def device_of(array: Array) -> str:
+def device_of(array: np.ndarray | DeviceArray) -> str:
+    """The device that holds an array.
+
+    Parameters
+    ----------
+    array : ndarray or DeviceArray
+
+    Returns
+    -------
+    "cpu" or "cuda"
+
+    Examples
+    --------
+    >>> from scratchnet.kernels import device_of, zeros
+    >>> device_of(zeros((2,), float))
+    'cpu'
+    """
     return "cuda" if type(array) is DeviceArray else "cpu"
 
 
-def empty(shape: tuple[int, ...], dtype: Any, device: str = "cpu") -> Array:
-    """An array in C order whose values are not set."""
+def empty(shape: tuple[int, ...], dtype: DTypeLike, device: str = "cpu") -> Array:
+    """An array in C order whose values are not set, for a kernel to fill. Large ones reuse memory.
+
+    Parameters
+    ----------
+    shape : tuple of ints
+    dtype : data type
+    device : "cpu" or "cuda"
+
+    Returns
+    -------
+    ndarray or DeviceArray
+
+    Examples
+    --------
+    >>> from scratchnet.kernels import empty
+    >>> empty((2, 3), "float32").shape
+    (2, 3)
+    """
     if device == "cpu":
         small = math.prod(shape) < POOLED_FROM
         return np.empty(shape, dtype) if small else host_pool.empty(shape, np.dtype(dtype))
@@ -44,7 +90,25 @@ def empty(shape: tuple[int, ...], dtype: Any, device: str = "cpu") -> Array:
     return DeviceArray(layout, layout.base.address)
 
 
-def zeros(shape: tuple[int, ...], dtype: Any, device: str = "cpu") -> Array:
+def zeros(shape: tuple[int, ...], dtype: DTypeLike, device: str = "cpu") -> Array:
+    """An array of zeros in C order.
+
+    Parameters
+    ----------
+    shape : tuple of ints
+    dtype : data type
+    device : "cpu" or "cuda"
+
+    Returns
+    -------
+    ndarray or DeviceArray
+
+    Examples
+    --------
+    >>> from scratchnet.kernels import zeros
+    >>> zeros((2,), int).tolist()
+    [0, 0]
+    """
     array = empty(shape, dtype, device)
     if device == "cpu":
         array.fill(0)
@@ -53,8 +117,26 @@ def zeros(shape: tuple[int, ...], dtype: Any, device: str = "cpu") -> Array:
     return array
 
 
-def to_device(array: Array, device: str) -> Array:
-    """`array` itself if it is on `device`; otherwise a copy there, in C order."""
+def to_device(array: np.ndarray | DeviceArray, device: str) -> Array:
+    """An array on a given device.
+
+    Parameters
+    ----------
+    array : ndarray or DeviceArray
+    device : "cpu" or "cuda"
+
+    Returns
+    -------
+    ndarray or DeviceArray
+        `array` itself if it is there already; otherwise a copy, which on CUDA is in C order.
+
+    Examples
+    --------
+    >>> from scratchnet.kernels import to_device, zeros
+    >>> x = zeros((2,), float)
+    >>> to_device(x, "cpu") is x
+    True
+    """
     if type(array) is not np.ndarray:
         refuse_masked("array", array)
     if device == "cpu":
@@ -67,9 +149,25 @@ def to_device(array: Array, device: str) -> Array:
     return target
 
 
-def to_host(array: Array) -> np.ndarray:
-    """`array` itself if it is a NumPy array; else a copy of the memory it spans, once that is written."""
-    if type(array) is not DeviceArray:
+def to_host(array: np.ndarray | DeviceArray) -> np.ndarray:
+    """An array's values in NumPy, once the kernels that write them have finished.
+
+    Parameters
+    ----------
+    array : ndarray or DeviceArray
+
+    Returns
+    -------
+    ndarray
+        `array` itself if it is a NumPy array; otherwise a copy of the memory that it spans.
+
+    Examples
+    --------
+    >>> from scratchnet.kernels import to_host, zeros
+    >>> to_host(zeros((2,), float)).tolist()
+    [0.0, 0.0]
+    """
+    if not isinstance(array, DeviceArray):
         return array
     low, high = np.lib.array_utils.byte_bounds(array.layout)
     span = empty(((high - low) // array.itemsize,), array.dtype)
@@ -78,13 +176,32 @@ def to_host(array: Array) -> np.ndarray:
 
 
 def on_host(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
-    """Let a function of NumPy arrays take device arrays: they are copied to the host, and its result back."""
+    """Let a function of NumPy arrays take device arrays: they are copied to the host, and its result back.
+
+        Parameters
+        ----------
+        function : callable
+            It takes its arrays by position, and returns an array or a tuple of them.
+
+        Returns
+        -------
+        callable
+
+        Examples
+        --------
+        >>> from scratchnet.kernels import on_host
+        >>> import numpy as np
+    from numpy.typing import DTypeLike
+        >>> on_host(np.cumsum)(np.ones(3)).tolist()
+        [1.0, 2.0, 3.0]
+    """
 
     @functools.wraps(function)
     def copying(*arguments: Any, **options: Any) -> Any:
-        if DeviceArray not in map(type, arguments):
-            return function(*arguments, **options)
-        return _to_cuda(function(*map(to_host, arguments), **options))  # type: ignore[arg-type]
+        for argument in arguments:
+            if type(argument) is DeviceArray:
+                return _to_cuda(function(*map(to_host, arguments), **options))  # type: ignore[arg-type]
+        return function(*arguments, **options)
 
     return copying
 
@@ -92,11 +209,21 @@ def on_host(function: Callable[Parameters, Result]) -> Callable[Parameters, Resu
 def _to_cuda(result: Any) -> Any:
     if type(result) is tuple:
         return tuple(map(_to_cuda, result))
-    return to_device(result, "cuda") if isinstance(result, np.ndarray | np.generic) else result
+    return to_device(np.asarray(result), "cuda") if isinstance(result, np.ndarray | np.generic) else result
 
 
 def synchronize(device: str) -> None:
-    """Wait until the device has finished what was launched. Only timing needs this."""
+    """Wait until a device has finished what was launched. Only timing needs this.
+
+    Parameters
+    ----------
+    device : "cpu" or "cuda"
+
+    Examples
+    --------
+    >>> from scratchnet.kernels import synchronize
+    >>> synchronize("cpu")  # a kernel on the CPU has finished when it returns
+    """
     if device == "cuda":
         gpu.backend().synchronize()
 
@@ -138,7 +265,15 @@ def _forget() -> None:
 
 
 def release_memory() -> None:
-    """Hand back to the system the memory that is kept for reuse, on both devices."""
+    """Hand back to the system the memory that is kept for reuse, on both devices.
+
+    Examples
+    --------
+    >>> from scratchnet.kernels import release_memory, zeros
+    >>> x = zeros((1000, 1000), float)
+    >>> del x  # the pool keeps its memory for the next array
+    >>> release_memory()
+    """
     _forget()
     for pool in pools():
         pool.release()

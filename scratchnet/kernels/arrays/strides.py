@@ -49,6 +49,8 @@ def _is_dense(shape: Shape, strides: Shape, itemsize: int) -> bool:
 
 def view(x: Array, shape: Shape, strides: Shape, offset: int = 0) -> Array:
     """Other elements of x's memory, starting `offset` bytes from its first. No bound is checked."""
+    if type(x) is np.ndarray and x.flags.carray and 0 not in shape:  # the usual case has a quicker way
+        return np.ndarray(shape, x.dtype, x, offset, strides)
     layout, address = (
         (x.layout, x.address + offset) if type(x) is DeviceArray else (x, x.ctypes.data + offset)
     )
@@ -74,7 +76,7 @@ def reach_back(shape: Sequence[int], strides: Sequence[int]) -> int:
 
 def flat(x: Array) -> Array:
     """x's memory as a 1-D view, from its lowest element to its highest, gaps included."""
-    if _is_dense(x.shape, x.strides, x.itemsize):
+    if x.flags.c_contiguous or is_dense(x):
         return x.ravel("K")
     length, back = _span(x.shape, x.strides)
     return view(x, (length // x.itemsize + 1,), (x.itemsize,), -back)

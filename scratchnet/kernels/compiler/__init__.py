@@ -1,4 +1,7 @@
-"""The JIT decorator, and the two kinds of kernel that Python can launch."""
+"""From a Python function to machine code: the JIT decorator, and the two kinds of kernel.
+
+Numba compiles a function just in time (JIT), on its first call. cache.py keeps the result on disk.
+"""
 
 import functools
 import threading
@@ -24,16 +27,46 @@ _one_launch_at_a_time = threading.RLock()
 def jit(function: Function, /, **options: Any) -> Function: ...
 @overload
 def jit(**options: Any) -> Callable[[Function], Function]: ...
-def jit(function: Any = None, /, *, fuse: bool = False, reorder: bool = False, **options: Any) -> Any:
-    """Compile `function` on its first call, and keep the result on disk.
+def jit(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    fuse: bool = False,
+    reorder: bool = False,
+    **options: Any,
+) -> Any:
+    """Compile a function on its first call, and keep the result on disk.
 
     Python, other compiled functions and kernels on either device may call it. It releases the GIL, and
-    division by zero gives inf or NaN, as in NumPy. `fuse=True` lets a·b + c be one instruction, and
-    `reorder=True` also lets sums be regrouped, which vectorises them. Other options go to Numba.
+    division by zero gives inf or NaN, as in NumPy.
+
+    Parameters
+    ----------
+    function : callable
+        Plain loops over arrays and numbers.
+    fuse : bool
+        Lets a·b + c be one instruction.
+    reorder : bool
+        Also lets sums be regrouped, which lets them use SIMD.
+    **options
+        They go to Numba.
+
+    Examples
+    --------
+    >>> from scratchnet.kernels import jit
+    >>> @jit
+    ... def triangle(n):
+    ...     total = 0
+    ...     for i in range(n + 1):
+    ...         total += i
+    ...     return total
+    >>> triangle(100)
+    5050
     """
     if function is None:
         return functools.partial(jit, fuse=fuse, reorder=reorder, **options)
-    function.options = (fuse, reorder, *sorted(options.items()))  # marks a helper, and enters the fingerprint
+    # This marks a helper, and enters the fingerprint.
+    vars(function)["options"] = (fuse, reorder, *sorted(options.items()))
     if numba.config.DISABLE_JIT:
         return function
     fastmath = {"reassoc", "contract"} if reorder else {"contract"} if fuse else False
@@ -43,7 +76,21 @@ def jit(function: Any = None, /, *, fuse: bool = False, reorder: bool = False, *
 
 
 def specialised(*choices: Any) -> Callable[[Function], Function]:
-    """Name a nested function after what it is built from, so that each variant has its own cache entry."""
+    """Name a nested function after what it is built from, so that each variant has its own cache entry.
+
+    Parameters
+    ----------
+    *choices
+        The functions and constants that tell the variants apart.
+
+    Examples
+    --------
+    >>> from scratchnet.kernels import jit, specialised
+    >>> def multiplier(factor):
+    ...     return jit(specialised(factor)(lambda x: factor * x))
+    >>> multiplier(2)(10), multiplier(3)(10)
+    (20, 30)
+    """
 
     def rename(function: Function) -> Function:
         names = [f"{c.__module__}.{c.__qualname__}" if callable(c) else repr(c) for c in choices]
@@ -54,7 +101,7 @@ def specialised(*choices: Any) -> Callable[[Function], Function]:
 
 
 class Kernel:
-    """A function with one outer `prange` loop, which runs on the device that holds its arrays."""
+    """What `@kernel` makes: a function that runs on the device that holds its arrays."""
 
     def __init__(self, function: Callable[..., None], serial_below: int = 0, **options: Any) -> None:
         functools.update_wrapper(self, function)
@@ -71,12 +118,12 @@ class Kernel:
         return jit(twin, **self.jit_options)
 
     def __call__(self, *arguments: Any) -> None:
-        kinds = set(map(type, arguments))
-        if MaskedArray in kinds:
-            refuse_masked(f"an argument of {self.function.__name__}", arguments)
-        if DeviceArray in kinds:
-            gpu.launch(self.function, arguments)
-        elif forking.is_forked_child or (self.serial_below and arguments[0].size < self.serial_below):
+        for argument in arguments:
+            if type(argument) is DeviceArray:
+                return gpu.launch(self.function, arguments)
+            if type(argument) is MaskedArray:
+                refuse_masked(f"an argument of {self.function.__name__}", argument)
+        if forking.is_forked_child or (self.serial_below and arguments[0].size < self.serial_below):
             self.on_one_thread(*arguments)
         else:
             with _one_launch_at_a_time:
@@ -87,18 +134,34 @@ class Kernel:
 def kernel(function: Callable[..., None], /, **options: Any) -> Kernel: ...
 @overload
 def kernel(**options: Any) -> Callable[[Callable[..., None]], Kernel]: ...
-def kernel(function: Any = None, /, **options: Any) -> Any:
-    """`jit` for a loop that runs in parallel, on CPU threads or on CUDA.
+def kernel(function: Callable[..., None] | None = None, /, **options: Any) -> Any:
+    """`jit` for a loop that runs in parallel, on CPU threads or on CUDA, wherever its arrays are.
 
-    The iterations of its `prange` must own their outputs. It allocates nothing and returns nothing: the
-    caller passes in the arrays to fill. If the first argument has fewer than `serial_below` elements, one
-    thread does the work: waking the others would take longer.
+    Parameters
+    ----------
+    function : callable
+        It has one outer `prange` loop, whose iterations own their outputs. It allocates nothing and returns
+        nothing: the caller passes in the arrays to fill.
+    **options
+        Those of `jit`, and `serial_below`. If the first argument has fewer elements than that, one thread
+        does the work, since waking the others would take longer.
+
+    Examples
+    --------
+    >>> from scratchnet.kernels import empty, kernel, prange
+    >>> @kernel(serial_below=1000)
+    ... def squares(out):
+    ...     for i in prange(len(out)):
+    ...         out[i] = i * i
+    >>> squares(out := empty((4,), int))
+    >>> out.tolist()
+    [0, 1, 4, 9]
     """
     return functools.partial(Kernel, **options) if function is None else Kernel(function, **options)
 
 
 class CudaKernel:
-    """A kernel written for CUDA alone, in `cuda`'s terms. Launch it as `kernel[grid, block](...)`."""
+    """What `@cuda_kernel` makes."""
 
     def __init__(self, function: Callable[..., None], launch_bounds: tuple[int, int] | None = None) -> None:
         self.function, self.__doc__ = function, function.__doc__
@@ -108,12 +171,47 @@ class CudaKernel:
         return lambda *arguments: gpu.launch(self.function, arguments, *shape)
 
 
-def cuda_kernel(function: Any = None, /, **options: Any) -> Any:
+def cuda_kernel(function: Callable[..., None] | None = None, /, **options: Any) -> Any:
+    """A kernel for CUDA alone, in `cuda`'s own terms. Launch it as `function[grid, block](...)`.
+
+    Parameters
+    ----------
+    function : callable
+        What each thread of the grid runs.
+    **options
+        `launch_bounds` = (threads a block, blocks a multiprocessor).
+
+    Examples
+    --------
+    >>> from scratchnet.kernels import cuda, cuda_kernel, zeros
+    >>> @cuda_kernel
+    ... def number_the_threads(out):
+    ...     out[cuda.threadIdx.x] = cuda.threadIdx.x
+    >>> number_the_threads[1, 32](zeros((32,), int, "cuda"))  # doctest: +SKIP
+    """
     return functools.partial(CudaKernel, **options) if function is None else CudaKernel(function, **options)
 
 
 def on_cuda(helper: Callable[..., Any]) -> Callable[[Function], Function]:
-    """Make the decorated function take the place of `helper` in CUDA kernels."""
+    """Make the decorated function take the place of a helper in CUDA kernels.
+
+    Parameters
+    ----------
+    helper : callable
+        A `@jit` function or a primitive, which the CPU goes on using.
+
+    Examples
+    --------
+    >>> from scratchnet.kernels import jit, on_cuda
+    >>> @jit
+    ... def threads_in_step():
+    ...     return 1
+    >>> @on_cuda(threads_in_step)
+    ... def threads_in_a_warp():
+    ...     return 32
+    >>> threads_in_step()
+    1
+    """
 
     def register(twin: Function) -> Function:
         vars(getattr(helper, "py_func", helper))["cuda_twin"] = twin
@@ -125,9 +223,25 @@ def on_cuda(helper: Callable[..., Any]) -> Callable[[Function], Function]:
 def primitive(generator: Callable[..., Any], cpu_only: bool = False) -> Callable[[Function], Function]:
     """A helper for compiled code that is written in LLVM's own instructions.
 
-    The Python body says what it means, and is what runs with NUMBA_DISABLE_JIT=1. `generator` is a Numba
-    intrinsic with the same parameters: it maps their types to a signature and an emitter. If the instructions
-    are `cpu_only`, CUDA runs the body too.
+    The decorated Python body says what it means, and is what runs with NUMBA_DISABLE_JIT=1.
+
+    Parameters
+    ----------
+    generator : callable
+        A Numba intrinsic with the body's parameters: it maps their types to a signature and an emitter.
+    cpu_only : bool
+        Whether the instructions exist only on the CPU. CUDA then runs the body.
+
+    Examples
+    --------
+    >>> from scratchnet.kernels import jit, primitive
+    >>> def emit_xor(_, a, b):
+    ...     return a(a, b), lambda context, builder, signature, values: builder.xor(*values)
+    >>> @primitive(emit_xor)
+    ... def xor(a, b):
+    ...     return a ^ b
+    >>> jit(lambda a, b: xor(a, b))(6, 3)
+    5
     """
 
     def register(body: Function) -> Function:

@@ -27,7 +27,13 @@ log = logging.getLogger("scratchnet.compile")
 
 
 def announce_compiling() -> None:
-    """Say once, on standard error, that the pause which follows is compilation."""
+    """Say once, on standard error, that the pause which follows is compilation.
+
+    Examples
+    --------
+    >>> from scratchnet.kernels import announce_compiling
+    >>> announce_compiling()  # at the start of a program  # doctest: +SKIP
+    """
     log.setLevel(logging.INFO)
     log.addFilter(_announce)
 

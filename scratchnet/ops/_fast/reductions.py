@@ -2,7 +2,8 @@
 
 Neighbouring reduced axes are one axis in memory, so every reduction is (outer, n, inner) -> (outer, inner).
 A pass shortens n by a fixed factor and passes repeat, like a tree: that gives every thread work, keeps
-rounding errors small, and adds in the same order every time.
+rounding errors small, and adds in the same order every time. NumPy's own sum runs on one thread, and
+has no GPU; it is still quicker for a small array on the CPU.
 """
 
 import functools

@@ -25,9 +25,21 @@ def repaired(repair: Kernel, result: Array, a: Array, b: Array, bias: Array, geo
     if windows_tile_the_image(geometry):  # then im2col took exactly the definition's products
         return result
     # On the CPU one sum shows whether there is work to do. To read it from CUDA would stall the GPU.
-    if device_of(result) == "cuda" or not math.isfinite(total(result)):
+    if device_of(result) == "cuda" or not _is_finite(result):
         result = contiguous(result)
         repair(result, a, b, bias, geometry.stride, geometry.dilation, geometry.padding)
+    return result
+
+
+def _is_finite(x: Array) -> bool:
+    return math.isfinite(_sum_on_one_thread(x.ravel("K")) if x.size < 1 << 17 else total(x))
+
+
+@jit(reorder=True)
+def _sum_on_one_thread(values: Array) -> np.float32:
+    result = ZERO
+    for i in range(len(values)):
+        result += values[i]
     return result
 
 

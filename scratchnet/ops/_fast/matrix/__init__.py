@@ -1,4 +1,7 @@
-"""Matrix products of strided views, on either device.
+"""Matrix products of strided views, on either device: float32 on the CPU (cpu.py), and all on CUDA (cuda.py).
+
+NumPy's `@` calls BLAS, which copies views that are not plain matrices, cannot add a bias on the way, has no
+GPU, and has threads of its own that compete with Numba's. Float64 and tiny products on the CPU still use it.
 
 A *matrix* here is any view whose axes fall into three groups: batch, rows and columns. One table for each
 group gives its offsets in memory, so element [g, i, j] is x[batch[g] + rows[i] + columns[j]]. A transposed
@@ -13,7 +16,7 @@ import numpy as np
 
 from scratchnet.dispatch import accelerates
 from scratchnet.kernels.arrays import Array
-from scratchnet.kernels.arrays.layout import copy
+from scratchnet.kernels.arrays.layout import contiguous, copy, empty_like, reshaped
 from scratchnet.kernels.arrays.memory import device_of, empty, remembered
 from scratchnet.kernels.arrays.strides import Shape, broadcast_to, flat
 from scratchnet.kernels.elementwise import add
@@ -21,6 +24,7 @@ from scratchnet.ops import matrix
 from scratchnet.ops._fast.matrix import cpu, cuda
 from scratchnet.ops._fast.matrix.tables import Matrix
 from scratchnet.ops.reductions import total
+from scratchnet.tensor import Tensor
 
 SMALL = 1 << 15  # multiply-adds; NumPy does fewer than this at once, and without waking its threads
 
@@ -42,6 +46,26 @@ def matmul(a: Array, b: Array) -> Array:
     return contract(a, b, batch=len(batch))
 
 
+@accelerates(matrix.affine, fused=True)
+def affine(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """One op in place of three. The product adds the bias, and writes dW in the memory order of W."""
+    w, shape = weight.array, x.array.shape
+    count = math.prod(shape[:-1])
+    rows = reshaped(x.array, (count, shape[-1]))
+
+    def by_row(dy: Array) -> Array:
+        return reshaped(dy, (count, len(w)))
+
+    y = contract(rows, w.T, bias=None if bias is None else contiguous(bias.array))
+    return Tensor.from_op(
+        "linear",
+        y if len(shape) == 2 else y.reshape(*shape[:-1], len(w)),
+        (x, lambda dy: contract(by_row(dy), w).reshape(shape)),  # dx = dy W
+        (weight, lambda dy: contract(by_row(dy).T, rows, out=empty_like(w))),  # dW = dyᵀ x
+        (bias, lambda dy: total(by_row(dy), (0,))),  # db = Σ dy, over the rows
+    )
+
+
 def contract(
     a: Array, b: Array, depth: int = 1, batch: int = 0, bias: Array = None, out: Array = None
 ) -> Array:
@@ -50,8 +74,8 @@ def contract(
     The other axes of `a` are i, and those of `b` are j. `bias` is dense. `out` may be any view.
     """
     if a.ndim == b.ndim == 2 and depth == 1 and not batch and _suits_numpy(a, b, len(b)):
-        out = np.matmul(a, b, out=out)
-        return out if bias is None else np.add(out, bias, out=out)
+        out = np.matmul(a, b, out)
+        return out if bias is None else np.add(out, bias, out)
     device, given = device_of(a), out
     if out is None:
         out = empty(a.shape[: a.ndim - depth] + b.shape[batch + depth :], a.dtype, device)
