@@ -54,15 +54,13 @@ def backward(root: Node, upstream: Array, retain_graph: bool) -> Iterator[tuple[
     A node's dy is complete only when every op that used its result has passed its share back. Those ops ran
     later than it did, so taking the youngest node first is a reverse topological order.
     """
-    # The caller keeps `upstream`. So a leaf gets a copy, and an op a new view, as `once` goes by identity.
-    arrived = {root: upstream[...] if root.leaf is None else copy(upstream)}  # each node's dy so far
+    if root.leaf is not None:  # there is no op to go back through
+        yield root.leaf, copy(upstream)
+    arrived = {root: upstream[...]}  # each node's dy so far; a new view, as `once` knows dy by identity
     waiting = [(-root.time, root)]  # a heap, with the youngest on top
     while waiting:
         _, node = heapq.heappop(waiting)
         dy = arrived.pop(node)
-        if node.leaf is not None:
-            yield node.leaf, dy
-            continue
         if node.gradients is None:
             raise RuntimeError(
                 f"backward has already freed the graph at {node.name}: "
@@ -70,18 +68,20 @@ def backward(root: Node, upstream: Array, retain_graph: bool) -> Iterator[tuple[
             )
         for parent, gradient in zip(node.parents, node.gradients, strict=True):
             dx = gradient(dy)  # (∂y/∂x)ᵀ ∂L/∂y
-            if parent in arrived:  # x was used more than once, so its shares add up
+            if parent.leaf is not None:
+                yield parent.leaf, _in_own_memory(dx, dy, parent.leaf.array)
+            elif parent in arrived:  # x was used more than once, so its shares add up
                 arrived[parent] = add(arrived[parent], dx)
             else:
-                arrived[parent] = dx if parent.leaf is None else _in_own_memory(dx, dy, parent.leaf.array)
+                arrived[parent] = dx
                 heapq.heappush(waiting, (-parent.time, parent))
-        if not retain_graph:  # the arrays that the gradient functions kept can go now
+        if node.parents and not retain_graph:  # the arrays that the gradient functions kept can go now
             node.gradients, node.parents, node.states = None, (), ()
 
 
 def _in_own_memory(dx: Array, dy: Array, x: Array) -> Array:
     """Some ops pass dy on as it is, but a `.grad` must not share its memory with another array."""
-    return copy(dx, out=empty_like(x)) if dx is dy or may_overlap(dx, dy) else dx
+    return copy(dx, out=empty_like(x)) if may_overlap(dx, dy) else dx
 
 
 def require_unchanged(root: Node) -> None:

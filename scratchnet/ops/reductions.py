@@ -24,7 +24,6 @@ Axis: TypeAlias = int | tuple[int, ...] | None
 
 @definition
 @on_host
-@np.errstate(all="ignore")
 def total(x: Array, axes: tuple[int, ...] | None = None, keepdims: bool = False) -> Array:
     """The sum of an array over `axes`, each from 0. It is taken in float64, so that it keeps its digits."""
     return np.asarray(np.add.reduce(x, axes, np.float64, keepdims=keepdims), x.dtype)

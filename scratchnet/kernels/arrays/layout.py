@@ -54,10 +54,10 @@ def like(x: Array, model: Array) -> Array:
 
 def may_overlap(a: Array, b: Array) -> bool:
     """Whether two arrays' spans of memory meet. No element is read."""
-    if type(a) is np.ndarray is type(b):  # the usual cases have a quick answer
-        if a is b or a.base is b:
-            return True
-        return not (a.base is None is b.base) and np.may_share_memory(a, b)
+    if a is b:
+        return True
+    if type(a) is np.ndarray is type(b):  # two that each own their memory need no search
+        return a.base is b or ((a.base is not None or b.base is not None) and np.may_share_memory(a, b))
     return type(a) is type(b) and np.may_share_memory(getattr(a, "layout", a), getattr(b, "layout", b))
 
 

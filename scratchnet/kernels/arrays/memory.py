@@ -178,22 +178,21 @@ def to_host(array: np.ndarray | DeviceArray) -> np.ndarray:
 def on_host(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
     """Let a function of NumPy arrays take device arrays: they are copied to the host, and its result back.
 
-        Parameters
-        ----------
-        function : callable
-            It takes its arrays by position, and returns an array or a tuple of them.
+    Parameters
+    ----------
+    function : callable
+        It takes its arrays by position, and returns an array or a tuple of them.
 
-        Returns
-        -------
-        callable
+    Returns
+    -------
+    callable
 
-        Examples
-        --------
-        >>> from scratchnet.kernels import on_host
-        >>> import numpy as np
-    from numpy.typing import DTypeLike
-        >>> on_host(np.cumsum)(np.ones(3)).tolist()
-        [1.0, 2.0, 3.0]
+    Examples
+    --------
+    >>> from scratchnet.kernels import on_host
+    >>> import numpy as np
+    >>> on_host(np.cumsum)(np.ones(3)).tolist()
+    [1.0, 2.0, 3.0]
     """
 
     @functools.wraps(function)
