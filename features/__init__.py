@@ -1,13 +1,11 @@
-"""Hand-made image features and preprocessing. Each function takes one image (H, W) or a batch (N, H, W)."""
+"""Handcrafted image features and preprocessing. Each function takes an image (H, W) or a batch (N, H, W)."""
 
 from features.clahe import equalize_clahe
 from features.dwt import Bands, dwt2, idwt2, wavedec2, wavelet_filters, waverec2
 from features.equalize import equalize_histogram, equalize_subhistograms
-from features.fcm import Clustering, fuzzy_cmeans
-from features.fcm_rows import fuzzy_cmeans_rows
+from features.fcm import Clustering, fuzzy_cmeans, fuzzy_cmeans_rows
 from features.glcm import glcm_matrix, glcm_offsets
 from features.haralick import glcm_feature_names, glcm_features
-from features.histogram import otsu_threshold
 from features.hog import hog_descriptor
 from features.lbp import lbp_codes, lbp_histogram
 from features.median import (
@@ -16,6 +14,7 @@ from features.median import (
     switched_median_filter,
     weighted_median_filter,
 )
+from features.otsu import otsu_threshold
 from features.regions import crop_to_head, grow_region, head_box
 from features.skull import brain_mask
 from features.subbands import dwt_feature_names, dwt_features, glcm_dwt_feature_names, glcm_dwt_features

@@ -1,29 +1,88 @@
-"""Contrast-limited adaptive histogram equalisation (CLAHE), in OpenCV's units.
+"""Contrast-limited adaptive histogram equalisation (CLAHE).
+
+Equalising a whole image cannot suit all its parts, and equalising each part amplifies the noise of flat ones.
+CLAHE equalises each tile, but limits the slope of its curve, which is the gain in contrast:
 
 1. Cut the image into tiles, and count the histogram h of each tile's n pixels.
-2. Clip it at clip_limit · n / bins, and spread what was cut off evenly over the bins.
-3. The tile's curve is T(l) = white · Σ_{k≤l} h[k] / n. Step 2 limits its slope, the gain in contrast.
-4. Each pixel takes the bilinear blend of the curves of the four nearest tile centres.
+2. Clip h at clip_limit · n / bins, and spread what was cut off evenly over the bins.
+3. The tile's curve is the cumulative histogram, T(l) = white · Σ_{k≤l} h[k] / n.
+4. Each pixel takes the bilinear blend of the curves of the four nearest tile centres, so no seams show.
 
-The loops are in clahe_tiles.py.
+Source: K. Zuiderveld, "Contrast limited adaptive histogram equalization", Graphics Gems IV, 1994. The unit of
+`clip_limit`, the padding, the whole counts and the use of float32 are OpenCV's, so that the results match.
 """
 
-import functools
-from typing import Any
+from functools import partial
 
 import numpy as np
 
-from features.batch import checked_image, for_each_image, room
-from features.clahe_tiles import blend_kernel, make_curves
-from features.equalize import keep_blank_slices, output_depth, require_masked_pixels, spanning
-from features.levels import default_range, quantize
+from features.equalize import MAX_BINS, ValueRange, equalize_with
 from scratchnet.arguments import positive_number, whole_number
-from scratchnet.kernels import Array, device_of, to_device, to_host
-from scratchnet.kernels.threads import worker_count
+from scratchnet.dispatch import definition
+from scratchnet.kernels import Array, on_host
 
-MOST_COUNTERS = 1 << 24  # tiles times bins
+MAX_COUNTERS = 1 << 24  # tiles times bins
 
 
+@definition
+@on_host
+def clahe(
+    levels: np.ndarray, masks: np.ndarray | None, bins: int, white: int, tiles: tuple[int, int], clip: float
+) -> np.ndarray:
+    """Map the grey `levels` (N, H, W), each below `bins`, to values from 0 to `white`."""
+    rows, columns = tile_indices(levels.shape[1:], tiles)
+    top, bottom, y = nearest_tiles(np.arange(levels.shape[1])[:, None], *rows.shape)
+    left, right, x = nearest_tiles(np.arange(levels.shape[2]), *columns.shape)
+    out, T = np.empty(levels.shape, np.min_scalar_type(white)), np.empty((*tiles, bins), np.float32)
+    for n, l in enumerate(levels):
+        inside = np.ones(l.shape, bool) if masks is None else masks[n]
+        for i, j in np.ndindex(tiles):
+            tile = np.ix_(rows[i], columns[j])
+            h = np.bincount(l[tile][inside[tile]], minlength=bins)  # step 1
+            T[i, j] = np.rint(tile_curve(h, clip, white, l[tile].size))  # steps 2 and 3
+        upper = (1 - x) * T[top, left, l] + x * T[top, right, l]  # step 4
+        lower = (1 - x) * T[bottom, left, l] + x * T[bottom, right, l]
+        unchanged = l.astype(np.float32) * (white / (bins - 1))
+        out[n] = np.rint(np.where(inside, (1 - y) * upper + y * lower, unchanged))
+    return out
+
+
+def tile_curve(h: np.ndarray, clip: float, white: int, area: int) -> np.ndarray:
+    """The curve T of a tile of `area` pixels, from the histogram `h` of those that are inside the mask."""
+    n, bins = h.sum(), len(h)
+    if n < area:  # a mask may leave too few pixels for whole counts, so take shares. With none, T is a line.
+        p = np.minimum(h * (1 / max(n, 1)), clip / bins)
+        return np.float32(white * np.cumsum(p + (1 - p.sum()) / bins))
+    h = np.minimum(h, max(int(clip * n / bins), 1))  # clip
+    each, rest = divmod(n - h.sum(), bins)
+    h += each  # spread the excess evenly,
+    h[np.arange(rest) * (bins // max(rest, 1))] += 1  # and its remainder at equal steps
+    return np.float32(h.cumsum()) * (np.float32(white) / np.float32(n))  # T(l) = white · Σ_{k≤l} h[k] / n
+
+
+def tile_indices(shape: tuple[int, ...], tiles: tuple[int, int]) -> list[np.ndarray]:
+    """The image's rows in each row of tiles, (down, height), and its columns in each column, (across, width).
+
+    Unless the tiles fit both ways, both sides grow by reflection to the next multiple.
+    """
+    fits = shape[0] % tiles[0] == 0 and shape[1] % tiles[1] == 0
+    return [
+        np.pad(np.arange(side), (0, 0 if fits else count - side % count), "reflect").reshape(count, -1)
+        for side, count in zip(shape, tiles, strict=True)
+    ]
+
+
+def nearest_tiles(pixels: np.ndarray, count: int, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Along one axis: the tile whose centre comes before each pixel, the one after, and the latter's weight.
+
+    Beyond the outermost centre, both are the outermost tile.
+    """
+    position = pixels.astype(np.float32) * (1 / np.float32(size)) - 0.5  # tile k has its centre at k
+    before = np.floor(position).astype(int)
+    return np.maximum(before, 0), np.minimum(before + 1, count - 1), position - np.floor(position)
+
+
+@definition
 def equalize_clahe(
     image: Array,
     clip_limit: float | None = 2.0,
@@ -31,74 +90,54 @@ def equalize_clahe(
     mask: Array | None = None,
     *,
     bins: int = 256,
-    value_range: tuple[float, float] | None = None,
+    value_range: ValueRange = None,
     device: str | None = None,
 ) -> np.ndarray:
-    """Even out the contrast of each part of the image. The result has its dtype: floats span 0 to 1, and
-    integers their whole range. A constant image is returned as it is.
+    """Equalise each part of an image, with a limit on the gain in contrast.
 
-    `clip_limit` is a multiple of the mean count of a bin, and None clips nothing. `tiles` is how many there
-    are (down, across). With a `mask`, only its pixels are counted and equalised; the others keep their
-    brightness. The `bins` cover `value_range`: by default 0 to 255 for uint8, else each image's own range.
+    Parameters
+    ----------
+    image : array of shape (H, W) or (N, H, W)
+        One image or a batch, of any real dtype.
+    clip_limit : float or None
+        The highest count of a bin, as a multiple of the mean count. None clips nothing.
+    tiles : int or (down, across)
+        How many tiles there are.
+    mask, bins, value_range
+        As for `equalize_histogram`.
+    device : {"cpu", "cuda"}, optional
+        Where to compute. By default, where `image` is.
+
+    Returns
+    -------
+    ndarray
+        Of the shape and dtype of `image`. Floats span 0 to 1, and integers their whole dtype. A constant
+        image is returned as it is.
+
+    References
+    ----------
+    S. M. Pizer et al., "Adaptive histogram equalization and its variations", Computer Vision, Graphics, and
+    Image Processing 39(3), 1987.
+
+    K. Zuiderveld, "Contrast limited adaptive histogram equalization", Graphics Gems IV, 1994.
+
+    Examples
+    --------
+    Noise of one grey level becomes half of the grey scale, unless the gain is limited:
+
+    >>> import numpy as np
+    >>> from features import equalize_clahe
+    >>> flat = np.tile(np.array([100, 101], np.uint8), (32, 16))
+    >>> [int(np.ptp(equalize_clahe(flat, clip_limit, tiles=1))) for clip_limit in (None, 2.0)]
+    [127, 3]
     """
-    bins = whole_number("bins", bins, 2, 1 << 16)
-    clip = bins if clip_limit is None else min(positive_number("clip_limit", clip_limit), bins)
-    down, across = _checked_tiles(tiles, bins)
-    image = checked_image(image)
-    value_range = default_range(image, value_range)
-
-    def compute(images: Array, masks: Array | None) -> np.ndarray:
-        (count, height, width), device, depth = images.shape, device_of(images), output_depth(images.dtype)
-        require_masked_pixels(masks)
-        level = quantize(images, None, bins, value_range)
-        rows, columns, first_bin = _counting_order(height, width, down, across, bins, device)
-        histograms = room((count, down, across * bins), np.int32, device)
-        curves = room((count, down, across, bins), depth, device)
-        white = 256**curves.itemsize - 1
-        make_curves(level, masks, rows, columns, first_bin, float(clip), white, histograms, curves)
-
-        y = _between_centres(height, rows.shape[1], 1, device)
-        x = _between_centres(width, len(columns) // across, bins, device)
-        workers = worker_count(count * (down + 1), device)
-        scratch = room((workers, width + (across + 1) * bins), f"u{4 * curves.itemsize}", device)
-        grey = room(images.shape, depth, device)
-        blend_kernel(depth)(level, masks, curves, *y, *x, scratch, grey)
-        return keep_blank_slices(spanning(to_host(grey), image.dtype), images)
-
-    return for_each_image(compute, image, mask, device, lambda h, w: 6 * h * w + 16 * down * across * bins)
-
-
-@functools.lru_cache(maxsize=64)
-def _counting_order(height: int, width: int, down: int, across: int, bins: int, device: str) -> list[Array]:
-    """The rows of each row of tiles, the columns to count, and where each one's histogram starts.
-
-    Unless the tiles fit both ways, both sides grow by reflection to the next multiple, as in OpenCV. The
-    columns visit the tiles in turn, so that a count need not wait for the one before it in the same bin.
-    """
-    ragged = bool(height % down or width % across)
-
-    def by_tile(side: int, tiles: int) -> np.ndarray:
-        extra = tiles - side % tiles if ragged else 0
-        return np.pad(np.arange(side, dtype=np.uint32), (0, extra), "reflect").reshape(tiles, -1)
-
-    rows, columns = by_tile(height, down), by_tile(width, across)
-    first_bin = np.arange(columns.size, dtype=np.uint32) % across * bins
-    return [to_device(table, device) for table in (rows, columns.T.ravel(), first_bin)]
-
-
-@functools.lru_cache(maxsize=64)
-def _between_centres(pixels: int, tile: int, stride: int, device: str) -> list[Array]:
-    """Cell k lies between the centres of tiles k - 1 and k. Gives each pixel's k · stride, and k's weight."""
-    position = np.arange(pixels, dtype=np.float32) * (1 / np.float32(tile)) - np.float32(0.5)
-    cells = (np.floor(position) + 1).astype(np.uint32) * stride
-    return [to_device(table, device) for table in (cells, position - np.floor(position))]
-
-
-def _checked_tiles(tiles: Any, bins: int) -> tuple[int, int]:
+    bins = whole_number("bins", bins, 2, MAX_BINS)
+    clip = min(bins if clip_limit is None else positive_number("clip_limit", clip_limit), bins)
     pair = tiles if isinstance(tiles, (tuple, list, np.ndarray)) else (tiles, tiles)
     if len(pair) != 2:
         raise ValueError(f"tiles must be a number or a pair (down, across), not {tiles!r}")
     down, across = whole_number("tiles", pair[0], 1), whole_number("tiles", pair[1], 1)
-    if down * across * bins > MOST_COUNTERS:
-        raise ValueError(f"{down}×{across} tiles of {bins} bins need more than {MOST_COUNTERS:,} counters")
-    return down, across
+    if (counters := down * across * bins) > MAX_COUNTERS:
+        raise ValueError(f"{down}×{across} tiles of {bins} bins need more than {MAX_COUNTERS:,} counters")
+    core = partial(clahe, tiles=(down, across), clip=float(clip))
+    return equalize_with(core, image, mask, bins, value_range, device, lambda h, w: 6 * h * w + 16 * counters)

@@ -1,8 +1,17 @@
-"""Histogram equalisation of a whole image: one rising curve T maps every grey level l to a new one."""
+"""Histogram equalisation: one rising curve T maps each grey level l of an image to a new one.
+
+If T is the image's own cumulative histogram C, it is steep where levels are common, and so moves them apart.
+The result has a histogram that is about flat. With the darkest level that occurs sent to black:
+
+    C(l) = Σ_{k≤l} h[k]            T(l) = (C(l) - C(darkest)) / (C(brightest) - C(darkest))
+
+Source: Gonzalez and Woods, Digital Image Processing, chapter 3. Their T is C(l) / C(brightest), which leaves
+the darkest level grey. Subtracting C(darkest) is OpenCV's convention.
+"""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
@@ -10,37 +19,86 @@ from features.batch import checked_image, for_each_image, intensity_range, requi
 from features.histogram import histogram, look_up
 from features.levels import default_range, quantize
 from scratchnet.arguments import one_of, whole_number
+from scratchnet.dispatch import definition
 from scratchnet.kernels import Array, DeviceArray, jit, to_host
 
-
-def equalize_histogram(
-    image: Array,
-    mask: Array | None = None,
-    *,
-    bins: int = 256,
-    value_range: tuple[float, float] | None = None,
-) -> np.ndarray:
-    """Spread the grey levels so that each is about as common. With C(l) the pixels at level l or below:
-
-        T(l) = white (C(l) - C(darkest)) / (C(brightest) - C(darkest))
-
-    The result has the image's dtype: floats span 0 to 1, and integers their whole range. A constant image is
-    returned as it is. With a `mask`, only its pixels are counted and equalised; the others keep their
-    brightness. The `bins` cover `value_range`: by default 0 to 255 for uint8, else each image's own range.
-    """
-    return _equalize(_flattening_curve, image, mask, bins, value_range)
+ValueRange = tuple[float, float] | None
+MAX_BINS = 1 << 16
 
 
+@definition
 @jit
-def _flattening_curve(counts: np.ndarray) -> np.ndarray:
-    T, darkest = np.zeros(len(counts)), 0
-    while counts[darkest] == 0:
+def equalizing_curve(h: np.ndarray) -> np.ndarray:
+    """T, from 0 to 1, for a histogram `h` in which two or more levels occur."""
+    C, T, darkest = np.cumsum(h), np.zeros(len(h)), 0
+    while h[darkest] == 0:
         darkest += 1
-    for l in range(darkest + 1, len(counts)):
-        T[l] = T[l - 1] + counts[l]
-    return T / T[-1]
+    for l in range(darkest, len(h)):
+        T[l] = (C[l] - C[darkest]) / (C[-1] - C[darkest])
+    return T
 
 
+@definition
+def subhistogram_curve(h: np.ndarray, pieces: int, weighting: str) -> np.ndarray:
+    """T, from 0 to 1, that equalises each piece of the grey scale within itself."""
+    T = np.arange(len(h), dtype=float)  # a piece without pixels stays as it is
+    for a, end in pairwise(_cuts(h.cumsum() if weighting == "cdf" else h, pieces)):
+        b, C = end - 1, h[a:end].cumsum()
+        if C[-1] > 0:
+            T[a:end] = a + (b - a) * C / C[-1]  # T(l) = a + (b - a) C(l) / C(b)
+    return T / (len(h) - 1)
+
+
+def _cuts(w: np.ndarray, pieces: int) -> list[int]:
+    """The first level of each piece, and the end. Every piece is cut once before any is cut twice."""
+    queue, cuts = [(0, len(w))], [0, len(w)]
+    while queue and len(cuts) <= pieces:
+        a, end = queue.pop(0)
+        X = int(np.average(np.arange(a, end), weights=w[a:end])) if w[a:end].any() else end  # Σ l w / Σ w
+        if end > X + 1:
+            cuts.append(X + 1)
+            queue += [(a, X + 1), (X + 1, end)]
+    return sorted(cuts)
+
+
+@definition
+def equalize_histogram(
+    image: Array, mask: Array | None = None, *, bins: int = 256, value_range: ValueRange = None
+) -> np.ndarray:
+    """Spread the grey levels so that each is about as common.
+
+    Parameters
+    ----------
+    image : array of shape (H, W) or (N, H, W)
+        One image or a batch, of any real dtype.
+    mask : array of shape (H, W) or (N, H, W), optional
+        Only its pixels are counted and equalised. The others keep their brightness.
+    bins : int
+        The number of grey levels.
+    value_range : (low, high), optional
+        The values that the bins cover. By default 0 to 255 for uint8, and else each image's own range.
+
+    Returns
+    -------
+    ndarray
+        Of the shape and dtype of `image`. Floats span 0 to 1, and integers their whole dtype. A constant
+        image is returned as it is.
+
+    References
+    ----------
+    R. C. Gonzalez and R. E. Woods, Digital Image Processing, chapter 3.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from features import equalize_histogram
+    >>> equalize_histogram(np.array([[10, 11, 12, 200]], np.uint8)).tolist()
+    [[0, 85, 170, 255]]
+    """
+    return equalize_with(partial(_map_levels, equalizing_curve), image, mask, bins, value_range, "cpu")
+
+
+@definition
 def equalize_subhistograms(
     image: Array,
     pieces: int = 4,
@@ -48,90 +106,102 @@ def equalize_subhistograms(
     *,
     weighting: str = "cdf",
     bins: int = 256,
-    value_range: tuple[float, float] | None = None,
+    value_range: ValueRange = None,
 ) -> np.ndarray:
     """Cut the grey scale into pieces and equalise each within itself, so that dark stays dark.
 
-    This is our reading of equations 2 to 6 of the fcm_hho_cnn paper. Each piece in turn is cut at
+    This is our reading of equations 2 to 6 of the paper in docs/fcm_hho_cnn.md. Each piece in turn is cut at
+    its weighted mean level, X = Σ l w(l) / Σ w(l). The paper omits the mapping. Ours takes the piece from
+    level a to level b, whose own cumulative histogram is C, to T(l) = a + (b - a) C(l) / C(b).
 
-        X = Σ l w(l) / Σ w(l)
+    Parameters
+    ----------
+    image : array of shape (H, W) or (N, H, W)
+    pieces : int
+        From 1 to 256.
+    weighting : {"cdf", "pdf"}
+        The weight w: the cumulative histogram, as in the paper, or the histogram, which cuts a piece at its
+        mean brightness.
+    mask, bins, value_range
+        As for `equalize_histogram`.
 
-    until there are `pieces`. The paper's weight w is the "cdf"; "pdf" cuts at a piece's mean brightness.
-    The paper omits the mapping. Ours, for the piece from level a to level b whose own CDF is C_k, is
+    Returns
+    -------
+    ndarray
+        As for `equalize_histogram`.
 
-        T(l) = a + (b - a) C_k(l)
+    References
+    ----------
+    Y.-T. Kim, "Contrast enhancement using brightness preserving bi-histogram equalization", IEEE Transactions
+    on Consumer Electronics 43(1), 1997, is the case of two pieces and "pdf".
 
-    The result and the other arguments are as for `equalize_histogram`.
+    Examples
+    --------
+    The mean is 50, so the five dark pixels stay within 0 to 50:
+
+    >>> import numpy as np
+    >>> from features import equalize_subhistograms
+    >>> equalize_subhistograms(np.array([[10, 10, 20, 30, 30, 200]], np.uint8), 2, weighting="pdf").tolist()
+    [[20, 20, 30, 50, 50, 255]]
     """
-    whole_number("pieces", pieces, 1, 256)
-    by_cdf = one_of("weighting", weighting, ("cdf", "pdf")) == "cdf"
-
-    def curve(counts: np.ndarray) -> np.ndarray:
-        T = np.arange(len(counts), dtype=float)
-        for a, end in pairwise(_cuts(counts.cumsum() if by_cdf else counts, pieces)):
-            if (C := counts[a:end].cumsum())[-1]:
-                T[a:end] = a + (end - 1 - a) * C / C[-1]
-        return T / (len(counts) - 1)
-
-    return _equalize(curve, image, mask, bins, value_range)
+    pieces, weighting = whole_number("pieces", pieces, 1, 256), one_of("weighting", weighting, ("cdf", "pdf"))
+    core = partial(_map_levels, lambda h: subhistogram_curve(h, pieces, weighting))
+    return equalize_with(core, image, mask, bins, value_range, "cpu")
 
 
-def _cuts(w: np.ndarray, pieces: int) -> list[int]:
-    """The first level of each piece, and the end. Every piece is cut once before any is cut twice."""
-    waiting = [(0, len(w))]
-    done: list[tuple[int, int]] = []
-    while waiting and len(waiting) + len(done) < pieces:
-        a, end = waiting.pop(0)
-        X = int(np.average(np.arange(a, end), weights=w[a:end])) if w[a:end].any() else end - 1
-        if end > X + 1:
-            waiting += [(a, X + 1), (X + 1, end)]
-        else:
-            done.append((a, end))
-    return [*sorted(a for a, _ in waiting + done), len(w)]
-
-
-def _equalize(
-    curve: Callable[[np.ndarray], np.ndarray], image: Array, mask: Array | None, bins: int, value_range: Any
-) -> np.ndarray:
-    """`curve` maps a histogram of two or more levels to T, from 0 to 1."""
-    bins = whole_number("bins", bins, 2, 1 << 16)
-    image = checked_image(image)
-    value_range = default_range(image, value_range)
-
-    def compute(images: np.ndarray, masks: np.ndarray | None) -> np.ndarray:
-        require_masked_pixels(masks)
-        level = quantize(images, None, bins, value_range)
-        grey = room(images.shape, output_depth(images.dtype), "cpu")
-        white = 256**grey.itemsize - 1
-        for n in range(len(images)):
-            counts = histogram(level[n] if masks is None else level[n][masks[n]], bins)
-            T = curve(counts) if np.count_nonzero(counts) > 1 else np.linspace(0, 1, bins)
-            _apply(T, white, level[n].ravel(), grey[n].ravel())
-            if masks is not None:
-                grey[n][~masks[n]] = np.rint(level[n][~masks[n]] * (white / (bins - 1)))
-        return keep_blank_slices(spanning(grey, image.dtype), images)
-
-    return for_each_image(compute, image, mask, "cpu")
+def _map_levels(curve: Callable, levels: Array, masks: Array, bins: int, white: int) -> np.ndarray:
+    """Count each image's levels, make its curve, and send each pixel through it."""
+    grey = room(levels.shape, np.min_scalar_type(white), "cpu")
+    for n in range(len(levels)):
+        pixels = levels[n].ravel()
+        h = histogram(pixels if masks is None else levels[n][masks[n]], bins)
+        T = curve(h) if np.count_nonzero(h) > 1 else np.linspace(0, 1, bins)
+        _apply(T, white, pixels, grey[n].ravel())
+    if masks is not None:
+        grey[~masks] = np.rint(levels[~masks] * (white / (bins - 1)))
+    return grey
 
 
 @jit
-def _apply(T: np.ndarray, white: int, level: np.ndarray, out: np.ndarray) -> None:
+def _apply(T: np.ndarray, white: int, levels: np.ndarray, out: np.ndarray) -> None:
     table = np.empty(len(T), out.dtype)
     for l in range(len(T)):
         table[l] = np.rint(white * T[l])
-    look_up(table, level, out)
+    look_up(table, levels, out)
 
 
-def output_depth(dtype: np.dtype) -> Any:
-    """The dtype in which a kernel gives its grey values."""
-    return np.uint8 if dtype.itemsize == 1 else np.uint16
+def equalize_with(
+    core: Callable[[Array, Array | None, int, int], Array],
+    image: Array,
+    mask: Array | None,
+    bins: int,
+    value_range: ValueRange,
+    device: str | None,
+    scratch: Callable[[int, int], int] = lambda height, width: 4 * height * width,
+) -> np.ndarray:
+    """What every equalisation does around its core: bin the pixels, and return to the image's dtype.
+
+    `core(levels, masks, bins, white)` maps a batch of levels to uint8 or uint16 values from 0 to `white`.
+    """
+    bins, image = whole_number("bins", bins, 2, MAX_BINS), checked_image(image)
+    value_range, white = default_range(image, value_range), 255 if image.itemsize == 1 else 65535
+
+    def equalize(images: Array, masks: Array | None) -> np.ndarray:
+        if masks is not None:
+            require_pixels(to_host(masks).any(axis=(1, 2)), "pixel to equalise")
+        grey = core(quantize(images, None, bins, value_range), masks, bins, white)
+        out = _stretched(to_host(grey), white, image.dtype)
+        for n in _constant_images(images):  # they have no contrast to spread
+            out[n] = to_host(images[n])
+        return out
+
+    return for_each_image(equalize, image, mask, device, scratch)
 
 
-def spanning(grey: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """uint8 or uint16 grey values, stretched over all the integers of `dtype`, or over 0 to 1 for floats."""
+def _stretched(grey: np.ndarray, white: int, dtype: np.dtype) -> np.ndarray:
+    """Values from 0 to `white`, stretched over all the integers of `dtype`, or over 0 to 1 for floats."""
     if dtype == grey.dtype:
         return grey
-    white = np.iinfo(grey.dtype).max
     if dtype.kind == "b":
         return grey > white // 2
     if dtype.kind == "f":
@@ -141,29 +211,9 @@ def spanning(grey: np.ndarray, dtype: np.dtype) -> np.ndarray:
     return (stretched.view(f"{dtype.kind}{dtype.itemsize}") ^ np.iinfo(dtype).min).astype(dtype, copy=False)
 
 
-def require_masked_pixels(masks: Array | None) -> None:
-    if masks is not None:
-        require_pixels(to_host(masks).any(axis=(1, 2)), "pixel to equalise")
-
-
-def keep_blank_slices(results: np.ndarray, images: Array) -> np.ndarray:
-    """A constant image has no contrast to spread, and any other grey would be an invention."""
+def _constant_images(images: Array) -> list[int]:
     if type(images) is DeviceArray:
-        bounds = intensity_range(images)
-        for n in (bounds[:, 0] == bounds[:, 1]).nonzero()[0]:
-            results[n] = to_host(images[n])
-    else:
-        for n in range(len(images)):
-            if _is_constant(images[n]):
-                results[n] = images[n]
-    return results
-
-
-@jit
-def _is_constant(image: np.ndarray) -> bool:
-    """The middle row comes first, since it nearly always settles the matter."""
-    for r in range(-(len(image) // 2), len(image) - len(image) // 2):
-        for c in range(image.shape[1]):
-            if image[r, c] != image[0, 0]:
-                return False
-    return True
+        return [n for n, (low, high) in enumerate(intensity_range(images)) if low == high]
+    _, height, width = images.shape  # a corner and the middle nearly always differ, which settles the matter
+    suspects = [n for n in range(len(images)) if images[n, 0, 0] == images[n, height // 2, width // 2]]
+    return [n for n in suspects if images[n].min() == images[n].max()]

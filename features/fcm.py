@@ -1,36 +1,120 @@
-"""Fuzzy c-means (FCM): each point belongs to every cluster, to a degree.
+"""Fuzzy c-means (FCM): k-means in which each point belongs to every cluster, to a degree.
 
-Here the points are an image's pixels, and in fcm_rows.py rows of features. fcm_rounds.py has the equations.
+For points x_i of weight w_i, it seeks centres v_j and memberships u_ji, with Σ_j u_ji = 1, that minimise
+
+    J = Σ_i Σ_j w_i u_ji^m d_ji²            d_ji = |x_i - v_j|
+
+Two steps take turns. Each minimises J over one of the two unknowns, and holds the other fixed:
+
+    u_ji = 1 / Σ_k (d_ji / d_ki)^(2 / (m - 1))            v_j = Σ_i w_i u_ji^m x_i / Σ_i w_i u_ji^m
+
+The fuzziness m is above 1. Near 1, each point belongs to its nearest centre alone, as in k-means. The weights
+let one point stand for many equal ones, so an image can be clustered through its histogram.
+
+Source: J. C. Bezdek, Pattern Recognition with Fuzzy Objective Function Algorithms, 1981. The paper in
+docs/fcm_hho_cnn.md misprints the exponent as 2/m - 1.
 """
 
+import math
+import warnings
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from features.batch import LARGEST, one_at_a_time, require_contrast
-from features.fcm_rounds import Settings, memberships_of, settle
+from features.batch import LARGEST, all_within, one_at_a_time, require_contrast
 from features.histogram import exact_levels, histogram, look_up
 from features.levels import quantize_within
-from features.median import median_filter
+from features.median import checked_size, median_filter
 from scratchnet.arguments import positive_number, refuse_masked, whole_number
-from scratchnet.kernels import Array, device_of, empty, require_device
+from scratchnet.dispatch import definition
+from scratchnet.kernels import Array, device_of, empty, jit, on_host, require_device, to_device, to_host
 
-MOST_CLUSTERS = 256
-COARSE_BINS = 2048
+TINY = 1e-300  # added to d², so that a point on a centre belongs to it alone, with no division by zero
+COARSE_BINS = 2048  # of a float image's histogram
+
+
+@definition
+def memberships(x: np.ndarray, centres: np.ndarray, m: float) -> np.ndarray:
+    """u (clusters, points), for x (points, features) and `centres` (clusters, features)."""
+    d2 = np.array([((x - v) ** 2).sum(axis=1) for v in centres]) + TINY  # d_ji²
+    closeness = (d2.min(axis=0) / d2) ** (1 / (m - 1))  # ∝ d_ji^(-2 / (m - 1)), and at most 1: no overflow
+    return closeness / closeness.sum(axis=0)  # u_ji = 1 / Σ_k (d_ji / d_ki)^(2 / (m - 1))
+
+
+@definition
+@on_host
+def update(x: np.ndarray, weights: np.ndarray, centres: np.ndarray, m: float) -> np.ndarray:
+    """One iteration: the new centres. A centre that no point belongs to stays where it is."""
+    pull = weights * memberships(x, centres, m) ** m  # w_i u_ji^m
+    total = pull.sum(axis=1, keepdims=True)
+    return np.divide(pull @ x, total, out=centres.astype(float), where=total > 0)  # v_j = Σ pull x / Σ pull
+
+
+@definition
+@on_host
+def assign(x: np.ndarray, centres: np.ndarray, m: float) -> tuple[np.ndarray, np.ndarray]:
+    """The result for each point: its memberships, and the cluster of the largest."""
+    u = memberships(x, centres, m)
+    return u.astype(np.float32), u.argmax(axis=0).astype(np.int16)
+
+
+def _converge(
+    x: np.ndarray, weights: np.ndarray, centres: np.ndarray, extent: float, settings: "Settings"
+) -> tuple[np.ndarray, int]:
+    """Update until no centre moves by `tolerance` times the points' `extent`. Also counts the iterations."""
+    m, tolerance, max_iterations, device = settings
+    require_contrast(extent)
+    x, weights = to_device(x.T, device).T, to_device(weights, device)
+    iterations, moved = 0, math.inf
+    while iterations < (max_iterations if extent else 1) and moved >= tolerance * extent:
+        previous, centres = centres, to_host(update(x, weights, centres, m))
+        iterations, moved = iterations + 1, _largest_move(previous, centres)
+    return centres, iterations
+
+
+@jit
+def _largest_move(before: np.ndarray, after: np.ndarray) -> float:
+    largest = 0.0
+    for j, f in np.ndindex(before.shape):
+        largest = max(largest, abs(after[j, f] - before[j, f]))
+    return largest
+
+
+class Settings(NamedTuple):
+    m: float
+    tolerance: float
+    max_iterations: int
+    device: str
 
 
 @dataclass(frozen=True, eq=False)
 class Clustering:
-    """Clusters are numbered in the order of their centres. A batch adds a first axis to everything."""
+    """The result of fuzzy c-means. Clusters are numbered in the order of their centres.
 
-    centers: np.ndarray  # (clusters,) of an image; (clusters, features) of rows
-    memberships: np.ndarray = field(repr=False)  # float32, summing to 1: (clusters, H, W), (rows, clusters)
-    labels: np.ndarray = field(repr=False)  # the cluster of the largest membership; -1 outside the mask
-    iterations: Any
+    For a batch of images, each attribute has one more axis in front.
+
+    Attributes
+    ----------
+    centers : ndarray
+        (clusters,) for an image, and (clusters, features) for rows.
+    memberships : ndarray of float32
+        (clusters, H, W) or (samples, clusters). They sum to 1, and are 0 outside the mask.
+    labels : ndarray of int16
+        (H, W) or (samples,): the cluster of the largest membership, and -1 outside the mask.
+    iterations : int
+        How many were run. At `max_iterations`, the centres may not have converged.
+    """
+
+    centers: np.ndarray
+    memberships: np.ndarray = field(repr=False)
+    labels: np.ndarray = field(repr=False)
+    iterations: int | np.ndarray
 
 
+@definition
 def fuzzy_cmeans(
     image: Array,
     clusters: int = 4,
@@ -39,103 +123,216 @@ def fuzzy_cmeans(
     *,
     spatial: bool = False,
     window: int = 3,
-    start: Any = None,
+    start: ArrayLike | None = None,
     tolerance: float = 1e-6,
     max_iterations: int = 500,
     device: str | None = None,
 ) -> Clustering:
-    """Cluster the pixels in `mask` by brightness. The fuzziness `m` is above 1; near 1 this is k-means.
+    """Cluster an image's pixels by brightness.
 
-    Equal pixels have equal memberships, so an integer image is clustered through its histogram, with the
-    same result. Any other is too, coarsely, and then finished pixel by pixel.
+    Parameters
+    ----------
+    image : array of shape (H, W) or (N, H, W)
+        Each image of a batch is clustered by itself.
+    clusters : int
+        From 1 to 256.
+    m : float
+        The fuzziness: above 1, and at most 100.
+    mask : array of shape (H, W) or (N, H, W), optional
+        Only its pixels are clustered.
+    spatial : bool
+        To resist noise, cluster the median of each pixel's window, and then average the memberships over it.
+    window : int
+        The odd side of that window.
+    start : array of shape (clusters,), optional
+        The first centres. By default they are evenly spread from dark to bright.
+    tolerance : float
+        Stop when no centre moves by this share of the image's range.
+    max_iterations : int
+    device : {"cpu", "cuda"}, optional
+        Where to compute. By default, where `image` is.
 
-    The centres start evenly spread, or at `start`, and rest when none moves by `tolerance` times the range.
-    `spatial` resists noise: it clusters the median of the `window` around each pixel, and then averages the
-    memberships over that window. Outside the mask, memberships are 0.
+    Returns
+    -------
+    Clustering
+
+    References
+    ----------
+    J. C. Bezdek, Pattern Recognition with Fuzzy Objective Function Algorithms, Plenum Press, 1981.
+
+    Examples
+    --------
+    The pixel halfway between two clusters belongs half to each:
+
+    >>> import numpy as np
+    >>> from features import fuzzy_cmeans
+    >>> found = fuzzy_cmeans(np.array([[0, 0, 0, 50, 100, 100, 100]], np.uint8), clusters=2)
+    >>> found.memberships[0, 0].round(1).tolist()
+    [1.0, 1.0, 1.0, 0.5, 0.0, 0.0, 0.0]
     """
-    device = device_of(image) if device is None else device
-    settings = checked_settings(clusters, m, tolerance, max_iterations, device)
-    start = checked_start(start, (clusters,))
-    if whole_number("window", window, 1, 255) % 2 == 0:
-        raise ValueError(f"window must be odd, not {window}")
+    settings = _settings(clusters, m, tolerance, max_iterations, device or device_of(image))
+    first, window = _checked_start(start, (clusters,)), checked_size("window", window)
 
-    def cluster(image: np.ndarray, mask: np.ndarray | None) -> tuple[Any, ...]:
+    def cluster(image: np.ndarray, mask: np.ndarray | None) -> tuple:
         if spatial:
             image = median_filter(image, window, device=settings.device)
         pixels = image.ravel() if mask is None else image[mask]
         if not pixels.size:
             raise ValueError("the mask leaves no pixel to cluster")
-        centers, u, labels, rounds = _cluster_pixels(pixels, clusters, start, settings)
+        centres, u, labels, iterations = _cluster_pixels(pixels, clusters, first, settings)
         if mask is not None:
-            u, labels = _scatter(u, mask, 0), _scatter(labels, mask, -1)
+            u, labels = _scatter(u, mask, 0), _scatter(labels[None], mask, -1)
         u, labels = u.reshape(clusters, *image.shape), labels.reshape(image.shape)
-        return centers, *(_vote(u, labels >= 0, window) if spatial else (u, labels)), rounds
+        return centres, *(_smoothed(u, labels >= 0, window) if spatial else (u, labels)), iterations
 
     results = one_at_a_time(cluster, image, mask)
     return Clustering(*(map(np.stack, zip(*results, strict=True)) if type(results) is list else results))
 
 
-def _cluster_pixels(pixels: np.ndarray, clusters: int, start: Any, settings: Settings) -> tuple[Any, ...]:
-    low, high = _usual_range(pixels)
+def _cluster_pixels(pixels: np.ndarray, clusters: int, start: np.ndarray | None, settings: Settings) -> tuple:
+    """Cluster the histogram: each grey level is one point, and its count is its weight.
+
+    For integers that is exact. Floats are binned, and so get some last iterations on the pixels themselves.
+    """
+    low, high = _robust_range(pixels)
     if exact := exact_levels(pixels):
-        values, level = exact
-        counts = histogram(level, len(values))
+        values, levels = exact
+        counts = histogram(levels, len(values))
     else:
-        level = quantize_within(pixels[None], np.array([[low, high]]), COARSE_BINS)[0]
-        counts = histogram(level, COARSE_BINS)
-        values = np.bincount(level, pixels, COARSE_BINS) / np.maximum(counts, 1)  # each bin's mean
-    x, w = values[counts > 0].astype(float), counts[counts > 0].astype(float)
-    settings = in_units_of(high - low, settings)
-    evenly_spread = low + (high - low) * (np.arange(clusters) + 0.5) / clusters
-    v, rounds = settle(x[None], w, (evenly_spread if start is None else start)[:, None], settings)
-    v.sort(axis=0)
+        levels = quantize_within(pixels[None], np.array([[low, high]]), COARSE_BINS)[0]
+        counts = histogram(levels, COARSE_BINS)
+        values = np.bincount(levels, pixels, COARSE_BINS) / np.maximum(counts, 1)  # each bin's mean
+    if start is None:
+        start = low + (high - low) * (np.arange(clusters) + 0.5) / clusters
+    x, weights = values[counts > 0][:, None], counts[counts > 0].astype(float)
+    centres, iterations = _converge(x, weights, start[:, None], high - low, settings)
+    centres.sort(axis=0)
     if exact:
-        u, labels = memberships_of(values[None].astype(float), v, settings)
-        return v[:, 0], *_of_each_pixel(u, labels, level), rounds
-    x = np.require(pixels[None], float, "W")
-    rest = settings._replace(max_iterations=settings.max_iterations - rounds)
-    v, more = settle(x, np.ones(len(pixels)), v, rest)
-    v.sort(axis=0)
-    return v[:, 0], *memberships_of(x, v, settings), rounds + more
+        u, labels = _assign(values[:, None], centres, settings)
+        return centres[:, 0], _of_each_pixel(u, levels), _of_each_pixel(labels[None], levels)[0], iterations
+    x = np.require(pixels[:, None], float, "W")
+    rest = settings._replace(max_iterations=settings.max_iterations - iterations)
+    centres, more = _converge(x, np.ones(len(x)), centres, high - low, rest)
+    centres.sort(axis=0)
+    return centres[:, 0], *_assign(x, centres, settings), iterations + more
 
 
-def _usual_range(pixels: np.ndarray) -> tuple[float, float]:
-    """From dark to bright. The rarest pixels at each end are passed over: they may be faults."""
+def _assign(x: np.ndarray, centres: np.ndarray, settings: Settings) -> list[np.ndarray]:
+    return [*map(to_host, assign(to_device(x.T, settings.device).T, centres, settings.m))]
+
+
+def _robust_range(pixels: np.ndarray) -> tuple[float, float]:
+    """From dark to bright, without the outermost thousandth at each end, which may be faulty pixels."""
     sample = np.sort(pixels[:: len(pixels) // 2048 | 1])
     low, high = sample[len(sample) // 1000], sample[-1 - len(sample) // 1000]
     return (float(low), float(high)) if low < high else (float(pixels.min()), float(pixels.max()))
 
 
-def _of_each_pixel(u: np.ndarray, labels: np.ndarray, level: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    results = empty((len(u), len(level)), u.dtype), empty(level.shape, labels.dtype)
-    for table, row in zip([*u, labels], [*results[0], results[1]], strict=True):
-        look_up(table, level, row)
-    return results
+def _of_each_pixel(tables: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """`tables[:, levels]`."""
+    out = empty((len(tables), len(levels)), tables.dtype)
+    for j in range(len(tables)):
+        look_up(tables[j], levels, out[j])
+    return out
 
 
-def _scatter(values: np.ndarray, mask: np.ndarray, outside: int) -> np.ndarray:
-    full = np.full((*values.shape[:-1], *mask.shape), outside, values.dtype)
-    for plane, row in zip(full.reshape(-1, *mask.shape), np.atleast_2d(values), strict=True):
-        plane[mask] = row
-    return full
+def _scatter(rows: np.ndarray, mask: np.ndarray, outside: int) -> np.ndarray:
+    """An image for each row, with the row's values inside the mask."""
+    images = np.full((len(rows), *mask.shape), outside, rows.dtype)
+    for image, row in zip(images, rows, strict=True):
+        image[mask] = row
+    return images
 
 
-def _vote(u: np.ndarray, inside: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray]:
-    votes = ndimage.uniform_filter(u, (1, window, window), mode="nearest").clip(0) * inside
-    u = votes / np.where(inside, votes.sum(axis=0), 1)
+def _smoothed(u: np.ndarray, inside: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray]:
+    """The memberships averaged over a window, and the labels that follow from them."""
+    mean = ndimage.uniform_filter(u, (1, window, window), mode="nearest").clip(0) * inside
+    u = mean / np.where(inside, mean.sum(axis=0), 1)
     return u, np.where(inside, u.argmax(axis=0), -1).astype(np.int16)
 
 
-def in_units_of(extent: float, settings: Settings) -> Settings:
-    """The tolerance as a distance, for points that span `extent`. If all are equal, one round will do."""
-    require_contrast(extent)
-    if not extent:
-        return settings._replace(max_iterations=1)
-    return settings._replace(tolerance=settings.tolerance * extent)
+@definition
+def fuzzy_cmeans_rows(
+    rows: Array,
+    clusters: int = 4,
+    m: float = 2.0,
+    *,
+    start: ArrayLike | None = None,
+    seed: int = 0,
+    tolerance: float = 1e-6,
+    max_iterations: int = 500,
+    device: str | None = None,
+) -> Clustering:
+    """Cluster feature vectors by Euclidean distance.
+
+    With many features the centres may all drift to the mean, where every membership is 1 / clusters. That
+    gives a warning; lower `m` then.
+
+    Parameters
+    ----------
+    rows : array of shape (samples, features)
+        Standardise the features first, or the widest decides alone.
+    start : array of shape (clusters, features), optional
+        The first centres. By default they are drawn from the rows by k-means++.
+    seed : int
+        Of that draw.
+    clusters, m, tolerance, max_iterations, device
+        As for `fuzzy_cmeans`.
+
+    Returns
+    -------
+    Clustering
+
+    References
+    ----------
+    J. C. Bezdek, Pattern Recognition with Fuzzy Objective Function Algorithms, Plenum Press, 1981.
+
+    D. Arthur and S. Vassilvitskii, "k-means++: the advantages of careful seeding", SODA, 2007.
+
+    Examples
+    --------
+    >>> from features import fuzzy_cmeans_rows
+    >>> fuzzy_cmeans_rows([[0, 0], [9, 9], [0, 1], [9, 8]], clusters=2).labels.tolist()
+    [0, 1, 0, 1]
+    """
+    settings = _settings(clusters, m, tolerance, max_iterations, device or device_of(rows))
+    x = _checked_rows(rows, clusters)
+    centres, extent = _checked_start(start, (clusters, x.shape[1])), np.ptp(x, axis=0).max()
+    if centres is None:
+        centres = _kmeans_plus_plus(x, clusters, np.random.default_rng(whole_number("seed", seed, 0)))
+    centres, iterations = _converge(x, np.ones(len(x)), centres, extent, settings)
+    centres = centres[np.lexsort(centres.T[::-1])]
+    if any(np.abs(centres[:j] - centres[j]).max(axis=1).min() < 1e-3 * extent for j in range(1, clusters)):
+        warnings.warn("some centres have merged: try a smaller m, fewer clusters or features", stacklevel=3)
+    u, labels = _assign(x, centres, settings)
+    return Clustering(centres, u.T, labels, iterations)
 
 
-def checked_settings(clusters: int, m: float, tolerance: float, max_iterations: int, device: str) -> Settings:
-    whole_number("clusters", clusters, 1, MOST_CLUSTERS)
+def _kmeans_plus_plus(x: np.ndarray, clusters: int, rng: np.random.Generator) -> np.ndarray:
+    """Draw points that lie far apart: each one's chance is its squared distance from the nearest so far."""
+    chosen, nearest = [int(rng.integers(len(x)))], np.inf
+    for _ in range(clusters - 1):
+        nearest = np.minimum(nearest, sum((feature - feature[chosen[-1]]) ** 2 for feature in x.T))
+        chosen.append(rng.choice(len(x), p=nearest / nearest.sum() if nearest.any() else None))
+    return x[chosen].copy()
+
+
+def _checked_rows(rows: Array, clusters: int) -> np.ndarray:
+    """As float64, with the values of each feature side by side in memory."""
+    refuse_masked("rows", rows)
+    x = np.asarray(to_host(rows))
+    if x.ndim != 2 or x.dtype.kind not in "buif" or not x.size:
+        raise ValueError(f"rows must be real numbers of shape (samples, features), not {x.dtype} {x.shape}")
+    if len(x) < clusters:
+        raise ValueError(f"{clusters} clusters need at least as many rows; the shape of rows is {x.shape}")
+    x = np.array(x, float, order="F")
+    if not all_within(x.T.ravel(), LARGEST):
+        raise ValueError(f"rows hold NaN or infinite values, or some beyond ±{LARGEST:g}")
+    return x
+
+
+def _settings(clusters: int, m: float, tolerance: float, max_iterations: int, device: str) -> Settings:
+    whole_number("clusters", clusters, 1, 256)
     require_device(device)
     if not 1 < positive_number("m", m) <= 100:
         raise ValueError(f"the fuzziness m must be above 1 and at most 100, not {m}")
@@ -143,7 +340,7 @@ def checked_settings(clusters: int, m: float, tolerance: float, max_iterations: 
     return Settings(float(m), tolerance, whole_number("max_iterations", max_iterations, 1), device)
 
 
-def checked_start(start: Any, shape: tuple[int, ...]) -> np.ndarray | None:
+def _checked_start(start: ArrayLike | None, shape: tuple[int, ...]) -> np.ndarray | None:
     if start is None:
         return None
     refuse_masked("start", start)

@@ -1,7 +1,13 @@
-"""Median filters. A median ignores a few wild pixels, and keeps edges sharp where a mean would blur them.
+"""Median filters: plain, weighted, switched and adaptive.
 
-This file says what each filter is. How the median is found quickly is in median_network.py, for small
-windows, and in median_counting.py.
+A median filter replaces each pixel by the middle value of the window W around it:
+
+    out[r, c] = median { image[r + i, c + j] : (i, j) in W }
+
+An impulse, such as salt-and-pepper noise, is sorted to one end of the list and never reaches the middle. An
+edge stays sharp, where a mean would blur it, because the median is always one of the window's own pixels.
+
+Source: Gonzalez and Woods, Digital Image Processing, chapter 5 (order-statistic and adaptive filters).
 """
 
 import functools
@@ -9,150 +15,253 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike
 
 from features.batch import checked_image, whole_batch
-from features.median_counting import median_by_bits, median_by_histograms
-from features.median_network import LARGEST_SIZE, median_by_network
 from scratchnet.arguments import one_of, positive_number, refuse_masked, whole_number
-from scratchnet.kernels import Array, device_of, to_device, to_host
+from scratchnet.dispatch import definition
+from scratchnet.kernels import Array, device_of, on_host, to_device, to_host
 
 BORDERS = ("edge", "symmetric", "reflect", "constant")
-MOST_SIZE = 255  # so that a window's count fits in 16 bits
+MAX_SIZE = 255  # so that a window's count fits in 16 bits
 
 
+@definition
+@on_host
+def weighted_median(images: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The median around each pixel of `images` (N, H, W), with each sample repeated by its weight."""
+    out = np.empty_like(images)
+    windows = sliding_window_view(pad(images, weights.shape), weights.shape, axis=(1, 2))  # (N, H, W, h, w)
+    for n, r in np.ndindex(images.shape[:2]):  # a row of pixels at a time
+        samples = windows[n, r].reshape(-1, weights.size)  # (W, h·w): the window of each pixel, as a list
+        samples = np.sort(samples.repeat(weights.ravel(), axis=1), axis=1)
+        out[n, r] = samples[:, weights.sum() // 2]  # the middle one
+    return out
+
+
+@definition
+def median(images: np.ndarray, size: int) -> np.ndarray:
+    """The plain median: every sample of the size × size window counts once."""
+    return weighted_median(images, np.ones((size, size), int))
+
+
+def pad(images: np.ndarray, window: tuple[int, ...], border: Any = "edge") -> np.ndarray:
+    """Add half a window on every side, so that the pixels at the border have neighbours too."""
+    return np.pad(images, [(0, 0)] * (images.ndim - 2) + [(side // 2, side // 2) for side in window], border)
+
+
+@definition
 def median_filter(
     image: Array, size: int = 3, *, border: str = "edge", device: str | None = None
 ) -> np.ndarray:
-    """The middle one of the size × size pixels around each pixel, in the image's shape and dtype.
+    """Replace each pixel by the median of the size × size pixels around it.
 
-    `border` says what lies beyond the image, as in `numpy.pad`. Left of the row a b c d:
+    Parameters
+    ----------
+    image : array of shape (H, W) or (N, H, W)
+        One image or a batch, of any real dtype.
+    size : int
+        The side of the window: odd, and at most 255.
+    border : {"edge", "symmetric", "reflect", "constant"}
+        What lies beyond the image, as in `numpy.pad`. Left of the row ``a b c d``, these put ``a a``,
+        ``b a``, ``c b`` and ``0 0``.
+    device : {"cpu", "cuda"}, optional
+        Where to compute. By default, where `image` is.
 
-        "edge"  a a        "symmetric"  b a        "reflect"  c b        "constant"  0 0
+    Returns
+    -------
+    ndarray
+        Of the shape and dtype of `image`.
+
+    References
+    ----------
+    R. C. Gonzalez and R. E. Woods, Digital Image Processing, chapter 5.
+
+    Examples
+    --------
+    The impulse goes, and the edge stays sharp:
+
+    >>> import numpy as np
+    >>> from features import median_filter
+    >>> median_filter(np.array([[1, 1, 99, 1, 1, 7, 7, 7]], np.uint8)).tolist()
+    [[1, 1, 1, 1, 1, 7, 7, 7]]
     """
-    size = _odd("size", size)
-    image = checked_image(image)
-    images, single = whole_batch(image, device)
-    return _as_given(_with_border(_median, images, size, size // 2, border), image, single)
+    size = checked_size("size", size)
+    return _filtered(median, image, size, (size, size), border, device)
 
 
+@definition
 def weighted_median_filter(
     image: Array,
-    weights: Any = ((1, 1, 1), (1, 3, 1), (1, 1, 1)),
+    weights: ArrayLike = ((1, 1, 1), (1, 3, 1), (1, 1, 1)),
     *,
     border: str = "edge",
     device: str | None = None,
 ) -> np.ndarray:
     """The median of a window in which each pixel is repeated as often as its weight says.
 
-    A heavy centre keeps thin lines and corners. If the weights have an even sum, the upper of the two middle
-    samples is taken.
+    Parameters
+    ----------
+    image : array of shape (H, W) or (N, H, W)
+    weights : array of shape (h, w)
+        Whole numbers of at least 0, in a table with odd sides. A heavy centre keeps thin lines and corners.
+        If the sum is even, the upper of the two middle samples is taken.
+    border, device : str
+        As for `median_filter`.
+
+    Returns
+    -------
+    ndarray
+        Of the shape and dtype of `image`.
+
+    References
+    ----------
+    D. R. K. Brownrigg, "The weighted median filter", Communications of the ACM 27(8), 1984.
+
+    Examples
+    --------
+    A thin line fills 3 of a window's 9 pixels, so the plain median erases it. Here it has 7 of 13 samples:
+
+    >>> import numpy as np
+    >>> from features import weighted_median_filter
+    >>> line = np.array([[0, 9, 0]] * 3, np.uint8)
+    >>> weighted_median_filter(line, [[1, 1, 1], [1, 5, 1], [1, 1, 1]])[1].tolist()
+    [0, 9, 0]
     """
-    weights = _checked_weights(weights)
-    image = checked_image(image)
-    images, single = whole_batch(image, device)
-    medians = _with_border(_weighted_median, images, weights, max(weights.shape) // 2, border)
-    return _as_given(medians, image, single)
+    table = _checked_weights(weights)
+    return _filtered(weighted_median, image, table, table.shape, border, device)
 
 
+@definition
 def switched_median_filter(
     image: Array, size: int = 3, threshold: float = 0.15, *, border: str = "edge", device: str | None = None
 ) -> np.ndarray:
-    """The median where a pixel I is an outlier, and I itself elsewhere:
+    """Replace only the outliers by the median, and keep every other pixel.
 
-        |I - median| > threshold (max I - min I)
+    Parameters
+    ----------
+    image : array of shape (H, W) or (N, H, W)
+    size : int
+        The side of the window.
+    threshold : float
+        A pixel z is an outlier if |z - median| > threshold (max - min). As a share of each image's range,
+        from 0 to 1, it means the same for every dtype.
+    border, device : str
+        As for `median_filter`.
 
-    The threshold is a share of each image's range, so it means the same for every dtype.
+    Returns
+    -------
+    ndarray
+        Of the shape and dtype of `image`.
+
+    References
+    ----------
+    T. Sun and Y. Neuvo, "Detail-preserving median based filters in image processing", Pattern Recognition
+    Letters 15(4), 1994.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from features import switched_median_filter
+    >>> switched_median_filter(np.array([[1, 3, 1, 1, 99, 1]], np.uint8)).tolist()
+    [[1, 3, 1, 1, 1, 1]]
     """
-    size, threshold = _odd("size", size), 0 if threshold == 0 else positive_number("threshold", threshold)
-    if threshold > 1:
+    if threshold != 0 and positive_number("threshold", threshold) > 1:
         raise ValueError(f"threshold is a share of the image's range, from 0 to 1, not {threshold:g}")
-    image = checked_image(image)
-    images, single = whole_batch(image, device)
-    medians, pixels = _with_border(_median, images, size, size // 2, border), to_host(images)
-    for median, plain in zip(medians, pixels, strict=True):
-        limit = threshold * (float(plain.max()) - float(plain.min()))
-        np.copyto(median, plain, where=np.abs(np.subtract(plain, median, dtype=float)) <= limit)
-    return _as_given(medians, image, single)
+    z_med = median_filter(image, size, border=border, device=device)
+    z = np.asarray(to_host(image))
+    extent = z.max(axis=(-2, -1), keepdims=True).astype(float) - z.min(axis=(-2, -1), keepdims=True)
+    outlier = np.abs(np.subtract(z, z_med, dtype=float)) > threshold * extent
+    return np.where(outlier, z_med, z).astype(z.dtype, copy=False)
 
 
+@definition
 def adaptive_median_filter(
     image: Array, max_size: int = 7, *, border: str = "symmetric", device: str | None = None
 ) -> np.ndarray:
-    """The adaptive median of Gonzalez and Woods, which removes even dense salt-and-pepper noise.
+    """A median filter whose window grows where it must, and so removes even dense salt-and-pepper noise.
 
-    The window grows 3, 5, ... until min < median < max, which shows that its median is no impulse. Then a
-    pixel with min < I < max is kept, and any other becomes the median. At `max_size` the median is taken.
+    Level A: the window grows 3, 5, ... until min < median < max, which shows that its median is no impulse.
+    Level B: a pixel z with min < z < max is no impulse either, and is kept. Any other becomes the median.
+
+    Parameters
+    ----------
+    image : array of shape (H, W) or (N, H, W)
+    max_size : int
+        The side of the largest window. A pixel that does not pass level A there takes that window's median.
+    border, device : str
+        As for `median_filter`.
+
+    Returns
+    -------
+    ndarray
+        Of the shape and dtype of `image`.
+
+    References
+    ----------
+    R. C. Gonzalez and R. E. Woods, Digital Image Processing, chapter 5.
+
+    Examples
+    --------
+    Two impulses side by side are the majority of a window of 3, so it grows to 5:
+
+    >>> import numpy as np
+    >>> from features import adaptive_median_filter
+    >>> adaptive_median_filter(np.array([[1, 2, 3, 255, 255, 6, 7, 8]], np.uint8))[0, 2:5].tolist()
+    [3, 6, 7]
     """
-    max_size = _odd("max_size", max_size, least=3)
-    image = checked_image(image)
-    images, single = whole_batch(image, device)
-    return _as_given(_with_border(_adaptive_median, images, max_size, max_size // 2, border), image, single)
+    z = to_host(checked_image(image))
+    out, growing = z.copy(), np.ones(z.shape, bool)
+    for size in range(3, checked_size("max_size", max_size, least=3) + 1, 2):
+        z_med = median_filter(image, size, border=border, device=device)
+        z_min, z_max = (extreme_filter(pick, z, size, border) for pick in (np.minimum, np.maximum))
+        level_a = (z_min < z_med) & (z_med < z_max)
+        level_b = (z_min < z) & (z < z_max)
+        out = np.where(growing, np.where(level_a & level_b, z, z_med), out)
+        growing &= ~level_a
+    return out.astype(z.dtype, copy=False)
 
 
-def _median(images: Array, size: int) -> np.ndarray:
-    if size == 1:
-        return to_host(images).copy()
-    if size <= LARGEST_SIZE:
-        return median_by_network(images, size)
-    if images.dtype == np.uint8:
-        return median_by_histograms(to_host(images), size, device_of(images))
-    return _weighted_median(images, np.ones((size, size), int))
+def extreme_filter(pick: np.ufunc, images: np.ndarray, size: int, border: str = "edge") -> np.ndarray:
+    """The minimum (erosion) or maximum (dilation) of each window: down its columns, then across."""
+    padded, (height, width) = pad(images, (size, size), border), images.shape[-2:]
+    columns = functools.reduce(pick, [padded[..., i : i + height, :] for i in range(size)])
+    return functools.reduce(pick, [columns[..., j : j + width] for j in range(size)])
 
 
-def _weighted_median(images: Array, weights: np.ndarray) -> np.ndarray:
-    return median_by_bits(to_host(images), weights, device_of(images))
-
-
-def _adaptive_median(images: Array, max_size: int) -> np.ndarray:
-    pixels = lowest = highest = to_host(images)
-    result, growing = pixels.copy(), np.ones(pixels.shape, bool)
-    for size in range(3, max_size + 1, 2):
-        lowest, highest = _widen(np.minimum, lowest), _widen(np.maximum, highest)
-        median = _median(images, size)
-        settled = (lowest < median) & (median < highest)
-        kept = settled & (lowest < pixels) & (pixels < highest)
-        result = np.where(growing, np.where(kept, pixels, median), result)
-        growing &= ~settled
-    return result
-
-
-def _widen(extreme: np.ufunc, images: np.ndarray) -> np.ndarray:
-    """The minimum or maximum over 3×3. Each repeat widens the window by two."""
-    framed = np.pad(images, [(0, 0), (1, 1), (1, 1)], "edge")
-    down = functools.reduce(extreme, [framed[:, :-2], framed[:, 1:-1], framed[:, 2:]])
-    return functools.reduce(extreme, [down[:, :, :-2], down[:, :, 1:-1], down[:, :, 2:]])
-
-
-def _with_border(
-    method: Callable[[Array, Any], np.ndarray], images: Array, window: Any, radius: int, border: Any
+def _filtered(
+    core: Callable, image: Array, setting: Any, window: tuple[int, ...], border: str, device: str | None
 ) -> np.ndarray:
-    """Every method repeats the edge by itself. For another border it gets a frame, which is then cut off."""
+    """`core(images, setting)`, with the axes and dtype of the caller's image.
+
+    A core repeats the edge pixels by itself. For another border it gets padded images, and the padding is cut
+    off afterwards.
+    """
+    if type(image) is not np.ndarray:
+        image = checked_image(image)
+    images, single = whole_batch(image, device)
     if border == "edge":
-        return method(images, window)
-    frame = [(0, 0), (radius, radius), (radius, radius)]
-    framed = to_device(np.pad(to_host(images), frame, one_of("border", border, BORDERS)), device_of(images))
-    _, height, width = images.shape
-    return method(framed, window)[:, radius : radius + height, radius : radius + width].copy()
+        out = to_host(core(images, setting))
+    else:
+        padded = pad(to_host(images), window, one_of("border", border, BORDERS))
+        out = to_host(core(to_device(padded, device_of(images)), setting))
+        top, left, (_, height, width) = window[0] // 2, window[1] // 2, images.shape
+        out = out[:, top : top + height, left : left + width].copy()
+    return (out[0] if single else out).astype(image.dtype, copy=False)
 
 
-def _as_given(results: np.ndarray, image: Array, single: bool) -> np.ndarray:
-    """Back in the dtype, and with the axes, of the caller's image."""
-    return (results[0] if single else results).astype(image.dtype, copy=False)
-
-
-def _odd(name: str, size: int, least: int = 1) -> int:
-    if whole_number(name, size, least, MOST_SIZE) % 2 == 0:
+def checked_size(name: str, size: int, least: int = 1) -> int:
+    if whole_number(name, size, least, MAX_SIZE) % 2 == 0:
         raise ValueError(f"{name} must be odd, so that the window has a centre; it is {size}")
     return int(size)
 
 
-def _checked_weights(weights: Any) -> np.ndarray:
+def _checked_weights(weights: ArrayLike) -> np.ndarray:
     refuse_masked("weights", weights)
     table = np.asarray(weights)
-    if table.ndim != 2 or not all(side % 2 and side <= MOST_SIZE for side in table.shape):
-        raise ValueError(
-            f"weights must be a table with odd sides up to {MOST_SIZE}; its shape is {table.shape}"
-        )
+    if table.ndim != 2 or not all(side % 2 and side <= MAX_SIZE for side in table.shape):
+        raise ValueError(f"weights must be a table with odd sides up to {MAX_SIZE}, not of {table.shape}")
     if table.dtype.kind not in "buif" or not ((table >= 0) & (table == np.floor(table))).all():
         raise ValueError("weights must be whole numbers of at least 0")
     if not 0 < table.sum(dtype=float) < 1 << 16:

@@ -1,38 +1,159 @@
-"""Finding the head, and growing a region from a seed."""
+"""Region growing, and the crop to the head's largest connected region.
 
-from typing import Any
+Region growing starts from a seed pixel, and keeps adding the neighbours that are similar to the seed:
+
+    |I[r, c] - I[seed]| ≤ tolerance
+
+It stops when no pixel of the region has such a neighbour left. Unlike a threshold, it leaves out similar
+pixels that are not connected to the seed.
+
+Source: Gonzalez and Woods, Digital Image Processing, chapter 10.
+"""
 
 import numpy as np
 from scipy import ndimage
 
 from features.batch import checked_image, one_at_a_time
 from features.levels import default_range, quantize
+from features.median import extreme_filter
 from scratchnet.arguments import one_of, positive_number, whole_number
-from scratchnet.kernels import Array
+from scratchnet.dispatch import definition
+from scratchnet.kernels import Array, jit
 
 Box = tuple[slice, slice]
-SQUARE = np.ones((3, 3), bool)
+STEPS = np.array([(-1, 0), (1, 0), (0, -1), (0, 1), (-1, -1), (-1, 1), (1, -1), (1, 1)])  # sides, corners
+SQUARE = np.ones((3, 3), bool)  # the same 8 neighbours, as SciPy takes them
 
 
-def head_box(image: Array, threshold: int = 45, *, value_range: tuple[float, float] | None = None) -> Any:
-    """The (rows, columns) between the head's extreme points, as slices; None if there is no head.
+@definition
+@jit
+def grow(similar: np.ndarray, seed: tuple[int, int], neighbors: int) -> np.ndarray:
+    """The `similar` pixels that are connected to the `seed` through 4 or 8 `neighbors`."""
+    height, width = similar.shape
+    region = np.zeros((height, width), np.bool_)
+    region[seed] = True
+    frontier = [seed]  # the pixels of the region whose neighbours have not been tried yet
+    while frontier:
+        row, column = frontier.pop()
+        for k in range(neighbors):
+            r, c = row + STEPS[k, 0], column + STEPS[k, 1]
+            if 0 <= r < height and 0 <= c < width and similar[r, c] and not region[r, c]:
+                region[r, c] = True
+                frontier.append((r, c))
+    return region
 
-    This is the usual crop of Kaggle's brain scans: blur with a 5×5 Gaussian, keep what is above `threshold`
-    of 255 grey levels, erode twice, dilate twice, and take the largest outline. As there, the box leaves out
-    the outline's bottom row and right column. A batch gives a list.
 
-    The grey levels cover `value_range`: by default 0 to 255 for uint8, else each image's own range.
+@definition
+def grow_region(
+    image: Array, seed: tuple[int, int], tolerance: float, mask: Array | None = None, *, neighbors: int = 8
+) -> np.ndarray:
+    """The pixels that are connected to a seed, and within a tolerance of its value.
+
+    Parameters
+    ----------
+    image : array of shape (H, W) or (N, H, W)
+    seed : (row, column)
+        Where the region starts.
+    tolerance : float
+        How far a pixel's value may lie from the seed's, in the image's own units.
+    mask : array of shape (H, W) or (N, H, W), optional
+        The region never leaves it.
+    neighbors : {4, 8}
+        Whether pixels touch only at their sides, or at their corners too.
+
+    Returns
+    -------
+    ndarray of bool
+        Of the shape of `image`.
+
+    References
+    ----------
+    R. C. Gonzalez and R. E. Woods, Digital Image Processing, chapter 10.
+
+    Examples
+    --------
+    The last pixel is similar to the seed, but the 9 cuts it off:
+
+    >>> import numpy as np
+    >>> from features import grow_region
+    >>> grow_region(np.array([[5, 6, 4, 9, 5]]), seed=(0, 0), tolerance=1).tolist()
+    [[True, True, True, False, False]]
+    """
+    tolerance = 0 if tolerance == 0 else positive_number("tolerance", tolerance)
+    neighbors = int(one_of("neighbors", str(neighbors), ("4", "8")))
+    if np.shape(seed) != (2,):
+        raise ValueError(f"seed must be (row, column), not {seed!r}")
+
+    def segment(image: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
+        row = whole_number("the seed's row", seed[0], 0, image.shape[0] - 1)
+        column = whole_number("the seed's column", seed[1], 0, image.shape[1] - 1)
+        if mask is not None and not mask[row, column]:
+            raise ValueError(f"the seed {row, column} lies outside the mask")
+        value = np.float64(image[row, column])
+        similar = (image >= value - tolerance) & (image <= value + tolerance)
+        return grow(similar if mask is None else similar & mask, (row, column), neighbors)
+
+    return np.asarray(one_at_a_time(segment, image, mask))
+
+
+@definition
+def head_box(
+    image: Array, threshold: int = 45, *, value_range: tuple[float, float] | None = None
+) -> Box | list[Box | None] | None:
+    """The bounding box of the head, between its extreme points.
+
+    This is the usual crop of Kaggle's brain scans: blur with a 5×5 Gaussian, threshold, erode twice, dilate
+    twice, and take the largest contour. As there, the box leaves out that one's bottom row and right column.
+
+    Parameters
+    ----------
+    image : array of shape (H, W) or (N, H, W)
+    threshold : int
+        The head is brighter than this, of 255 grey levels.
+    value_range : (low, high), optional
+        The values that the grey levels cover. By default 0 to 255 for uint8, and else each image's own range.
+
+    Returns
+    -------
+    (rows, columns) as slices, or None if there is no head
+        A batch gives a list.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from features import head_box
+    >>> head_box(np.pad(np.full((10, 20), 100, np.uint8), 5))
+    (slice(5, 14, None), slice(5, 24, None))
     """
     whole_number("threshold", threshold, 0, 254)
-    image = checked_image(image)
-    value_range = default_range(image, value_range)
-    return one_at_a_time(
-        lambda image, _: _box(quantize(image[None], None, 256, value_range)[0], threshold), image
-    )
+    bounds = default_range(checked_image(image), value_range)
+    return one_at_a_time(lambda one, _: _box(quantize(one[None], None, 256, bounds)[0], threshold), image)
 
 
-def crop_to_head(image: Array, threshold: int = 45, *, value_range: tuple[float, float] | None = None) -> Any:
-    """A copy of the image within `head_box`, or of all of it if there is no head. A batch gives a list."""
+@definition
+def crop_to_head(
+    image: Array, threshold: int = 45, *, value_range: tuple[float, float] | None = None
+) -> np.ndarray | list[np.ndarray]:
+    """A copy of the image within its `head_box`, or of all of it if there is no head.
+
+    Parameters
+    ----------
+    image : array of shape (H, W) or (N, H, W)
+    threshold, value_range
+        As for `head_box`.
+
+    Returns
+    -------
+    ndarray
+        A batch gives a list, since the crops differ in size.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from features import crop_to_head
+    >>> crop_to_head(np.pad(np.full((10, 20), 100, np.uint8), 5)).shape
+    (9, 19)
+    """
     boxes, pixels = head_box(image, threshold, value_range=value_range), np.asarray(image)
     if isinstance(boxes, list):
         return [one[box or ...].copy() for one, box in zip(pixels, boxes, strict=True)]
@@ -45,8 +166,8 @@ def _box(grey: np.ndarray, threshold: int) -> Box | None:
         blurred = blurred[1:] + blurred[:-1]
         blurred = blurred[:, 1:] + blurred[:, :-1]
     bright = blurred >= 256 * threshold + 128
-    opened = ~_eroded_twice(~_eroded_twice(bright))  # to erode the background is to dilate
-    head = largest_part(fill_holes(opened))
+    eroded = extreme_filter(np.minimum, bright, 5)  # twice by 3×3 is once by 5×5
+    head = largest_component(fill_holes(extreme_filter(np.maximum, eroded, 5)))
     if not head.any():
         return None
     (top, bottom), (left, right) = (np.flatnonzero(head.any(axis))[[0, -1]] for axis in (1, 0))
@@ -55,51 +176,13 @@ def _box(grey: np.ndarray, threshold: int) -> Box | None:
     return slice(int(top), int(bottom)), slice(int(left), int(right))
 
 
-def _eroded_twice(mask: np.ndarray) -> np.ndarray:
-    """By a 3×3 square. The image's border takes nothing away."""
-    mask = np.pad(mask, 2, constant_values=True)
-    for _ in range(4):
-        mask = mask[1:] & mask[:-1]
-        mask = mask[:, 1:] & mask[:, :-1]
-    return mask
-
-
-def largest_part(mask: np.ndarray) -> np.ndarray:
-    """The largest set of pixels that touch, at corners too."""
+def largest_component(mask: np.ndarray) -> np.ndarray:
+    """The largest connected component, of pixels that touch at their sides or corners."""
     parts, count = ndimage.label(mask, SQUARE)
     return parts == np.bincount(parts[mask]).argmax() if count > 1 else mask
 
 
 def fill_holes(mask: np.ndarray) -> np.ndarray:
-    """`mask`, and all that it encloses. One labelling is quicker than SciPy's repeated dilation."""
+    """`mask`, and all that it encloses. Labelling the background is quicker than repeated dilation."""
     gaps, _ = ndimage.label(np.pad(~mask, 1, constant_values=True))
     return gaps[1:-1, 1:-1] != gaps[0, 0]
-
-
-def grow_region(
-    image: Array, seed: tuple[int, int], tolerance: float, mask: Array | None = None, *, neighbors: int = 8
-) -> np.ndarray:
-    """The pixels that can be reached from the `seed` (row, column) by stepping only on pixels I with
-
-        |I - I[seed]| ≤ tolerance
-
-    A step goes to one of 4 or 8 `neighbors`, and never leaves the `mask`.
-    """
-    tolerance = 0 if tolerance == 0 else positive_number("tolerance", tolerance)
-    structure = SQUARE if one_of("neighbors", str(neighbors), ("4", "8")) == "8" else None
-    if np.shape(seed) != (2,):
-        raise ValueError(f"seed must be (row, column), not {seed!r}")
-
-    def grow(image: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
-        at = tuple(
-            whole_number(f"the seed's {axis}", k, 0, side - 1)
-            for axis, k, side in zip(("row", "column"), seed, image.shape, strict=True)
-        )
-        if mask is not None and not mask[at]:
-            raise ValueError(f"the seed {at} lies outside the mask")
-        value = np.float64(image[at])
-        alike = (image >= value - tolerance) & (image <= value + tolerance)
-        parts, _ = ndimage.label(alike if mask is None else alike & mask, structure)
-        return parts == parts[at]
-
-    return np.asarray(one_at_a_time(grow, image, mask))

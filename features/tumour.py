@@ -1,30 +1,30 @@
-"""The tumour finder of the fcm_hho_cnn paper, in our own reading.
+"""Tumour segmentation by clustering and region growing: our reading of the paper in docs/fcm_hho_cnn.md.
 
 The paper picks "the circle with the most line segments", takes a cluster's centre as the seed, and grows a
 region. It gives no source and no settings, and a centre is a brightness, not a place. So the steps here are
 our design:
 
-1. Fuzzy c-means clusters the brain. The larger connected parts of the brightest cluster are candidates.
-2. The brain's strong edges are linked into short straight segments.
+1. Fuzzy c-means clusters the brain. The brightest cluster's larger connected components are candidates.
+2. The brain's strong edges are linked into short line segments.
 3. A circle of fixed size is put on each candidate, and the one that holds the most segments wins.
 4. Its seed is the pixel whose surroundings belong most to the brightest cluster.
 5. The region grows from there over pixels that are about as bright, or brighter.
 
-It looks for the most striking bright region, and a healthy brain has one too. It detects nothing.
+It segments the most striking bright region. A healthy brain has one too, so this is no test for a tumour.
 """
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from scipy import ndimage
 
 from features.batch import one_at_a_time
 from features.fcm import fuzzy_cmeans
-from features.histogram import otsu_threshold
+from features.otsu import otsu_threshold
 from features.regions import SQUARE, fill_holes, grow_region
 from features.skull import brain_mask
 from scratchnet.arguments import positive_number, whole_number
+from scratchnet.dispatch import definition
 from scratchnet.kernels import Array
 
 DIRECTIONS = ((0, 1), (1, 1), (1, 0), (1, -1))  # of a gradient, at 0°, 45°, 90° and 135°
@@ -33,27 +33,27 @@ SHORTEST_SEGMENT = 3  # pixels
 
 @dataclass(frozen=True, eq=False)
 class Finding:
-    """Where there is no candidate, `mask` is empty, and `circle` and `seed` are None."""
+    """What `find_tumour` found in one slice.
+
+    Attributes
+    ----------
+    mask : ndarray of bool, (H, W)
+        The region. It is empty if there was no candidate.
+    edges : ndarray of bool, (H, W)
+        The pixels of all line segments.
+    circle : (row, column, radius) or None
+        The circle of the winning candidate.
+    seed : (row, column) or None
+        Where the region grew from.
+    labels : ndarray of int, (H, W)
+        Each pixel's cluster, the darkest first, and -1 outside the brain.
+    """
 
     mask: np.ndarray = field(repr=False)
-    edges: np.ndarray = field(repr=False)  # the pixels of all segments
-    circle: tuple[float, float, float] | None = None  # row, column and radius
+    edges: np.ndarray = field(repr=False)
+    circle: tuple[float, float, float] | None = None
     seed: tuple[int, int] | None = None
-    labels: np.ndarray = field(repr=False, kw_only=True)  # each pixel's cluster, darkest first; -1 for none
-
-
-def find_tumour(image: Array, brain: Array | None = None, clusters: int = 4, radius: float = 0.35) -> Any:
-    """The `Finding` in a scan, or a list of them for a batch.
-
-    `brain` defaults to `brain_mask(image)`. That needs natural contrast, so for an equalised image pass the
-    mask of the original. The circle's `radius` is a share of the brain's.
-    """
-    clusters, radius = whole_number("clusters", clusters, 2, 256), positive_number("radius", radius)
-    return one_at_a_time(
-        lambda image, brain: _find(image, brain_mask(image) if brain is None else brain, clusters, radius),
-        image,
-        brain,
-    )
+    labels: np.ndarray = field(repr=False, kw_only=True)
 
 
 def _find(image: np.ndarray, brain: np.ndarray, clusters: int, radius: float) -> Finding:
@@ -61,32 +61,37 @@ def _find(image: np.ndarray, brain: np.ndarray, clusters: int, radius: float) ->
     inner = ndimage.minimum_filter(brain, 2 * round(0.04 * size) + 1)  # the skull's edge would always win
     if not inner.any() or image[brain].min() == image[brain].max():
         return Finding(np.zeros_like(brain), np.zeros_like(brain), labels=brain.astype(np.int8) - 1)
-    found, speck = fuzzy_cmeans(image, clusters, mask=brain), 2 * round(0.03 * size) + 1
-    parts, count = ndimage.label(ndimage.grey_opening(found.labels == clusters - 1, speck), SQUARE)
-    edges, midpoints = _segments(image.astype(float), inner, max(size / 50, 0.8))
+
+    # Steps 1 and 2: the candidates, without specks, and the line segments.
+    tissues, speck = fuzzy_cmeans(image, clusters, mask=brain), 2 * round(0.03 * size) + 1
+    candidates, count = ndimage.label(ndimage.grey_opening(tissues.labels == clusters - 1, speck), SQUARE)
+    edges, midpoints = _line_segments(image.astype(float), inner, max(size / 50, 0.8))
     if not count:
-        return Finding(np.zeros_like(brain), edges, labels=found.labels)
+        return Finding(np.zeros_like(brain), edges, labels=tissues.labels)
 
-    centres, areas = _centroids(parts)
+    # Step 3: of the large candidates, the one with most segments in its circle; of equals, the largest.
+    centres, areas = _centroids(candidates)
     held = np.array([np.sum(np.hypot(*(midpoints - centre).T) <= radius * size) for centre in centres])
-    large = areas >= areas.max() / 2
-    best = np.lexsort((areas, held, large))[-1]  # of the large, the one with most segments; then the largest
-    belonging = ndimage.uniform_filter(found.memberships[-1], speck)
-    row, column = map(int, np.unravel_index(np.where(parts == best + 1, belonging, -1).argmax(), image.shape))
-
-    second, brightest = found.centers[-2:]
-    capped = np.minimum(image, brightest, dtype=float)
-    capped[row, column] = brightest
-    region = grow_region(capped, (row, column), 0.75 * (brightest - second), brain)
+    best = np.lexsort((areas, held, areas >= areas.max() / 2))[-1]
     circle = float(centres[best, 0]), float(centres[best, 1]), float(radius * size)
-    return Finding(fill_holes(region), edges, circle, (row, column), labels=found.labels)
+
+    # Step 4: the seed.
+    membership = np.where(candidates == best + 1, ndimage.uniform_filter(tissues.memberships[-1], speck), -1)
+    seed = divmod(int(membership.argmax()), image.shape[1])
+
+    # Step 5: capped at the brightest centre, all brighter pixels are similar to the seed.
+    second, brightest = tissues.centers[-2:]
+    capped = np.minimum(image, brightest, dtype=float)
+    capped[seed] = brightest
+    region = grow_region(capped, seed, 0.75 * (brightest - second), brain)
+    return Finding(fill_holes(region), edges, circle, seed, labels=tissues.labels)
 
 
-def _segments(image: np.ndarray, inside: np.ndarray, sigma: float) -> tuple[np.ndarray, np.ndarray]:
+def _line_segments(image: np.ndarray, inside: np.ndarray, sigma: float) -> tuple[np.ndarray, np.ndarray]:
     """The pixels of all segments, and each one's midpoint.
 
-    An edge pixel has a strong gradient, and a stronger one than its two neighbours along it. A segment is a
-    run of edge pixels whose gradients point the same way.
+    An edge pixel has a strong gradient, and a stronger one than its two neighbours along it (non-maximum
+    suppression). A segment is a run of edge pixels whose gradients point the same way.
     """
     down, right = (ndimage.gaussian_filter(image, sigma, order) for order in ((1, 0), (0, 1)))
     strength, direction = np.hypot(down, right), np.rint(np.arctan2(down, right) / (np.pi / 4)) % 4
@@ -102,8 +107,47 @@ def _segments(image: np.ndarray, inside: np.ndarray, sigma: float) -> tuple[np.n
     return edges, np.concatenate(midpoints)
 
 
-def _centroids(parts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean (row, column) of the parts 1, 2, ..., and their sizes."""
-    where = parts.nonzero()
-    sizes = np.bincount(parts[where] - 1)
-    return np.column_stack([np.bincount(parts[where] - 1, axis) / sizes for axis in where]), sizes
+def _centroids(components: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean (row, column) of the components 1, 2, ..., and their sizes."""
+    where = components.nonzero()
+    sizes = np.bincount(components[where] - 1)
+    return np.column_stack([np.bincount(components[where] - 1, axis) / sizes for axis in where]), sizes
+
+
+@definition
+def find_tumour(
+    image: Array, brain: Array | None = None, clusters: int = 4, radius: float = 0.35
+) -> Finding | list[Finding]:
+    """Segment the most striking bright region of the brain, which a healthy brain has too.
+
+    Parameters
+    ----------
+    image : array of shape (H, W) or (N, H, W)
+    brain : array of shape (H, W) or (N, H, W), optional
+        By default `brain_mask(image)`. That needs natural contrast, so for an equalised image pass the mask
+        of the original.
+    clusters : int
+        Of fuzzy c-means.
+    radius : float
+        Of the circle, as a share of the brain's radius.
+
+    Returns
+    -------
+    Finding
+        A batch gives a list.
+
+    Examples
+    --------
+    >>> from features import find_tumour, median_filter
+    >>> from scratchnet.data import make_phantoms
+    >>> phantoms = make_phantoms(patients=2, slices=1, size=128)
+    >>> found = find_tumour(median_filter(phantoms.images[1]))
+    >>> bool(phantoms.masks[1][found.seed])
+    True
+    """
+    clusters, radius = whole_number("clusters", clusters, 2, 256), positive_number("radius", radius)
+    return one_at_a_time(
+        lambda image, brain: _find(image, brain_mask(image) if brain is None else brain, clusters, radius),
+        image,
+        brain,
+    )

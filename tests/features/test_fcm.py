@@ -5,9 +5,9 @@ import pytest
 import skfuzzy
 from numpy.testing import assert_allclose, assert_array_equal
 
-from features import fuzzy_cmeans, fuzzy_cmeans_rows
+from features import fcm, fuzzy_cmeans, fuzzy_cmeans_rows
+from scratchnet import use
 from scratchnet.data import make_phantoms
-from tests.oracles import toolbox as naive
 
 RNG = np.random.default_rng(0)
 PHANTOM = make_phantoms(patients=1, slices=1, size=48)
@@ -16,6 +16,7 @@ CENTRES = np.array([[-4.0, 0, 1], [0, 4, 0], [4, 0, -1]])
 ROWS = CENTRES[np.arange(3000) % 3] + RNG.normal(size=(3000, 3))
 
 
+@pytest.mark.usefixtures("both_ways")
 def test_worked_example():
     """With centres 0 and 4, the pixel 1 has u = 1 / (1 + (1/3)²) = 0.9, and each pixel on a centre has 1."""
     found = fuzzy_cmeans(np.array([[0, 1, 4]], np.uint8), 2, start=[0, 4], max_iterations=1)
@@ -23,6 +24,7 @@ def test_worked_example():
     assert found.labels.tolist() == [[0, 0, 1]]
 
 
+@pytest.mark.usefixtures("both_ways")
 @pytest.mark.parametrize("image", [SCAN, SCAN.astype(np.int16) * 200 - 30000, SCAN + RNG.random(SCAN.shape)])
 def test_an_image_equals_scikit_fuzzy(image):
     found = fuzzy_cmeans(image, 3, tolerance=1e-10)
@@ -35,15 +37,30 @@ def test_an_image_equals_scikit_fuzzy(image):
     assert_array_equal(found.labels, found.memberships.argmax(axis=0))
 
 
+@pytest.mark.usefixtures("both_ways")
 @pytest.mark.parametrize(("count", "features", "m"), [(40, 2, 2), (300, 3, 1.5), (3000, 3, 3)])
-def test_rows_equal_the_equations(count, features, m):
+def test_each_iteration_on_rows_equals_scikit_fuzzys(count, features, m):
     rows, start = ROWS[:count, :features], CENTRES[:, :features] / 2
     found = fuzzy_cmeans_rows(rows, 3, m, start=start, tolerance=0, max_iterations=4)
-    centres, u = naive.fuzzy_cmeans(rows, start, m, 4)
+    first = skfuzzy.cmeans_predict(rows.T, start, m, 0, 2, init=np.ones((3, count)))[0]
+    centres, u, *_ = skfuzzy.cmeans(rows.T, 3, m, 0, 4, init=first)
     assert found.iterations == 4
     assert_allclose(found.centers, centres, atol=1e-12)
-    assert_allclose(found.memberships, u, atol=1e-7)
-    assert_array_equal(found.labels, u.argmax(axis=1))
+    assert_allclose(found.memberships, u.T, atol=1e-7)
+    assert_array_equal(found.labels, u.argmax(axis=0))
+
+
+def test_your_own_update_or_memberships_run_in_every_iteration():
+    with use(fcm.update, lambda x, weights, centres, m: centres + 1):
+        assert fuzzy_cmeans(SCAN, 2, start=[0, 9], max_iterations=5).centers.tolist() == [5, 14]
+
+    def k_means(x, centres, m):
+        return np.eye(len(centres))[abs(x - centres.T).argmin(axis=1)].T
+
+    with use(fcm.memberships, k_means):
+        found = fuzzy_cmeans(np.array([[0, 2, 10, 14]], np.uint8), 2)
+    assert found.centers.tolist() == [1, 12]
+    assert found.memberships[0].tolist() == [[1, 1, 0, 0]]
 
 
 def test_every_seed_finds_the_blobs_in_one_order():
@@ -51,6 +68,7 @@ def test_every_seed_finds_the_blobs_in_one_order():
         assert_allclose(fuzzy_cmeans_rows(ROWS[:600], 3, seed=seed).centers, CENTRES, atol=0.3)
 
 
+@pytest.mark.usefixtures("both_ways")
 def test_m_near_one_is_k_means():
     found = fuzzy_cmeans_rows(ROWS[:90] / 100, 3, m=1.0001)
     assert_array_equal(found.memberships.round(3), np.eye(3)[found.labels])
@@ -99,6 +117,7 @@ def test_a_hot_pixel_takes_one_cluster_and_spoils_no_other():
     assert_allclose(fuzzy_cmeans(hot, 4).centers, [*fuzzy_cmeans(image, 3).centers, 1e7], rtol=0.01)
 
 
+@pytest.mark.usefixtures("both_ways")
 def test_fewer_values_than_clusters():
     for image in (np.full((4, 4), 7, np.uint8), np.full((4, 4), 7.0)):
         found = fuzzy_cmeans(image)

@@ -1,20 +1,28 @@
+import statistics
+
 import cv2
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import ndimage
 
-from features import adaptive_median_filter, median_filter, switched_median_filter, weighted_median_filter
-from features.median_network import ROWS, median_network
-from scratchnet import check
-from scratchnet.kernels.simd.comparators import window_function
-from tests.oracles import toolbox as naive
+from features import (
+    adaptive_median_filter,
+    median,
+    median_filter,
+    switched_median_filter,
+    weighted_median_filter,
+)
+from features._fast.median import ROWS, median_network
+from features._fast.median_simd import window_function
+from scratchnet import check, use
 
 RNG = np.random.default_rng(0)
 BYTES = RNG.integers(0, 256, (2, 21, 150), np.uint8)
 SMALL = BYTES[0, :9, :11].copy()
 
 
+@pytest.mark.usefixtures("both_ways")
 def test_worked_example():
     image = np.array([[1, 2, 3], [4, 99, 6], [7, 8, 9]], np.uint8)
     assert median_filter(image).tolist() == [[2, 3, 3], [4, 6, 6], [7, 8, 9]]
@@ -22,10 +30,15 @@ def test_worked_example():
     assert weighted_median_filter(image)[1, 1] == 7  # of 1 2 3 4 6 7 8 9 99 99 99
 
 
-@pytest.mark.parametrize("size", [1, 3, 5, 7, 9, 11, 31, 255])
+@pytest.mark.usefixtures("both_ways")
+@pytest.mark.parametrize("size", [1, 3, 5, 7, 9, 11, 31])
 def test_bytes_equal_opencv(size):
     for images in (BYTES, BYTES // 128 * 255):  # in the second the median leaps
         assert_array_equal(median_filter(images, size), [cv2.medianBlur(image, size) for image in images])
+
+
+def test_the_largest_window():
+    assert_array_equal(median_filter(BYTES[0], 255), cv2.medianBlur(BYTES[0], 255))
 
 
 @pytest.mark.parametrize("size", [3, 13])
@@ -34,6 +47,7 @@ def test_an_image_large_enough_for_threads_and_tiles(size):
     assert_array_equal(median_filter(image, size), cv2.medianBlur(image, size))
 
 
+@pytest.mark.usefixtures("both_ways")
 @pytest.mark.parametrize(
     ("dtype", "size"),
     [("i2", 3), ("u2", 7), ("f4", 5), ("f8", 3), ("f8", 5), ("u8", 3), ("i2", 11), ("f8", 11)],
@@ -81,30 +95,51 @@ def test_the_dtype_is_kept(dtype):
     assert_array_equal(median_filter(image), median_filter(SMALL // 100).astype(dtype), strict=True)
 
 
+@pytest.mark.usefixtures("both_ways")
 @pytest.mark.parametrize("shape", [(3, 3), (1, 5), (5, 3)])
-@pytest.mark.parametrize("border", ["edge", "reflect"])
-def test_weighted(shape, border):
+@pytest.mark.parametrize(("border", "mode"), [("edge", "nearest"), ("reflect", "mirror")])
+def test_weighted(shape, border, mode):
     weights = np.random.default_rng(shape).integers(0, 4, shape)
-    assert_array_equal(
-        weighted_median_filter(SMALL, weights, border=border), naive.weighted_median(SMALL, weights, border)
+    expected = ndimage.generic_filter(
+        SMALL, lambda window: statistics.median_high(window.repeat(weights.ravel())), shape, mode=mode
     )
+    assert_array_equal(weighted_median_filter(SMALL, weights, border=border), expected)
 
 
 def test_switched_replaces_only_outliers_whatever_the_unit():
-    median = median_filter(SMALL, 5)
-    outlier = abs(SMALL - median.astype(int)) > 0.3 * np.ptp(SMALL)
+    medians = median_filter(SMALL, 5)
+    outlier = abs(SMALL - medians.astype(int)) > 0.3 * np.ptp(SMALL)
     assert 0 < outlier.mean() < 1
-    assert_array_equal(switched_median_filter(SMALL, 5, 0.3), np.where(outlier, median, SMALL))
+    assert_array_equal(switched_median_filter(SMALL, 5, 0.3), np.where(outlier, medians, SMALL))
     assert_array_equal(
-        switched_median_filter(SMALL / 8 - 5, 5, 0.3), np.where(outlier, median, SMALL) / 8 - 5
+        switched_median_filter(SMALL / 8 - 5, 5, 0.3), np.where(outlier, medians, SMALL) / 8 - 5
     )
-    assert_array_equal(switched_median_filter(SMALL, 5, 0), median)
+    assert_array_equal(switched_median_filter(SMALL, 5, 0), medians)
 
 
 @pytest.mark.parametrize("max_size", [3, 7])
 def test_adaptive(max_size):
+    def levels_a_and_b(samples):
+        largest, middle = samples.reshape(max_size, max_size), max_size // 2
+        for reach in range(1, middle + 1):
+            window = largest[middle - reach : middle + reach + 1, middle - reach : middle + reach + 1]
+            if window.min() < np.median(window) < window.max():
+                z = largest[middle, middle]
+                return z if window.min() < z < window.max() else np.median(window)
+        return np.median(largest)
+
     noisy = np.where(BYTES[1, :9, :11] < 170, SMALL // 128 * 255, SMALL)
-    assert_array_equal(adaptive_median_filter(noisy, max_size), naive.adaptive_median(noisy, max_size))
+    assert_array_equal(
+        adaptive_median_filter(noisy, max_size), ndimage.generic_filter(noisy, levels_a_and_b, max_size)
+    )
+
+
+def test_your_own_median_runs_in_the_filters_that_are_built_on_it():
+    with use(median_filter, lambda image, size, **options: 0 * image):
+        assert not switched_median_filter(SMALL, threshold=0).any()
+        assert not adaptive_median_filter(SMALL).any()
+    with use(median.median, lambda images, size: images // size):
+        assert_array_equal(median_filter(SMALL, 5, border="reflect"), SMALL // 5)
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,8 @@ from features import (
     median_filter,
     otsu_threshold,
 )
+from features.skull import best_contour
+from scratchnet import use
 from scratchnet.data import make_phantoms
 
 PHANTOMS = make_phantoms(patients=8, slices=1, size=128, seed=5)
@@ -88,6 +90,13 @@ def test_the_brain_of_phantoms_with_its_tumours(size):
     assert found[phantoms.masks].mean() > 0.99
 
 
+def test_the_contour_ignores_a_lone_outlier_unless_it_may_bend():
+    scores = np.zeros((12, 9))
+    scores[:, 3], scores[5, 7] = 1, 4
+    assert best_contour(scores, 1.0).tolist() == [3] * 12
+    assert best_contour(scores, 0.1).tolist() == [3] * 5 + [7] + [3] * 6
+
+
 def test_the_brain_in_any_unit_place_and_background():
     head = np.hypot(*np.ogrid[-1.03:1.03:128j, -1.2:1.2:128j]) < 1
     assert dice(brain_mask(SCAN / 50 - 3), brain_mask(SCAN)) > 0.999
@@ -124,6 +133,13 @@ def test_the_circle_with_more_edges_wins():
     found = find_tumour(image, np.ones_like(image), clusters=3)
     assert_allclose(found.circle[:2], (64, 95), atol=1)
     assert dice(found.mask, np.hypot(r - 64, c - 95) < 10) > 0.95
+
+
+def test_the_tumour_finder_runs_your_own_steps():
+    with use(brain_mask, lambda image: np.zeros(image.shape, bool)):
+        assert find_tumour(SCAN).seed is None
+    with use(grow_region, lambda image, seed, tolerance, mask: mask):
+        assert_array_equal(find_tumour(SCAN, BRAIN).mask, BRAIN)
 
 
 def test_nothing_is_found_in_a_blank_slice_or_an_empty_brain():

@@ -1,63 +1,64 @@
-"""The two steps of fuzzy c-means, repeated until the centres rest.
+"""Fuzzy c-means in one pass over the points.
 
-For points x_i of weight w_i, centres v_j and distances d_ij = |x_i - v_j|:
+The definition makes several arrays as large as all the memberships, and each goes through main memory. Here
+the points are taken 256 at a time. Their distances, memberships and weighted sums are computed while they are
+in the nearest cache, in SIMD loops over the points, and only the sums leave it. For the usual m = 2, no power
+is taken. Each thread, or each CUDA warp, sums its own share of the points.
 
-    u_ij = 1 / Σ_k (d_ij / d_ik)^(2 / (m - 1))            v_j = Σ_i w_i u_ij^m x_i / Σ_i w_i u_ij^m
-
-Each step lowers J = Σ w_i u_ij^m d_ij². The fcm_hho_cnn paper misprints the exponent as 2/m - 1.
+These paths are always chosen. Their kernels take x transposed, with one feature in each row.
 """
 
 import math
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from scratchnet.kernels import Array, empty, jit, kernel, lane_sum, lanes, prange, to_device, to_host
+from features import fcm
+from features.fcm import TINY
+from scratchnet.dispatch import accelerates
+from scratchnet.kernels import (
+    Array,
+    device_of,
+    empty,
+    jit,
+    kernel,
+    lane_sum,
+    lanes,
+    prange,
+    to_device,
+    to_host,
+)
 from scratchnet.kernels.threads import share, worker_count
 
-SPAN = 256  # points that are worked on at once, so that their distances stay in the nearest cache
-NEAREST = 1e-300  # the least d². A point on a centre then belongs to it alone, with no division by zero.
+SPAN = 256  # points that are taken at once
+THREADS_FROM = 1 << 13  # points times features
 
 
-class Settings(NamedTuple):
-    m: float
-    tolerance: float  # the farthest that a centre at rest may move in a round
-    max_iterations: int
-    device: str
+@accelerates(fcm.update, fused=True)
+def update(x: Array, weights: Array, centres: np.ndarray, m: float) -> np.ndarray:
+    if type(x) is np.ndarray and x.size < THREADS_FROM:
+        return _update_on_one_thread(x.T, weights, centres, m)
+    scratch, device = _scratch(x, centres), device_of(x)
+    sums = empty((len(scratch), len(centres), x.shape[1] + 8), np.float64, device)  # spaced: no false sharing
+    _weighted_sums(x.T, weights, to_device(centres, device), m, scratch, sums)
+    return _weighted_means(to_host(sums), centres)
 
 
-def settle(x: np.ndarray, w: np.ndarray, v: np.ndarray, settings: Settings) -> tuple[np.ndarray, int]:
-    """The centres (clusters, features) that `v` comes to for x (features, points), and the rounds it took."""
-    m, tolerance, max_iterations, device = settings
-    scratch, v = _scratch(x, v, device), v.copy()
-    sums = empty((len(scratch), len(v), len(x) + 8), np.float64, device)  # spaced, for the threads' caches
-    points, weights, rounds, moved = to_device(x, device), to_device(w, device), 0, math.inf
-    while rounds < max_iterations and moved >= tolerance:
-        _weighted_sums(points, weights, to_device(v, device), m, scratch, sums)
-        rounds, moved = rounds + 1, _move_centres(to_host(sums), v)
-    return v, rounds
+@accelerates(fcm.assign, fused=True)
+def assign(x: Array, centres: np.ndarray, m: float) -> tuple[Array, Array]:
+    device = device_of(x)
+    u, labels = empty((len(centres), len(x)), np.float32, device), empty((len(x),), np.int16, device)
+    _store_memberships(x.T, to_device(centres, device), m, _scratch(x, centres), u, labels)
+    return u, labels
 
 
-def memberships_of(x: np.ndarray, v: np.ndarray, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
-    """u as float32 (clusters, points), and each point's likeliest cluster."""
-    device = settings.device
-    u, labels = empty((len(v), x.shape[1]), np.float32, device), empty((x.shape[1],), np.int16, device)
-    _store_memberships(
-        to_device(x, device), to_device(v, device), settings.m, _scratch(x, v, device), u, labels
-    )
-    return to_host(u), to_host(labels)
-
-
-def _scratch(x: np.ndarray, v: np.ndarray, device: str) -> Array:
-    return empty((worker_count(-(-x.shape[1] // SPAN), device), len(v) + 2, SPAN), np.float64, device)
+def _scratch(x: Array, centres: np.ndarray) -> Array:
+    device = device_of(x)
+    return empty((worker_count(-(-len(x) // SPAN), device), len(centres) + 2, SPAN), np.float64, device)
 
 
 @jit(fuse=True, _nrt=False)
 def _memberships(x: Array, start: int, count: int, v: Array, m: float, u: Array) -> None:
-    """Set u[j, i] for `count` points from `start` on. The last two rows of u are scratch memory.
-
-    Dividing the smallest distance by each keeps every power within 0 to 1, even as m nears 1.
-    """
+    """Set u[j, i] for `count` points from `start` on. The last two rows of u are scratch memory."""
     nearest, total = u[len(v)], u[len(v) + 1]
     for i in lanes(count):
         nearest[i], total[i] = math.inf, 0
@@ -85,14 +86,22 @@ def _squared_distances(x: Array, start: int, count: int, centre: Array, d: Array
     odd = len(x) % 2
     first, at = x[0, start:], centre[0]
     for i in lanes(count):
-        d[i] = NEAREST + odd * (first[i] - at) ** 2
+        d[i] = TINY + odd * (first[i] - at) ** 2
     for f in range(odd, len(x), 2):
         a, b, at_a, at_b = x[f, start:], x[f + 1, start:], centre[f], centre[f + 1]
         for i in lanes(count):
             d[i] = d[i] + (a[i] - at_a) ** 2 + (b[i] - at_b) ** 2
 
 
-@kernel(serial_below=1 << 13)
+@jit
+def _update_on_one_thread(x: np.ndarray, w: np.ndarray, v: np.ndarray, m: float) -> np.ndarray:
+    """A histogram's round takes a microsecond, so even the allocations are compiled."""
+    sums = np.empty((1, len(v), len(x) + 1))
+    _sum_share(x, w, 0, x.shape[1], v, m, np.empty((len(v) + 2, SPAN)), sums[0])
+    return _weighted_means(sums, v)
+
+
+@kernel
 def _weighted_sums(x: Array, w: Array, v: Array, m: float, scratch: Array, sums: Array) -> None:
     for worker in prange(len(scratch)):
         first, end = share(x.shape[1], worker, len(scratch))
@@ -130,20 +139,19 @@ def _accumulate(sums: Array, k: int, partial: float, add: bool) -> None:
 
 
 @jit
-def _move_centres(sums: np.ndarray, v: np.ndarray) -> float:
-    """Returns the largest move. A centre that no point belongs to stays where it is."""
-    (clusters, features), moved = v.shape, 0.0
+def _weighted_means(sums: np.ndarray, v: np.ndarray) -> np.ndarray:
+    """The new centres, from the sums of all workers."""
+    (clusters, features), means = v.shape, np.empty(v.shape)
     for j in range(clusters):
         for worker in range(1, len(sums)):
             for f in range(features + 1):
                 sums[0, j, f] += sums[worker, j, f]
-        for f in range(features if sums[0, j, features] > 0 else 0):
-            mean = sums[0, j, f] / sums[0, j, features]
-            v[j, f], moved = mean, max(moved, abs(mean - v[j, f]))
-    return moved
+        for f in range(features):
+            means[j, f] = sums[0, j, f] / sums[0, j, features] if sums[0, j, features] > 0 else v[j, f]
+    return means
 
 
-@kernel(serial_below=1 << 13)
+@kernel(serial_below=THREADS_FROM)
 def _store_memberships(x: Array, v: Array, m: float, scratch: Array, u: Array, labels: Array) -> None:
     for worker in prange(len(scratch)):
         first, end = share(x.shape[1], worker, len(scratch))
@@ -152,7 +160,7 @@ def _store_memberships(x: Array, v: Array, m: float, scratch: Array, u: Array, l
 
 
 @jit(_nrt=False)
-def _store_span(x: Array, start: int, v: Array, m: float, u: Array, out: Array, labels: Any) -> None:
+def _store_span(x: Array, start: int, v: Array, m: float, u: Array, out: Array, labels: Array) -> None:
     _memberships(x, start, len(labels), v, m, u)
     most = u[len(v) + 1]  # the nearest centre's share of `total` was 1
     for j in range(len(v) - 1, -1, -1):

@@ -1,8 +1,7 @@
-"""Running a fixed network of minima and maxima over a window, for a whole vector of columns at once.
+"""The SIMD steps of the median's fast paths, written in LLVM's own instructions.
 
-The values of a network are numbered. The first are the pixels of a window, row after row, and each step
-(a, b, larger) makes the next: the minimum of values a and b, or their maximum if `larger`. With no branch
-in it, a network does for 64 bytes of a row, in one register, what it does for one pixel.
+Numba widens every integer to 64 bits before it computes, and so would use an eighth of each register for
+bytes. Each step here has a Python body that says what it means, and a generator that emits the instructions.
 """
 
 from collections.abc import Callable
@@ -11,12 +10,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 
-from scratchnet.kernels.compiler import on_cuda, primitive, specialised
-from scratchnet.kernels.simd import INDEX, LANES, address, unpack
+from scratchnet.kernels import lane_sum, lanes, on_cuda, primitive, specialised
+from scratchnet.kernels.simd import INDEX, LANES, address, repeat, unpack
+
+BAND = 32  # counters that `add_and_count` takes at once
+BYTE, WORD = ir.IntType(8), ir.IntType(16)
 
 
 class Network(NamedTuple):
+    """A sorting network. Its values are numbered: first the pixels of a window, row after row.
+
+    Each step (a, b, larger) makes the next value: the minimum of a and b, or their maximum if `larger`.
+    """
+
     radius: int  # the window reaches this far beyond the outputs on every side
     steps: tuple[tuple[int, int, bool], ...]
     outputs: tuple[int, ...]  # the value that is the result for each of some rows, one below the other
@@ -116,3 +124,69 @@ class _Image:
         )
         at_edge = builder.icmp_signed("==", column, self.left)
         return builder.select(at_edge, builder.shuffle_vector(pixels, pixels, order), pixels)
+
+
+# The sliding histograms' steps on short rows of counters. CUDA runs their Python bodies.
+
+
+def _vector_at(builder: Any, pointer: Any, element: Any, length: int) -> tuple[Any, Any]:
+    pointer = builder.bitcast(pointer, ir.VectorType(element, length).as_pointer())
+    return pointer, builder.load(pointer, align=1)
+
+
+def _generate_swap(_context: Any, counts: Any, start: Any, entering: Any, leaving: Any) -> Any:
+    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        pointer, values = _vector_at(builder, address(context, builder, counts, *arguments[:2]), BYTE, 256)
+        for pixel, change in ((arguments[2], 1), (arguments[3], -1)):
+            above = builder.icmp_unsigned(">", values.type(list(range(256))), repeat(builder, pixel, 256))
+            values = builder.select(above, builder.add(values, values.type([change] * 256)), values)
+        builder.store(values, pointer, align=1)
+
+    return types.void(counts, types.int64, types.uint8, types.uint8), emit
+
+
+@primitive(_generate_swap, cpu_only=True)
+def swap_sample(counts: Any, start: int, entering: Any, leaving: Any) -> None:
+    """The uint8 counts[start + b] is how many samples are below b, for 256 b. One enters, and one leaves."""
+    for b in lanes(256):
+        counts[start + b] = np.int32(counts[start + b]) + np.int32(entering < b) - np.int32(leaving < b)
+
+
+def _generate_band(_context: Any, memory: Any) -> Any:
+    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        band = context.make_array(memory)(context, builder, arguments[0])
+        band.data = builder.bitcast(
+            cgutils.alloca_once(builder, ir.VectorType(WORD, BAND)), WORD.as_pointer()
+        )
+        return band._getvalue()
+
+    return memory(memory), emit
+
+
+@primitive(_generate_band, cpu_only=True)
+def private_band(memory: Any) -> Any:
+    """Room for BAND uint16 sums, in a function with `_nrt=False`. The CPU uses a register instead."""
+    return memory
+
+
+def _generate_add(_context: Any, sums: Any, counts: Any, plus: Any, minus: Any, limit: Any) -> Any:
+    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        pointer, values = _vector_at(builder, address(context, builder, sums, arguments[0]), WORD, BAND)
+        for start, operation in ((arguments[2], builder.add), (arguments[3], builder.sub)):
+            _, terms = _vector_at(builder, address(context, builder, counts, arguments[1], start), BYTE, BAND)
+            values = operation(values, builder.zext(terms, values.type))
+        builder.store(values, pointer, align=1)
+        within = builder.icmp_unsigned("<=", values, repeat(builder, arguments[4], BAND))
+        return builder.ctpop(builder.bitcast(within, ir.IntType(BAND)))
+
+    return types.int32(sums, counts, types.int64, types.int64, types.uint16), emit
+
+
+@primitive(_generate_add, cpu_only=True)
+def add_and_count(sums: Any, counts: Any, plus: int, minus: int, limit: int) -> int:
+    """Add BAND uint8 `counts` to the uint16 `sums`, take others away, and count the sums up to `limit`."""
+    within = 0
+    for b in lanes(BAND):
+        sums[b] = np.int32(sums[b]) + np.int32(counts[plus + b]) - np.int32(counts[minus + b])
+        within += 1 if sums[b] <= limit else 0
+    return lane_sum(within)
