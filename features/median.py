@@ -169,11 +169,11 @@ def switched_median_filter(
     """
     if threshold != 0 and positive_number("threshold", threshold) > 1:
         raise ValueError(f"threshold is a share of the image's range, from 0 to 1, not {threshold:g}")
-    z_med = median_filter(image, size, border=border, device=device)
-    z = np.asarray(to_host(image))
-    extent = z.max(axis=(-2, -1), keepdims=True).astype(float) - z.min(axis=(-2, -1), keepdims=True)
-    outlier = np.abs(np.subtract(z, z_med, dtype=float)) > threshold * extent
-    return np.where(outlier, z_med, z).astype(z.dtype, copy=False)
+    out, images = median_filter(image, size, border=border, device=device), np.asarray(to_host(image))
+    for n in np.ndindex(images.shape[:-2]):  # each image, if it is a batch
+        z, limit = images[n], threshold * (float(images[n].max()) - float(images[n].min()))
+        np.copyto(out[n], z, where=np.abs(np.subtract(z, out[n], dtype=float)) <= limit)  # no outlier: keep z
+    return out
 
 
 @definition

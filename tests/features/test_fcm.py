@@ -99,12 +99,10 @@ def test_a_mask_equals_its_pixels_alone():
 
 @pytest.mark.parametrize("mask", [None, BRAIN])
 def test_the_spatial_variant_resists_noise(mask):
-    truth, chance = np.tile(np.arange(48) // 16, (48, 1)), RNG.random((48, 48))
-    noisy = (
-        np.where(chance < 0.1, 255 * (chance < 0.05), RNG.normal(60 + 60 * truth, 20))
-        .clip(0, 255)
-        .astype("u1")
-    )
+    rng = np.random.default_rng(0)
+    truth, chance = np.tile(np.arange(48) // 16, (48, 1)), rng.random((48, 48))
+    noisy = np.where(chance < 0.1, 255 * (chance < 0.05), rng.normal(60 + 60 * truth, 20))
+    noisy = noisy.clip(0, 255).astype(np.uint8)
     plain, spatial = (fuzzy_cmeans(noisy, 3, mask=mask, spatial=on) for on in (False, True))
     assert np.mean((plain.labels == truth)[BRAIN]) < 0.85
     assert np.mean((spatial.labels == truth)[BRAIN]) > 0.97
