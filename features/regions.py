@@ -32,14 +32,13 @@ def grow(similar: np.ndarray, seed: tuple[int, int], neighbors: int) -> np.ndarr
     height, width = similar.shape
     region = np.zeros((height, width), np.bool_)
     region[seed] = True
-    frontier = [seed]  # the pixels of the region whose neighbours have not been tried yet
-    while frontier:
-        row, column = frontier.pop()
+    queue = [seed]
+    for row, column in queue:  # a breadth-first search: the queue grows while it is read
         for k in range(neighbors):
             r, c = row + STEPS[k, 0], column + STEPS[k, 1]
-            if 0 <= r < height and 0 <= c < width and similar[r, c] and not region[r, c]:
+            if 0 <= r < height and 0 <= c < width and not region[r, c] and similar[r, c]:
                 region[r, c] = True
-                frontier.append((r, c))
+                queue.append((r, c))
     return region
 
 
