@@ -1,4 +1,13 @@
-"""Reading scans, data set layouts, phantoms, groups and splits. The guide is docs/data.md."""
+"""From files to slices that can be trained on without data leakage. The guide is docs/data.md.
+
+loading.py      the steps from files to a data set: start here
+layouts/        how folders and tables become a manifest (manifest.py)
+formats/        how a file becomes pixels
+dataset.py      `Scan` and `Dataset`; selection.py chooses their MRI sequence and slices
+groups.py       patients, pseudo-patients and near-duplicates, which splits.py keeps together
+prepare.py      intensity normalisation and resizing; framing.py crops to the head
+phantoms.py     synthetic slices
+"""
 
 from scratchnet.data.augment import Augment
 from scratchnet.data.dataset import Dataset, Scan

@@ -1,4 +1,8 @@
-"""What an audit measures: which scans are copies, and how well labels can be guessed without anatomy."""
+"""What the audit of a data set measures: its near-duplicates, and its shortcuts.
+
+A shortcut gives the label away without any anatomy, as the image size does if each class came from another
+scanner. It shows in the accuracy of a trivial classifier that sees nothing else.
+"""
 
 import hashlib
 from collections.abc import Callable, Sequence
@@ -8,7 +12,7 @@ import numpy as np
 
 from scratchnet.classic import KNN
 from scratchnet.data.dataset import Scan
-from scratchnet.data.duplicates import Matches, find_duplicates
+from scratchnet.data.duplicates import Matches, find_duplicates, first_alike
 from scratchnet.data.groups import number_volumes
 from scratchnet.data.prepare import thumbnail
 from scratchnet.kernels.threads import ThreadPool
@@ -20,7 +24,7 @@ MOVED = 0.25  # pixels of a thumbnail. A head that has moved further in its fram
 
 @dataclass(frozen=True)
 class Survey:
-    """What is kept of N scans after one look at each."""
+    """What is kept of N scans after each has been read once."""
 
     scans: list[Scan]
     thumbnails: np.ndarray  # (N, 32, 32)
@@ -39,15 +43,16 @@ class Survey:
 
 
 def survey(scans: Sequence[Scan]) -> Survey:
+    """Read each scan once, on a few threads."""
     from tqdm import tqdm
 
-    def look(scan: Scan) -> tuple[np.ndarray, tuple[int, ...], str]:
+    def read(scan: Scan) -> tuple[np.ndarray, tuple[int, ...], str]:
         image = scan.image()
         digest = hashlib.sha256(image.tobytes()).hexdigest()[:24]
         return thumbnail(image), image.shape, f"{digest}{image.shape}"
 
     with ThreadPool(THREADS) as pool:
-        seen = tqdm(pool.map(look, scans), total=len(scans), unit=" scans", leave=False, disable=None)
+        seen = tqdm(pool.map(read, scans), total=len(scans), unit=" scans", leave=False, disable=None)
         thumbnails, sizes, digests = map(np.array, zip(*seen, strict=True))
     return Survey(list(scans), thumbnails, sizes, digests, number_volumes(scans))
 
@@ -95,14 +100,12 @@ def find_copies(seen: Survey) -> Copies:
     patients = np.array([scan.patient for scan in seen.scans])
     matches = find_duplicates(seen.thumbnails, patients, seen.volumes)
     original = matches.originals()
-    first_rows: dict[tuple[int, str], int] = {}
-    keys = zip(original.tolist(), seen.digests.tolist(), strict=True)
-    identical = np.array([first_rows.setdefault(key, row) for row, key in enumerate(keys)])
+    identical = first_alike(zip(original.tolist(), seen.digests.tolist(), strict=True))
     return Copies(seen, identical, original, matches)
 
 
 def accuracy(guess: Callable, inputs: np.ndarray, labels: np.ndarray, fold: np.ndarray) -> float:
-    """Of `guess(training inputs, training labels, test inputs)`, over the folds from 1."""
+    """The cross-validated accuracy of `guess(training inputs, training labels, test inputs)`."""
     tests = [fold == k for k in np.unique(fold[fold > 0])]
     right = [guess(inputs[~test], labels[~test], inputs[test]) == labels[test] for test in tests]
     return float(np.concatenate(right).mean())

@@ -1,4 +1,8 @@
-"""Random changes to training scans, which move each image and its mask together."""
+"""Data augmentation: random affine and intensity changes that move each image and its mask together.
+
+A network that never sees the same pixels twice overfits less. Each output pixel looks up where an affine map
+sends it in the source (inverse warping), so that the result has no holes.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,21 +12,36 @@ import numpy as np
 from scratchnet import random
 from scratchnet.kernels import jit
 
+Arrays = np.ndarray | tuple[np.ndarray, ...]
+
 
 @dataclass(frozen=True)
 class Augment:
-    """`images, masks = Augment()(images, masks)` gives every row a change of its own. Pass it to `nn.fit`.
+    """Give every image of a batch a random change of its own. Call it, or pass it to `nn.fit`.
 
-    Each amount is drawn uniformly between minus and plus its limit, and 0 switches it off:
+    Each amount is drawn uniformly between minus and plus its limit, and 0 switches it off. Images are
+    interpolated bilinearly, and come out as floats on their own scale. Masks take the nearest pixel, and keep
+    their dtype and labels. Beyond the border, edge pixels repeat in both.
 
-    flip            mirror left to right, half of the time; `flip_vertical` does so top to bottom
-    rotate          degrees, about the centre
-    scale           share of the size
-    shift           share of the height and of the width
-    intensity       x -> (1 + a) x + b (max - min), with a and b up to this; masks are left alone
+    Parameters
+    ----------
+    flip, flip_vertical : bool
+        Whether to mirror half of the images left to right, and top to bottom.
+    rotate : float
+        The limit in degrees, about the centre.
+    scale, shift : float
+        The limits as shares of the image's size.
+    intensity : float
+        The limit of a and b in x -> (1 + a) x + b (max - min). Masks are left alone.
 
-    Images are interpolated bilinearly and come out as floats on their own scale. Masks take the nearest
-    pixel, and keep their dtype and labels. Beyond the border, edge pixels repeat in both.
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scratchnet.data import Augment, make_phantoms
+    >>> made = make_phantoms(patients=2, slices=1, size=32)
+    >>> images, masks = Augment()(made.images, made.masks, np.random.default_rng(0))
+    >>> images.shape, images.dtype, masks.dtype
+    ((2, 32, 32), dtype('float32'), dtype('bool'))
     """
 
     flip: bool = True
@@ -37,7 +56,9 @@ class Augment:
             if not 0 <= getattr(self, name) <= limit:
                 raise ValueError(f"Augment: {name} must be from 0 to {limit}, not {getattr(self, name)}")
 
-    def __call__(self, images: Any, masks: Any = None, generator: np.random.Generator | None = None) -> Any:
+    def __call__(
+        self, images: Arrays, masks: Arrays | None = None, generator: np.random.Generator | None = None
+    ) -> Any:
         """Takes (H, W), (N, H, W) or (N, C, H, W). Without `masks` it returns the images alone.
 
         For a batch, either may be a tuple of arrays. Those under three axes, like labels, pass unchanged.
@@ -78,9 +99,8 @@ class Augment:
         return np.ascontiguousarray(np.dstack([linear, offset]))
 
     def _relight(self, images: np.ndarray, generator: np.random.Generator) -> np.ndarray:
-        a, b = generator.uniform(-self.intensity, self.intensity, (2, len(images), 1, 1, 1)).astype(
-            images.dtype
-        )
+        limit = self.intensity
+        a, b = generator.uniform(-limit, limit, (2, len(images), 1, 1, 1)).astype(images.dtype)
         return (1 + a) * images + b * np.ptp(images, axis=(2, 3), keepdims=True)
 
 

@@ -1,21 +1,19 @@
-"""A data set is a list of scans. Pixels stay on disk until they are asked for."""
+"""A data set is a list of scans, each of which is one slice. Pixels stay on the disk until asked for."""
 
-import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from scratchnet.data.errors import AmbiguousError, InputError
-from scratchnet.data.formats import is_picture, is_volume, open_volume, read_image, read_labels
+from scratchnet.data.errors import InputError
+from scratchnet.data.formats import is_volume, open_volume, read_image
 from scratchnet.data.formats.images import read_channel
-from scratchnet.data.formats.labels import as_labels
-from scratchnet.data.formats.volume import Volume, check_alignment, on_grid_of
+from scratchnet.data.formats.volume import Volume
 from scratchnet.data.manifest import PHANTOM, Row, manifest_csv
-from scratchnet.data.masks import Mask, tumour_among
-from scratchnet.data.phantoms import Phantoms, make_phantoms
+from scratchnet.data.masks import Mask, image_mask, volume_mask
+from scratchnet.data.phantoms import make_phantoms
 
 # A path, the pixels themselves, a function that reads them, or the volume that they are a slice of.
 Source = str | np.ndarray | Callable[[], np.ndarray] | Volume
@@ -23,20 +21,50 @@ Source = str | np.ndarray | Callable[[], np.ndarray] | Volume
 
 @dataclass(frozen=True, eq=False)
 class Scan:
-    """One slice. What is not known of it is left empty."""
+    """One slice, with all that is known of it. Read its pixels with `image()` and `mask()`.
 
-    file: str  # relative to the data set's folder, with forward slashes
+    Attributes
+    ----------
+    file : str
+        Its name in every output: a path relative to the data set's folder, with forward slashes.
+    source, mask_source
+        Where its pixels and its mask come from.
+    label, patient, sequence : str
+        Its class, its patient id and its MRI sequence, or "" where unknown.
+    fold : str
+        As the data set gives it: a fold's name, "train" or "test".
+    slice : int or None
+        Its place in a volume, from 0 at the lowest; or the number that a table gives a 2-D image.
+    spacing : tuple of float or None
+        The millimetres between rows, and between columns.
+    thickness : float or None
+        The millimetres between neighbouring slices.
+    shows_tumour : bool or None
+        Whether its mask marks any tumour, where the layout had to read the mask anyway.
+    row : str
+        The table and line that list it, for messages.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scratchnet.data import Scan
+    >>> scan = Scan("a.png", np.zeros((4, 4)), label="glioma", mask_source=np.eye(4, dtype=bool))
+    >>> scan.image().shape, int(scan.mask().sum())
+    ((4, 4), 4)
+    """
+
+    file: str
     source: Source
     label: str = ""
     patient: str = ""
-    fold: str = ""  # as the data set gives it: a fold's name, "train" or "test"
+    fold: str = ""
     mask_source: Mask | np.ndarray | None = None
-    slice: int | None = None  # in a volume, from 0 at the lowest; for a picture, as its data set numbers it
-    spacing: tuple[float, ...] | None = None  # millimetres between rows, and between columns
-    shows_tumour: bool | None = None  # where its mask has been read already
-    row: str = ""  # the table and line that list it, for messages
-    thickness: float | None = None  # millimetres between neighbouring slices
-    sequence: str = ""  # the MRI sequence, where the data declare it
+    slice: int | None = None
+    spacing: tuple[float, ...] | None = None
+    shows_tumour: bool | None = None
+    row: str = ""
+    thickness: float | None = None
+    sequence: str = ""
 
     @property
     def has_mask(self) -> bool:
@@ -48,6 +76,7 @@ class Scan:
         return isinstance(self.source, Volume) and self.slice is not None
 
     def image(self) -> np.ndarray:
+        """(H, W) grey values, as the file holds them."""
         if isinstance(self.source, Volume):
             return self.source.image(self.slice or 0)
         if isinstance(self.source, str):
@@ -55,7 +84,7 @@ class Scan:
         return self.source() if callable(self.source) else self.source
 
     def mask(self) -> np.ndarray | None:
-        """True at the tumour, and of the image's size."""
+        """(H, W) bool, True at the tumour; None if the scan has no mask."""
         labels = self.mask_labels()
         if labels is not None and isinstance(self.mask_source, Mask):
             return self.mask_source.tumour(labels)
@@ -67,7 +96,7 @@ class Scan:
         if not isinstance(mask, Mask):
             return mask
         labels = mask.labels(self.slice or 0)
-        # A volume's mask was held against its image when their headers were read.
+        # A volume's mask was checked against its image when their headers were read.
         if not isinstance(self.source, Volume) and labels.shape != (shape := self.image().shape):
             cause = f"{mask.path}: the mask is {labels.shape}, but {self.file} is {shape}"
             raise InputError(f"{self.row}: {cause}" if self.row else cause)
@@ -76,14 +105,34 @@ class Scan:
 
 @dataclass(frozen=True)
 class Dataset:
+    """The scans that `load_dataset` or `find_scans` has read. It can be indexed like a list of them.
+
+    Attributes
+    ----------
+    name : str
+        That of its folder.
+    scans, left_out : list of Scan
+        The slices that were selected, and those that were not.
+    classes, labels, patients
+        The sorted class names; and, of shape (N,), each scan's index into those, and its patient id.
+    modality : str
+        The MRI sequence that was read, if the files declare it.
+    synthetic : bool
+        Whether the scans are phantoms.
+    manifest : list of Row
+        All that was read, before slices were selected. `index_csv()` gives it as a table.
+    skipped, notes : list of str
+        The files and folders that hold none of its scans; and sentences on what was read or left out.
+    """
+
     name: str
     scans: list[Scan] = field(repr=False)
-    skipped: list[str] = field(default_factory=list, repr=False)  # files and folders that hold no scan of it
+    skipped: list[str] = field(default_factory=list, repr=False)
     synthetic: bool = False
-    modality: str = ""  # the MRI sequence that was read, where the files tell
-    notes: list[str] = field(default_factory=list, repr=False)  # sentences on what was read or left out
-    left_out: list[Scan] = field(default_factory=list, repr=False)  # the slices that were not chosen
-    manifest: list[Row] = field(default_factory=list, repr=False)  # what was read, before slices were chosen
+    modality: str = ""
+    notes: list[str] = field(default_factory=list, repr=False)
+    left_out: list[Scan] = field(default_factory=list, repr=False)
+    manifest: list[Row] = field(default_factory=list, repr=False)
 
     def __len__(self) -> int:
         return len(self.scans)
@@ -125,28 +174,25 @@ class Dataset:
         return any(scan.has_mask for scan in self.scans)
 
 
-def phantom_rows() -> list[Row]:
-    made = _phantoms()
-    facts = enumerate(zip(made.labels.tolist(), made.patients.tolist(), strict=True), 1)
-    return [
-        Row("", f"{PHANTOM}{k}", f"synthetic/{k:03}", *fact, masks=(f"{PHANTOM}{k}",)) for k, fact in facts
-    ]
-
-
 def open_rows(rows: list[Row]) -> list[Scan]:
-    """Reads the headers of volumes, and no pixels."""
-    # A table may list a volume slice by slice. Those rows share its decoding.
-    volume_at, mask_of = functools.cache(open_volume), functools.cache(_volume_mask)
+    """The scans of a manifest: one for each 2-D image, and one for each slice of a volume.
+
+    This reads the headers of volumes, and no pixels.
+    """
+    # A table may list a volume slice by slice. Those rows share one Volume and one Mask, and so one decoding.
+    volume_at, mask_of = cache(open_volume), cache(volume_mask)
     scans: list[Scan] = []
     for row in rows:
         try:
             if row.series or is_volume(row.image):
-                volume = row.series or volume_at(row.path(), row.channel)
-                paths = tuple(map(row.path, row.masks))
-                mask = mask_of(volume, paths, row.tumour_labels, row.ignore_label) if paths else None
+                volume, paths = (
+                    row.series or volume_at(row.path(), row.channel),
+                    tuple(map(row.path, row.masks)),
+                )
+                mask = mask_of(paths, volume, row.tumour_labels, row.ignore_label) if paths else None
                 scans += _slices(row, volume, mask)
             else:
-                scans.append(_phantom(row) if row.image.startswith(PHANTOM) else _picture(row))
+                scans.append(_phantom(row) if row.image.startswith(PHANTOM) else _image(row))
         except InputError as error:
             error.args = (f"{row.line}: {error}",) if row.line else error.args
             raise
@@ -156,51 +202,23 @@ def open_rows(rows: list[Row]) -> list[Scan]:
 def _scan(
     row: Row, source: Source, mask: Mask | np.ndarray | None, index: int | None, **geometry: Any
 ) -> Scan:
-    facts = row.label, row.patient, row.fold
-    return Scan(
-        row.shown_as,
-        source,
-        *facts,
-        mask,
-        index,
-        shows_tumour=row.shows_tumour,
-        row=row.line,
-        sequence=row.sequence,
-        **geometry,
-    )
+    known: dict[str, Any] = {"shows_tumour": row.shows_tumour, "row": row.line, "sequence": row.sequence}
+    return Scan(row.shown_as, source, row.label, row.patient, row.fold, mask, index, **known, **geometry)
 
 
-def _picture(row: Row) -> Scan:
-    """Several masks of one picture are joined."""
-    path, mask = row.path(), None
-    read: Callable[[], np.ndarray] = partial(read_image, path)
-    if row.channel is not None:
-        if row.channel > 2:
-            raise InputError(f"{path}: a picture has the channels 0 to 2, not {row.channel}")
-        read = partial(read_channel, path, row.channel)
-    if paths := list(map(row.path, row.masks)):
-        labels = partial(_joined, paths) if paths[1:] else partial(read_labels, paths[0])
-        mask = Mask(paths[0], labels, read, row.tumour_labels, row.ignore_label)
+def _image(row: Row) -> Scan:
+    path, paths = row.path(), list(map(row.path, row.masks))
+    if (row.channel or 0) > 2:
+        raise InputError(f"{path}: an image has the channels 0 to 2, not {row.channel}")
+    read = partial(read_image, path) if row.channel is None else partial(read_channel, path, row.channel)
+    mask = image_mask(paths, read, row.tumour_labels, row.ignore_label) if paths else None
     return _scan(row, path if row.channel is None else read, mask, row.slice)
-
-
-def _phantom(row: Row) -> Scan:
-    made, number = _phantoms(), row.image.removeprefix(PHANTOM)
-    if not (number.isdecimal() and 0 < int(number) <= len(made.images)):
-        raise InputError(f"the phantoms are numbered from 1 to {len(made.images)}, not '{number}'")
-    mask = made.masks[int(number) - 1].copy() if row.masks else None
-    return _scan(row, made.images[int(number) - 1].copy(), mask, row.slice)
-
-
-@functools.cache
-def _phantoms() -> Phantoms:
-    return make_phantoms()
 
 
 def _slices(row: Row, volume: Volume, mask: Mask | None) -> Iterator[Scan]:
     depth = volume.shape[0]
     indices: Iterable[int | None] = range(depth)
-    if row.series and depth == 1:  # a DICOM file on its own is a picture
+    if row.series and depth == 1:  # a DICOM file on its own is a 2-D image
         indices = [None]
     elif row.slice is not None and depth > 1:
         if row.slice >= depth:
@@ -211,42 +229,19 @@ def _slices(row: Row, volume: Volume, mask: Mask | None) -> Iterator[Scan]:
     return (_scan(row, volume, mask, index, spacing=spacing, thickness=thickness) for index in indices)
 
 
-def _volume_mask(
-    image: Volume, paths: tuple[str, ...], tumour: tuple[int, ...] | None, ignore: int | None
-) -> Mask:
-    """One volume of labels, or for a DICOM series one picture for each of its files."""
-    if all(map(is_picture, paths)):
-        if len(paths) != image.stored_shape[2]:
-            raise InputError(
-                f"{paths[0]}: {len(paths)} pictures cannot be the mask of the volume {image.path}"
-            )
-        return Mask(paths[0], partial(_in_view, paths, image), image, tumour, ignore)
-    if paths[1:]:
-        raise AmbiguousError(f"{paths[0]} and {paths[1]} could each be the mask; name one in an index.csv")
-    labels = open_volume(paths[0])
-    if labels.segments:
-        tumour = tumour or tumour_among(labels.segments, paths[0])
-        labels = on_grid_of(replace(labels, decode=partial(labels.decode, tumour)), image)
-    check_alignment(labels, image)
-    return Mask(paths[0], partial(_labels_of, labels), image, tumour, ignore)
+_phantoms = cache(make_phantoms)
 
 
-def _labels_of(volume: Volume) -> np.ndarray:
-    return as_labels(volume.voxels())
+def phantom_rows() -> list[Row]:
+    """The manifest of the default phantoms."""
+    made = _phantoms()
+    facts = enumerate(zip(made.labels.tolist(), made.patients.tolist(), strict=True), 1)
+    return [Row("", f"{PHANTOM}{k}", f"synthetic/{k:03}", *own, masks=(f"{PHANTOM}{k}",)) for k, own in facts]
 
 
-def _joined(paths: Sequence[str]) -> np.ndarray:
-    return _stacked(paths).max(axis=0)
-
-
-def _in_view(paths: Sequence[str], image: Volume) -> np.ndarray:
-    return image.to_view(_stacked(paths, image.stored_shape[1::-1]).T)
-
-
-def _stacked(paths: Sequence[str], shape: tuple[int, ...] = ()) -> np.ndarray:
-    """(pictures, rows, columns). All must have `shape`, or else that of the first."""
-    masks = [read_labels(path) for path in paths]
-    for path, mask in zip(paths, masks, strict=True):
-        if mask.shape != (shape or masks[0].shape):
-            raise InputError(f"{path}: the mask is {mask.shape}, not {shape or masks[0].shape}")
-    return np.stack(masks)
+def _phantom(row: Row) -> Scan:
+    made, number = _phantoms(), row.image.removeprefix(PHANTOM)
+    if not (number.isdecimal() and 0 < int(number) <= len(made.images)):
+        raise InputError(f"the phantoms are numbered from 1 to {len(made.images)}, not '{number}'")
+    mask = made.masks[int(number) - 1].copy() if row.masks else None
+    return _scan(row, made.images[int(number) - 1].copy(), mask, row.slice)

@@ -8,7 +8,7 @@ a thumbnail up among perceptual hashes (perceptual_hash.py), from coarse to fine
 3. A candidate is a match if the distance is then within `distance_limit`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -88,8 +88,7 @@ class Matches:
 
     def originals(self) -> np.ndarray:
         """For `find_duplicates`: the first scan that shows the same image, which may be the scan itself."""
-        rows = np.arange(len(self.index))
-        return components(rows, np.where(self.found, self.index, rows))
+        return components(np.where(self.found, self.index, np.arange(len(self.index))))
 
 
 def find_duplicates(thumbnails: np.ndarray, patients: np.ndarray, volumes: np.ndarray) -> Matches:
@@ -238,26 +237,22 @@ def unit_vectors(thumbnails: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return (vectors if len(shown) == len(vectors) else vectors[shown]), shown
 
 
-@jit
-def _root(parent: np.ndarray, i: int) -> int:
-    """The first member of i's set. A set is a tree, and the walk to its root halves the path."""
-    while parent[i] != i:
-        parent[i] = parent[parent[i]]
-        i = parent[i]
-    return i
+def components(*links: np.ndarray) -> np.ndarray:
+    """Connected components of the graph that joins each i to `link[i]`: (N,), the first member of each.
 
-
-def components(parent: np.ndarray, partner: np.ndarray) -> np.ndarray:
-    """The first member of each one's set, once the sets in `parent` also join every i to `partner[i]`."""
-    first = parent.copy()
-    _join_partners(first, partner)
+    Both ends of every edge take the smaller of their two labels, until nothing changes.
+    """
+    first, before = np.arange(len(links[0])), None
+    while before is None or (first != before).any():
+        before = first.copy()
+        for link in links:
+            np.minimum.at(first, link, first.copy())
+            first = np.minimum(first, first[link])
+        first = first[first]  # a label's own label is in the same component, and may be smaller still
     return first
 
 
-@jit
-def _join_partners(parent: np.ndarray, partner: np.ndarray) -> None:
-    for i in range(len(parent)):
-        a, b = _root(parent, i), _root(parent, partner[i])
-        parent[max(a, b)] = min(a, b)
-    for i in range(len(parent)):
-        parent[i] = _root(parent, i)
+def first_alike(keys: Iterable[Hashable]) -> np.ndarray:
+    """(N,) for each key, the index of its first occurrence. An empty key equals no other."""
+    first: dict[Hashable, int] = {}
+    return np.array([first.setdefault(key, i) if key else i for i, key in enumerate(keys)], np.int64)

@@ -1,4 +1,4 @@
-"""The errors that stand for a fault in what the user gave."""
+"""The errors that stand for a fault in what the user gave. A command prints one line, and exits with 2."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,17 +15,21 @@ class AmbiguousError(InputError):
     `draft` is the manifest as far as it is understood, and `column` is the one that the user must fill in.
     """
 
+    column = ""
+
     def __init__(self, message: str, column: str = "", draft: list[Any] | None = None) -> None:
         super().__init__(message)
-        self.column, self.draft = column, draft or []
+        self.column, self.draft = column or self.column, draft or []
 
 
 class NoLayoutError(AmbiguousError):
     """Scans were found, but neither labels nor masks."""
 
+    column = "label"
+
 
 class _BlamedError(InputError):
-    """Names its file already. That of a slice is not then also blamed on its series."""
+    """An error that names its file already, so that a slice's error is not also blamed on its series."""
 
 
 @contextmanager
@@ -51,3 +55,9 @@ def blaming(path: object, kind: str) -> Iterator[None]:
         detail = " ".join(str(error).split())[:200]
         cause = getattr(error, "strerror", None) or f"damaged or truncated {kind} ({detail})"
         raise _BlamedError(f"{path}: {cause}") from error
+
+
+def check_size(size: int, limit: int, verb: str = "holds") -> None:
+    """Refuse a file of `size` bytes before it is read. Call it while `blaming` that file."""
+    if size > limit:
+        raise InputError(f"{verb} more than the limit of {limit // 10**6} MB")

@@ -1,4 +1,4 @@
-"""Predicted masks as files that lie over their inputs: a PNG for a picture, a NIfTI file for a volume."""
+"""Predicted masks as files that lie over their inputs: a PNG for a 2-D image, a NIfTI file for a volume."""
 
 import gzip
 import itertools
@@ -20,7 +20,31 @@ GRID_FIELDS += ["sform_code", "srow_x", "srow_y", "srow_z"]
 
 
 def mask_files(scans: Sequence[Scan], masks: Sequence[np.ndarray]) -> dict[str, Callable[[BinaryIO], None]]:
-    """Each file's relative name and its writer. Only a writer asks for `masks[i]`, the mask of `scans[i]`."""
+    """Plan the files that hold predicted masks, each on the pixel grid of its input.
+
+    Parameters
+    ----------
+    scans : sequence of Scan
+        The N slices that were segmented. Those of one volume share one NIfTI file.
+    masks : sequence of bool ndarray of shape (H, W)
+        Their N masks. Each is asked for only when its file is written.
+
+    Returns
+    -------
+    dict
+        For each file's relative name, a function that writes it into an open binary file.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scratchnet.data import Scan, mask_files, read_mask
+    >>> writers = mask_files([Scan("a.jpg", np.zeros((3, 3)))], [np.tri(3, k=-1, dtype=bool)])
+    >>> for name, write in writers.items():
+    ...     with open(name, "wb") as file:
+    ...         write(file)
+    >>> int(read_mask("a.png").sum())
+    3
+    """
     inputs: dict[object, list[int]] = {}
     for row, scan in enumerate(scans):
         inputs.setdefault(scan.source if scan.in_volume else row, []).append(row)
@@ -55,20 +79,16 @@ def _inside(file: str) -> str:
 
 
 def _write(scans: Sequence[Scan], masks: Sequence[np.ndarray], rows: list[int], file: BinaryIO) -> None:
-    volume = scans[rows[0]].source
-    if not isinstance(volume, Volume):
-        return _write_png(masks[rows[0]], file)
-    view = np.zeros(volume.shape, np.uint8)
-    for row in rows:
-        view[scans[row].slice or 0] = masks[row]
-    stored = volume.to_stored(view)
-    if not scans[rows[0]].in_volume:  # a DICOM file on its own
-        return _write_png(stored[:, :, 0].T, file)
-    return _write_nifti(stored, volume, file)
-
-
-def _write_png(mask: np.ndarray, file: BinaryIO) -> None:
-    Image.fromarray(np.where(mask, np.uint8(255), np.uint8(0))).save(file, "PNG")
+    if isinstance(volume := scans[rows[0]].source, Volume):
+        view = np.zeros(volume.shape, np.uint8)
+        for row in rows:
+            view[scans[row].slice or 0] = masks[row]
+        if scans[rows[0]].in_volume:
+            return _write_nifti(volume.to_stored(view), volume, file)
+        mask = volume.to_stored(view)[:, :, 0].T  # a DICOM file on its own
+    else:
+        mask = masks[rows[0]]
+    return Image.fromarray(np.where(mask, np.uint8(255), np.uint8(0))).save(file, "PNG")
 
 
 def _write_nifti(mask: np.ndarray, volume: Volume, file: BinaryIO) -> None:

@@ -1,4 +1,4 @@
-"""How a slice is prepared for a pipeline: its grey levels are scaled to 8 bits, and it is framed.
+"""How a slice is prepared for a pipeline: intensity normalisation to 8 bits, and cropping to a frame.
 
 head     Levels between two percentiles of the head, in the smallest square about it. The result does not
          depend on how the scan was saved: on hot pixels, bars, borders or the pixels' shape.
@@ -100,9 +100,8 @@ def prepare_scan(
             scaled[inside] = scale_to_bytes(clipped)
             edges = step * np.array([[side.start, side.stop] for side in head])
             edges += [[side.start] for side in inside]
-            return Prepared(
-                scaled, square_about(edges, image.shape, clipped.shape, spacing), inside, preparation
-            )
+            frame = square_about(edges, image.shape, clipped.shape, spacing)
+            return Prepared(scaled, frame, inside, preparation)
     everything = slice(0, image.shape[0]), slice(0, image.shape[1])
     return Prepared(scale_to_bytes(image), Frame.whole(image.shape), everything, preparation)
 
@@ -135,9 +134,7 @@ def find_head(image: np.ndarray) -> Box | None:
     if not solid.any():
         return None
     parts = ndimage.find_objects(ndimage.label(solid)[0])
-    boxes = np.array(
-        [(rows.start, columns.start, rows.stop + 1, columns.stop + 1) for rows, columns in parts]
-    )
+    boxes = np.array([(y.start, x.start, y.stop + 1, x.stop + 1) for y, x in parts])
     areas = (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
     larger = boxes[areas >= SMALL_PART * areas.max()]
     (top, left), (bottom, right) = larger[:, :2].min(axis=0), larger[:, 2:].max(axis=0)
@@ -158,8 +155,8 @@ def square_about(
 ) -> Frame:
     """The smallest frame about [[top, bottom], [left, right]] that is square in mm, or else in pixels.
 
-    It has a least side, lest the crown of a head be blown up to the size of its middle. Without a spacing
-    that is half the field of view. Where all air is one black, only the image's `shape` hints at that field.
+    Its side has a minimum, so that the top of a head is not enlarged to the size of its middle. Without a
+    spacing, that is half the field of view. Where all air is one black, only `shape` hints at that field.
     """
     if spacing:
         pixel = np.array(spacing)

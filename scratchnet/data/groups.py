@@ -1,8 +1,9 @@
-"""Which scans must stay on the same side of a split, so that no data leaks from training into the test.
+"""Groups: the scans that must stay on the same side of a split, to prevent data leakage.
 
-Slices of one patient look alike, so a classifier that has seen one can name the rest without knowing
-anything about tumours. With patient ids, a group is a patient. Without them, it is a pseudo-patient: a
-cluster of similar slices. Either way, groups that share a duplicate become one.
+The slices of one patient are very similar. If some are trained on and others tested, a classifier scores by
+recognising the patient, without knowing anything about tumours. So with patient ids, a group is a patient.
+Without them, it is a pseudo-patient: a cluster of similar slices. Either way, groups that share a
+near-duplicate (duplicates.py) become one.
 """
 
 import posixpath
@@ -13,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scratchnet.data.dataset import Scan
-from scratchnet.data.duplicates import components, find_duplicates, unit_vectors
+from scratchnet.data.duplicates import components, find_duplicates, first_alike, unit_vectors
 from scratchnet.data.errors import InputError
 from scratchnet.data.prepare import THUMBNAIL
 
@@ -24,15 +25,28 @@ SAMPLE = 4000  # Ward's method is quadratic, so it sees at most this many scans
 
 @dataclass(frozen=True)
 class Groups:
-    index: np.ndarray  # (N,) each scan's group, from 0
-    names: np.ndarray  # (N,) its name: the id of its first patient, or a made-up one
-    original: np.ndarray  # (N,) the first scan that shows the same image: itself, unless it is a duplicate
+    """The groups of N scans, as `find_groups` returns them. Its `len` is the number of groups.
+
+    Attributes
+    ----------
+    index : int ndarray of shape (N,)
+        Each scan's group, from 0.
+    names : str ndarray of shape (N,)
+        That group's name: the id of its first patient or pseudo-patient.
+    original : int ndarray of shape (N,)
+        The first scan that shows the same image: the scan itself, unless it is a near-duplicate.
+    """
+
+    index: np.ndarray
+    names: np.ndarray
+    original: np.ndarray
 
     def __len__(self) -> int:
         return int(self.index.max()) + 1
 
     @property
     def duplicates(self) -> int:
+        """How many scans are near-duplicates of an earlier one."""
         return int(np.sum(self.original != np.arange(len(self.original))))
 
     def conflicts(self, labels: np.ndarray) -> int:
@@ -41,7 +55,38 @@ class Groups:
 
 
 def find_groups(thumbnails: ArrayLike, patients: ArrayLike, folds: int = 5, seed: int = 0) -> Groups:
-    """Group N scans, given their (N, 32, 32) uint8 thumbnails and their patient ids ("" where unknown)."""
+    """Group scans by patient, or by pseudo-patient where the id is unknown, and join near-duplicates.
+
+    Parameters
+    ----------
+    thumbnails : uint8 array_like of shape (N, 32, 32)
+        Each scan's `thumbnail`.
+    patients : array_like of shape (N,)
+        Each scan's patient id; "", None or NaN where it is unknown.
+    folds : int
+        The number of folds that will be made. Each gets at least ten pseudo-patients.
+    seed : int
+        Chooses the scans that are clustered, if there are more than 4000.
+
+    Returns
+    -------
+    Groups
+
+    References
+    ----------
+    Ward, "Hierarchical grouping to optimize an objective function", JASA 58, 1963.
+
+    Examples
+    --------
+    The last image is the first one mirrored, so patients "a" and "d" must stay together.
+
+    >>> from scratchnet.data import find_groups, make_phantoms, thumbnail
+    >>> images = make_phantoms(patients=3, slices=1).images
+    >>> thumbnails = [thumbnail(image) for image in (*images, images[0, :, ::-1])]
+    >>> groups = find_groups(thumbnails, ["a", "b", "c", "d"])
+    >>> groups.names.tolist(), groups.duplicates
+    (['a', 'b', 'c', 'a'], 1)
+    """
     thumbnails, patients = np.asarray(thumbnails), _as_ids(patients)
     n = len(thumbnails)
     if thumbnails.shape != (n, THUMBNAIL, THUMBNAIL) or patients.shape != (n,):
@@ -60,14 +105,13 @@ def group_scans(scans: Sequence[Scan], thumbnails: np.ndarray, folds: int = 5, s
 
 def number_volumes(scans: Sequence[Scan]) -> np.ndarray:
     """(N,) equal for the slices of a volume: one file, or a patient's numbered slices in one folder."""
-    first_rows: dict[tuple[str, str], int] = {}
-    volumes = np.arange(len(scans))
-    for row, scan in enumerate(scans):
+
+    def volume_of(scan: Scan) -> tuple[str, ...]:
         if scan.in_volume:
-            volumes[row] = first_rows.setdefault((scan.patient, scan.file), row)
-        elif scan.patient and scan.slice is not None:
-            volumes[row] = first_rows.setdefault((scan.patient, posixpath.dirname(scan.file)), row)
-    return volumes
+            return scan.patient, scan.file
+        return (scan.patient, posixpath.dirname(scan.file)) if scan.patient and scan.slice is not None else ()
+
+    return first_alike(map(volume_of, scans))
 
 
 def join_groups(
@@ -80,12 +124,10 @@ def join_groups(
     clusters = cluster_pseudo_patients(vectors if unknown.all() else vectors[unknown], count, seed)
     names = [patient or f"blank_{i + 1}" for i, patient in enumerate(patients.tolist())]
     for i, cluster in zip(shown[unknown], clusters, strict=True):
-        names[i] = f"look_alike_{cluster}"
+        names[i] = f"pseudo_patient_{cluster}"
 
-    _, first_of_name, name = np.unique(names, return_index=True, return_inverse=True)
-    first = components(original, first_of_name[name])
-    index = np.unique(first, return_inverse=True)[1]
-    return Groups(index, np.array(names)[first], original)
+    first = components(original, first_alike(names))
+    return Groups(np.unique(first, return_inverse=True)[1], np.array(names)[first], original)
 
 
 def _as_ids(patients: ArrayLike) -> np.ndarray:

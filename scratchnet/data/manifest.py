@@ -1,4 +1,4 @@
-"""The manifest: one row for each picture, volume or DICOM series, with all that is known of it.
+"""The manifest: one row for each 2-D image, volume or DICOM series, with all that is known of it.
 
 Every layout yields such rows, and all that follows reads only them. Written out, they are an index.csv.
 """
@@ -23,7 +23,7 @@ PHANTOM = "phantom:"  # and its number: an image that is generated, not read
 
 @dataclass(eq=False, slots=True)
 class Row:
-    """What is not known is left empty. Paths are relative to `root`, with forward slashes."""
+    """One line of the manifest. Its paths are relative to `root`, and what is not known is left empty."""
 
     root: str
     image: str  # of a DICOM series, its first file
@@ -32,8 +32,8 @@ class Row:
     patient: str = ""
     fold: str = ""
     sequence: str = ""
-    masks: tuple[str, ...] = ()  # a picture may have several, and a series one for each of its files
-    slice: int | None = None  # a picture's place in its stack, or the one slice to take from a volume
+    masks: tuple[str, ...] = ()  # a 2-D image may have several, and a series one for each of its files
+    slice: int | None = None  # a 2-D image's place in its stack, or the slice to take from a volume
     channel: int | None = None  # in a file that holds several sequences
     tumour_labels: tuple[int, ...] | None = None  # the mask's labels that are tumour; None for all but 0
     ignore_label: int | None = None  # the mask's label for what nobody annotated
@@ -59,11 +59,10 @@ def manifest_csv(rows: Sequence[Row], open_column: str = "") -> str:
             for cells in table:
                 cells[column] = cells[column] or (OPEN if column == open_column else NONE)
     text = io.StringIO()
-    text.write("\ufeff")  # by this mark Excel knows UTF-8
     writer = csv.DictWriter(text, list(_cells(Row("", "image"))))
     writer.writeheader()
     writer.writerows(table)
-    return text.getvalue()
+    return "\ufeff" + text.getvalue()  # by this mark Excel knows UTF-8
 
 
 def save_draft(rows: Sequence[Row], open_column: str, folder: Path) -> Path:
@@ -76,12 +75,11 @@ def save_draft(rows: Sequence[Row], open_column: str, folder: Path) -> Path:
     return path
 
 
-def _cells(row: Row) -> dict[str, str]:
+def _cells(row: Row) -> dict[str, str | int | None]:
+    """None is written as an empty cell."""
+
     def absolute(file: str) -> str:
         return file if file.startswith(PHANTOM) else os.path.abspath(row.path(file)).replace(os.sep, "/")
-
-    def number(value: int | None) -> str:
-        return "" if value is None else str(value)
 
     # Scanners name a series' files after the patient, so only their folder is written.
     has_many_files = row.series is not None and len(row.series.files) > 1
@@ -92,10 +90,10 @@ def _cells(row: Row) -> dict[str, str]:
         "sequence": row.sequence,
         "mask": BETWEEN_MASKS.join(map(absolute, row.masks)),
         "fold": _quoted(row.fold),
-        "slice": number(row.slice),
-        "channel": number(row.channel),
+        "slice": row.slice,
+        "channel": row.channel,
         "tumour_labels": " ".join(map(str, row.tumour_labels or ())),
-        "ignore_label": number(row.ignore_label),
+        "ignore_label": row.ignore_label,
         "dicom_series": row.series.series if row.series else "",
         "shown_as": _quoted(row.shown_as),
     }

@@ -1,43 +1,45 @@
-"""Masks keep their labels, and the data set says which of those are tumour."""
+"""Segmentation masks. A mask keeps its own labels, and the data set declares which of those are tumour.
+
+BraTS, for one, labels necrosis 1, oedema 2 and enhancing tumour 4. Where the labels have names, as in
+nnU-Net's dataset.json, `tumour_among` reads those. Where nothing is declared, all but 0 are tumour.
+"""
 
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
+import scipy
 
-from scratchnet.data.errors import AmbiguousError
-from scratchnet.data.formats.volume import LruCache, Volume
+from scratchnet.data.errors import AmbiguousError, InputError
+from scratchnet.data.formats import is_2d_image, open_volume, read_labels
+from scratchnet.data.formats.labels import as_labels
+from scratchnet.data.formats.volume import LruCache, Volume, check_alignment, on_grid_of
 from scratchnet.data.names import plain, some_of, word
 
 # What a label's name says. The first that fits counts: "tumour cavity" is no tumour, and "brain tumour" is.
-MEANINGS = [
-    (False, r"background|ignore|cavit|resect|(?:non?|not)[\W_]?(?:tumo|lesion)|" + word(r"rc|bg")),
-    (True, r"tumo|lesion|edema|necro|enhanc|gliom|meningiom|adenom|schwannom|blastom|metasta|cancer|cyst"),
-    (
-        True,
-        r"neoplas|hyperintens|infiltrat|" + word(r"gtv\w*|gbm|mass|core|et|wt|tc|ed|ncr|net|netc|snfh|cc"),
-    ),
-    (
-        False,
-        r"brain|skull|matter|ventric|cortex|vessel|normal|healthy|" + word(r"csf|wm|gm|bone|skin|head|air"),
-    ),
-]
+NO_TUMOUR = r"background|ignore|cavit|resect|(?:non?|not)[\W_]?(?:tumo|lesion)|" + word(r"rc|bg")
+TUMOUR = r"tumo|lesion|edema|necro|enhanc|gliom|meningiom|adenom|schwannom|blastom|metasta|cancer|cyst|"
+TUMOUR += r"neoplas|hyperintens|infiltrat|" + word(r"gtv\w*|gbm|mass|core|et|wt|tc|ed|ncr|net|netc|snfh|cc")
+HEALTHY = r"brain|skull|matter|ventric|cortex|vessel|normal|healthy|" + word(r"csf|wm|gm|bone|skin|head|air")
+MEANINGS = {NO_TUMOUR: False, TUMOUR: True, HEALTHY: False}
 # On the slice where it is largest, a mask of the brain fills this much of the image, and of the head.
 BRAIN_IN_IMAGE, BRAIN_IN_HEAD = 0.15, 0.55
 SMALLEST_HEAD = 100  # pixels
 
+Labels = tuple[int, ...] | None  # those that are tumour; None for all but 0
 _stacks: LruCache[np.ndarray] = LruCache(budget=1 << 24)
 
 
 @dataclass(frozen=True, eq=False)
 class Mask:
-    """The mask of a picture, or of a whole volume. Its labels stay on disk until they are asked for."""
+    """The mask of a 2-D image, or of a whole volume. Its labels stay on disk until they are asked for."""
 
     path: str
     read: Callable[[], np.ndarray]  # the labels, as (rows, columns) or as (slices, rows, columns)
     image: Callable[[], np.ndarray] | Volume  # what it lies over
-    tumour_labels: tuple[int, ...] | None = None  # None for all but 0
+    tumour_labels: Labels = None
     ignore_label: int | None = None
 
     def labels(self, index: int) -> np.ndarray:
@@ -65,12 +67,55 @@ class Mask:
         return labels != 0 if self.ignore_label is None else (labels != 0) & (labels != self.ignore_label)
 
 
-def covers_the_brain(marked: np.ndarray, image: np.ndarray) -> bool:
-    """As a skull stripper's mask does. A patch that was cut from inside the head tells nothing."""
-    from scipy.ndimage import binary_fill_holes
+def image_mask(
+    paths: Sequence[str], image: Callable[[], np.ndarray], tumour: Labels, ignore: int | None
+) -> Mask:
+    """The mask of a 2-D image. Several files are joined into one mask."""
+    read = partial(_joined, paths) if paths[1:] else partial(read_labels, paths[0])
+    return Mask(paths[0], read, image, tumour, ignore)
 
+
+def volume_mask(paths: tuple[str, ...], image: Volume, tumour: Labels, ignore: int | None) -> Mask:
+    """The mask of a volume: one volume of labels, or for a DICOM series a 2-D mask for each of its files."""
+    if all(map(is_2d_image, paths)):
+        if len(paths) != image.stored_shape[2]:
+            raise InputError(f"{paths[0]}: {len(paths)} images cannot be the mask of the volume {image.path}")
+        return Mask(paths[0], partial(_in_view, paths, image), image, tumour, ignore)
+    if paths[1:]:
+        raise AmbiguousError(f"{paths[0]} and {paths[1]} could each be the mask; name one in an index.csv")
+    labels = open_volume(paths[0])
+    if labels.segments:  # where 3D Slicer's segments overlap, those of the tumour win
+        tumour = tumour or tumour_among(labels.segments, paths[0])
+        labels = on_grid_of(replace(labels, decode=partial(labels.decode, tumour)), image)
+    check_alignment(labels, image)
+    return Mask(paths[0], partial(_labels_of, labels), image, tumour, ignore)
+
+
+def _labels_of(volume: Volume) -> np.ndarray:
+    return as_labels(volume.voxels())
+
+
+def _joined(paths: Sequence[str]) -> np.ndarray:
+    return _stacked(paths).max(axis=0)
+
+
+def _in_view(paths: Sequence[str], image: Volume) -> np.ndarray:
+    return image.to_view(_stacked(paths, image.stored_shape[1::-1]).T)
+
+
+def _stacked(paths: Sequence[str], shape: tuple[int, ...] = ()) -> np.ndarray:
+    """2-D masks as (files, rows, columns). All must have `shape`, or else that of the first."""
+    masks = [read_labels(path) for path in paths]
+    for path, mask in zip(paths, masks, strict=True):
+        if mask.shape != (shape or masks[0].shape):
+            raise InputError(f"{path}: the mask is {mask.shape}, not {shape or masks[0].shape}")
+    return np.stack(masks)
+
+
+def covers_the_brain(marked: np.ndarray, image: np.ndarray) -> bool:
+    """Whether it is a skull stripper's mask. Of a patch from inside the head, that cannot be told."""
     low, high = np.percentile(image, [1, 99])
-    head = binary_fill_holes(image > low + (high - low) / 10)
+    head = scipy.ndimage.binary_fill_holes(image > low + (high - low) / 10)
     if marked.shape != head.shape or not SMALLEST_HEAD < np.count_nonzero(head) < 0.95 * head.size:
         return False
     return bool(np.count_nonzero(marked & head) >= BRAIN_IN_HEAD * np.count_nonzero(head))
@@ -78,14 +123,14 @@ def covers_the_brain(marked: np.ndarray, image: np.ndarray) -> bool:
 
 def says_tumour(name: str) -> bool | None:
     """Whether a label's name is that of a tumour or of something else. None if it does not say."""
-    return next((is_tumour for is_tumour, words in MEANINGS if re.search(words, plain(name))), None)
+    return next((is_tumour for words, is_tumour in MEANINGS.items() if re.search(words, plain(name))), None)
 
 
 def tumour_among(names: Mapping[str, list[int]], source: str) -> tuple[int, ...]:
     """The labels whose names say tumour. Those such as `Segment_1` count only if no name says it."""
-    verdicts = {name: says_tumour(name) for name, labels in names.items() if any(labels)}
-    unknown = [name for name, is_tumour in verdicts.items() if is_tumour is None]
-    tumour = [name for name, is_tumour in verdicts.items() if is_tumour]
+    meanings = {name: says_tumour(name) for name, labels in names.items() if any(labels)}
+    unknown = [name for name, is_tumour in meanings.items() if is_tumour is None]
+    tumour = [name for name, is_tumour in meanings.items() if is_tumour]
     if unknown and tumour:
         cause = f"cannot tell whether the label '{unknown[0]}' is tumour, as '{tumour[0]}' is"
     elif len({re.sub(r"\d", "", name) for name in unknown}) > 1:

@@ -1,6 +1,7 @@
 """A perceptual hash: 256 bits that stay nearly the same when an image is saved again, resized or cropped.
 
-It follows the DCT hash "pHash" (Zauner 2010), with two steps put in front for scans:
+It follows the DCT hash "pHash" (Zauner, "Implementation and benchmarking of perceptual image hash functions",
+2010), with two steps put in front for MRI:
 
 1. Local contrast normalisation, so that faint folds count as much as the bright skull, which all heads have.
 2. A window on the head, placed by image moments, so that the margins around the head do not matter.

@@ -1,7 +1,7 @@
 """Synthetic axial head slices, in the style of contrast-enhanced T1 MRI. They model no real anatomy.
 
 A patient is a few random numbers: the head's shape and pose, a pattern of folds, a tumour, and the scanner's
-bias field and noise. Slices of one patient share them all, so they look alike, as real ones do.
+bias field and noise. Slices of one patient share them all, so they are as similar as real ones.
 
     slice = | bias * tissue + noise |        complex Gaussian noise, whose magnitude is Rician
 
@@ -19,19 +19,54 @@ SCALP, BONE, BRAIN = 1.0, 0.93, 0.85  # the outer radius of each layer
 
 @dataclass(frozen=True)
 class Phantoms:
-    """N slices, patient after patient."""
+    """N synthetic slices, patient after patient, as `make_phantoms` returns them.
 
-    images: np.ndarray  # (N, size, size) uint8
-    masks: np.ndarray  # (N, size, size) bool: the tumour
-    brains: np.ndarray  # (N, size, size) bool: all that is inside the skull
-    labels: np.ndarray  # (N,) names from CLASSES
-    patients: np.ndarray  # (N,) names
+    Attributes
+    ----------
+    images : uint8 ndarray of shape (N, size, size)
+    masks, brains : bool ndarray of shape (N, size, size)
+        True at the tumour, and at all that is inside the skull.
+    labels, patients : str ndarray of shape (N,)
+        Each slice's class and patient id.
+    """
+
+    images: np.ndarray
+    masks: np.ndarray
+    brains: np.ndarray
+    labels: np.ndarray
+    patients: np.ndarray
 
 
 def make_phantoms(patients: int = 80, slices: int = 5, size: int = 128, seed: int = 0) -> Phantoms:
-    """`slices` slices of each of `patients` patients, who take the four `CLASSES` in turn.
+    """Generate synthetic head slices with a glioma, a meningioma, no tumour or a pituitary tumour.
 
-    Every slice of a patient with a tumour shows it. Asking for more patients leaves the first ones unchanged.
+    The patients take these four classes in turn. Every slice of a patient with a tumour shows it.
+
+    Parameters
+    ----------
+    patients, slices : int
+        The number of patients, and of slices of each.
+    size : int
+        The side of each image in pixels, at least 16.
+    seed : int
+        With one seed, asking for more patients leaves the first ones unchanged.
+
+    Returns
+    -------
+    Phantoms
+
+    References
+    ----------
+    Gudbjartsson and Patz, "The Rician distribution of noisy MRI data", Magn. Reson. Med. 34, 1995.
+
+    Examples
+    --------
+    >>> from scratchnet.data import make_phantoms
+    >>> made = make_phantoms(patients=4, slices=1, size=64)
+    >>> made.images.shape, made.labels.tolist()
+    ((4, 64, 64), ['glioma', 'meningioma', 'no_tumour', 'pituitary'])
+    >>> made.masks.any(axis=(1, 2)).tolist()
+    [True, True, False, True]
     """
     if min(patients, slices) < 1 or size < 16:
         raise ValueError(f"need patients, slices >= 1 and size >= 16, not {patients}, {slices} and {size}")

@@ -1,4 +1,4 @@
-"""What happens to every scan before a pipeline sees it, the same in training and in prediction."""
+"""Intensity normalisation, resizing and thumbnails of a slice, the same in training and in inference."""
 
 import hashlib
 
@@ -14,9 +14,26 @@ HOT_PIXELS = 0.0005  # the largest share of an image that they may make up
 
 
 def scale_to_bytes(image: np.ndarray) -> np.ndarray:
-    """round(255 (I - min I) / (max I - min I)) as uint8; a constant image becomes black.
+    """Min-max intensity normalisation: round(255 (I - min I) / (max I - min I)).
 
-    MRI has no absolute unit, so each scan is scaled by its own range, whatever its bit depth.
+    MRI has no absolute unit, so each slice is scaled by its own range, whatever its bit depth.
+
+    Parameters
+    ----------
+    image : ndarray of shape (H, W)
+        Finite real numbers.
+
+    Returns
+    -------
+    uint8 ndarray of shape (H, W)
+        A constant image becomes black.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scratchnet.data import scale_to_bytes
+    >>> scale_to_bytes(np.array([[1000, 1200, 2000]]))
+    array([[  0,  51, 255]], dtype=uint8)
     """
     refuse_masked("the scan", image)
     image = np.asarray(image)
@@ -42,9 +59,26 @@ def _stretch(pixels: np.ndarray, scaled: np.ndarray) -> None:
 
 
 def resize(image: np.ndarray, size: int) -> np.ndarray:
-    """An image stretched to `size` x `size`: the mean of whole blocks first, then bilinear.
+    """Stretch an image to a square: by the mean of whole blocks first, and then by bilinear interpolation.
 
-    uint8 stays uint8, and other dtypes give float32.
+    Parameters
+    ----------
+    image : ndarray of shape (H, W)
+    size : int
+        The side of the result, in pixels.
+
+    Returns
+    -------
+    ndarray of shape (size, size)
+        uint8 stays uint8, and other dtypes give float32.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scratchnet.data import resize
+    >>> resize(np.arange(16).reshape(4, 4), 2)
+    array([[ 2.5,  4.5],
+           [10.5, 12.5]], dtype=float32)
     """
     refuse_masked("the scan", image)
     if image.ndim != 2 or image.size == 0:
@@ -53,8 +87,7 @@ def resize(image: np.ndarray, size: int) -> np.ndarray:
         image = image.astype(np.float32)  # Pillow has no other type that holds every scan's values
     if image.shape == (size, size):
         return image
-    picture = Image.fromarray(image).resize((size, size), Image.Resampling.BILINEAR, reducing_gap=1)
-    return np.asarray(picture)
+    return np.asarray(Image.fromarray(image).resize((size, size), Image.Resampling.BILINEAR, reducing_gap=1))
 
 
 def resize_mask(mask: np.ndarray, size: int) -> np.ndarray:
@@ -63,7 +96,27 @@ def resize_mask(mask: np.ndarray, size: int) -> np.ndarray:
 
 
 def thumbnail(image: np.ndarray) -> np.ndarray:
-    """The means of 32 x 32 equal blocks of the scaled image, as uint8. Scans are compared by these."""
+    """Shrink a slice to the 32 x 32 image by which near-duplicates and pseudo-patients are found.
+
+    Parameters
+    ----------
+    image : ndarray of shape (H, W)
+
+    Returns
+    -------
+    uint8 ndarray of shape (32, 32)
+        The means of equal blocks, after intensity normalisation that ignores hot pixels.
+
+    Examples
+    --------
+    A copy at another bit depth has the same thumbnail.
+
+    >>> import numpy as np
+    >>> from scratchnet.data import make_phantoms, thumbnail
+    >>> image = make_phantoms(patients=1, slices=1).images[0]
+    >>> np.array_equal(thumbnail(image), thumbnail(image * np.uint16(16)))
+    True
+    """
     scaled = scale_to_bytes(image)
     if np.count_nonzero(scaled > 64) < HOT_PIXELS * scaled.size:  # they have pushed all others into the dark
         scaled = scale_to_bytes(np.minimum(image, np.quantile(np.asarray(image, float), 1 - HOT_PIXELS)))

@@ -1,13 +1,16 @@
-"""What is to be learnt, and from which slices.
+"""Which scans are used: one MRI sequence of each patient, and the slices that suit the target.
 
-label       the tumour's type or grade. A slice without the tumour cannot tell it, and is left out.
-presence    whether a slice shows tumour, by its mask.
+Two sequences are never read as one, since the same tissue is bright in one and dark in another. The target is
+what is to be learnt:
+
+    label       the tumour's type or grade. A slice without the tumour cannot show it, and is left out.
+    presence    whether a slice shows tumour, according to its mask.
 """
 
-import itertools
 import os
 from collections import defaultdict
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -23,117 +26,18 @@ from scratchnet.kernels.threads import ThreadPool
 
 TARGETS = ("label", "presence")
 PRESENCE = ("no_tumour", "tumour")
-PICTURES_PER_TASK = 64
+IMAGES_PER_TASK = 64
 
 
-def check_choice(target: str | None, slices_per_patient: int | None) -> None:
+def check_choice(
+    modality: str | None, target: str | None = None, slices_per_patient: int | None = None
+) -> None:
+    if modality is not None and str(modality).lower() not in SEQUENCES:
+        raise InputError(f"modality must be one of {', '.join(MODALITIES)}, not {modality!r}")
     if target not in (*TARGETS, None):
         raise InputError(f"target must be 'label', 'presence' or None, not {target!r}")
     if slices_per_patient is not None:
         whole_number("slices_per_patient", slices_per_patient, 1)
-
-
-def choose_slices(dataset: Dataset, target: str | None, slices_per_patient: int | None) -> Dataset:
-    if target == "label":
-        if dataset.classes:
-            dataset = dataset.keeping([scan for scan in dataset.scans if scan.label], "they have no label")
-        dataset = dataset.keeping(_with_tumour(dataset), "they show none of their patient's tumour")
-    elif target == "presence":
-        dataset = _labelled_by_masks(without_bare_scans(dataset))
-    if most := slices_per_patient:
-        dataset = dataset.keeping(_spread(dataset, most), f"a patient gives at most {most}")
-    return dataset
-
-
-def without_bare_scans(dataset: Dataset) -> Dataset:
-    """Such as the test cases that a challenge publishes, or slices that nobody annotated."""
-    known = [scan for scan in dataset.scans if scan.has_mask or scan.label]
-    dataset = dataset.keeping(known or dataset.scans, "they have neither a mask nor a label")
-    return dataset.keeping(list(filter(_is_annotated, dataset.scans)), "their masks say to ignore them")
-
-
-def _is_annotated(scan: Scan) -> bool:
-    """A slice that shows no tumour is not known to be healthy if part of it was never looked at."""
-    mask = scan.mask_source
-    if not isinstance(mask, Mask) or mask.ignore_label is None:
-        return True
-    labels = mask.labels(scan.slice or 0)
-    return bool(mask.tumour(labels).any() or not np.any(labels == mask.ignore_label))
-
-
-def _with_tumour(dataset: Dataset) -> list[Scan]:
-    """Leave out the empty slices of patients who have tumour. A healthy patient keeps all."""
-    scans = dataset.scans
-    if not dataset.has_masks:
-        return scans
-    shown = _show_tumour(dataset)
-    ill = {(s.patient, s.label) for s, tumour in zip(scans, shown, strict=True) if tumour}
-    ill.discard(("", ""))  # without ids a class stands in for its patients, but here there is neither
-    return [
-        scan
-        for scan, tumour in zip(scans, shown, strict=True)
-        if tumour or not scan.has_mask or (scan.patient, scan.label) not in ill
-    ]
-
-
-def _labelled_by_masks(dataset: Dataset) -> Dataset:
-    if bare := next((scan for scan in dataset.scans if not scan.has_mask), None):
-        cause = f"--target presence needs a mask for every scan, but {bare.file} has none"
-        raise InputError(f"{dataset.name}: {cause}")
-    shown = zip(dataset.scans, _show_tumour(dataset), strict=True)
-    return replace(dataset, scans=[replace(scan, label=PRESENCE[tumour]) for scan, tumour in shown])
-
-
-def _spread(dataset: Dataset, most: int) -> list[Scan]:
-    """Cut each patient's slices into `most` equal runs, and keep the middle slice of each."""
-    rows = defaultdict(list)
-    for row, scan in enumerate(dataset.scans):
-        rows[scan.patient].append(row)
-    kept = set(rows.pop("", []))
-    if not rows:
-        raise InputError(f"{dataset.name}: --slices-per-patient needs patient ids, and these scans have none")
-    for own in rows.values():
-        runs = min(most, len(own))
-        kept.update(own[(2 * run + 1) * len(own) // (2 * runs)] for run in range(runs))
-    return [dataset.scans[row] for row in sorted(kept)]
-
-
-def _show_tumour(dataset: Dataset) -> list[bool]:
-    """Whether each scan's mask marks any tumour. A thread takes one volume, or a run of pictures."""
-    scans = dataset.scans
-
-    def task(row: int) -> object:
-        is_volume = scans[row].has_mask and isinstance(scans[row].source, Volume)
-        return id(scans[row].mask_source) if is_volume else str(row // PICTURES_PER_TASK)
-
-    tasks = [[scans[row] for row in rows] for _, rows in itertools.groupby(range(len(scans)), task)]
-    pool = ThreadPool(min(os.cpu_count() or 1, 4))
-    try:
-        with drafting(dataset.manifest):
-            return list(itertools.chain.from_iterable(pool.map(_read_masks, tasks)))
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def _read_masks(scans: list[Scan]) -> list[bool]:
-    mask = scans[0].mask_source
-    if isinstance(mask, Mask) and isinstance(mask.image, Volume):
-        labels = mask.stack()
-        return [bool(mask.tumour(labels[scan.slice or 0]).any()) for scan in scans]
-    return [_marks_tumour(scan) for scan in scans]
-
-
-def _marks_tumour(scan: Scan) -> bool:
-    if scan.shows_tumour is not None:
-        return scan.shows_tumour
-    mask = scan.mask_source
-    return bool(np.any(mask.tumour(mask.labels(0)) if isinstance(mask, Mask) else mask))
-
-
-def checked_modality(modality: str) -> str:
-    if str(modality).lower() not in SEQUENCES:
-        raise InputError(f"modality must be one of {', '.join(MODALITIES)}, not {modality!r}")
-    return modality.lower()
 
 
 def choose_sequence(rows: list[Row], modality: str | None, notes: list[str], take_lone: bool) -> list[Row]:
@@ -144,6 +48,7 @@ def choose_sequence(rows: list[Row], modality: str | None, notes: list[str], tak
     """
     if not any(row.sequence or row.series for row in rows):
         return rows
+    modality = modality and modality.lower()
     present = sorted({row.sequence for row in rows} - {""})
     usual = [sequence for sequence in present if sequence in MODALITIES] or present
     wanted = usual[0] if modality == MODALITIES[0] and len(usual) == 1 else modality
@@ -151,9 +56,8 @@ def choose_sequence(rows: list[Row], modality: str | None, notes: list[str], tak
 
     read = {row.sequence for row in chosen}
     if modality and (others := " and ".join(sorted(read - {"", modality}))):
-        notes.append(
-            f"Read scans that are {others}, not {modality}." if take_lone else f"The sequence is {others}."
-        )
+        instead = f"Read scans that are {others}, not {modality}."
+        notes.append(instead if take_lone else f"The sequence is {others}.")
     unknown = [row for row in rows if not row.sequence]
     if skipped := [row.shown_as for row in unknown if row not in chosen]:
         notes.append(f"Skipped {some_of(skipped)}, of no known sequence, for those that are {wanted}.")
@@ -194,3 +98,83 @@ def _of_sequence(own: list[Row], wanted: str | None, present: list[str], take_lo
         raise AmbiguousError(f"{place}: {cause}; choose one with --modality")
     cause = f"has no {wanted} scan beside it; these data have {', '.join(present)}"
     raise AmbiguousError(f"{place}: {cause} (see --modality)")
+
+
+def choose_slices(dataset: Dataset, target: str | None, slices_per_patient: int | None) -> Dataset:
+    """The slices that suit the target, and at most `slices_per_patient` of those for each patient."""
+    if target == "label":
+        if dataset.classes:
+            dataset = dataset.keeping([scan for scan in dataset.scans if scan.label], "they have no label")
+        dataset = dataset.keeping(_with_tumour(dataset), "they show none of their patient's tumour")
+    elif target == "presence":
+        dataset = _labelled_by_masks(without_bare_scans(dataset))
+    if most := slices_per_patient:
+        dataset = dataset.keeping(_spread(dataset, most), f"a patient gives at most {most}")
+    return dataset
+
+
+def without_bare_scans(dataset: Dataset) -> Dataset:
+    """Leave out what nobody annotated, such as the test cases that a challenge publishes."""
+    known = [scan for scan in dataset.scans if scan.has_mask or scan.label]
+    dataset = dataset.keeping(known or dataset.scans, "they have neither a mask nor a label")
+    return dataset.keeping(list(filter(_is_annotated, dataset.scans)), "their masks say to ignore them")
+
+
+def _is_annotated(scan: Scan) -> bool:
+    """A slice that shows no tumour is not known to be healthy if part of it was never looked at."""
+    mask = scan.mask_source
+    if not isinstance(mask, Mask) or mask.ignore_label is None:
+        return True
+    labels = mask.labels(scan.slice or 0)
+    return bool(mask.tumour(labels).any() or not np.any(labels == mask.ignore_label))
+
+
+def _with_tumour(dataset: Dataset) -> list[Scan]:
+    """Leave out the empty slices of patients who have tumour. A healthy patient keeps all."""
+    shown = _showing_tumour(dataset) if dataset.has_masks else set()
+    # Without ids, a class stands in for its patients. Without either, all slices stay.
+    ill = {(scan.patient, scan.label) for scan in shown} - {("", "")}
+    return [s for s in dataset.scans if s in shown or not s.has_mask or (s.patient, s.label) not in ill]
+
+
+def _labelled_by_masks(dataset: Dataset) -> Dataset:
+    if bare := next((scan for scan in dataset.scans if not scan.has_mask), None):
+        cause = f"--target presence needs a mask for every scan, but {bare.file} has none"
+        raise InputError(f"{dataset.name}: {cause}")
+    shown = _showing_tumour(dataset)
+    return replace(dataset, scans=[replace(scan, label=PRESENCE[scan in shown]) for scan in dataset.scans])
+
+
+def _spread(dataset: Dataset, most: int) -> list[Scan]:
+    """Cut each patient's slices into `most` equal runs, and keep the middle slice of each."""
+    rows = defaultdict(list)
+    for row, scan in enumerate(dataset.scans):
+        rows[scan.patient].append(row)
+    kept = set(rows.pop("", []))
+    if not rows:
+        raise InputError(f"{dataset.name}: --slices-per-patient needs patient ids, and these scans have none")
+    for own in rows.values():
+        runs = min(most, len(own))
+        kept.update(own[(2 * run + 1) * len(own) // (2 * runs)] for run in range(runs))
+    return [dataset.scans[row] for row in sorted(kept)]
+
+
+def _showing_tumour(dataset: Dataset) -> set[Scan]:
+    """The scans whose masks mark any tumour. A thread takes one volume, or a run of 2-D images."""
+    tasks = defaultdict(list)
+    for row, scan in enumerate(dataset.scans):
+        tasks[scan.source if isinstance(scan.source, Volume) else row // IMAGES_PER_TASK].append(scan)
+    with ThreadPool(min(os.cpu_count() or 1, 4)) as pool, drafting(dataset.manifest):
+        return set().union(*pool.map(_with_marks, tasks.values()))
+
+
+def _with_marks(scans: list[Scan]) -> list[Scan]:
+    stack_of = lru_cache(1)(Mask.stack)  # the slices of a volume share one decoding
+
+    def is_marked(scan: Scan) -> bool:
+        if scan.shows_tumour is not None:
+            return scan.shows_tumour
+        mask, index = scan.mask_source, scan.slice if scan.in_volume else 0
+        return bool(np.any(mask.tumour(stack_of(mask)[index]) if isinstance(mask, Mask) else mask))
+
+    return list(filter(is_marked, scans))

@@ -126,7 +126,7 @@ def test_the_series_that_names_the_modality_is_preferred(tmp_path):
         assert {scan.file for scan in find_scans([tmp_path], modality=modality).scans} == files
 
 
-def test_a_series_mask_is_a_volume_or_a_picture_for_each_file(tmp_path):
+def test_a_series_mask_is_a_volume_or_an_image_for_each_file(tmp_path):
     write_series(tmp_path / "a/p1/series", VIEW)
     write_nifti(tmp_path / "a/p1/tumour_mask.nii.gz", LABELS, "RAS")
     write_series(tmp_path / "a/p2/images", VIEW, PatientID="2")
@@ -176,7 +176,7 @@ def test_a_copied_file_leaves_the_series_whole_and_a_missing_one_is_told(tmp_pat
         found.scans[0].image()
     assert str(refusal.value).startswith(f"{middle}: damaged")
     middle.unlink()
-    assert "5 DICOM files as single pictures" in find_scans([tmp_path]).notes[0]
+    assert "5 DICOM files as single images" in find_scans([tmp_path]).notes[0]
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,7 @@ def test_slices_of_another_size_keep_their_pixels(tmp_path):
         assert_array_equal(scan.mask(), image > 0)
 
 
-def test_a_renamed_file_is_found_among_pictures_and_strays(forms, tmp_path):
+def test_a_renamed_file_is_found_among_images_and_strays(forms, tmp_path):
     shutil.copy(forms / "loose/1.mat", tmp_path / "renamed.MAT")
     for name in ("a.png", "results.mat", "old.zip"):
         (tmp_path / name).touch()

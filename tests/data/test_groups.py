@@ -29,13 +29,13 @@ def test_patients_who_share_a_resaved_scan_are_merged():
 
 
 @pytest.mark.parametrize("ids", [["a", "b", "c", "d"], [""] * 4])
-def test_blanks_are_neither_duplicates_nor_look_alikes(ids):
+def test_blanks_are_neither_duplicates_nor_pseudo_patients(ids):
     thumbnails = np.zeros((4, 32, 32), np.uint8)
     thumbnails[2:, 5, 5] = 60
     assert find_groups(thumbnails, np.array(ids)).index.tolist() == [0, 1, 2, 3]
 
 
-def test_look_alikes_are_ward_s_clusters_and_mostly_patients():
+def test_pseudo_patients_are_ward_s_clusters_and_mostly_patients():
     found = find_groups(THUMBNAILS, UNKNOWN)
     vectors = THUMBNAILS.reshape(150, -1) - THUMBNAILS.mean(axis=(1, 2))[:, None]
     expected = AgglomerativeClustering(50).fit_predict(vectors / vectors.std(axis=1, keepdims=True))
@@ -43,7 +43,7 @@ def test_look_alikes_are_ward_s_clusters_and_mostly_patients():
     assert adjusted_rand_score(MADE.patients, found.index) > 0.6
 
 
-def test_scans_outside_the_sample_join_their_look_alikes(monkeypatch):
+def test_scans_outside_the_sample_join_their_pseudo_patients(monkeypatch):
     monkeypatch.setattr(groups, "SAMPLE", 110)
     found = find_groups(THUMBNAILS, UNKNOWN)
     assert found.index.max() + 1 == 50

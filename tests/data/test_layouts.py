@@ -72,7 +72,7 @@ def test_links_are_followed_but_not_in_circles(tmp_path):
 @pytest.mark.parametrize(
     ("names", "message"),
     [
-        (["README.md"], "no pictures"),
+        (["README.md"], "no images"),
         (["a.png"], "scans, but no class folders"),
         (["Training/a.png", "Training/yes/a.png"], "lies in no class folder"),
         (["Training/yes/a.png", "yes/a.png"], "holds both Training/ and yes/"),
@@ -199,7 +199,7 @@ def test_a_table_of_patients_labels_their_folders_and_volumes(tmp_path, table):
     assert set(facts(load_dataset(tmp_path / table))) == {("more/7.nii", "z", "7", "")}
 
 
-def test_a_patient_is_never_taken_for_the_picture_of_that_number(tmp_path):
+def test_a_patient_is_never_taken_for_the_image_of_that_number(tmp_path):
     touch(tmp_path, "1.png", "2.png")
     (tmp_path / "index.csv").write_text("bild,label,patient\n1.png,x,2\n2.png,y,1\n")
     with pytest.raises(InputError, match="line 2: there is no 'image' column"):
@@ -246,7 +246,7 @@ def test_an_unrelated_index_does_not_stop_a_prediction(tmp_path):
         ("images/patient_4/{}.png", "masks/patient_4/{}.png", "", "patient_4"),
     ],
 )
-def test_each_picture_finds_its_mask(tmp_path, image, mask, label, patient):
+def test_each_image_finds_its_mask(tmp_path, image, mask, label, patient):
     for n in (1, 2, 12):
         write_picture(tmp_path / image.format(n), np.full((1, 16), n, np.uint8))
         write_picture(tmp_path / mask.format(n), np.arange(16)[None] < n)
@@ -298,7 +298,7 @@ def test_an_index_without_masks_finds_them(tmp_path):
     assert load_dataset(tmp_path).scans[0].mask().sum() == 3
 
 
-def test_the_slice_column_numbers_pictures_and_picks_slices_of_volumes(tmp_path):
+def test_the_slice_column_numbers_images_and_picks_slices_of_volumes(tmp_path):
     view, labels = head()
     write_nifti(tmp_path / "a.nii", view)
     write_nifti(tmp_path / "a_seg.nii", labels)

@@ -28,7 +28,7 @@ VIEW, LABELS = head()
 GREY = (VIEW // 9).astype(np.uint8)
 
 
-def pictures(root):
+def images(root):
     for k, place in enumerate(
         ["Training/=1+1/@ann/a", "Training/NA/b", "Testing/NA/'c, é", "Testing/NA/007/d"]
     ):
@@ -89,7 +89,7 @@ def saved(dataset, tmp_path):
 @pytest.mark.parametrize(
     ("write", "options"),
     [
-        (pictures, {}),
+        (images, {}),
         (brats, {"modality": "t2"}),
         (brats, {"target": "presence", "slices_per_patient": 2}),
         (tcga, {"modality": "t1ce"}),
@@ -116,12 +116,10 @@ def test_the_manifest_of_phantoms(tmp_path):
 
 
 def test_no_cell_is_a_formula_or_holds_an_identity(tmp_path):
-    pictures(tmp_path / "pictures")
+    images(tmp_path / "images")
     dicom(tmp_path / "dicom")
     cells = [
-        cell
-        for row in csv.reader(io.StringIO(load_dataset(tmp_path / "pictures").index_csv()))
-        for cell in row
+        cell for row in csv.reader(io.StringIO(load_dataset(tmp_path / "images").index_csv())) for cell in row
     ]
     assert {"'=1+1", "'@ann"} <= set(cells)
     assert not any(cell.startswith(("=", "@")) for cell in cells)

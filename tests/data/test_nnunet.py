@@ -49,7 +49,7 @@ def test_two_dimensional_cases(tmp_path):
     assert_array_equal([scan.mask() for scan in scans], [LABELS[3] > 0] * 2)
 
 
-def test_the_channels_of_a_colour_picture_are_no_sequences(tmp_path):
+def test_the_channels_of_a_colour_image_are_no_sequences(tmp_path):
     write_picture(tmp_path / "imagesTr/a_0000.png", np.dstack([np.uint8(VIEW[3] // 9)] * 3))
     write_picture(tmp_path / "labelsTr/a.png", LABELS[3])
     describe(tmp_path, channel_names={"0": "R", "1": "G", "2": "B"})

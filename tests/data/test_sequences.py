@@ -100,7 +100,7 @@ def test_a_sidecar_or_a_folder_tells_a_volumes_sequence(tmp_path):
     assert {scan.file for scan in find_scans([tmp_path]).scans} == {"ann/7.nii", "bo/FLAIR/image.nii"}
 
 
-def test_pictures_that_differ_only_in_their_sequence_are_not_mixed(tmp_path):
+def test_images_that_differ_only_in_their_sequence_are_not_mixed(tmp_path):
     touch(tmp_path, *(f"{label}/7_{name}.png" for label in ("no", "yes") for name in ("flair", "t1")))
     dataset = load_dataset(tmp_path, modality="t1")
     assert ([scan.file for scan in dataset.scans], dataset.modality) == (
@@ -129,7 +129,7 @@ def test_series_that_may_be_different_sequences_stop_the_run(tmp_path):
 
 
 @pytest.mark.parametrize("names", [("T1/1.png", "FLAIR/2.png"), ("t1_10.png", "flair_52.png")])
-def test_a_patients_pictures_are_of_one_sequence(tmp_path, names):
+def test_a_patients_images_are_of_one_sequence(tmp_path, names):
     touch(tmp_path, *(f"{patient}/{name}" for patient in ("no/ann", "yes/bo") for name in names))
     files = [scan.file for scan in load_dataset(tmp_path).scans]
     assert files == [f"no/ann/{names[1]}", f"yes/bo/{names[1]}"]

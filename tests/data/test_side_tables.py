@@ -68,7 +68,7 @@ def test_the_only_table_of_labels_is_the_index(tmp_path):
         ("p53_{}{}.png", ""),
     ],
 )
-def test_pictures_that_are_named_after_their_patients(tmp_path, name, patient):
+def test_images_that_are_named_after_their_patients(tmp_path, name, patient):
     touch(tmp_path, *(f"{'no' if p < 3 else 'yes'}/{name.format(p, k)}" for p in (1, 2, 3) for k in (1, 2)))
     assert patients(tmp_path) == [patient.format(p) for p in (1, 1, 2, 2, 3, 3)]
     touch(tmp_path, "yes/other.png")
@@ -77,7 +77,7 @@ def test_pictures_that_are_named_after_their_patients(tmp_path, name, patient):
             load_dataset(tmp_path)
 
 
-def test_loose_scans_keep_their_patients_and_slices_but_no_label(tmp_path):
+def test_unlabelled_scans_keep_their_patients_and_slices_but_no_label(tmp_path):
     for site in ("north", "south"):
         touch(tmp_path / site, "a.png", "b.png", "unlisted.png")
         table = f"image,label,patient,slice\na.png,x,7,0\nb.png,y,{site},12.0\n"
@@ -279,7 +279,7 @@ def test_ids_under_a_header_that_also_names_something_else_stop_the_run(tmp_path
         load_dataset(tmp_path)
 
 
-def test_pictures_that_are_predicted_apart_keep_what_their_data_sets_index_says(tmp_path):
+def test_images_that_are_predicted_apart_keep_what_their_data_sets_index_says(tmp_path):
     touch(tmp_path, "scans/may/a.png", "scans/may/new.png", "scans/june/a.png")
     table = "image,patient,slice,sequence\nscans/may/a.png,7,12,flair\nscans\\june\\a.png,7,3,flair\n"
     (tmp_path / "index.csv").write_text(table)
@@ -287,6 +287,6 @@ def test_pictures_that_are_predicted_apart_keep_what_their_data_sets_index_says(
     for paths in ([may, june], [may / "a.png", may / "new.png", june / "a.png"]):
         found = find_scans(paths)
         assert [(scan.patient, scan.slice) for scan in found.scans] == [("7", 12), ("", None), ("7", 3)]
-        assert "index.csv says of 2 of the pictures" in found.notes[0]
+        assert "index.csv says of 2 of the images" in found.notes[0]
     (tmp_path / "index.csv").write_bytes(bytes(range(9)))
     assert find_scans([may]).patients.tolist() == ["", ""]

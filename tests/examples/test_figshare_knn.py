@@ -276,7 +276,7 @@ def assert_refused(capsys, message, *arguments):
     ("spoil", "message"),
     [
         (shutil.rmtree, "no such folder"),
-        (lambda data: [path.unlink() for path in data.iterdir()], "no pictures"),
+        (lambda data: [path.unlink() for path in data.iterdir()], "no images"),
         (lambda data: with_index(data, labels=["same"] * 60), "one class, 'same'"),
         (lambda data: with_index(data, np.arange(60) < 9), "class 'True' has 3 groups"),
         (lambda data: (data / "07.png").write_bytes((data / "07.png").read_bytes()[:900]), "07.png: damaged"),

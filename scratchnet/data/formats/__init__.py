@@ -1,4 +1,10 @@
-"""One door to every format: a slice with `read_image` or `read_mask`, a volume with `open_volume`."""
+"""The file formats. Read a slice with `read_image` or `read_mask`, and a volume with `open_volume`.
+
+images.py         JPEG, PNG, TIFF, BMP, GIF, WebP        volume.py    voxels, affines and orientation
+dicom.py          DICOM                                  labels.py    from a mask's pixels to its labels
+volume_files.py   NIfTI, NRRD, MetaImage                 tables.py    CSV, workbooks, JSON
+matlab.py         the Figshare set's .mat files
+"""
 
 import os
 from pathlib import Path
@@ -8,7 +14,7 @@ import numpy as np
 from scratchnet.data.errors import InputError, blaming
 from scratchnet.data.formats import dicom, images
 from scratchnet.data.formats.labels import as_labels
-from scratchnet.data.formats.matlab import MatFile
+from scratchnet.data.formats.matlab import read_cjdata
 from scratchnet.data.formats.volume import Volume
 from scratchnet.data.formats.volume_files import open_metaimage, open_nifti, open_nrrd
 from scratchnet.data.names import split_suffix
@@ -22,37 +28,80 @@ def is_volume(file: str) -> bool:
     return file.lower().endswith(VOLUME_SUFFIXES)
 
 
-def is_picture(file: str) -> bool:
+def is_2d_image(file: str) -> bool:
     return file.lower().endswith(images.SUFFIXES)
 
 
-def read_image(path: str | os.PathLike[str]) -> np.ndarray:
-    """One slice as a 2-D grey array, with its values unclipped and unscaled: a picture, DICOM or .mat file.
+def is_scan_file(file: str) -> bool:
+    return is_2d_image(file) or is_volume(file)
 
-    Colours become luma, transparent parts black, and a picture with an EXIF orientation is turned upright.
+
+def read_image(path: str | os.PathLike[str]) -> np.ndarray:
+    """Read one slice as grey values, neither clipped nor scaled.
+
+    Colours become luma, transparent parts become black, and an EXIF orientation is undone.
+
+    Parameters
+    ----------
+    path : str or path-like
+        A JPEG, PNG, TIFF, BMP, GIF, WebP, DICOM or Figshare .mat file that holds one slice.
+
+    Returns
+    -------
+    ndarray of shape (H, W)
+        The pixels, at the file's own bit depth.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from PIL import Image
+    >>> from scratchnet.data import read_image
+    >>> Image.fromarray(np.uint16([[0, 4095]])).save("slice.png")
+    >>> read_image("slice.png")
+    array([[   0, 4095]], dtype=uint16)
     """
     return _read_slice(os.fspath(path), as_mask=False)
 
 
 def read_mask(path: str | os.PathLike[str]) -> np.ndarray:
-    """A 2-D bool array that is True at every label but the background.
+    """Read the segmentation mask of one slice.
 
     A mask that went through a colour map, JPEG or interpolation is recovered, or else refused.
+
+    Parameters
+    ----------
+    path : str or path-like
+        A file of any format that `read_image` reads.
+
+    Returns
+    -------
+    bool ndarray of shape (H, W)
+        True at every label but the background.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from PIL import Image
+    >>> from scratchnet.data import read_mask
+    >>> Image.fromarray(np.uint8([[0, 1, 2, 4]])).save("mask.png")
+    >>> read_mask("mask.png")
+    array([[False,  True,  True,  True]])
     """
     return read_labels(os.fspath(path)) != 0
 
 
 def read_labels(path: str) -> np.ndarray:
+    """The mask of one slice, (H, W), with its own labels."""
     return _read_slice(path, as_mask=True)
 
 
 def _read_slice(path: str, as_mask: bool) -> np.ndarray:
     suffix = split_suffix(path)[1]
     if suffix == ".mat":
-        return MatFile.at(path).mask().view(np.uint8) if as_mask else MatFile.at(path).image()
+        return (read_cjdata(path, "tumorMask") != 0).view(np.uint8) if as_mask else read_cjdata(path, "image")
     if suffix not in VOLUME_SUFFIXES:
         try:
-            return images.read_picture_labels(path) if as_mask else images.read_picture(path)
+            return images.read_image_labels(path) if as_mask else images.read_grey(path)
         except InputError:
             if not dicom.is_dicom(path):
                 raise
@@ -63,9 +112,30 @@ def _read_slice(path: str, as_mask: bool) -> np.ndarray:
 
 
 def open_volume(path: str | os.PathLike[str], channel: int | None = None) -> Volume:
-    """A NIfTI, NRRD, MetaImage or DICOM file, or a folder with one DICOM series. Reads only headers.
+    """Read the header of a 3-D image. Its voxels stay on the disk until they are asked for.
 
-    `channel` chooses along the fourth axis of a NIfTI or NRRD file.
+    Parameters
+    ----------
+    path : str or path-like
+        A NIfTI, NRRD, MetaImage or DICOM file, or a folder with one DICOM series.
+    channel : int, optional
+        Which volume to take along the fourth axis of a NIfTI or NRRD file, from 0.
+
+    Returns
+    -------
+    Volume
+
+    Examples
+    --------
+    This file is stored as (x, y, z), and is read as (slices, rows, columns).
+
+    >>> import nibabel
+    >>> import numpy as np
+    >>> from scratchnet.data import open_volume
+    >>> nibabel.Nifti1Image(np.ones((8, 6, 3), np.int16), np.diag([1, 1, 5, 1])).to_filename("t1.nii")
+    >>> volume = open_volume("t1.nii")
+    >>> volume.voxels().shape, volume.spacing
+    ((3, 6, 8), (5.0, 1.0, 1.0))
     """
     path = os.fspath(path)
     suffix = split_suffix(path)[1]

@@ -1,6 +1,12 @@
-"""What a DICOM header declares: whether it holds an anatomical scan, of which sequence, and of whom.
+"""DICOM files, and the volumes that their series form.
 
-Of the fields that identify a person, only a hash is kept, to tell which series are one patient's. Not even
+A hospital's export holds much besides scans. `open_series` goes through it in these steps:
+
+1. Read the tags of each frame (`read_frames`).
+2. Skip all that is no anatomical MR or CT image, such as localisers and screenshots (`why_skipped`).
+3. Group the frames by series, echo and orientation, and sort each group in space into a `Volume`.
+
+Of the tags that identify a person, only a hash is kept, to tell which series are one patient's. Not even
 that is shown: a patient is named after a file or folder.
 """
 
@@ -16,9 +22,9 @@ from typing import Any
 
 import numpy as np
 
-from scratchnet.data.errors import InputError, blaming
-from scratchnet.data.formats.images import check_file_size, check_header, to_grey
-from scratchnet.data.formats.volume import MAX_SIDE, Volume
+from scratchnet.data.errors import InputError, blaming, check_size
+from scratchnet.data.formats import images
+from scratchnet.data.formats.volume import LPS_TO_RAS, MAX_SIDE, Volume, unit_normal
 from scratchnet.data.names import plain, word
 from scratchnet.data.sequences import PLANE, sequence_of
 
@@ -60,11 +66,68 @@ NOT_ANATOMICAL = {
 NOBODY = re.compile(r"[\W_0x]*|(anon[a-z]*|unknown|none|n/?a|removed|patient)[\W_]*(patient|id|name)?")
 
 
+SUFFIXES = (".dcm", ".dicom", ".ima")
+# Frames belong to one volume only if they agree in these, and in their orientation.
+STACK_TAGS = ("SeriesInstanceUID", "SeriesDescription", "Rows", "Columns", "EchoNumbers", "EchoTime")
+
+
+@dataclass(frozen=True, eq=False)
+class Plane:
+    """Where a file's image, or one frame of it, lies in the patient."""
+
+    path: str
+    frame: int
+    steps: np.ndarray  # (2, 3) millimetres from one column to the next, and from one row to the next
+    position: np.ndarray  # (3,) of the first pixel
+    rescale: tuple[float, float]  # slope, intercept
+    instance: str  # the same in copies of a file
+    unit: str  # "unknown" where the millimetres are made up
+
+
+def is_dicom(path: str | os.PathLike[str]) -> bool:
+    """By the mark in its first bytes, whatever its extension. Only old files lack that, but end in .dcm."""
+    if os.fspath(path).lower().endswith(SUFFIXES):
+        return True
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:
+        return file.read(132)[128:] == b"DICM"
+
+
+def open_series(paths: Iterable[str], is_chosen: bool = False) -> tuple[list[Volume], dict[str, str]]:
+    """The volumes that these files form, and why each other file was skipped.
+
+    Slices that are not evenly spaced become a volume each. `is_chosen` says that the user named the files.
+    """
+    groups: dict[tuple[object, ...], tuple[Tags, list[Plane]]] = {}
+    skipped = {}
+    parsed: Parsed = {}
+    for path in paths:
+        with blaming(path, "DICOM file"):
+            for frame, tags in enumerate(read_frames(path, parsed)):
+                if reason := why_skipped(tags, is_chosen):
+                    skipped[path] = reason
+                    continue
+                key = os.path.dirname(path), identity(tags, path), *map(tags.get, STACK_TAGS)
+                groups.setdefault(key, (tags, []))[1].append(_plane(path, frame, tags))
+    volumes = []
+    for tags, planes in groups.values():
+        for parallel in _by_orientation(planes):
+            stack = _without_copies(parallel)
+            visits = Counter(tuple(plane.position.round(2)) for plane in stack)
+            if len(visits) > 1 and min(visits.values()) > 1:
+                skipped |= dict.fromkeys((plane.path for plane in stack), "series that repeat in time")
+            else:
+                volumes += [_volume(part, tags) for part in _even_stacks(stack)]
+    used = {path for volume in volumes for path in volume.files}
+    return volumes, {path: reason for path, reason in skipped.items() if path not in used}
+
+
 def read_frames(path: str, parsed: Parsed) -> list[Tags]:
     """The tags of each frame. A file without pixels, such as a report, gives those of its header."""
     import pydicom
 
-    check_file_size(path)
+    check_size(os.path.getsize(path), images.MAX_BYTES)
     header = pydicom.dcmread(path, stop_before_pixels=True, force=True, specific_tags=_wanted(*GROUPS))
     tags = _values(header, parsed)
     if kind := tags.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID"):
@@ -74,16 +137,14 @@ def read_frames(path: str, parsed: Parsed) -> list[Tags]:
     frames = int(tags.get("NumberOfFrames") or 1)
     if "Rows" not in tags or (kind and "Image" not in kind.name):
         return [tags]
-    check_header(tags["Rows"] * tags["Columns"], 1)
+    images.check_header(tags["Rows"] * tags["Columns"], 1)
     if not 0 < frames <= MAX_SIDE:
         raise InputError(f"has {frames} frames; the limit is {MAX_SIDE}")
     # An enhanced file keeps most tags in functional groups: the shared ones, and each frame's own.
     shared, own = (header.get(name) or [] for name in GROUPS)
     for groups in shared:
         tags |= _in_groups(groups, parsed)
-    return [
-        tags | _in_groups(own[frame], parsed) if own else tags | {"frame": frame} for frame in range(frames)
-    ]
+    return [tags | (_in_groups(own[k], parsed) if own else {"frame": k}) for k in range(frames)]
 
 
 @cache
@@ -143,11 +204,9 @@ def why_skipped(tags: Tags, is_chosen: bool) -> str:
 
 @lru_cache(1024)
 def _by_words(types: str, description: str) -> str:
-    values = re.findall(r"\w[\w ]*", types.lower())
+    values = [value.strip() for value in re.findall(r"\w[\w ]*", types.lower())]
     for reason, (in_types, in_description) in NOT_ANATOMICAL.items():
-        if any(re.fullmatch(in_types, value.strip()) for value in values):
-            return reason
-        if re.search(word(in_description), description):
+        if any(re.fullmatch(in_types, one) for one in values) or re.search(word(in_description), description):
             return reason
     return ""
 
@@ -184,64 +243,6 @@ def identity(tags: Tags, path: str) -> str:
 
 def digest(*parts: object) -> str:
     return hashlib.sha256(ascii(list(map(str, parts))).encode()).hexdigest()
-
-
-SUFFIXES = (".dcm", ".dicom", ".ima")
-LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])  # DICOM's x and y run to the left and the back
-# Frames belong to one volume only if they agree in these, and in their orientation.
-STACK_TAGS = ("SeriesInstanceUID", "SeriesDescription", "Rows", "Columns", "EchoNumbers", "EchoTime")
-
-
-@dataclass(frozen=True, eq=False)
-class Plane:
-    """Where a file's picture, or one frame of it, lies in the patient."""
-
-    path: str
-    frame: int
-    steps: np.ndarray  # (2, 3) millimetres from one column to the next, and from one row to the next
-    position: np.ndarray  # (3,) of the first pixel
-    rescale: tuple[float, float]  # slope, intercept
-    instance: str  # the same in copies of a file
-    unit: str  # "unknown" where the millimetres are made up
-
-
-def is_dicom(path: str | os.PathLike[str]) -> bool:
-    """By the mark in its first bytes, whatever its extension. Only old files lack that, but end in .dcm."""
-    if os.fspath(path).lower().endswith(SUFFIXES):
-        return True
-    if not os.path.isfile(path):
-        return False
-    with open(path, "rb") as file:
-        return file.read(132)[128:] == b"DICM"
-
-
-def open_series(paths: Iterable[str], is_chosen: bool = False) -> tuple[list[Volume], dict[str, str]]:
-    """The volumes that these files form, and why each other file was skipped.
-
-    Slices that are no even stack, such as chosen ones, are a volume each.
-    """
-    groups: dict[tuple[object, ...], tuple[Tags, list[Plane]]] = {}
-    skipped = {}
-    parsed: Parsed = {}
-    for path in paths:
-        with blaming(path, "DICOM file"):
-            for frame, tags in enumerate(read_frames(path, parsed)):
-                if reason := why_skipped(tags, is_chosen):
-                    skipped[path] = reason
-                    continue
-                key = os.path.dirname(path), identity(tags, path), *map(tags.get, STACK_TAGS)
-                groups.setdefault(key, (tags, []))[1].append(_plane(path, frame, tags))
-    volumes = []
-    for tags, planes in groups.values():
-        for parallel in _by_orientation(planes):
-            stack = _without_copies(parallel)
-            visits = Counter(tuple(plane.position.round(2)) for plane in stack)
-            if len(visits) > 1 and min(visits.values()) > 1:
-                skipped |= dict.fromkeys((plane.path for plane in stack), "series that repeat in time")
-            else:
-                volumes += [_volume(part, tags) for part in _even_stacks(stack)]
-    used = {path for volume in volumes for path in volume.files}
-    return volumes, {path: reason for path, reason in skipped.items() if path not in used}
 
 
 def _plane(path: str, frame: int, tags: Tags) -> Plane:
@@ -295,11 +296,7 @@ def _even_stacks(planes: list[Plane]) -> list[list[Plane]]:
 
 def _volume(planes: list[Plane], tags: Tags) -> Volume:
     first, last = planes[0], planes[-1]
-    if len(planes) > 1:
-        step = (last.position - first.position) / (len(planes) - 1)
-    else:
-        normal = np.cross(*first.steps)
-        step = normal / (np.linalg.norm(normal) or 1)
+    step = (last.position - first.position) / (len(planes) - 1) if planes[1:] else unit_normal(*first.steps)
     affine = np.eye(4)
     affine[:3] = np.column_stack([*first.steps, step, first.position])
     return Volume(
@@ -318,16 +315,16 @@ def _volume(planes: list[Plane], tags: Tags) -> Volume:
 
 def _decode(planes: list[Plane]) -> np.ndarray:
     """(columns, rows, planes). What the files declare as padding becomes black."""
-    pictures, padding = [], []
+    slices, padding = [], []
     for path, own in itertools.groupby(planes, lambda plane: plane.path):
         with blaming(path, "DICOM file"):
             frames, is_padding = _read_pixels(path)
             for plane in own:
                 slope, intercept = plane.rescale
-                picture = frames[plane.frame]
-                pictures.append(picture if plane.rescale == (1, 0) else picture * slope + intercept)
+                stored = frames[plane.frame]
+                slices.append(stored if plane.rescale == (1, 0) else stored * slope + intercept)
                 padding.append(is_padding[plane.frame])
-    voxels = np.stack(pictures)
+    voxels = np.stack(slices)
     if any(one.any() for one in padding):
         is_padding = np.stack(padding)
         voxels[is_padding] = voxels[~is_padding].min(initial=0)
@@ -343,7 +340,7 @@ def _read_pixels(path: str) -> tuple[np.ndarray, np.ndarray]:
     shape = -1, dataset.Rows, dataset.Columns
     if not kind.startswith("MONOCHROME"):
         colours = pydicom.pixels.apply_color_lut(pixels, dataset) if kind == "PALETTE COLOR" else pixels
-        grey = to_grey(colours).reshape(shape)
+        grey = images.to_grey(colours).reshape(shape)
         return grey, np.zeros(grey.shape, bool)
     is_padding = np.zeros(pixels.shape, bool)
     if (value := dataset.get("PixelPaddingValue")) is not None:
@@ -361,19 +358,14 @@ def _stored_pixels(dataset: Any) -> np.ndarray:
     from pydicom import encaps, uid
 
     syntax = dataset.file_meta.setdefault("TransferSyntaxUID", uid.ImplicitVRLittleEndian).value
-    if syntax not in (
-        uid.JPEGLossless,
-        uid.JPEGLosslessSV1,
-        uid.JPEGExtended12Bit,
-        *uid.JPEGLSTransferSyntaxes,
-    ):
+    is_jpeg_ls = syntax in uid.JPEGLSTransferSyntaxes
+    if not is_jpeg_ls and syntax not in (uid.JPEGLossless, uid.JPEGLosslessSV1, uid.JPEGExtended12Bit):
         return dataset.pixel_array
     import imagecodecs
 
-    decode = imagecodecs.jpegls_decode if syntax in uid.JPEGLSTransferSyntaxes else imagecodecs.jpeg8_decode
-    frames = list(
-        encaps.generate_frames(dataset.PixelData, number_of_frames=int(dataset.get("NumberOfFrames") or 1))
-    )
+    decode = imagecodecs.jpegls_decode if is_jpeg_ls else imagecodecs.jpeg8_decode
+    count = int(dataset.get("NumberOfFrames") or 1)
+    frames = list(encaps.generate_frames(dataset.PixelData, number_of_frames=count))
     if not all(b"\xff\xd9" in frame[-8:] for frame in frames):  # the decoders would make up the rest
         raise EOFError("its pixels end early")
     pixels = np.stack([decode(frame) for frame in frames])

@@ -1,4 +1,4 @@
-"""Picture files as people save them, decoded to the pixels that a viewer shows, at their full depth.
+"""2-D image files, decoded to the pixels that a viewer shows, at their full bit depth.
 
 The file's content decides the format, whatever its extension. Sizes are checked in the header, before any
 pixel is decoded.
@@ -6,13 +6,13 @@ pixel is decoded.
 
 import io
 import os
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from scratchnet.data.errors import InputError, blaming
-from scratchnet.data.formats.labels import LUMA, SMALL_LABELS, picture_labels
+from scratchnet.data.errors import InputError, blaming, check_size
+from scratchnet.data.formats.labels import LUMA, SMALL_LABELS, labels_of_pixels
 
 SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".gif", ".webp")
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP")
@@ -20,22 +20,19 @@ MAX_PIXELS = 8192 * 8192
 MAX_BYTES = 600_000_000
 
 
-def read_picture(path: str | os.PathLike[str]) -> np.ndarray:
-    pixels = _read(path, as_mask=False)
+def read_grey(path: str) -> np.ndarray:
+    pixels, _ = _read(path, as_mask=False)
     return pixels if pixels.ndim == 2 else to_grey(pixels)
 
 
-def read_picture_labels(path: str | os.PathLike[str]) -> np.ndarray:
-    with blaming(path, "picture"):
-        content = _content(path)
-        is_lossy = content.startswith(b"\xff\xd8") or content[8:16] == b"WEBPVP8 "
-        pixels = _decode(content, as_mask=True)
-        return picture_labels(pixels, is_lossy)
+def read_image_labels(path: str) -> np.ndarray:
+    with blaming(path, "image"):
+        return labels_of_pixels(*_read(path, as_mask=True))
 
 
-def read_channel(path: str | os.PathLike[str], channel: int) -> np.ndarray:
-    """One channel of a picture whose three are no colours, but MRI sequences."""
-    pixels = _read(path, as_mask=True)  # which keeps them apart
+def read_channel(path: str, channel: int) -> np.ndarray:
+    """One channel of an image whose three channels are MRI sequences, not colours."""
+    pixels, _ = _read(path, as_mask=True)  # which keeps them apart
     return pixels if pixels.ndim == 2 else np.ascontiguousarray(pixels[..., channel])
 
 
@@ -44,34 +41,23 @@ def to_grey(pixels: np.ndarray) -> np.ndarray:
     return np.asarray(grey if pixels.dtype.kind == "f" else np.rint(grey), pixels.dtype)
 
 
-def _read(path: str | os.PathLike[str], as_mask: bool) -> np.ndarray:
-    with blaming(path, "picture"):
-        return _decode(_content(path), as_mask)
-
-
-def _content(path: str | os.PathLike[str]) -> bytes:
-    check_file_size(path)
-    with open(path, "rb", buffering=0) as file:
-        return file.readall()  # at once: each of a decoder's small reads would hand the GIL over
-
-
-def _decode(content: bytes, as_mask: bool) -> np.ndarray:
-    """(H, W) grey or (H, W, 3) colour pixels, in the machine's byte order."""
-    decode = _read_tiff if content[:2] in (b"II", b"MM") else _read_with_pillow
-    try:
-        pixels = decode(io.BytesIO(content), as_mask)
-    except UnidentifiedImageError:
-        raise InputError("not a JPEG, PNG, TIFF or BMP picture") from None
-    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
-        raise InputError(f"more than the limit of {MAX_PIXELS:,} pixels") from None
-    if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
-        raise InputError("holds NaN or infinite pixels")
-    return pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
-
-
-def check_file_size(path: str | os.PathLike[str]) -> None:
-    if os.path.getsize(path) > MAX_BYTES:
-        raise InputError(f"larger than the limit of {MAX_BYTES // 10**6} MB")
+def _read(path: str, as_mask: bool) -> tuple[np.ndarray, bool]:
+    """(H, W) grey or (H, W, 3) colour pixels, and whether their compression was lossy."""
+    with blaming(path, "image"):
+        check_size(os.path.getsize(path), MAX_BYTES)
+        with open(path, "rb", buffering=0) as file:
+            content = file.readall()  # at once: each of a decoder's small reads would hand the GIL over
+        decode = _read_tiff if content[:2] in (b"II", b"MM") else _read_with_pillow
+        try:
+            pixels = decode(io.BytesIO(content), as_mask)
+        except UnidentifiedImageError:
+            raise InputError("not a JPEG, PNG, TIFF or BMP image") from None
+        except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+            raise InputError(f"more than the limit of {MAX_PIXELS:,} pixels") from None
+        if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
+            raise InputError("holds NaN or infinite pixels")
+    is_lossy = content.startswith(b"\xff\xd8") or content[8:16] == b"WEBPVP8 "
+    return pixels.astype(pixels.dtype.newbyteorder("="), copy=False), is_lossy
 
 
 def check_header(pixels: int, slices: int) -> None:
@@ -81,45 +67,34 @@ def check_header(pixels: int, slices: int) -> None:
         raise InputError(f"holds {slices} slices or frames; save one in each file")
 
 
-def _read_with_pillow(file: BinaryIO, as_mask: bool) -> np.ndarray:
-    picture: Any = Image.open(file, formats=FORMATS)
-    has_previews = picture.format in ("MPO", "TIFF")  # whose further frames are no slices
-    check_header(picture.width * picture.height, 1 if has_previews else getattr(picture, "n_frames", 1))
+def _read_with_pillow(file: io.BytesIO, as_mask: bool) -> np.ndarray:
+    image: Any = Image.open(file, formats=FORMATS)
+    has_previews = image.format in ("MPO", "TIFF")  # whose further frames are no slices
+    check_header(image.width * image.height, 1 if has_previews else getattr(image, "n_frames", 1))
     if not as_mask:
-        picture.draft("L", None)  # a JPEG stores luma apart, so its colours need no decoding
-    is_grey = picture.mode == "L" or (as_mask and picture.mode == "1")
-    if picture.format == "PNG" and picture.tile[0].args in ("RGB;16B", "RGBA;16B", "LA;16B"):
-        pixels = _read_deep_colour_png(file, picture.tile[0].args)
-    elif picture.mode.startswith(("I", "F")) or (is_grey and not picture.has_transparency_data):
-        pixels = np.array(picture)
-    elif picture.has_transparency_data:
-        rgba = np.array(picture.convert("RGBA"))
+        image.draft("L", None)  # a JPEG stores luma apart, so its colours need no decoding
+    is_grey = image.mode == "L" or (as_mask and image.mode == "1")
+    if image.format == "PNG" and image.tile[0].args in ("RGB;16B", "RGBA;16B", "LA;16B"):
+        import imagecodecs  # Pillow would keep only one byte of each 16-bit channel
+
+        pixels = _over_black(imagecodecs.png_decode(file.getvalue()))
+    elif image.mode.startswith(("I", "F")) or (is_grey and not image.has_transparency_data):
+        pixels = np.array(image)
+    elif image.has_transparency_data:
+        rgba = np.array(image.convert("RGBA"))
         pixels = _over_black(rgba)
         if as_mask and not pixels.any() and rgba[0, 0, 3] == 0:  # black paint on a clear sheet
             pixels = rgba[..., 3]
     else:
-        pixels = np.array(picture.convert("RGB" if as_mask else "L"))
-    if as_mask and picture.mode == "P":  # its numbers are the labels, unless black is one of the later ones
-        numbers, is_black = np.array(picture), ~np.atleast_3d(pixels).any(axis=2)
+        pixels = np.array(image.convert("RGB" if as_mask else "L"))
+    if as_mask and image.mode == "P":  # its numbers are the labels, unless black is one of the later ones
+        numbers, is_black = np.array(image), ~np.atleast_3d(pixels).any(axis=2)
         if numbers.max() <= SMALL_LABELS and not numbers[is_black].any() and numbers[0, 0] == 0:
             pixels = numbers
-    return _upright(pixels, picture.getexif().get(ExifTags.Base.Orientation, 1))
+    return _upright(pixels, image.getexif().get(ExifTags.Base.Orientation, 1))
 
 
-def _read_deep_colour_png(file: BinaryIO, layout: str) -> np.ndarray:
-    """Pillow keeps one byte of each 16-bit channel, so decode twice: the high bytes, then the low ones."""
-
-    def decode(layout: str) -> np.ndarray:
-        picture: Any = Image.open(file, formats=["PNG"])
-        picture.tile = [picture.tile[0]._replace(args=layout)]
-        return np.array(picture)
-
-    if layout == "LA;16B":  # two channels of two bytes fit in four of one
-        return _over_black(decode("RGBA").view(">u2"))
-    return _over_black(decode(layout).astype(np.uint16) << 8 | decode(layout.replace("16B", "16L")))
-
-
-def _read_tiff(file: BinaryIO, as_mask: bool) -> np.ndarray:
+def _read_tiff(file: io.BytesIO, as_mask: bool) -> np.ndarray:
     """Pillow knows more kinds of colour; tifffile keeps every depth."""
     import tifffile
 

@@ -3,6 +3,7 @@
 from functools import reduce
 
 import numpy as np
+import scipy
 
 from scratchnet.data.errors import InputError
 
@@ -10,7 +11,7 @@ SMALL_LABELS = 15  # whole numbers up to here are labels as they stand, and no f
 LUMA = (0.299, 0.587, 0.114)  # the weights of red, green and blue in JPEG's own grey channel
 
 
-def picture_labels(pixels: np.ndarray, is_lossy: bool) -> np.ndarray:
+def labels_of_pixels(pixels: np.ndarray, is_lossy: bool) -> np.ndarray:
     """(H, W) labels from (H, W) greys or (H, W, 3) colours. A colour's label is its brightest channel."""
     if pixels.dtype == bool:
         pixels = pixels.astype(np.uint8)
@@ -27,7 +28,7 @@ def picture_labels(pixels: np.ndarray, is_lossy: bool) -> np.ndarray:
 
 
 def _background(pixels: np.ndarray, is_lossy: bool) -> np.ndarray | None:
-    """None for black, which it is unless another colour fills the rim, as a colour map's lowest does."""
+    """The background colour, or None for black. A colour map paints the rim in its lowest colour."""
     if not pixels[0, 0].any():
         return None
     rim = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
@@ -45,7 +46,7 @@ def _background(pixels: np.ndarray, is_lossy: bool) -> np.ndarray | None:
 
 
 def as_labels(values: np.ndarray) -> np.ndarray:
-    """A picture's or a volume's labels, as the smallest unsigned integers that hold them."""
+    """The labels of a 2-D or 3-D mask, as the smallest unsigned integers that hold them."""
     if values.dtype.kind in "if" and values.min() < 0:
         values = np.maximum(values, 0)  # cubic interpolation undershoots
     top = values.max()
@@ -63,10 +64,8 @@ def as_labels(values: np.ndarray) -> np.ndarray:
 
 def _has_sharp_edges(values: np.ndarray) -> bool:
     """Whether the values that touch the background are labels: those that also fill a region somewhere."""
-    from scipy.ndimage import maximum_filter, minimum_filter
-
     values = values[_box(values)]
-    low, high = minimum_filter(values, 3), maximum_filter(values, 3)
+    low, high = scipy.ndimage.minimum_filter(values, 3), scipy.ndimage.maximum_filter(values, 3)
     edge = values[(values != 0) & (low == 0)]
     return len(edge) > 0 and np.isin(edge, values[low == high]).mean() >= 0.5
 
@@ -77,17 +76,15 @@ def _sharpened(values: np.ndarray) -> np.ndarray:
     The faintest label is the lowest plateau. JPEG's ripples may rise as high, but are too thin to survive a
     morphological opening.
     """
-    from scipy.ndimage import grey_opening, maximum_filter, minimum_filter
-
     top = values.max()
     labels = values > top / 2
     if top:
         box = _box(values)
         near = values[box].astype(np.float32)
-        low, high = minimum_filter(near, 3), maximum_filter(near, 3)
+        low, high = scipy.ndimage.minimum_filter(near, 3), scipy.ndimage.maximum_filter(near, 3)
         plateaus = np.sort(near[(low > top / 12) & (high - low <= 0.15 * low)])
         if len(plateaus) >= 5 and (faintest := plateaus[4]) < 0.6 * top:  # a few may be flat by chance
-            labels[box] |= grey_opening(near, 3) > faintest / 2
+            labels[box] |= scipy.ndimage.grey_opening(near, 3) > faintest / 2
     return labels.astype(np.uint8)
 
 

@@ -1,16 +1,17 @@
-"""The Figshare set's MATLAB files, loose or zipped. Each holds a slice in a struct, `cjdata`."""
+"""The Figshare set's MATLAB files, unpacked or zipped. Each holds a slice in a struct, `cjdata`."""
 
 import io
 import os
 import re
 import zlib
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, BinaryIO
 from zipfile import ZipFile
 
 import numpy as np
 
-from scratchnet.data.errors import InputError, blaming
+from scratchnet.data.errors import InputError, blaming, check_size
 from scratchnet.data.formats.volume import LruCache
 
 MAX_BYTES = 100_000_000  # of one .mat file or variable, unpacked
@@ -25,30 +26,8 @@ class MatFile:
     path: str
     members: tuple[str, ...] = ()  # the way to it, if `path` is a zip
 
-    @classmethod
-    def at(cls, path: str) -> "MatFile":
-        """A path may lead through zips, as `all.zip/part.zip/1.mat` does."""
-        first, *members = re.split(r"(?<=\.zip)/", path, flags=re.IGNORECASE)
-        while members and os.path.isdir(first):  # a folder that is named like a zip
-            first = f"{first}/{members.pop(0)}"
-        return cls(first, tuple(members))
-
     def __str__(self) -> str:
         return "/".join([self.path, *self.members])
-
-    def image(self) -> np.ndarray:
-        return self._picture("image")
-
-    def mask(self) -> np.ndarray:
-        return self._picture("tumorMask") != 0
-
-    def _picture(self, field: str) -> np.ndarray:
-        pixels = self.read(f"cjdata/{field}")[0]
-        if pixels is None:
-            raise InputError(f"{self}: holds no cjdata.{field}, as the Figshare set's files do")
-        if pixels.ndim != 2 or pixels.dtype.kind not in "buif" or not np.isfinite(pixels).all():
-            raise InputError(f"{self}: cjdata.{field} is no 2-D array of finite numbers")
-        return np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("="))
 
     def read(self, *names: str) -> list[np.ndarray | None]:
         """Variables, or fields as `struct/field`, as MATLAB shows them; text as its character codes."""
@@ -60,9 +39,21 @@ class MatFile:
     def _open(self) -> BinaryIO:
         if self.members:
             return _unpack(open_zip(self.path, self.members[:-1]), self.members[-1], MAX_BYTES)
-        _check_size(os.path.getsize(self.path), MAX_BYTES)
-        with open(self.path, "rb") as file:
-            return io.BytesIO(file.read())
+        check_size(os.path.getsize(self.path), MAX_BYTES)
+        return io.BytesIO(Path(self.path).read_bytes())
+
+
+def read_cjdata(path: str, name: str) -> np.ndarray:
+    """The slice's "image" or "tumorMask". The path may lead through zips, as `all.zip/a.zip/1.mat` does."""
+    first, *members = re.split(r"(?<=\.zip)/", path, flags=re.IGNORECASE)
+    while members and os.path.isdir(first):  # a folder that is named like a zip
+        first = f"{first}/{members.pop(0)}"
+    (pixels,) = MatFile(first, tuple(members)).read(f"cjdata/{name}")
+    if pixels is None:
+        raise InputError(f"{path}: holds no cjdata.{name}, as the Figshare set's files do")
+    if pixels.ndim != 2 or pixels.dtype.kind not in "buif" or not np.isfinite(pixels).all():
+        raise InputError(f"{path}: cjdata.{name} is no 2-D array of finite numbers")
+    return np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("="))
 
 
 def open_zip(path: str, inner: tuple[str, ...] = ()) -> ZipFile:
@@ -83,14 +74,9 @@ def open_zip(path: str, inner: tuple[str, ...] = ()) -> ZipFile:
 
 def _unpack(archive: ZipFile, name: str, limit: int) -> BinaryIO:
     size = archive.getinfo(name).file_size
-    _check_size(size, limit)
+    check_size(size, limit, "unpacks to")
     with archive.open(name) as member:
         return io.BytesIO(member.read(size + 1))  # no further, should the zip's directory lie
-
-
-def _check_size(size: int, limit: int) -> None:
-    if size > limit:
-        raise InputError(f"unpacks to more than the limit of {limit // 10**6} MB")
 
 
 def _read_hdf5(file: BinaryIO, names: tuple[str, ...]) -> list[np.ndarray | None]:
@@ -102,7 +88,7 @@ def _read_hdf5(file: BinaryIO, names: tuple[str, ...]) -> list[np.ndarray | None
 
     with h5py.File(file, "r") as content:
         found = [content.get(name) for name in names]
-        _check_size(sum(array.nbytes for array in found if array is not None), MAX_BYTES)
+        check_size(sum(array.nbytes for array in found if array is not None), MAX_BYTES, "unpacks to")
         return [None if array is None else np.asarray(array[()]).T for array in found]
 
 
@@ -116,7 +102,8 @@ def _read_older(file: BinaryIO, names: tuple[str, ...]) -> list[np.ndarray | Non
         stored = variable.getvalue()[128:]
         if name in wanted:
             if 15 in stored[:4]:  # the type "compressed"
-                _check_size(len(zlib.decompressobj().decompress(stored[8:], MAX_BYTES + 1)), MAX_BYTES)
+                unpacked = zlib.decompressobj().decompress(stored[8:], MAX_BYTES + 1)
+                check_size(len(unpacked), MAX_BYTES, "unpacks to")
             content |= loadmat(variable, simplify_cells=True)
 
     def find(name: str) -> np.ndarray | None:

@@ -8,13 +8,13 @@ import os
 import re
 import warnings
 import zipfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from scratchnet.data.errors import InputError, blaming
+from scratchnet.data.errors import InputError, blaming, check_size
 from scratchnet.data.names import plain, split_suffix
 
 WORKBOOKS, UNREAD_WORKBOOKS = (".xlsx", ".xlsm"), (".xls", ".xlsb", ".ods", ".numbers")
@@ -51,22 +51,24 @@ def read_table(path: str | Path, known: Columns) -> dict[int, Entry]:
 
 
 def open_table(path: str, known: Columns, keys: Sequence[str]) -> Table:
-    """The header is the line with one of the `keys` and the most `known` columns. Titles may stand above."""
+    """Read a table. Its header is the line with one of the `keys` and the most `known` columns."""
     suffix = split_suffix(path)[1]
     with blaming(path, "table"):
-        _check_size(os.path.getsize(path))
+        check_size(os.path.getsize(path), MAX_BYTES)
         if suffix in UNREAD_WORKBOOKS:
             raise InputError("this kind of workbook is not read; save it as .xlsx or CSV")
-        readings = _sheets(path) if suffix in WORKBOOKS else _text_readings(path)
+        text = [] if suffix in WORKBOOKS else _text_lines(path)
+        # A reading is the cells of one sheet, or those that one separator gives the first lines.
+        readings = _sheets(path) if suffix in WORKBOOKS else {sign: _split(text, sign) for sign in SEPARATORS}
     headers = {
         (name, number): columns
-        for name, (first_lines, _) in readings.items()
-        for number, cells in enumerate(first_lines, 1)
+        for name, lines in readings.items()
+        for number, cells in enumerate(lines[:HEADER_WITHIN], 1)
         if (columns := _find_columns(cells, known)).keys() & set(keys)
         and (len(cells) > 1 or suffix != ".txt")  # or it is a heading in prose
     }
     if not headers:
-        lines = max((lines for lines, _ in readings.values()), key=lambda lines: sum(map(len, lines)))
+        lines = max((lines[:HEADER_WITHIN] for lines in readings.values()), key=lambda ls: sum(map(len, ls)))
         others = itertools.zip_longest(*(cells for cells in lines if len(cells) > 1), fillvalue="")
         return Table(path, {}, {}, {f"number {k}": list(cells) for k, cells in enumerate(others, 1)})
     best, start = max(headers, key=lambda place: (keys[0] in headers[place], len(headers[place])))
@@ -74,8 +76,8 @@ def open_table(path: str, known: Columns, keys: Sequence[str]) -> Table:
     for (sheet, _), other in headers.items():
         if suffix in WORKBOOKS and sheet != best and len(other) > 1 and not other.keys() < columns.keys():
             raise InputError(f"{path}: the sheets '{best}' and '{sheet}' could each be the table; keep one")
-    first_lines, lines_after = readings[best]
-    return _table(path, first_lines[start - 1], columns, lines_after(start))
+    body = _csv_lines(path, text, best, start) if text else enumerate(readings[best][start:], start + 1)
+    return _table(path, readings[best][start - 1], columns, body)
 
 
 def _table(path: str, header: list[str], columns: dict[str, list[int]], lines: Lines) -> Table:
@@ -118,68 +120,52 @@ def _find_columns(header: list[str], known: Columns) -> dict[str, list[int]]:
     return places
 
 
-# One way to read a file: its first lines, and a function that gives all lines after the header's.
-Reading = tuple[list[list[str]], Callable[[int], Lines]]
-
-
-def _text_readings(path: str) -> dict[str, Reading]:
-    """One for each separator."""
+def _text_lines(path: str) -> list[str]:
     from bs4 import UnicodeDammit
 
     decoded = UnicodeDammit(Path(path).read_bytes(), user_encodings=["utf-8", "windows-1252"])
     if "\0" in (text := decoded.unicode_markup or ""):
         raise InputError("not a text file; save it as 'CSV UTF-8'")
-    lines = io.StringIO(text, newline=None).readlines()
-
-    def cells_of(line: str, separator: str) -> list[str]:
-        return next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True))
-
-    def lines_after(start: int, separator: str) -> Iterator[tuple[int, list[str]]]:
-        reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True, strict=True)
-        number = start
-        try:
-            for cells in reader:
-                number = start + reader.line_num
-                yield number, cells
-        except csv.Error as error:  # a quote that is left open would swallow the lines below it
-            raise InputError(f"{path}, line {number + 1}: not a CSV table ({error})") from None
-
-    return {
-        sign: ([cells_of(line, sign) for line in lines[:HEADER_WITHIN]], partial(lines_after, separator=sign))
-        for sign in SEPARATORS
-    }
+    return io.StringIO(text, newline=None).readlines()
 
 
-def _sheets(path: str) -> dict[str, Reading]:
-    """One for each sheet of a workbook. A formula gives the value that was saved with it."""
+def _split(text: list[str], separator: str) -> list[list[str]]:
+    """The cells of the first lines. Each line is read on its own, since a title may hold a stray quote."""
+    lines = ([line[:100_000]] for line in text[:HEADER_WITHIN])
+    return [next(csv.reader(line, delimiter=separator, skipinitialspace=True)) for line in lines]
+
+
+def _csv_lines(path: str, text: list[str], separator: str, start: int) -> Lines:
+    """The lines below the header, which is line `start`."""
+    reader = csv.reader(text[start:], delimiter=separator, skipinitialspace=True, strict=True)
+    number = start
+    try:
+        for cells in reader:
+            yield (number := start + reader.line_num), cells
+    except csv.Error as error:  # a quote that is left open would swallow the lines below it
+        raise InputError(f"{path}, line {number + 1}: not a CSV table ({error})") from None
+
+
+def _sheets(path: str) -> dict[str, list[list[str]]]:
+    """The cells of each sheet of a workbook. A formula gives the value that was saved with it."""
     import openpyxl
 
-    def lines_after(start: int, lines: list[list[str]]) -> Lines:
-        return enumerate(lines[start:], start + 1)
-
     with zipfile.ZipFile(path) as archive:
-        _check_size(sum(member.file_size for member in archive.filelist))
-    readings: dict[str, Reading] = {}
+        check_size(sum(member.file_size for member in archive.filelist), MAX_BYTES, "unpacks to")
+    sheets, count = dict[str, list[list[str]]](), 0
     with open(path, "rb") as file, warnings.catch_warnings(action="ignore"):  # about styles that it lacks
-        count = 0
         for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
             sheet.reset_dimensions()  # which some programs state wrongly
-            lines = []
+            lines = sheets[sheet.title] = []
             for values in sheet.values:
                 if (count := count + len(values) + 1) > MAX_CELLS:
                     raise InputError(f"has more than the limit of {MAX_CELLS:,} cells")
                 lines.append(["" if value is None else str(value) for value in values])
-            readings[sheet.title] = lines[:HEADER_WITHIN], partial(lines_after, lines=lines)
-    return readings
-
-
-def _check_size(size: int) -> None:
-    if size > MAX_BYTES:
-        raise InputError(f"larger than the limit of {MAX_BYTES // 10**6} MB")
+    return sheets
 
 
 def read_json(path: str) -> dict[str, Any]:
     """A data set's description, or an image's sidecar."""
     with blaming(path, "JSON file"):
-        _check_size(os.path.getsize(path))
+        check_size(os.path.getsize(path), MAX_BYTES)
         return dict(json.loads(Path(path).read_bytes()))

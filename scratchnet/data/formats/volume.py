@@ -13,11 +13,14 @@ import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
 from scratchnet.data.errors import InputError, blaming
+
+if TYPE_CHECKING:
+    from nibabel import Nifti1Header
 
 MAX_VOXELS = 1024 * 1024 * 256
 MAX_SIDE = 8192
@@ -26,6 +29,7 @@ THICK, THICKER = 1.9, 1.5  # a thick slice measures this many millimetres, and t
 SLAB = 4  # a stack that is this many times as wide as it is deep, in millimetres, keeps its plane too
 MILLIMETRES = {"mm": 1.0, "meter": 1000.0, "micron": 0.001, "unknown": 1.0}  # in each of NIfTI's units
 
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])  # in DICOM and ITK, x and y run to the left and the back
 # Where the slices, rows and columns run to, in a sagittal, a coronal and an axial view.
 VIEWS = ("LIP", "PIL", "SPL")
 
@@ -34,9 +38,10 @@ T = TypeVar("T")
 
 
 class LruCache(Generic[T]):
-    """The last two values, and earlier ones while all fit in `budget` bytes.
+    """A least-recently-used cache for what is slow to decode and too large to keep, such as volumes.
 
-    Unlike `functools.lru_cache`, it makes a value once, however many threads ask for it at the same time.
+    It keeps the last two values, and earlier ones while all fit in `budget`. Unlike `functools.lru_cache`,
+    it makes a value only once, however many threads ask for it at the same time.
     """
 
     def __init__(self, budget: int = 0) -> None:
@@ -61,30 +66,50 @@ _images: LruCache[np.ndarray] = LruCache(budget=1 << 24)
 
 @dataclass(frozen=True, eq=False)
 class Volume:
-    """What a header says. The voxels stay on disk until they are asked for."""
+    """A 3-D image, as `open_volume` returns it. The voxels stay on the disk until `voxels()` is called.
+
+    Attributes
+    ----------
+    path : str
+        Its file; of a DICOM series, the first.
+    shape, spacing : tuple
+        The numbers of slices, rows and columns, and the millimetres between them.
+    stored_shape : tuple of int
+        The shape in the file's own order of axes.
+    affine : ndarray of shape (4, 4)
+        The map from stored indices to right, anterior and superior in the patient.
+    unit : str
+        The affine's unit, or "unknown" if the header gives no voxel size.
+    sequence : str
+        The MRI sequence, where DICOM tags give it.
+    decode : callable
+        Reads the voxels in their stored order.
+    files, identity, series, protocol
+        Of a DICOM series: its files in order, and hashes of its patient, of itself and of its protocol.
+        `identity` must never be shown.
+    nifti_header, segments
+        A NIfTI file's header; the labels of a 3D Slicer segmentation, by name.
+    """
 
     path: str
     stored_shape: tuple[int, ...]
     affine: np.ndarray = field(repr=False)
-    decode: Callable[..., np.ndarray] = field(repr=False)  # the voxels in the file's own order
-    files: tuple[str, ...] = field(default=(), repr=False)  # of a DICOM series, in the order of its slices
-    identity: str = field(default="", repr=False)  # the same for one patient's series; never to be shown
-    series: str = field(default="", repr=False)  # tells a DICOM series from the others in its folder
-    protocol: str = field(default="", repr=False)  # the same for series that were acquired alike
-    sequence: str = ""  # the MRI sequence, where DICOM tags tell
-    unit: str = "mm"  # of the affine; "unknown" if the header gives no voxel size
-    nifti_header: Any = field(default=None, repr=False)
-    # A 3D Slicer segmentation's labels, by name. Its `decode` takes those that win where segments overlap.
+    decode: Callable[..., np.ndarray] = field(repr=False)
+    files: tuple[str, ...] = field(default=(), repr=False)
+    identity: str = field(default="", repr=False)
+    series: str = field(default="", repr=False)
+    protocol: str = field(default="", repr=False)
+    sequence: str = ""
+    unit: str = "mm"
+    nifti_header: "Nifti1Header | None" = field(default=None, repr=False)
     segments: dict[str, list[int]] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
-        size = " x ".join(map(str, self.stored_shape))
+        size = f"{self.path}: is {' x '.join(map(str, self.stored_shape))}"
         if len(self.stored_shape) != 3 or min(self.stored_shape) < 1:
-            raise InputError(f"{self.path}: is {size}, not one 3-D volume; save each in a file of its own")
+            raise InputError(f"{size}, not one 3-D volume; save each in a file of its own")
         if math.prod(self.stored_shape) > MAX_VOXELS or max(self.stored_shape) > MAX_SIDE:
-            raise InputError(
-                f"{self.path}: {size} is more than the limit of {MAX_VOXELS:,} voxels, or {MAX_SIDE} a side"
-            )
+            raise InputError(f"{size}, more than the limit of {MAX_VOXELS:,} voxels, or {MAX_SIDE} a side")
         if not np.isfinite(self.affine).all() or np.linalg.matrix_rank(self.affine[:3, :3]) < 3:
             raise InputError(f"{self.path}: its header gives no valid orientation")
 
@@ -152,6 +177,12 @@ class Volume:
         return _images.get(self, lambda: _flatten_air(self.voxels()), math.prod(self.shape))[index].copy()
 
 
+def unit_normal(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The third axis of a single slice, from its two axes in the plane."""
+    normal = np.cross(first, second)
+    return normal / (np.linalg.norm(normal) or 1)
+
+
 def three_axes(shape: tuple[int, ...]) -> tuple[int, ...]:
     """(x, y) and (x, y, z, 1) are volumes too. Any other shape stays, for `Volume` to refuse."""
     return (*shape, 1)[:3] if math.prod(shape[3:]) == 1 else tuple(shape)
@@ -169,7 +200,7 @@ def check_channel(shape: tuple[int, ...], channels: int, channel: int | None) ->
 
 
 def _flatten_air(voxels: np.ndarray) -> np.ndarray:
-    """Make the slices beyond the head constant. Scaled by its own range, their noise would fill all greys."""
+    """Make the slices beyond the head constant. Intensity normalisation would amplify their noise."""
     low, high = voxels.min(axis=(1, 2)), voxels.max(axis=(1, 2))
     ranges = high.astype(float) - low
     air = ranges < AIR * np.median(ranges)
@@ -185,10 +216,8 @@ def check_alignment(mask: Volume, image: Volume) -> None:
         )
     apart = np.linalg.norm(mask.corners() - image.corners(), axis=-1).max() * MILLIMETRES[image.unit]
     if apart > min(image.spacing) / 2:
-        raise InputError(
-            f"{mask.path}: by their headers, the mask lies up to {apart:.1f} mm off {image.path};"
-            " save it with its image's affine"
-        )
+        cause = f"by their headers, the mask lies up to {apart:.1f} mm off {image.path}"
+        raise InputError(f"{mask.path}: {cause}; save it with its image's affine")
 
 
 def on_grid_of(mask: Volume, image: Volume) -> Volume:

@@ -1,4 +1,8 @@
-"""NIfTI volumes, through nibabel."""
+"""Volumes that are a header and a block of voxels: NIfTI, NRRD and MetaImage.
+
+nibabel, pynrrd and SimpleITK parse them. Each `open_...` function turns a header into a `Volume`, and adds
+the checks that its library lacks, so that a truncated file is never read as a whole one.
+"""
 
 import bz2
 import gzip
@@ -13,8 +17,7 @@ from typing import Any
 import numpy as np
 
 from scratchnet.data.errors import InputError
-from scratchnet.data.formats.dicom import LPS_TO_RAS
-from scratchnet.data.formats.volume import Volume, check_channel, three_axes
+from scratchnet.data.formats.volume import LPS_TO_RAS, Volume, check_channel, three_axes, unit_normal
 
 BEST_COMPRESSION = 1032  # deflate cannot do better
 NIFTI_UNITS = {1: "meter", 2: "mm", 3: "micron"}
@@ -47,15 +50,9 @@ def _decode_nifti(path: str, layout: tuple, end: int) -> np.ndarray:
     return voxels
 
 
-# The signs that turn each of NRRD's spaces into right, anterior, superior.
-SPACES = {
-    "left-posterior-superior": (-1, -1, 1),
-    "lps": (-1, -1, 1),
-    "left-anterior-superior": (-1, 1, 1),
-    "las": (-1, 1, 1),
-    "right-anterior-superior": (1, 1, 1),
-    "ras": (1, 1, 1),
-}
+# NRRD names where its axes run to. Without a name they are left-posterior-superior, as ITK assumes.
+SPACES = {"right-anterior-superior": "ras", "left-anterior-superior": "las"}
+SIGNS = {"ras": (1, 1, 1), "las": (-1, 1, 1), "lps": (-1, -1, 1)}  # which turn each into RAS
 UNPACKERS: dict[str, Any] = {"gzip": gzip.open, "gz": gzip.open, "bzip2": bz2.open, "bz2": bz2.open}
 LARGEST_TYPE = 8  # bytes
 NRRD_UNITS = {"m": "meter", "um": "micron", "microns": "micron"}
@@ -74,20 +71,18 @@ def open_nrrd(path: str, channel: int | None = None) -> Volume:
 
     affine, n = np.eye(4), min(steps.shape[1], 3)
     affine[:n, : len(axes[:3])] = steps[axes[:3], :n].T
-    if len(axes) == 2:  # one slice: its third axis is the normal
-        normal = np.cross(affine[:3, 0], affine[:3, 1])
-        affine[:3, 2] = normal / np.linalg.norm(normal)
+    if len(axes) == 2:
+        affine[:3, 2] = unit_normal(affine[:3, 0], affine[:3, 1])
     affine[:n, 3] = header.get("space origin", np.zeros(3))[:n]
-    signs = SPACES.get(header.get("space", "").lower(), SPACES["lps"])  # which ITK also assumes
+    space = header.get("space", "").lower()
+    signs = SIGNS.get(SPACES.get(space, space), SIGNS["lps"])
     is_measured = "space directions" in header or "spacings" in header
     unit = NRRD_UNITS.get(header.get("space units", ["mm"])[0], "mm") if is_measured else "unknown"
 
     names = defaultdict(list)
     for name, _, _, label in segments:
         names[name].append(label)
-    decode = partial(_decode_nrrd, path, axes, shape, channel or 0)
-    if segments:
-        decode = partial(_paint, path, axes, shape, segments)
+    decode = partial(_decode_nrrd, path, axes, shape, channel or 0, segments)
     return Volume(path, shape, np.diag([*signs, 1]) @ affine, decode, unit=unit, segments=dict(names))
 
 
@@ -115,46 +110,43 @@ def _segments(header: dict[str, Any], layers: int) -> list[Segment]:
     return segments
 
 
-def _layers(path: str, axes: list[int], shape: tuple[int, ...]) -> np.ndarray:
-    """(x, y, z, channels)"""
+def _decode_nrrd(
+    path: str, axes: list[int], shape: tuple, channel: int, segments: list[Segment], on_top: tuple = ()
+) -> np.ndarray:
+    """One channel; or a segmentation as one volume of labels, where those `on_top` win any overlap."""
     import nrrd
 
     with open(path, "rb") as file:
         header = nrrd.read_header(file)
         _refuse_excess(path, header, file.tell())
-        voxels = nrrd.read_data(header, file, path)
-    return np.moveaxis(voxels, axes, range(len(axes))).reshape(*shape, -1)
+        layers = np.moveaxis(nrrd.read_data(header, file, path), axes, range(len(axes))).reshape(*shape, -1)
+    if not segments:
+        return layers[..., channel]
+    labels = np.zeros(shape, np.uint16)
+    for _, layer, value, label in sorted(segments, key=lambda segment: segment[3] in on_top):
+        labels[layers[..., layer] == value] = label
+    return labels
 
 
 def _refuse_excess(path: str, header: dict[str, Any], start: int) -> None:
     """pynrrd would unpack any number of bytes into memory, whatever size the header gives."""
     if name := header.get("data file") or header.get("datafile"):
-        path, start = os.path.join(os.path.dirname(path), name), 0
-        if not os.path.isfile(path):
-            raise InputError(f"its data file {name} is missing")
+        path, start = _data_file(path, name), 0
     if unpack := UNPACKERS.get(header["encoding"]):
+        most = math.prod(header["sizes"].tolist()) * LARGEST_TYPE + max(header.get("byte skip", 0), 0)
         with open(path, "rb") as file:
             file.seek(start)
             with unpack(file) as stream:
-                stream.seek(
-                    math.prod(header["sizes"].tolist()) * LARGEST_TYPE + max(header.get("byte skip", 0), 0)
-                )
+                stream.seek(most)
                 if stream.read(1):
                     raise InputError("holds more voxels than its header gives")
 
 
-def _decode_nrrd(path: str, axes: list[int], shape: tuple[int, ...], channel: int) -> np.ndarray:
-    return _layers(path, axes, shape)[..., channel]
-
-
-def _paint(
-    path: str, axes: list[int], shape: tuple[int, ...], segments: list[Segment], on_top: tuple[int, ...] = ()
-) -> np.ndarray:
-    """The segments as one volume of labels. Where they overlap, the labels `on_top` win."""
-    layers, labels = _layers(path, axes, shape), np.zeros(shape, np.uint16)
-    for _, layer, value, label in sorted(segments, key=lambda segment: segment[3] in on_top):
-        labels[layers[..., layer] == value] = label
-    return labels
+def _data_file(header_path: str, name: str) -> str:
+    """The file of voxels that a detached header names."""
+    if not os.path.isfile(path := os.path.join(os.path.dirname(header_path), name)):
+        raise InputError(f"its data file {name} is missing")
+    return path
 
 
 HEADER = re.compile(rb".*?^ElementDataFile *= *(?P<data>[^\r\n]+?) *\r?(\n|\Z)", re.DOTALL | re.MULTILINE)
@@ -167,7 +159,9 @@ def open_metaimage(path: str) -> Volume:
     except ImportError:
         raise InputError("MetaImage files need `pip install SimpleITK`") from None
 
-    header = _read_header(path)
+    with open(path, "rb") as file:
+        if not (header := HEADER.match(file.read(HEADER_BYTES))):
+            raise InputError("damaged or truncated MetaImage header")
     reader = SimpleITK.ImageFileReader()
     reader.SetImageIO("MetaImageIO")
     reader.SetFileName(path)
@@ -182,37 +176,21 @@ def open_metaimage(path: str) -> Volume:
     affine[:n, 3] = reader.GetOrigin()[:n]
     size = math.prod(shape) * SimpleITK.Image(1, 1, reader.GetPixelID()).GetSizeOfPixelComponent()
     unit = "mm" if re.search(rb"Element(Spacing|Size) *=", header[0]) else "unknown"
-    return Volume(
-        path, shape, LPS_TO_RAS @ affine, partial(_decode_metaimage, path, header, shape, size), unit=unit
-    )
-
-
-def _read_header(path: str) -> re.Match[bytes]:
-    with open(path, "rb") as file:
-        header = HEADER.match(file.read(HEADER_BYTES))
-    if header:
-        return header
-    raise InputError("damaged or truncated MetaImage header")
+    decode = partial(_decode_metaimage, path, header, shape, size)
+    return Volume(path, shape, LPS_TO_RAS @ affine, decode, unit=unit)
 
 
 def _decode_metaimage(path: str, header: re.Match[bytes], shape: tuple[int, ...], size: int) -> np.ndarray:
+    """ITK takes damaged voxels for good ones, so first make sure of all `size` bytes, and their checksum."""
     import SimpleITK
 
-    _require_whole(path, header, size)
-    return SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(path, imageIO="MetaImageIO")).T.reshape(shape)
-
-
-def _require_whole(path: str, header: re.Match[bytes], size: int) -> None:
-    """There must be `size` bytes of voxels. Where they are compressed, zlib tests their checksum."""
-    name, start = os.fsdecode(header["data"]), header.end()
-    if name.upper() != "LOCAL":
-        path, start = os.path.join(os.path.dirname(path), name), 0
-    if not os.path.isfile(path):
-        raise InputError(f"its data file {name} is missing")
-    is_whole = os.path.getsize(path) - start >= size
+    name = os.fsdecode(header["data"])
+    data, start = (path, header.end()) if name.upper() == "LOCAL" else (_data_file(path, name), 0)
+    is_whole = os.path.getsize(data) - start >= size
     if re.search(rb"CompressedData *= *true", header[0], re.IGNORECASE):
         stream = zlib.decompressobj(zlib.MAX_WBITS | 32)  # with zlib's header or gzip's
-        packed = np.fromfile(path, np.uint8, offset=start).data
+        packed = np.fromfile(data, np.uint8, offset=start).data
         is_whole = len(stream.decompress(packed, size + 1)) == size and stream.eof
     if not is_whole:
         raise EOFError("its voxels end early")
+    return SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(path, imageIO="MetaImageIO")).T.reshape(shape)

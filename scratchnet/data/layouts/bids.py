@@ -35,6 +35,7 @@ def entities(file: str) -> dict[str, str]:
 
 
 def rows(folder: Folder) -> Iterator[Row]:
+    """A row for each anatomical volume, with the masks that were drawn on its grid."""
     top = Path(folder.root).absolute().as_posix()
     volumes = [file for file in folder.files if "sub-" in file and is_volume(file)]
     masks = defaultdict(list)
@@ -43,7 +44,7 @@ def rows(folder: Folder) -> Iterator[Row]:
     images = [file for file in volumes if ANATOMICAL.search(f"{top}/{file}") and not _is_mask(file)]
     raw = [file for file in images if not {"derivatives", "sourcedata"} & set(file.split("/"))]
     if images:  # then all else in a subject's folders, or derived from them, is no scan of the data set
-        folder.passed_over.update(filter(INSIDE.search, folder.files))
+        folder.ignored.update(filter(INSIDE.search, folder.files))
     listing = cache(_listing)
     for file in raw or images:
         own = entities(file)
@@ -75,7 +76,7 @@ def _is_mask(file: str) -> bool:
 
 
 def _masks_of(image: dict[str, str], masks: list[str]) -> tuple[str, ...]:
-    """Not those of the brain or a tissue. One that names a tumour, or the image's suffix, comes first."""
+    """The image's masks, but for those of healthy tissue. One that names a tumour or the image is best."""
     ranks = {}
     for file in masks:
         own = entities(file)

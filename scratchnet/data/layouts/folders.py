@@ -1,17 +1,20 @@
-"""Classes, patients and folds that the names of folders give.
+"""The classes, patients and folds that the names of folders give.
 
-[Training or Testing/]class/[patient/]scan
-[Training or Testing/][patient/]scan
+    [Training or Testing/]class/[patient/]scan
+    [Training or Testing/][patient/]scan
+
+The hard question is whether the top folders are classes or patients. `_are_patients` answers it, and
+`_check_classes` stops the run at the arrangements that only look like class/patient/.
 """
 
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Collection
 
-from scratchnet.data.errors import AmbiguousError, NoLayoutError
-from scratchnet.data.formats import is_picture, is_volume
-from scratchnet.data.formats.dicom import digest
-from scratchnet.data.layouts.paths import IMAGE_FOLDERS, folders_of, subject_of
+from scratchnet.data.errors import AmbiguousError, NoLayoutError, drafting
+from scratchnet.data.formats import dicom, is_2d_image, is_volume
+from scratchnet.data.layouts.paths import IMAGE_FOLDERS, Folder, folders_of, pair_masks, subject_of
 from scratchnet.data.layouts.patients import (
     id_among,
     id_of_volume,
@@ -31,18 +34,40 @@ MANY = 20  # so many folders with a number in their names are patients, not clas
 CLASS_WORDS = r"class|grade|type|label|stage"
 DIAGNOSES = word(r"yes|no|none|pituitary|positive|negative|benign|malignant|controls?|hgg|lgg")
 UNLABELLED = re.compile(r"(to[\W_]?)?pred(ict|ictions?)?|unlabell?ed")  # folders that are no class
-Paths = dict[Row, tuple[str, ...]]
+POINT_AT_CLASSES = "point at the folder of classes"
+Paths = dict[Row, tuple[str, ...]]  # the folders of each row, from the top
 
 
-def by_folders(root: str, rows: list[Row], listed_patients: Collection[str]) -> list[Row]:
-    """`listed_patients` are the ids in the tables beside the folders."""
-    paths = {row: folders_of(row.image) for row in _without_strays(rows)}
+def labelled_rows(
+    folder: Folder, known: list[Row], others: list[Row], listed_patients: list[str]
+) -> list[Row]:
+    """The scans of a data set, with their masks, classes, patients and folds.
+
+    `known` are the rows of published layouts, and `listed_patients` the ids in the side tables.
+    """
+    is_published = len({row.image for row in known}) >= len(others)
+    rows = known if is_published else others + known
+    pair_masks(folder, rows)
+    if is_published and (any(row.label for row in rows) or len(set(map(_folders_above, rows))) == 1):
+        for row in rows:
+            row.fold = row.fold or next(filter(None, map(PARTS.get, map(plain, folders_of(row.image)))), "")
+        return rows
+    with drafting(rows):  # also where the user has sorted the patients of a published set into classes
+        return _by_folders(folder.root, _without_strays(rows), listed_patients)
+
+
+def _folders_above(row: Row) -> tuple[str, ...]:
+    """The folders above the patient's own, without those that the published archive has itself."""
+    above = itertools.takewhile(lambda name: not name.startswith(row.patient or "/"), folders_of(row.image))
+    return tuple(name for name in above if "brats" not in plain(name) and plain(name) not in PARTS)
+
+
+def _by_folders(root: str, rows: list[Row], listed_patients: Collection[str]) -> list[Row]:
+    paths = {row: folders_of(row.image) for row in rows}
     tops = sorted({path[0] for path in paths.values() if path})
     if parts := [top for top in tops if plain(top) in PARTS]:
         if other := next((top for top in tops if top not in parts), None):
-            raise AmbiguousError(
-                f"{root}: holds both {parts[0]}/ and {other}/; point at the folder of classes", "label"
-            )
+            raise AmbiguousError(f"{root}: holds both {parts[0]}/ and {other}/; {POINT_AT_CLASSES}", "label")
         for row, path in paths.items():
             row.fold, paths[row] = PARTS[plain(path[0])] if path else "", path[1:]
 
@@ -54,31 +79,29 @@ def by_folders(root: str, rows: list[Row], listed_patients: Collection[str]) -> 
             row.patient = row.patient or id_among(own_folders) or without_visit(own_folders[0])
         elif is_volume(row.image):
             row.patient = row.patient or id_of_volume(row.image)
-        if is_picture(row.image) and is_view(row.label):  # the sequences are the classes, so all are read
+        if is_2d_image(row.image) and is_view(row.label):  # the sequences are the classes, so all are read
             row.sequence = ""
     if has_classes:
         _check_classes(root, paths)
-    elif not any(row.masks for row in paths):
+    elif not any(row.masks for row in rows):
         first = next((path[0] for path in paths.values() if path), "")
         cause = (
             f"{first}/ looks like a patient, not a class" if first else "holds scans, but no class folders"
         )
-        raise NoLayoutError(
-            f"{root}: {cause}; found no masks named like their scans, and no index.csv", "label"
-        )
-    return list(paths)
+        raise NoLayoutError(f"{root}: {cause}; found no masks named like their scans, and no index.csv")
+    return rows
 
 
 def _without_strays(rows: list[Row]) -> list[Row]:
-    """Where images/ has masks, other folders hold no scans; nor does the top, where there are folders."""
+    """Leave out pred/, the other folders beside an images/ that has masks, and files beside folders."""
     tops = {row: plain(row.image.partition("/")[0]) if "/" in row.image else "" for row in rows}
     rows = [row for row in rows if not UNLABELLED.fullmatch(tops[row])] or rows
     paired = [row for row in rows if tops[row] in IMAGE_FOLDERS]
     if any(row.masks for row in paired):
         return paired
-    loose, inside = [row for row in rows if not tops[row]], [row for row in rows if tops[row]]
-    only_loose_masks = any(row.masks for row in loose) and not any(row.masks for row in inside)
-    return loose if only_loose_masks or not inside else inside
+    at_top, inside = [row for row in rows if not tops[row]], [row for row in rows if tops[row]]
+    masks_only_at_top = any(row.masks for row in at_top) and not any(row.masks for row in inside)
+    return at_top if masks_only_at_top or not inside else inside
 
 
 def _are_patients(paths: Paths, listed: Collection[str]) -> bool:
@@ -120,7 +143,7 @@ def sounds_like_a_class(name: str) -> bool:
 
 
 def _hold_one_person_each(paths: Paths) -> bool:
-    """Whether each top folder holds the volumes of one person. Of pictures, nothing tells."""
+    """Whether each top folder holds the volumes of one person. Of 2-D images, nothing tells."""
     inside = defaultdict(list)
     for row, path in paths.items():
         if not row.series and not is_volume(row.image):
@@ -142,7 +165,7 @@ def _hold_one_person_each(paths: Paths) -> bool:
 def _person(row: Row, path: tuple[str, ...]) -> tuple[str, ...]:
     """What tells a volume's patient from others in its top folder: its header, or the names below there."""
     if row.series:
-        is_named_by_id = digest(plain("".join(path[:1]))) == row.series.identity
+        is_named_by_id = dicom.digest(plain("".join(path[:1]))) == row.series.identity
         return () if is_named_by_id else (row.series.identity,)
     names = [*map(without_visit, path[1:]), name_in(row.image)]
     top = without_visit("".join(path[:1]))
@@ -162,8 +185,9 @@ def _check_classes(root: str, paths: Paths) -> None:
         again = len(names) > 1 and names == inside.keys() - {label}
         for name in sorted(names):
             if again or plain(name) in PARTS:
-                cause = f"{label}/ is no class, as it holds {name}/; point at the folder of classes"
-                raise AmbiguousError(f"{root}: {cause}", "label")
+                raise AmbiguousError(
+                    f"{root}: {label}/ is no class, as it holds {name}/; {POINT_AT_CLASSES}", "label"
+                )
             if is_view(name):  # one patient's scans would lie in several such "patients"
                 raise AmbiguousError(
                     f"{root}: {label}/{name}/ names a sequence or plane, not a patient", "patient"

@@ -1,25 +1,32 @@
-"""The columns of a user's table of scans or patients, and the files that its cells mean."""
+"""The user's index.csv, which lists the scans of a data set, or its patients.
 
-import functools
+    image,label,patient
+    images/1.png,glioma,007
+
+People name the columns and spell the paths in many ways. `open_index` recognises the columns, a `Finder`
+finds the file that a cell means, and `listed_rows` turns each line into rows of the manifest.
+"""
+
 import os
 import posixpath
 import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 
-from scratchnet.data.errors import AmbiguousError, InputError
-from scratchnet.data.formats import dicom, is_picture, is_volume
+from scratchnet.data.errors import InputError
+from scratchnet.data.formats import dicom, is_2d_image, is_scan_file
 from scratchnet.data.formats.tables import Entry, Table, column_key, open_table
-from scratchnet.data.layouts.paths import Folder, is_mask, list_folder, pair_masks
-from scratchnet.data.layouts.patients import is_patient_id, name_in, without_visit
-from scratchnet.data.layouts.scans import TEXT_SUFFIXES, all_images, series_rows
+from scratchnet.data.layouts.paths import Folder, is_mask, list_folder, pair_masks, paths_down_to
+from scratchnet.data.layouts.patients import rows_of_patients, without_visit
+from scratchnet.data.layouts.scans import TEXT_SUFFIXES, all_rows, series_rows
 from scratchnet.data.manifest import BETWEEN_MASKS, NONE, OPEN, PHANTOM, Row, unquoted
 from scratchnet.data.names import PARTS, meaning, plain, some_of, stem_of
 from scratchnet.data.sequences import sequence_named
 
-# What a header may call each column, once it is stripped of case, spaces and punctuation. Best first.
+# What a header may call each column, once it is stripped of case, spaces and punctuation. The best is first.
 COLUMNS = {
     "image": [
         "image",
@@ -42,99 +49,66 @@ COLUMNS = {
     "tumour_labels": ["tumou?rlabels"],
     **{name: [column_key(name)] for name in ("channel", "ignore_label", "dicom_series", "shown_as")},
 }
-KEYS = ("image", "patient")  # a table needs one of these
-# The other columns, by their headers: about a person, about an id, or about something else.
-PERSON = re.compile(
-    r"(patient|person|subject|individual)s?(id|ref|key|code|no|nr|num|number|$)|mrn|hospital(id|no|number)"
-)
-ANY_ID = re.compile(r"(ids?|identifier|name|code|key|nr|no|num|number)$")
-NO_IDS = re.compile(
-    r"^age|age$|sex|gender|site|cent(re|er)|hospital|institut|scanner|vendor|manufact|source|dataset|width"
-    r"|height|size|shape|rows|columns|pixels|area|plane|view|orient|date|year|days|note|comment|descr|slice"
-    r"|frame|visit|session|grade|type|class|label|diagnos|categor|stage|locat|side|^[xy](min|max|\d)?$"
-)
-IN_NAME = -1  # the depth of an id that is in a scan's own name, and not in a folder's
-# What --patient-column and --label-column chose, by "patient" and "label". It is "" for none.
+KEYS = ("image", "patient")  # a table needs one of these columns
+# The columns that --patient-column and --label-column chose, by "patient" and "label". "" stands for none.
 Chosen = Mapping[str, str]
 
 
 def open_index(path: str, chosen: Chosen) -> Table:
-    """A run's own index.csv has been through the options that are `chosen`, and ignores them."""
+    """A table of scans or of patients, with its columns under the names of COLUMNS."""
     known = {name: [re.escape(column_key(column))] if column else [] for name, column in chosen.items()}
     known |= {name: patterns for name, patterns in COLUMNS.items() if name not in chosen}
     if os.path.basename(path) == "participants.tsv" and "label" not in chosen:
         known["label"] = [*known["label"], "group"]  # as BIDS calls it
     table = open_table(path, known, KEYS)
-    if chosen and "shown_as" in table.columns:
+    if chosen and is_own_manifest(table):
         return open_table(path, COLUMNS, KEYS)
     labels = cells_of(table, "label")
-    if "mask" not in table.columns and labels and (is_picture(labels[0]) or is_volume(labels[0])):
-        return open_table(path, known | {"label": [], "mask": known["label"]}, KEYS)  # as MONAI calls it
+    if "mask" not in table.columns and labels and is_scan_file(labels[0]):  # MONAI calls a mask "label"
+        return open_table(path, known | {"label": [], "mask": known["label"]}, KEYS)
     return table
 
 
+def is_own_manifest(table: Table) -> bool:
+    """Whether a run wrote it. It is then complete, and no layout or option adds anything to it."""
+    return "shown_as" in table.columns
+
+
+def cell_of(entry: Entry, column: str) -> str:
+    """A line's value in that column, or "" if it has none."""
+    return unquoted(entry.get(column, ""))
+
+
 def cells_of(table: Table, column: str) -> list[str]:
-    """The different ones that are filled."""
+    """The different values in that column."""
     cells = dict.fromkeys(entry.get(column, "") for entry in table.entries.values())
     return list(filter(None, map(unquoted, cells)))
 
 
-def refuse_unread_ids(table: Table) -> None:
-    """A column whose values each go with several scans may hold patient ids, unless another one does that."""
-    patients = cells_of(table, "patient")
-    if "image" not in table.columns or len(patients) not in (0, len(table.entries)):
-        return
-    images = [entry["image"] for entry in table.entries.values()]
-    for name, cells in table.others.items():
-        scans_of = Counter(cell for cell, _ in set(zip(cells, images, strict=True)) if unquoted(cell))
-        is_repeated = len(scans_of) > 1 and max(scans_of.values()) > 1
-        if is_repeated and (
-            PERSON.search(column_key(name)) or (not patients and _look_like_ids(name, scans_of))
-        ):
-            advice = (
-                f"give --patient-column '{name}', or --patient-column {table.columns.get('patient', 'none')}"
-            )
-            raise AmbiguousError(
-                f"{table.path}: the column '{name}' may hold patient ids; {advice}", "patient"
-            )
-
-
-def _look_like_ids(header: str, values: Collection[str]) -> bool:
-    if all(map(is_patient_id, values)):
-        return True
-    has_fractions = any(re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*", value) for value in values)
-    if has_fractions or NO_IDS.search(re.sub(r"(source|visit|session)(?=id$)", "", column_key(header))):
-        return False
-    is_numbered = all(re.search(r".\d", value) for value in values)
-    return bool(ANY_ID.search(column_key(header))) or is_numbered or len(values) > 3
-
-
-@functools.lru_cache(1024)
+@lru_cache(1024)
 def whole_number_in(cell: str) -> int | None:
     return int(number) if re.fullmatch(r"\d{1,9}", number := meaning(cell)) else None
 
 
-@functools.lru_cache(1024)
+@lru_cache(1024)
 def fold_in(cell: str) -> str:
-    fold = plain(unquoted(cell))
+    """One spelling for each fold: `1.0` is "1", and `Training` is "train"."""
     try:
-        return f"{float(fold.replace(',', '.')):g}"
+        return f"{float(cell.replace(',', '.')):g}"
     except ValueError:
-        return PARTS.get(fold, fold)
+        return PARTS.get(plain(cell), plain(cell))
 
 
 class Finder:
-    """The file that a cell means. A table typed on another computer may spell its path another way."""
+    """Finds the file that a cell means. A table from another computer may spell its path another way."""
 
     def __init__(self, folder: Folder) -> None:
         self.folder, self.top = folder, os.path.abspath(folder.root).replace(os.sep, "/")
         homes = {file.rpartition("/")[0] for file in folder.files}
-        self.exact = {
-            *folder.files,
-            *(home[: end.start()] for home in homes for end in re.finditer("/|$", home)),
-        } - {""}
+        self.exact = {*folder.files, *(path for home in homes for path in paths_down_to(home))} - {""}
 
     def path(self, cell: str) -> str | None:
+        """The file or folder at this path."""
         if cell in self.exact or cell.startswith(PHANTOM):
             return cell
         name = posixpath.normpath(cell.replace("\\", "/")).removeprefix(f"{self.top}/")
@@ -145,7 +119,7 @@ class Finder:
         archive = re.split(r"(?<=\.zip)/", name, flags=re.IGNORECASE)[0]
         if cell and (os.path.exists(self.folder.path(name)) or os.path.isfile(self.folder.path(archive))):
             return name
-        # A path that is absolute, or begins with the folder's own name: try ever shorter ends.
+        # Of a path that is absolute, or that contains the folder's own name, try ever shorter ends.
         parts = name.split("/")
         is_longer = re.match(r"/|[a-zA-Z]:/", name) or posixpath.basename(self.top) in parts[:-1]
         ends = ["/".join(parts[k:]) for k in range(1, len(parts))] if is_longer else []
@@ -157,25 +131,27 @@ class Finder:
         return [found] if found else self._by_name.get(plain(cell), [])
 
     def image(self, entry: Entry) -> str:
-        """Of several that have a line's bare name, it means the one in the folder of its class or patient."""
+        """A line's scan. Of several with its bare name, that is the one in its class or patient folder."""
         fitting = self.fitting(cell := entry["image"])
-        for column in ("label", "patient"):
-            if len(fitting) > 1:
-                name = meaning(entry.get(column, ""))
-                fitting = [path for path in fitting if name in map(meaning, path.split("/")[:-1])] or fitting
-        if len(fitting) != 1:
-            raise InputError(
-                f"'{cell}' could be {fitting[0]} or {fitting[1]}"
-                if fitting
-                else f"found no image file '{cell}'"
-            )
+        if not fitting:
+            raise InputError(f"found no image file '{cell}'")
+        for column in ("label", "patient") if len(fitting) > 1 else ():
+            name = meaning(entry.get(column, ""))
+            fitting = [path for path in fitting if name in map(meaning, path.split("/")[:-1])] or fitting
+        if len(fitting) > 1:
+            raise InputError(f"'{cell}' could be {fitting[0]} or {fitting[1]}")
         return fitting[0]
 
-    @functools.cached_property
+    def mask(self, name: str) -> str:
+        if file := self.path(name) or self.path(f"masks/{name}"):
+            return file
+        raise InputError(f"found no mask file '{name}'")
+
+    @cached_property
     def _by_plain_path(self) -> dict[str, str]:
         return {plain(path): path for path in self.exact}
 
-    @functools.cached_property
+    @cached_property
     def _by_name(self) -> dict[str, list[str]]:
         """By a path's last name, with or without its extension. A folder stands for its namesakes inside."""
         paths = defaultdict(list)
@@ -187,41 +163,8 @@ class Finder:
         return paths
 
 
-def rows_of_patients(rows: list[Row], ids: Collection[str]) -> dict[str, list[Row]]:
-    """The scans in each patient's folder, at any depth, or named after them."""
-    # Spreadsheets drop leading zeros.
-    known = {meaning(name).lstrip("0"): name for name in ids} | {meaning(name): name for name in ids}
-
-    @functools.cache
-    def listed(name: str) -> str | None:
-        keys = meaning(name), meaning(without_visit(name))
-        return next(filter(None, map(known.get, [*keys, *(key.lstrip("0") for key in keys)])), None)
-
-    found: dict[Row, dict[int, str]] = {}
-    for row in rows:
-        stem = stem_of(row.image)
-        # From the worst fit to the best: the beginnings of its name, its patient so far, a volume's own name.
-        own = [stem[: gap.start()] for gap in re.finditer(r"[\W_]+", stem)]
-        own.append(posixpath.basename(row.patient))
-        if is_volume(row.image):
-            own += [stem, name_in(row.image)]
-        names = [*enumerate(row.image.split("/")[:-1]), *((IN_NAME, name) for name in own)]
-        found[row] = {depth: patient for depth, name in names if name and (patient := listed(name))}
-    # Classes and series are numbered too. The patients lie at the depth where most of the ids are found.
-    ids_at = defaultdict(set)
-    for matches in found.values():
-        for depth, patient in matches.items():
-            ids_at[depth].add(patient)
-    of_patient = defaultdict(list)
-    for row, matches in found.items():
-        if matches:
-            best_depth = max(matches, key=lambda depth: len(ids_at[depth]))
-            of_patient[matches[best_depth]].append(row)
-    return of_patient
-
-
 def listed_rows(folder: Folder, table: Table) -> list[Row]:
-    """Every line must name scans that exist, and fill the label and the patient if any line does."""
+    """The rows of an index. Every line must name scans that exist, and no two lines may disagree."""
     _check_table(table)
     find = Finder(folder)
     scans_of = _by_image(folder, table, find) if "image" in table.columns else _by_patient(folder, table)
@@ -233,11 +176,10 @@ def listed_rows(folder: Folder, table: Table) -> list[Row]:
         try:
             _check_cells(entry, needed)
             scans = scans_of(entry)
-            if unquoted(entry.get("mask", "")) and max(Counter(row.sequence for row in scans).values()) > 1:
+            if cell_of(entry, "mask") and len({scan.sequence for scan in scans}) < len(scans):
                 raise InputError(f"gives one mask to {len(scans)} scans")
-            for scan in scans:
-                row = _described(scan, entry, find, place)
-                key = row.image, row.series, row.channel, None if is_picture(row.image) else row.slice
+            for row in (_described(scan, entry, find, place) for scan in scans):
+                key = row.image, row.series, row.channel, None if is_2d_image(row.image) else row.slice
                 facts = [*map(meaning, (row.label, row.patient)), row.fold, str(row.slice), *row.masks]
                 first_line, first_facts = earlier.setdefault(key, (line, facts))
                 if first_facts != facts:
@@ -246,25 +188,24 @@ def listed_rows(folder: Folder, table: Table) -> list[Row]:
                     rows.append(row)
         except InputError as error:
             raise InputError(f"{place}: {error}") from None
-    if "shown_as" not in table.columns and not any(row.masks for row in rows):
+    if not is_own_manifest(table):
         pair_masks(folder, rows)
     return rows
 
 
 def _check_table(table: Table) -> None:
     if not table.columns:
-        example = "such as image,label,patient"
-        raise InputError(f"{table.path}: found no header with the column 'image', {example}")
+        raise InputError(f"{table.path}: found no header with an 'image' column, such as image,label,patient")
     if not table.entries:
         raise InputError(f"{table.path}: lists no scans")
-    names = [cell for cell in cells_of(table, "sequence") if not cell.isdecimal()]
-    unknown = [name for name in names if not sequence_named(name)]
+    unknown = [name for name in cells_of(table, "sequence") if not (name.isdecimal() or sequence_named(name))]
     if len(set(map(meaning, unknown))) > 1:
         cause = f"the sequences {some_of(unknown)} are not known, and would be mixed"
         raise InputError(f"{table.path}: {cause}; call the one to read flair, t1, t1ce or t2")
 
 
 def _check_cells(entry: Entry, needed: list[str]) -> None:
+    """The columns that are `needed` are filled in other lines, so a gap in them is an oversight."""
     for column, cell in entry.items():
         if cell == OPEN and "shown_as" in entry:
             raise InputError(f"the {column} of this draft is still '{OPEN}'; fill it in, or write {NONE}")
@@ -273,34 +214,35 @@ def _check_cells(entry: Entry, needed: list[str]) -> None:
 
 
 def _by_image(folder: Folder, table: Table, find: Finder) -> Callable[[Entry], list[Row]]:
-    """A cell names a file, or a folder such as that of a DICOM series."""
-    named = defaultdict(list)
-    if "shown_as" not in table.columns:  # a run's own index leaves nothing for a layout to add
+    """A function that gives the scans in a line's file, or in its folder, such as that of a DICOM series."""
+    named = defaultdict(list)  # what the layouts know of the listed files, such as their sequences
+    if not is_own_manifest(table):
         files = {file for entry in table.entries.values() for file in find.fitting(entry["image"])}
-        known = sorted(f for f in files if is_picture(f) or is_volume(f) or f.lower().endswith(".mat"))
-        for row in all_images(replace(folder, files=known), are_named=True):
-            if not row.series:  # a DICOM file that is named like a picture is read as one
+        known = sorted(file for file in files if is_scan_file(file) or file.lower().endswith(".mat"))
+        for row in all_rows(replace(folder, files=known), are_named=True):
+            if not row.series:  # a DICOM file that is named like a 2-D image is read as one
                 named[row.image].append(row)
 
-    @functools.cache
+    @cache
     def scans_at(image: str, is_series: bool) -> list[Row]:
         if image in named:
             return named[image]
         if os.path.isdir(path := folder.path(image)):
             files = [posixpath.normpath(f"{image}/{file}") for file in list_folder(Path(path)).files]
-            return all_images(replace(folder, files=files))
-        if is_series or (not is_picture(image) and not is_volume(image) and dicom.is_dicom(path)):
+            return all_rows(replace(folder, files=files))
+        if is_series or (not is_scan_file(image) and dicom.is_dicom(path)):
             return list(series_rows(folder, [image], is_chosen=True))
         return [Row(folder.root, image)]
 
     def scans_of(entry: Entry) -> list[Row]:
-        scans = scans_at(find.image(entry), bool(entry.get("dicom_series")))
+        scans = scans_at(find.image(entry), bool(series := entry.get("dicom_series")))
         if len(scans) > 1 and scans[0].channel is not None:  # a file of several sequences
-            channel = whole_number_in(entry.get("channel", ""))
-            sequence = sequence_named(entry.get("sequence", ""))
-            scans = [row for row in scans if channel in (None, row.channel)]
-            scans = [row for row in scans if sequence in ("", row.sequence)]
-        if series := entry.get("dicom_series"):
+            channel = whole_number_in(cell_of(entry, "channel"))
+            sequence = sequence_named(cell_of(entry, "sequence"))
+            scans = [
+                row for row in scans if channel in (None, row.channel) and sequence in ("", row.sequence)
+            ]
+        if series:
             scans = [row for row in scans if row.series and row.series.series == series][:1]
         if not scans:
             raise InputError(f"{entry['image']} holds no scan{f' of the series {series}' if series else ''}")
@@ -310,49 +252,37 @@ def _by_image(folder: Folder, table: Table, find: Finder) -> Callable[[Entry], l
 
 
 def _by_patient(folder: Folder, table: Table) -> Callable[[Entry], list[Row]]:
-    found = rows_of_patients(all_images(folder), cells_of(table, "patient"))
-    found = {meaning(patient): rows for patient, rows in found.items()}
+    """A function that gives the scans of a line's patient."""
+    found = rows_of_patients(all_rows(folder), cells_of(table, "patient"))
 
     def scans_of(entry: Entry) -> list[Row]:
-        patient = unquoted(entry["patient"])
-        if meaning(patient) not in found:
-            raise InputError(
-                f"there is no 'image' column, and no folder or volume is named after the patient '{patient}'"
-            )
-        return found[meaning(patient)]
+        if scans := found.get(meaning(patient := cell_of(entry, "patient"))):
+            return scans
+        raise InputError(f"there is no 'image' column, and no folder or volume of the patient '{patient}'")
 
     return scans_of
 
 
 def _described(scan: Row, entry: Entry, find: Finder, place: str) -> Row:
-    """What a line says overrules what the scan's layout or header does."""
+    """The scan with what its line says, which overrules its layout and its header."""
     cells = defaultdict(str, {column: unquoted(cell) for column, cell in entry.items()})
     row = replace(scan, label=cells["label"], fold=fold_in(cells["fold"]), line=place)
     row.shown_as = cells["shown_as"] or scan.shown_as
     row.patient = (cells["patient"] if "image" in entry else without_visit(cells["patient"])) or scan.patient
     row.sequence = sequence_named(cells["sequence"]) or scan.sequence
+    if cells["mask"]:
+        row.masks = tuple(map(find.mask, cells["mask"].split(BETWEEN_MASKS)))
     if (channel := whole_number_in(cells["channel"])) is not None:
         row.channel = channel
-    if cells["mask"]:
-        row.masks = _mask_files(cells["mask"], find)
     if (number := whole_number_in(cells["slice"])) is not None:
         row.slice = number
-    elif cells["slice"] and not is_picture(row.image):
+    elif cells["slice"] and not is_2d_image(row.image):
         raise InputError(f"the slice '{cells['slice']}' is no whole number")
     if cells["tumour_labels"]:
         row.tumour_labels = _numbers(cells, "tumour_labels")
     if cells["ignore_label"]:
         row.ignore_label = _numbers(cells, "ignore_label")[0]
     return row
-
-
-def _mask_files(cell: str, find: Finder) -> tuple[str, ...]:
-    files = []
-    for name in cell.split(BETWEEN_MASKS):
-        if not (file := find.path(name) or find.path(f"masks/{name}")):
-            raise InputError(f"found no mask file '{name}'")
-        files.append(file)
-    return tuple(files)
 
 
 def _numbers(cells: Entry, column: str) -> tuple[int, ...]:

@@ -13,7 +13,7 @@ from dataclasses import replace
 from typing import Any
 
 from scratchnet.data.errors import AmbiguousError, blaming
-from scratchnet.data.formats import is_picture, is_volume
+from scratchnet.data.formats import is_scan_file, is_volume
 from scratchnet.data.formats.tables import read_json
 from scratchnet.data.layouts.paths import Folder
 from scratchnet.data.layouts.patients import OWN_ID, without_visit
@@ -27,12 +27,13 @@ CHANNEL = re.compile(r"(?P<case>.+)_00(?P<channel>\d\d)")
 
 
 def rows(folder: Folder) -> Iterator[Row]:
+    """A row for each channel of each case in imagesTr/ and imagesTs/."""
     homes = defaultdict(list)
     for file in folder.files:
         homes[file.rpartition("/")[0]].append(file)
     for home, files in homes.items():
         name = os.path.basename(os.path.abspath(folder.path(home)))
-        if IMAGES.fullmatch(name) and (scans := [f for f in files if is_volume(f) or is_picture(f)]):
+        if IMAGES.fullmatch(name) and (scans := list(filter(is_scan_file, files))):
             description = posixpath.normpath(posixpath.join(home, "../dataset.json"))
             with blaming(folder.path(description), "JSON file"):
                 yield from _cases(folder, scans, description, labels_folder=f"labels{name[len('images') :]}")
@@ -93,7 +94,7 @@ def _description(path: str) -> dict[str, Any]:
 
 
 def declare_labels(rows: list[Row]) -> None:
-    """Version 2 gives each name its label, or a region's labels. Version 1 gives each label its name."""
+    """Read which labels are tumour. Version 2 gives each name its labels, and version 1 the reverse."""
     sets = defaultdict(list)
     for row in rows:
         home = os.path.dirname(row.path(row.masks[0]))

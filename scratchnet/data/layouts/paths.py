@@ -1,5 +1,13 @@
-"""The listing of a folder."""
+"""The files of a folder, and what their paths say: which are masks, and which scan each mask belongs to.
 
+Where nothing declares it, a mask has its scan's path but for words such as `mask`, `images` and `flair`:
+
+    images/1.jpg    masks/1.png                 glioma/1.png    glioma/1_mask.png
+
+In a folder with one volume and one mask, their names do not matter.
+"""
+
+import itertools
 import os
 import re
 from collections import Counter, defaultdict
@@ -8,25 +16,36 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
-from scratchnet.data.formats import VOLUME_SUFFIXES, is_picture, is_volume
+from scratchnet.data.formats import VOLUME_SUFFIXES, is_2d_image, is_scan_file, is_volume
 from scratchnet.data.manifest import Row
 from scratchnet.data.names import is_hidden, plain, split_suffix, stem_of, word
 from scratchnet.data.sequences import SEQUENCE
 
 UNREAD_SUFFIXES = (".npy", ".npz", ".h5", ".hdr", ".mgz", ".mnc")  # may hold scans or masks
 RUN_MARKER = "run.json"  # in the folder of a run's outputs
+IMAGE_FOLDERS = ("image", "images", "imagestr", "imagests", "dicom")
+MASK_FOLDER = re.compile(r"(mask|label|seg|segmentation|annotation)s?|labelst[rs]|gt|ground[ _-]?truth")
+# The name of a 2-D mask: mask_a; a-mask, a_mask (2) and a_mask - Copy; a_seg
+IMAGE_MASK = re.compile(
+    r"masks?[\W_\d].*|(.*[\W_\d])?(masks?([\W_\d]|copy)*|segm?|segmentation|labels?|gt|(ground)?truth)"
+)
+# OT is BraTS 2015's "other", and GTV the gross tumour volume.
+MASK_WORDS = r"masks?|msk|seg|segm|segmentation|labels?|gtv?|(?:ground[ _-]?)?truth|ot"
+VOLUME_MASK = re.compile(word(MASK_WORDS) + r"|(?<=\d)(mask|seg)|brainmask")
+BRAIN_MASK = re.compile(r"(brain|bet|head)[\W_]?mask[^/]*$", re.IGNORECASE)
+ROLE = re.compile(rf"(?<![a-z])({MASK_WORDS}|images?|img|volume)(?![a-z])")
 
 
 @dataclass(frozen=True)
 class Folder:
-    """The files that a layout may read, and what it reports of them."""
+    """The files that a layout may read, and what the layouts report of them."""
 
     root: str
     files: list[str]  # relative, with forward slashes
     hidden: list[str] = field(default_factory=list)  # the other files, and the folders that were not entered
     notes: list[str] = field(default_factory=list)
     used: set[str] = field(default_factory=set)  # tables and other files that describe the scans
-    passed_over: set[str] = field(default_factory=set)  # what a published layout knows to be no scan of it
+    ignored: set[str] = field(default_factory=set)  # what a published layout knows to be no scan of it
 
     @property
     def name(self) -> str:
@@ -40,53 +59,41 @@ class Folder:
         return [file for file in self.files if f"/{file.lower()}".endswith(f"/{name}")]
 
 
-def walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[str]:
-    """The relative path of every file at any depth, sorted.
-
-    A folder that is empty, hidden or holds a run's outputs is listed as `name/`.
-    """
-    real = folder.resolve()
-    if real in above:  # a link back up the tree
-        return
-    with os.scandir(folder) as listing:
-        entries = sorted((entry.name, entry.is_dir()) for entry in listing)
-    if above and (RUN_MARKER, False) in entries:
-        return
-    for name, is_folder in entries:
-        if not is_folder:
-            yield name
-        else:
-            inside = [] if is_hidden(name) else list(walk(folder / name, (*above, real)))
-            yield from (f"{name}/{file}" for file in inside or [""])
-
-
 def list_folder(path: Path) -> Folder:
-    """A file stands for a folder that holds nothing else."""
+    """The files in a folder, at any depth. A file stands for a folder that holds nothing else."""
     if not path.is_dir():
         return Folder(str(path.parent), [path.name])
     folder = Folder(str(path), [])
-    for file in walk(path):
+    for file in _walk(path):
         name = file.rpartition("/")[2]
         (folder.files if name and not is_hidden(name) else folder.hidden).append(file)
     return folder
 
 
-MASK_FOLDER = re.compile(r"(mask|label|seg|segmentation|annotation)s?|labelst[rs]|gt|ground[ _-]?truth")
-IMAGE_FOLDERS = ("image", "images", "imagestr", "imagests", "dicom")
-# mask_a; a-mask, a_mask (2) and a_mask - Copy; a_seg
-PICTURE_MASK = re.compile(
-    r"masks?[\W_\d].*|(.*[\W_\d])?(masks?([\W_\d]|copy)*|segm?|segmentation|labels?|gt|(ground)?truth)"
-)
-# OT is BraTS 2015's "other", and GTV the gross tumour volume.
-MASK_WORDS = r"masks?|msk|seg|segm|segmentation|labels?|gtv?|(?:ground[ _-]?)?truth|ot"
-VOLUME_MASK = re.compile(word(MASK_WORDS) + r"|(?<=\d)(mask|seg)|brainmask")
-ROLE = re.compile(rf"(?<![a-z])({MASK_WORDS}|images?|img|volume)(?![a-z])")
+def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[str]:
+    """Relative paths, sorted. A folder that is empty, hidden or a run's output is listed as `name/`."""
+    real = folder.resolve()
+    with os.scandir(folder) as listing:
+        entries = sorted((entry.name, entry.is_dir()) for entry in listing)
+    if real in above or (above and (RUN_MARKER, False) in entries):  # the first is a link back up the tree
+        return
+    for name, is_folder in entries:
+        if not is_folder:
+            yield name
+        else:
+            inside = [] if is_hidden(name) else list(_walk(folder / name, (*above, real)))
+            yield from (f"{name}/{file}" for file in inside or [""])
+
+
+def paths_down_to(path: str) -> Iterator[str]:
+    """`a/b/c` gives `a`, `a/b` and `a/b/c`."""
+    return itertools.accumulate(path.split("/"), "{}/{}".format)
 
 
 def is_mask(file: str) -> bool:
     above, _, name = file.rpartition("/")
     stem, suffix = split_suffix(name.lower())
-    by_name = VOLUME_MASK.search(stem) if suffix in VOLUME_SUFFIXES else PICTURE_MASK.fullmatch(stem)
+    by_name = VOLUME_MASK.search(stem) if suffix in VOLUME_SUFFIXES else IMAGE_MASK.fullmatch(stem)
     return bool(by_name) or _holds_masks(above)
 
 
@@ -118,37 +125,37 @@ def _words(name: str) -> str:
     return re.sub(r"[\s_.+-]+", " ", plain(name)).strip()
 
 
-BRAIN_MASK = re.compile(r"(brain|bet|head)[\W_]?mask[^/]*$", re.IGNORECASE)
-
-
 def pair_masks(folder: Folder, rows: list[Row]) -> None:
+    """Give the rows their masks by the paths, unless a table or a published layout has declared any."""
+    if any(row.masks for row in rows):
+        return
     by_subject, by_folder = defaultdict(list), defaultdict(list)
-    for file in set(folder.files) - folder.passed_over - {row.image for row in rows}:
-        if (is_picture(file) or is_volume(file)) and is_mask(file) and not BRAIN_MASK.search(file):
+    for file in sorted(filter(is_mask, set(folder.files) - folder.ignored - {row.image for row in rows})):
+        if is_scan_file(file) and not BRAIN_MASK.search(file):
             by_subject[is_volume(file), subject_of(file)].append(file)
             by_folder[is_volume(file), folders_of(file)].append(file)
     if not by_subject:
         return
 
-    def named_like(file: str, solid: bool) -> list[str]:
-        found = by_subject.get((solid, subject_of(file)))
-        return found or by_subject.get((solid, subject_of(file, any_sequence=True)), [])
-
-    def mask_of_file(path: str) -> str:
-        file = os.path.relpath(path, folder.root).replace(os.sep, "/")
-        return min(named_like(file, solid=False), default="")
+    def named_like(file: str, is_3d: bool) -> list[str]:
+        return (
+            by_subject.get((is_3d, subject_of(file)))
+            or by_subject[is_3d, subject_of(file, any_sequence=True)]
+        )
 
     # How many volumes of each sequence lie at or below each folder. A table may list one slice by slice.
-    volumes = [row for row in rows if row.series or not is_picture(row.image)]
-    homes = {(row.shown_as, row.sequence): folders_of(row.image) for row in volumes}
+    homes = {
+        (r.shown_as, r.sequence): folders_of(r.image) for r in rows if r.series or not is_2d_image(r.image)
+    }
     below = Counter((home[:k], key[1]) for key, home in homes.items() for k in range(len(home) + 1))
-    for row in volumes:
-        home = folders_of(row.image)
+    for row in rows:
+        if (home := homes.get((row.shown_as, row.sequence))) is None:
+            row.masks = tuple(named_like(row.image, is_3d=False))
+            continue
         alone_in = [place for place in {home, home[:-1]} if below[place, row.sequence] == 1]
-        beside = [mask for place in alone_in for mask in by_folder[True, place]]
-        row.masks = tuple(sorted(named_like(row.shown_as, solid=True) or beside))
-        if row.series and not row.masks:  # or a picture for each of its files
-            each = tuple(map(mask_of_file, row.series.files))
+        beside = sorted(mask for place in alone_in for mask in by_folder[True, place])
+        row.masks = tuple(named_like(row.shown_as, is_3d=True) or beside)
+        if row.series and not row.masks:  # it may have a 2-D mask for each of its files
+            files = (os.path.relpath(path, folder.root).replace(os.sep, "/") for path in row.series.files)
+            each = tuple(min(named_like(file, is_3d=False), default="") for file in files)
             row.masks = each if all(each) else ()
-    for row in set(rows).difference(volumes):
-        row.masks = tuple(sorted(named_like(row.image, solid=False)))

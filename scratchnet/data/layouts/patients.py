@@ -1,19 +1,22 @@
-"""A patient for every volume, and one name for all of a patient's scans and visits."""
+"""Patient ids from the names of files and folders, and one id for all of a patient's visits.
+
+Two ids for one person cause data leakage, because that person can then be both trained and tested on. So
+`sub-01_pre`, `sub-01_post` and `sub-01_20240131` must all become `sub-01`.
+"""
 
 import posixpath
 import re
-from collections import defaultdict
-from functools import lru_cache
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from functools import cache, lru_cache
 from pathlib import Path
 
-import numpy as np
-
-from scratchnet.data.duplicates import components
+from scratchnet.data.duplicates import components, first_alike
 from scratchnet.data.errors import AmbiguousError
-from scratchnet.data.formats import is_picture, is_volume
+from scratchnet.data.formats import is_2d_image, is_volume
 from scratchnet.data.layouts.paths import subject_of
 from scratchnet.data.manifest import Row
-from scratchnet.data.names import plain, stem_of
+from scratchnet.data.names import meaning, plain, stem_of
 from scratchnet.data.sequences import SEQUENCE, is_view
 
 ID = r"(?:p|pt|pat|patient|sub|subj|subject|case|id)[\W_]?\d+|tcga[_-]\w\w[_-]\w{4}"
@@ -50,6 +53,7 @@ BEFORE_SLICE = re.compile(
     rf"(?!id)(?:{ID}|brats\d*[_-](?:[a-z]+\d*[_-])?\d{{3,5}})(?=[\W_]+\w)|.*\d(?=[\W_]+slice[\W_]?\d)",
     re.IGNORECASE,
 )
+IN_NAME = -1  # the depth of an id that is in a scan's own name, and not in a folder's
 
 
 @lru_cache(1024)
@@ -88,7 +92,7 @@ def id_among(folders: tuple[str, ...]) -> str:
 
 
 def name_volumes(rows: list[Row]) -> None:
-    """A volume's patient is named after its file or folder, and a series' after that person's first."""
+    """Give each volume a patient, named after its file or folder; for DICOM, the person's first series."""
     beside = defaultdict(list)
     for row in rows:
         if not row.patient and (row.series or is_volume(row.image)):
@@ -152,12 +156,7 @@ def join_numbered_visits(rows: list[Row], notes: list[str]) -> None:
 
 
 def join_by_identity(rows: list[Row]) -> None:
-    """Patients whose DICOM headers name one person become one, unless the headers of all name the same."""
-
-    def first_alike(keys: list[str]) -> np.ndarray:
-        first: dict[str, int] = {}
-        return np.array([first.setdefault(key, i) if key else i for i, key in enumerate(keys)])
-
+    """Join the patients whose DICOM headers name one person, unless an anonymiser gave all the same id."""
     identities = [row.series.identity if row.series else "" for row in rows]
     if len(set(identities) - {""}) > 1:
         names = [row.patient for row in rows]
@@ -165,12 +164,13 @@ def join_by_identity(rows: list[Row]) -> None:
             row.patient = names[first]
 
 
-def name_pictures(rows: list[Row], notes: list[str], must_be_sure: bool) -> None:
-    """Take ids from names such as `P07_slice3`.
+def name_images(rows: list[Row], notes: list[str], must_be_sure: bool) -> None:
+    """Take the patient ids of 2-D images from names such as `P07_slice3`.
 
-    They must repeat, or they may number the pictures; and outnumber the classes, or they may name those.
+    The ids must repeat, or they may just number the images. And they must outnumber the classes, or they
+    may just name those.
     """
-    nameless = [row for row in rows if not row.patient and is_picture(row.image)]
+    nameless = [row for row in rows if not row.patient and is_2d_image(row.image)]
     ids = {row: found[0] for row in nameless if (found := BEFORE_SLICE.match(stem_of(row.image)))}
     classes, patients = {row.label for row in ids}, set(ids.values())
     if 2 * len(ids) < len(nameless) or not len(classes) < len(patients) < len(ids):
@@ -178,10 +178,36 @@ def name_pictures(rows: list[Row], notes: list[str], must_be_sure: bool) -> None
     for row, patient in ids.items():
         row.patient = patient
     example = next(iter(ids))
-    notes.append(
-        f"Took patient ids from the pictures' names, such as {example.patient} from {example.shown_as}."
-    )
+    notes.append(f"Took patient ids from file names, such as {example.patient} from {example.shown_as}.")
     if must_be_sure and (odd := next((row for row in nameless if not row.patient), None)):
-        raise AmbiguousError(
-            f"{odd.path()}: its name gives no patient, as {example.shown_as} does", "patient"
-        )
+        raise AmbiguousError(f"{odd.path()}: its name gives no patient, unlike {example.shown_as}", "patient")
+
+
+def rows_of_patients(rows: list[Row], ids: Collection[str]) -> dict[str, list[Row]]:
+    """The scans in each listed patient's folder, at any depth, or named after them; by the id's `meaning`."""
+    known = {key.lstrip("0"): key for key in map(meaning, ids)}  # spreadsheets drop leading zeros
+    known |= {key: key for key in map(meaning, ids)}
+
+    @cache
+    def listed(name: str) -> str | None:
+        keys = meaning(name), meaning(without_visit(name))
+        return next(filter(None, map(known.get, [*keys, *(key.lstrip("0") for key in keys)])), None)
+
+    found: dict[Row, dict[int, str]] = {}  # the listed ids in each row's path, by their depth
+    for row in rows:
+        stem = stem_of(row.image)
+        # From the worst fit to the best: the beginnings of its name, its patient so far, a volume's own name.
+        own = [
+            *(stem[: gap.start()] for gap in re.finditer(r"[\W_]+", stem)),
+            posixpath.basename(row.patient),
+        ]
+        own += [stem, name_in(row.image)] if is_volume(row.image) else []
+        names = [*enumerate(row.image.split("/")[:-1]), *((IN_NAME, name) for name in own)]
+        found[row] = {depth: patient for depth, name in names if name and (patient := listed(name))}
+    # Classes and series are numbered too. The patients lie at the depth where most of the ids are found.
+    ids_at = Counter(depth for depth, _ in {pair for matches in found.values() for pair in matches.items()})
+    of_patient = defaultdict(list)
+    for row, matches in found.items():
+        if matches:
+            of_patient[matches[max(matches, key=ids_at.__getitem__)]].append(row)
+    return of_patient

@@ -1,20 +1,32 @@
-"""BraTS: a folder for each case, at any depth. Its grade is HGG/ or LGG/ above it, or in name_mapping.csv.
+"""Three published data sets, which are known by their fixed file names.
 
-Brats18_2013_2_1/Brats18_2013_2_1_flair.nii.gz    ..._t1    ..._t1ce    ..._t2    ..._seg
+BraTS has a folder for each case, at any depth. The grade is HGG/ or LGG/ above it, or in name_mapping.csv.
+
+    Brats18_2013_2_1/Brats18_2013_2_1_flair.nii.gz    ..._t1    ..._t1ce    ..._t2    ..._seg
+
+TCGA-LGG, as Kaggle packs it, has an image for each slice. Its three channels are MRI sequences, not colours.
+
+    TCGA_CS_4941_19960909/TCGA_CS_4941_19960909_7.tif    ..._7_mask.tif    data.csv
+
+The Figshare set has 3064 contrast T1 slices with masks (Cheng et al., DOI 10.6084/m9.figshare.1512427).
+
+    1.mat ... 3064.mat    cvind.mat                   unpacked, in four zips, or in a zip of those
 """
 
+import itertools
 import os
 import posixpath
 import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from scratchnet.data.errors import InputError
-from scratchnet.data.formats import is_picture, is_volume
+from scratchnet.data.formats import is_scan_file, is_volume
 from scratchnet.data.formats.images import read_channel
 from scratchnet.data.formats.matlab import MatFile, open_zip
 from scratchnet.data.formats.tables import Columns, open_table
@@ -24,7 +36,7 @@ from scratchnet.data.manifest import Row
 from scratchnet.data.names import is_hidden, is_missing, meaning, natural, plain, stem_of
 from scratchnet.data.sequences import sequence_of_file
 
-CASE = re.compile(r"brats.*\d", re.IGNORECASE)
+BRATS_CASE = re.compile(r"brats.*\d", re.IGNORECASE)
 BRATS_TABLE = {"grade": ["grade"], **{str(year): [f"brats{year}subjectid"] for year in range(2017, 2021)}}
 # From 2024 on, label 4 is the resection cavity: in gliomas after treatment, whose visits count from 100, and
 # in metastases. Earlier, it is enhancing tumour.
@@ -32,19 +44,20 @@ WITH_CAVITY = re.compile(r"brats-(gli-\d{5}-1\d\d|met-\d{5}-\d{3})[^/]*$", re.IG
 
 
 def brats_rows(folder: Folder) -> Iterator[Row]:
+    """A row for each volume of each case."""
     top, tables = folder.name, folder.named("name_mapping.csv")
     cases = defaultdict(list)
     for file in filter(is_volume, folder.files):
         path = top, *folders_of(file)
-        if (tables or CASE.fullmatch(path[-1])) and not is_mask(file):
+        if (tables or BRATS_CASE.fullmatch(path[-1])) and not is_mask(file):
             cases[path].append(Row(folder.root, file, sequence=sequence_of_file(stem_of(file))))
-    grades = read_grades(folder, tables, BRATS_TABLE) if cases else {}
+    grades = _read_grades(folder, tables, BRATS_TABLE) if cases else {}
     for (*above, case), own in sorted(cases.items()):
         sequences = [row.sequence for row in own if row.sequence] or [""] * len(own)
         if len(set(sequences)) < len(sequences):  # several cases, in a folder that is named after the set
             continue
         parent = above[-1] if len(above) > 1 else ""
-        grade = grades.get(case_key(case)) or (parent if parent.upper() in ("HGG", "LGG") else "")
+        grade = grades.get(_case_key(case)) or (parent if parent.upper() in ("HGG", "LGG") else "")
         # The cases of 2013 are numbered within each grade, so two patients may share a name.
         patient = posixpath.join(grade, case) if case.startswith("brats_2013_") else without_visit(case)
         for row in own:
@@ -58,33 +71,32 @@ def declare_brats_labels(rows: list[Row]) -> None:
             row.tumour_labels = (1, 2, 3)
 
 
-NAME = re.compile(r"(?P<patient>TCGA_\w\w_\w{4})_\d{8}_(?P<slice>\d{1,4})\.tiff?$", re.IGNORECASE)
-CHANNELS = ("t1", "flair", "t1ce")
+TCGA_NAME = re.compile(r"(?P<patient>TCGA_\w\w_\w{4})_\d{8}_(?P<slice>\d{1,4})\.tiff?$", re.IGNORECASE)
+TCGA_CHANNELS = ("t1", "flair", "t1ce")
 TCGA_TABLE = {"grade": ["neoplasmhistologicgrade"], "patient": ["patient"]}
 
 
 def tcga_rows(folder: Folder) -> Iterator[Row]:
+    """Three rows for each slice, one for each channel."""
     found: dict[str, tuple[str, re.Match[str]]] = {}
     for file in folder.files:
-        if name := NAME.match(file.rpartition("/")[2]):
+        if name := TCGA_NAME.match(file.rpartition("/")[2]):
             found.setdefault(name[0], (file, name))
-            folder.passed_over.add(file)  # since Kaggle's archive holds the whole set twice
-    grades = read_grades(folder, folder.named("data.csv"), TCGA_TABLE) if found else {}
+            folder.ignored.add(file)  # since Kaggle's archive holds the whole set twice
+    grades = _read_grades(folder, folder.named("data.csv"), TCGA_TABLE) if found else {}
     for file, name in (found[key] for key in sorted(found, key=natural)):
-        grade = grades.get(case_key(name["patient"]))
+        grade = grades.get(_case_key(name["patient"]))
         label = f"grade_{meaning(grade.replace(',', '.'))}" if grade else ""
-        patient, number = name["patient"], int(name["slice"])
-        for channel, sequence in enumerate(CHANNELS):
-            yield Row(
-                folder.root, file, file, label, patient, sequence=sequence, slice=number, channel=channel
-            )
+        row = partial(Row, folder.root, file, label=label, patient=name["patient"], slice=int(name["slice"]))
+        for channel, sequence in enumerate(TCGA_CHANNELS):
+            yield row(sequence=sequence, channel=channel)
 
 
 def without_copies_of_flair(rows: list[Row], notes: list[str]) -> list[Row]:
     """Where a patient lacks a T1 sequence, the publishers filled its channel with FLAIR."""
     stacks = defaultdict(list)
     for row in rows:
-        if row.channel in (0, 2) and NAME.search(row.image):
+        if row.channel in (0, 2) and TCGA_NAME.search(row.image):
             stacks[row.patient].append(row)
 
     def is_flair(row: Row) -> bool:
@@ -101,7 +113,7 @@ def without_copies_of_flair(rows: list[Row], notes: list[str]) -> list[Row]:
     return [row for row in rows if row not in left_out]
 
 
-def read_grades(folder: Folder, files: list[str], columns: Columns) -> dict[str, str]:
+def _read_grades(folder: Folder, files: list[str], columns: Columns) -> dict[str, str]:
     """Each case's grade, under every name that its line gives it."""
     grades: dict[str, str] = {}
     for file in files:
@@ -109,8 +121,8 @@ def read_grades(folder: Folder, files: list[str], columns: Columns) -> dict[str,
             folder.used.add(file)
             if is_missing(grade := entry.pop("grade")):
                 continue
-            for case in (name for name in entry.values() if not is_missing(name)):
-                earlier = grades.setdefault(case_key(case), grade)
+            for case in itertools.filterfalse(is_missing, entry.values()):
+                earlier = grades.setdefault(_case_key(case), grade)
                 if meaning(earlier) != meaning(grade):
                     raise InputError(
                         f"{folder.path(file)}, line {line}: {case} has the grades {earlier} and {grade}"
@@ -118,26 +130,26 @@ def read_grades(folder: Folder, files: list[str], columns: Columns) -> dict[str,
     return grades
 
 
-def case_key(case: str) -> str:
+def _case_key(case: str) -> str:
     return plain(case).replace("-", "_")
 
 
-CLASSES = {1: "meningioma", 2: "glioma", 3: "pituitary"}
-PUBLISHED_ZIP = re.compile(r"(.*/)?(brainTumorDataPublic|1512427).*\.zip", re.IGNORECASE)
+FIGSHARE_CLASSES = {1: "meningioma", 2: "glioma", 3: "pituitary"}
+FIGSHARE_ZIP = re.compile(r"(.*/)?(brainTumorDataPublic|1512427).*\.zip", re.IGNORECASE)
 
 
 def figshare_rows(folder: Folder) -> Iterator[Row]:
-    """Among other scans, a .mat file or a zip that is not of this set is a stray. Alone, it is an error."""
+    """A row for each .mat file. A faulty one is an error, unless it is a stray among other scans."""
     files = [file for file in folder.files if file.lower().endswith((".mat", ".zip"))]
-    is_alone = bool(files) and len(files) > sum(is_picture(file) or is_volume(file) for file in folder.files)
+    is_alone = bool(files) and len(files) > sum(map(is_scan_file, folder.files))
     slices: dict[str, Row] = {}
-    folds, loose = np.zeros(0), {posixpath.basename(file) for file in files}
+    folds, unpacked = np.zeros(0), {posixpath.basename(file) for file in files}
     for file in files:
         try:
             for name, mat in _mat_files(file, MatFile(folder.path(file))):
-                if mat.members and posixpath.basename(name) in loose:  # a zip, unpacked beside itself
+                if mat.members and posixpath.basename(name) in unpacked:  # a zip, unpacked beside itself
                     continue
-                if row := _row(folder, name, mat):
+                if row := _figshare_row(folder, name, mat):
                     slices[name] = row
                 elif (numbers := mat.read("cvind")[0]) is not None:
                     folds = numbers.ravel()
@@ -147,7 +159,7 @@ def figshare_rows(folder: Folder) -> Iterator[Row]:
                     continue
                 folder.used.add(file)
         except InputError:
-            if PUBLISHED_ZIP.fullmatch(file) or (is_alone and stem_of(file).isdecimal()):
+            if FIGSHARE_ZIP.fullmatch(file) or (is_alone and stem_of(file).isdecimal()):
                 raise
     for name in sorted(slices, key=lambda name: natural(posixpath.basename(name))):
         number = stem_of(name)
@@ -165,18 +177,18 @@ def _mat_files(name: str, file: MatFile) -> Iterator[tuple[str, MatFile]]:
                 yield from _mat_files(f"{name}/{member}", MatFile(file.path, (*file.members, member)))
 
 
-def _row(folder: Folder, name: str, mat: MatFile) -> Row | None:
+def _figshare_row(folder: Folder, name: str, mat: MatFile) -> Row | None:
     label, characters, mask = mat.read("cjdata/label", "cjdata/PID", "cjdata/tumorMask")
     if label is None:
         return None
-    if label.size != 1 or label.item() not in CLASSES:
+    if label.size != 1 or label.item() not in FIGSHARE_CLASSES:
         raise InputError(f"{mat}: cjdata.label is not 1, 2 or 3")
     codes = [] if characters is None else characters.ravel().tolist()
     if not all(isinstance(code, int) and 0 <= code < 1 << 16 for code in codes):
         raise InputError(f"{mat}: cjdata.PID is no text")
     # MR048294 and MR048294B are one patient, scanned again.
     patient = re.sub(r"(?<=\d)[A-Z]$", "", "".join(map(chr, codes)).strip("\0 "))
-    row = Row(folder.root, name, label=CLASSES[label.item()], patient=patient, sequence="t1ce")
+    row = Row(folder.root, name, label=FIGSHARE_CLASSES[label.item()], patient=patient, sequence="t1ce")
     if mask is not None:
         row.masks, row.tumour_labels, row.shows_tumour = (name,), (1,), bool(mask.any())
     return row
@@ -197,20 +209,14 @@ def download_figshare() -> Path:
     """The set's folder in the user's cache, after fetching each file that is missing or damaged."""
     import pooch
 
-    folder = (
-        Path(os.environ.get("SCRATCHNET_CACHE") or pooch.os_cache("scratchnet")).expanduser() / "figshare"
-    )
-    cache = pooch.create(
-        folder,
-        base_url="",
-        registry={name: f"md5:{checksum}" for name, (_, checksum) in DOWNLOADS.items()},
-        urls={name: f"{URL}/{number}" for name, (number, _) in DOWNLOADS.items()},
-        retry_if_failed=RETRIES,
-    )
+    folder = Path(os.environ.get("SCRATCHNET_CACHE") or pooch.os_cache("scratchnet"), "figshare").expanduser()
+    checksums = {name: f"md5:{checksum}" for name, (_, checksum) in DOWNLOADS.items()}
+    urls = {name: f"{URL}/{number}" for name, (number, _) in DOWNLOADS.items()}
+    store = pooch.create(folder, base_url="", registry=checksums, urls=urls, retry_if_failed=RETRIES)
     downloader = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), chunk_size=1 << 16)
     for name in DOWNLOADS:
         try:
-            cache.fetch(name, downloader=downloader)
+            store.fetch(name, downloader=downloader)
         except (OSError, ValueError) as error:
             cause = " ".join(str(error).split()) if isinstance(error, OSError) else "its checksum is wrong"
             advice = "try again, or download https://doi.org/10.6084/m9.figshare.1512427 and give its folder"

@@ -90,11 +90,11 @@ def test_white_is_zero_tiff_is_inverted(tmp_path, pixels):
     [("a.jpg", GREY), ("a.png", np.dstack([GREY] * 3)), ("a.png", DEEP), ("a.tif", GREY), ("a.tif", DEEP)],
 )
 def test_exif_orientation_is_applied_once(tmp_path, name, pixels, orientation):
-    picture = Image.fromarray(pixels)
-    picture.save(tmp_path / f"plain{name}")
-    exif = picture.getexif()
+    image = Image.fromarray(pixels)
+    image.save(tmp_path / f"plain{name}")
+    exif = image.getexif()
     exif[274] = orientation
-    picture.save(tmp_path / name, exif=exif)
+    image.save(tmp_path / name, exif=exif)
     expected = Image.fromarray(read_image(tmp_path / f"plain{name}"))
     expected.getexif()[274] = orientation
     np.testing.assert_array_equal(read_image(tmp_path / name), ImageOps.exif_transpose(expected))
@@ -107,13 +107,13 @@ def test_transparent_parts_are_black(tmp_path):
 
 
 def palette(indices, colours):
-    picture = Image.fromarray(indices.astype(np.uint8))
-    picture.putpalette(colours)
-    return picture
+    image = Image.fromarray(indices.astype(np.uint8))
+    image.putpalette(colours)
+    return image
 
 
 @pytest.mark.parametrize(
-    ("name", "picture"),
+    ("name", "image"),
     [
         ("one_bit.png", Image.fromarray(MASK)),
         ("zero_one.png", Image.fromarray(MASK.astype(np.uint8))),
@@ -124,8 +124,8 @@ def palette(indices, colours):
         ("no_black.png", palette(MASK, [68, 1, 84, 253, 231, 37])),
     ],
 )
-def test_masks(tmp_path, name, picture):
-    picture.save(tmp_path / name)
+def test_masks(tmp_path, name, image):
+    image.save(tmp_path / name)
     np.testing.assert_array_equal(read_mask(tmp_path / name), MASK, strict=True)
 
 
