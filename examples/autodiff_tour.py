@@ -1,6 +1,6 @@
-"""A tour of autodiff: from the gradient of one number to a UNet that outlines tumours in phantoms.
+"""A tour of autodiff: from the gradient of one number to a UNet that segments tumours in phantoms.
 
-Every stop uses the same few hundred lines, in scratchnet/tensor.py and scratchnet/ops/. Read them alongside.
+Every stop uses the same few hundred lines, in scratchnet/tensor.py, tape.py and ops/. Read them alongside.
 """
 
 import argparse
@@ -23,7 +23,7 @@ def one_gradient() -> None:
     print("\n1. One number")
     x = Tensor(np.array(3, np.float32), requires_grad=True)
     y = x * x + x * 2  # each op notes on a tape how to pass a gradient back to its inputs
-    y.backward()  # the tape is played backwards, by the chain rule
+    y.backward()  # backpropagation: the tape is played backwards, by the chain rule
     print(f"   y = x*x + 2x at x = 3 is {y.item():g}, and dy/dx = 2x + 2 is {x.grad.item():g}", flush=True)
 
 
@@ -76,10 +76,10 @@ def segment_phantoms(out: Path, device: str, size: int, epochs: int, seed: int) 
     print("\n5. A UNet: the same steps, with more weights")
     phantoms = make_phantoms(patients=80, slices=4, size=size, seed=seed)
     images = phantoms.images[:, None] / np.float32(255)
-    scans = nn.Examples(images, phantoms.masks[:, None], groups=phantoms.patients)
-    patient = np.arange(len(scans)) // 4  # a patient's slices look alike, so they stay on one side
-    train, test = scans[patient < 56], scans[patient >= 68]
-    validation = scans[(patient >= 56) & (patient < 68)]
+    slices = nn.Examples(images, phantoms.masks[:, None], groups=phantoms.patients)
+    patient = np.arange(len(slices)) // 4  # splitting a patient's slices would be data leakage
+    train, test = slices[patient < 56], slices[patient >= 68]
+    validation = slices[(patient >= 56) & (patient < 68)]
 
     model = models.UNet(widths=(16, 32, 64)).to(device)
     print(f"   {sum(w.data.size for w in model.parameters()):,} weights; layers.txt lists the layers")
@@ -100,7 +100,7 @@ def segment_phantoms(out: Path, device: str, size: int, epochs: int, seed: int) 
     logits = nn.predict(model, test.inputs)
     print(f"   Dice on 12 synthetic patients that it has never seen: {dice(logits, *test.targets):.2f}")
     save_figure(history.plot(), out / "curves.png")
-    draw_outlines(test, logits, out / "outlines.png")
+    draw_masks(test, logits, out / "outlines.png")
 
 
 def segmentation_loss(logits: Tensor, masks: np.ndarray) -> Tensor:
@@ -110,12 +110,12 @@ def segmentation_loss(logits: Tensor, masks: np.ndarray) -> Tensor:
 
 
 def dice(logits: np.ndarray, masks: np.ndarray) -> float:
-    """Over all pixels of all slices: 1 if the outlines coincide, 0 if they never overlap."""
+    """Over all pixels of all slices: 1 if the masks coincide, 0 if they never overlap."""
     found = logits > 0
     return 2 * (found & masks).sum() / max(found.sum() + masks.sum(), 1)
 
 
-def draw_outlines(test: nn.Examples, logits: np.ndarray, path: Path) -> None:
+def draw_masks(test: nn.Examples, logits: np.ndarray, path: Path) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(12, 4.4), layout="constrained")
@@ -152,7 +152,7 @@ def main() -> None:
     an_op_of_your_own()
     learn_a_filter(options.device)
     segment_phantoms(out, options.device, options.size, options.epochs, options.seed)
-    print(f"\nThe pictures are in {out}. Phantoms are not patients: this is for study, not diagnosis.")
+    print(f"\nThe figures are in {out}. Phantoms are not patients: this is for study, not diagnosis.")
 
 
 if __name__ == "__main__":

@@ -194,7 +194,7 @@ def power(base: Operand, exponent: Operand) -> Tensor:
     """
     both = Operands("power", base, exponent)
     a, b = both.a, both.b
-    if both.right is None and b in (1, 2, 3, 4):  # exact for whole numbers, and quicker
+    if isinstance(base, Tensor) and both.right is None and b in (1, 2, 3, 4):  # exact, and quicker
         return multiply(base, 1) if b == 1 else functools.reduce(multiply, [base] * int(b))
     y = _power(a, b)
     return both.result(y, lambda dy: _base_gradient(dy, a, b), lambda dy: _exponent_gradient(dy, a, b, y))

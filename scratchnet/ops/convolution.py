@@ -30,7 +30,7 @@ from scratchnet.ops.reductions import total
 from scratchnet.tensor import Tensor
 
 Pair: TypeAlias = tuple[int, int]  # along the rows, and along the columns
-Pixels: TypeAlias = tuple[EllipsisType | slice, ...]  # an index that picks a grid of pixels from (N, C, H, W)
+Index: TypeAlias = tuple[EllipsisType | slice | int, ...]
 
 
 class Geometry(NamedTuple):
@@ -50,7 +50,7 @@ def forward(x: Array, w: Array, bias: Array | None, geometry: Geometry) -> Array
     y = np.zeros((len(x), w.shape[0], *geometry.output), x.dtype)
     for tap, outputs, inputs in taps(geometry):
         # y[n, o, i, j] += Σ_c x[n, c, p, q] · w[o, c, a, b]
-        y[outputs] += einsum("ncij,oc->noij", x[inputs], w[..., *tap])
+        y[outputs] += einsum("ncij,oc->noij", x[inputs], w[tap])
     return y if bias is None else y + bias[:, None, None]
 
 
@@ -61,7 +61,7 @@ def input_gradient(dy: Array, w: Array, bias: Array | None, geometry: Geometry) 
     dx = np.zeros((len(dy), w.shape[1], *geometry.image), dy.dtype)
     for tap, outputs, inputs in taps(geometry):
         # dx[n, c, p, q] += Σ_o dy[n, o, i, j] · w[o, c, a, b]
-        dx[inputs] += einsum("noij,oc->ncij", dy[outputs], w[..., *tap])
+        dx[inputs] += einsum("noij,oc->ncij", dy[outputs], w[tap])
     return dx if bias is None else dx + bias[:, None, None]
 
 
@@ -71,21 +71,22 @@ def weight_gradient(x: Array, dy: Array, geometry: Geometry) -> Array:
     dw = np.zeros((dy.shape[1], x.shape[1], *geometry.kernel), x.dtype)
     for tap, outputs, inputs in taps(geometry):
         # dw[o, c, a, b] = Σ_nij dy[n, o, i, j] · x[n, c, p, q]
-        dw[..., *tap] = einsum("noij,ncij->oc", dy[outputs], x[inputs])
+        dw[tap] = einsum("noij,ncij->oc", dy[outputs], x[inputs])
     return dw
 
 
-def taps(geometry: Geometry) -> Iterator[tuple[tuple[int, ...], Pixels, Pixels]]:
-    """Each tap (a, b), with the output pixels (i, j) and the input pixels (p, q) that it joins."""
+def taps(geometry: Geometry) -> Iterator[tuple[Index, Index, Index]]:
+    """For each tap, three indices: [..., a, b], all the [..., i, j] that it feeds, and their [..., p, q]."""
     along_each_axis = [_taps_along(*sizes) for sizes in zip(*geometry, strict=True)]
     for one_of_each in itertools.product(*along_each_axis):
         tap, outputs, inputs = zip(*one_of_each, strict=True)
-        yield tap, (..., *outputs), (..., *inputs)
+        yield (..., *tap), (..., *outputs), (..., *inputs)
 
 
 def _taps_along(
     image: int, output: int, kernel: int, stride: int, dilation: int, padding: int
 ) -> Iterator[tuple[int, slice, slice]]:
+    """Along one axis: each a, with the slices of i and of p for which p lies inside the image."""
     for a in range(kernel):
         p = [i * stride + a * dilation - padding for i in range(output)]
         if inside := [i for i in range(output) if 0 <= p[i] < image]:
