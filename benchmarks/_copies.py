@@ -17,7 +17,7 @@ from PIL import Image
 from scratchnet.data import find_groups, load_dataset, scale_to_bytes, thumbnail
 from scratchnet.data.duplicates import is_blank
 from scratchnet.data.groups import group_scans
-from scratchnet.study.training_record import TrainingRecord
+from scratchnet.study.leakage.training_record import TrainingRecord
 
 RANDOM = np.random.default_rng(1)
 

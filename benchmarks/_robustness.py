@@ -14,9 +14,9 @@ import numpy as np
 from PIL import Image
 
 from scratchnet.data import Scan, load_dataset, stratified_folds
+from scratchnet.examples import shipped_pipeline
 from scratchnet.study import Training
-from scratchnet.study.reading import describe_scans
-from scratchnet.study.shipped import shipped_pipeline
+from scratchnet.study.inputs import preprocess_slices
 
 Change = Callable[[np.ndarray], np.ndarray]
 
@@ -58,7 +58,7 @@ def main(data: str, preparation: str = "head") -> None:
     labels, patients = dataset.labels, dataset.patients
     pipeline = kind(kind.presets["full"] | {"preparation": preparation})
     features = {
-        name: describe_scans(pipeline, [changed(scan, change) for scan in dataset.scans]).inputs
+        name: preprocess_slices(pipeline, [changed(scan, change) for scan in dataset.scans]).inputs
         for name, change in CHANGES.items()
     }
     right = dict.fromkeys(CHANGES, 0)

@@ -8,13 +8,13 @@ import copy
 
 import numba
 import numpy as np
+from scratchnet.examples.cnn_features_svm import WithFeatures, scatter
 
 import optim
 import scratchnet
 from benchmarks._timing import close, wanted
 from benchmarks.networks import normal, race, rng
 from scratchnet import models, nn
-from scratchnet.models.compact_features import Tapped, scatter
 
 
 def race_epochs(label, ours, theirs, losses, rows, batch_size, rounds):
@@ -65,7 +65,7 @@ def isolated_cnns():
     losses = loss(nn.cross_entropy, scatter), loss(torch.nn.functional.cross_entropy, peer.scatter)
     for layers, side in ((19, 7), (22, 2), (25, 2)):
         if wanted(label := f"{layers}-layer CNN, 64 scans of 227 x 227"):
-            ours = Tapped(models.IsolatedCNN(layers, 4, 1, batch_norm=True))
+            ours = WithFeatures(models.IsolatedCNN(layers, 4, 1, batch_norm=True))
             theirs = peer.TappedCNN(layers, 4, 1, side)
             ours.cnn.head[5].p, theirs.cnn.features[2] = 0.0, peer.BandedResponseNorm()
             rows = nn.Examples(normal(64, 1, 227, 227), rng.integers(4, size=64))

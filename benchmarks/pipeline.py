@@ -19,7 +19,7 @@ from PIL import Image
 
 from benchmarks import _timing
 from scratchnet.data import make_phantoms
-from scratchnet.study.shipped import example_scripts, shipped_pipeline
+from scratchnet.examples import example_scripts, shipped_pipeline
 
 EXAMPLE = example_scripts()["figshare_knn"]
 PEER = Path(__file__).with_name("_pipeline_peer.py")

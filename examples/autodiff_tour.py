@@ -15,8 +15,9 @@ import scratchnet
 from scratchnet import Tensor, gradcheck, models, nn, ops
 from scratchnet.data import Augment, make_phantoms
 from scratchnet.kernels import announce_compiling, require_device
-from scratchnet.study import run_command
-from scratchnet.study.outputs import claim_folder, write_files
+from scratchnet.study.command import run_command
+from scratchnet.study.report.folder import claim_folder
+from scratchnet.writing import write_files
 
 
 def one_gradient() -> None:

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 
 from scratchnet import check
 from scratchnet.kernels import announce_compiling
-from scratchnet.study import run_command
+from scratchnet.study.command import run_command
 
 LIBRARIES = ("torch", "jax", "skimage", "cv2", "scipy", "pywt", "sklearn", "mahotas", "skfuzzy")
 FRAMEWORKS = ("torch", "jax")  # these get their own tensors, and their autodiff is checked too

@@ -9,7 +9,7 @@ classification using shallow classifier", which reports 98%. Where that paper is
 - Its text gives the networks' layer counts and feature lengths. Our layers are a reconstruction from those.
 - It does not say how they are trained. We use AdamW, batch norm and augmentation, on one grey channel.
 - It does not say which SVM. We take MATLAB's fine Gaussian, whose kernel is so narrow that it only
-  recognises scans close to those that it has seen. So our loss also draws each class's features together.
+  recognises slices close to those that it has seen. So our loss also draws each class's features together.
 - ImageNet's VGG16 stands in for its pretrained networks, in the table of --compare.
 - Its rates fit all 2870 slices, not a test set, and its "unseen" data are three quarters seen. We keep
   patients apart, and --external drops what is shared. For its split, give --split slice --holdout 0.2.
@@ -28,14 +28,15 @@ from scipy.special import softmax
 
 from features import head_box
 from optim import AdamW, cosine_decay
-from scratchnet import Tensor, manual_seed, nn, study
+from scratchnet import Tensor, manual_seed, nn
 from scratchnet.classic import PRESETS, preset, preset_name
 from scratchnet.data import Augment, resize
 from scratchnet.models import VGG16, IsolatedCNN, imagenet_input
-from scratchnet.models.compact_features import Tapped, scatter
-from scratchnet.study import Answers, Cell, Settings, State, Training
+from scratchnet.study import Curves, Images, Output, Paper, Pipeline, Training, Variant, main
+from scratchnet.study.command import checked, whole_from
 from scratchnet.study.heatmaps import uncropped
 from scratchnet.study.out_of_distribution import channel_statistics
+from scratchnet.study.pipeline import ReportItem, Settings, State, join_states, part_of
 
 SIDE = 227
 CROPPED = np.dtype([("image", np.uint8, (SIDE, SIDE)), ("head_found", bool)])
@@ -61,6 +62,32 @@ PUBLISHED = {
 }
 
 
+def scatter(features: Tensor, labels: np.ndarray) -> Tensor:
+    """A loss that keeps each class's features close together, which cross-entropy alone does not ask for.
+
+    It is the share s of a feature's variance that lies within the classes, averaged over the P features.
+    Two standardised rows of one class are 2 P s apart, squared. The fine Gaussian kernel
+    exp(-16 |x - z|² / P) gives them exp(-32 s), which is nearly 0 unless s is small.
+    """
+    same_class = labels[:, None] == labels
+    class_means = features.constant(same_class / same_class.sum(axis=1, keepdims=True)) @ features
+    mean = features.mean(0)
+    within = ((features - class_means) ** 2).sum(0)
+    total = ((features - mean) ** 2).sum(0)
+    return (within / (total + 0.01 * total.mean() + 1e-12)).mean()  # a constant feature counts as 0
+
+
+class WithFeatures(nn.Module):
+    """Gives a CNN's logits, and the features that they were computed from."""
+
+    def __init__(self, cnn: IsolatedCNN) -> None:
+        self.cnn = cnn
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        maps = self.cnn.features(x)
+        return self.cnn.head(maps), maps.flatten(1)
+
+
 def standardize(images: np.ndarray) -> np.ndarray:
     """(n, H, W) -> (n, 1, H, W), each with mean 0 and standard deviation 1. A blank stays 0."""
     x = images[:, None].astype(np.float32)
@@ -75,7 +102,7 @@ def batches(inputs: np.ndarray) -> list[np.ndarray]:
 
 def run_cnn(cnn: IsolatedCNN, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The CNN's own class probabilities, and its features."""
-    outputs = [nn.predict(Tapped(cnn), standardize(images)) for images in batches(inputs)]
+    outputs = [nn.predict(WithFeatures(cnn), standardize(images)) for images in batches(inputs)]
     logits, features = zip(*outputs, strict=True)
     return softmax(np.vstack(logits), axis=1), np.vstack(features)
 
@@ -86,7 +113,7 @@ def run_vgg(vgg: VGG16, inputs: np.ndarray) -> np.ndarray:
     return np.vstack([nn.predict(pooled, imagenet_input(images), batch_size=4) for images in batches(inputs)])
 
 
-class CNNFeaturesSVM(study.Pipeline):
+class CNNFeaturesSVM(Pipeline):
     name = "cnn_features_svm"
     trains_network = True
     presets: ClassVar[dict[str, Settings]] = {
@@ -101,8 +128,8 @@ class CNNFeaturesSVM(study.Pipeline):
         usual = "medium-gaussian-svm" if self.settings["layers"] == 19 else SVM
         return self.settings.get("classifier", usual)
 
-    def describe(self, images: np.ndarray) -> np.ndarray:
-        """Crop each scan to the head's extreme points. Where there is no head, all of it is kept."""
+    def preprocess(self, images: np.ndarray) -> np.ndarray:
+        """Crop each slice to the head's extreme points. Where there is no head, all of it is kept."""
         rows = np.empty(len(images), CROPPED)
         for row, image, box in zip(rows, images, head_box(images), strict=True):
             row["image"] = resize(image[box] if box else image, SIDE)
@@ -115,10 +142,10 @@ class CNNFeaturesSVM(study.Pipeline):
         self.classifier = preset(self.classifier_name, training.seed).fit(features, training.labels)
         return self
 
-    def predict(self, inputs: np.ndarray) -> Answers:
+    def predict(self, inputs: np.ndarray) -> Output:
         alone, features = run_cnn(self.cnn, inputs)
         notes = ["" if found else "no head found" for found in inputs["head_found"]]
-        return Answers(self.classifier.predict_proba(features), notes=notes, stages={ALONE: alone})
+        return Output(self.classifier.predict_proba(features), notes=notes, stages={ALONE: alone})
 
     def network_images(self, inputs: np.ndarray) -> np.ndarray:
         return inputs["image"]
@@ -133,7 +160,7 @@ class CNNFeaturesSVM(study.Pipeline):
         return channel_statistics(self.cnn, standardize(images), maps)
 
     def train(self, training: Training, layers: int) -> tuple[IsolatedCNN, nn.History]:
-        """Train one of the CNNs from scratch, or go on from its checkpoint."""
+        """Train one of the CNNs from scratch, or resume from its checkpoint."""
 
         def loss(outputs: tuple[Tensor, Tensor], labels: np.ndarray) -> Tensor:
             logits, features = outputs
@@ -142,7 +169,7 @@ class CNNFeaturesSVM(study.Pipeline):
         manual_seed(training.seed)
         cnn = IsolatedCNN(layers, len(training.classes), 1, SIDE, batch_norm=True).to(self.device)
         history = nn.fit(
-            Tapped(cnn),
+            WithFeatures(cnn),
             AdamW(cnn.parameters(), lr=1e-3, weight_decay=0.05),
             loss,
             nn.Examples(training.inputs["image"], training.labels),
@@ -155,14 +182,14 @@ class CNNFeaturesSVM(study.Pipeline):
         return cnn, history
 
     def state_dict(self) -> State:
-        return study.join_states(cnn=self.cnn.state_dict(), classifier=self.classifier.state_dict())
+        return join_states(cnn=self.cnn.state_dict(), classifier=self.classifier.state_dict())
 
     def load_state_dict(self, state: State) -> Self:
         classes = len(state["cnn/head.6.bias"])  # of the last layer
         self.cnn = IsolatedCNN(self.settings["layers"], classes, 1, SIDE, batch_norm=True).to(self.device)
-        self.cnn.load_state_dict(study.part_of(state, "cnn"))
+        self.cnn.load_state_dict(part_of(state, "cnn"))
         self.classifier = preset(self.classifier_name)
-        self.classifier.load_state_dict(study.part_of(state, "classifier"))
+        self.classifier.load_state_dict(part_of(state, "classifier"))
         return self
 
     # The method ends here. The rest is for the command line and the report.
@@ -170,15 +197,15 @@ class CNNFeaturesSVM(study.Pipeline):
     @staticmethod
     def add_options(parser: argparse.ArgumentParser) -> None:
         presets = f"one of {', '.join(PRESETS)}"
-        weight = study.checked(float, lambda x: 0 <= x <= 100, "a number from 0 to 100")
+        weight = checked(float, lambda x: 0 <= x <= 100, "a number from 0 to 100")
         add = parser.add_argument
         add("--layers", type=int, choices=[19, 22, 25], help="of the CNN: 6144, 216 or 24 features (22)")
-        add("--classifier", type=study.checked(preset_name, bool, presets), metavar="NAME", help=presets)
-        add("--epochs", type=study.whole_from(1), metavar="N", help="of the CNN's training (the preset's)")
+        add("--classifier", type=checked(preset_name, bool, presets), metavar="NAME", help=presets)
+        add("--epochs", type=whole_from(1), metavar="N", help="of the CNN's training (the preset's)")
         add("--compactness", type=weight, metavar="X", help="the loss's weight on scatter in a class (3)")
 
-    def paper(self) -> study.Paper:
-        return study.Paper(
+    def paper(self) -> Paper:
+        return Paper(
             "Isolated convolutional-neural-network-based deep-feature extraction for brain tumor"
             " classification using shallow classifier",
             "2870 slices in 4 classes: Kaggle's Training folder",
@@ -187,16 +214,16 @@ class CNNFeaturesSVM(study.Pipeline):
             classes=("glioma", "meningioma", "no tumour", "pituitary"),
         )
 
-    def compare(self, training: Training, inputs: np.ndarray) -> Iterable[Cell]:
+    def compare(self, training: Training, inputs: np.ndarray) -> Iterable[Variant]:
         """The paper's Figures 4 and 5: every network's features, under every family of classifiers."""
 
-        def classifiers(network: str, train: np.ndarray, test: np.ndarray) -> Iterable[Cell]:
+        def classifiers(network: str, train: np.ndarray, test: np.ndarray) -> Iterable[Variant]:
             for kind in dict.fromkeys([*COMPARED, self.classifier_name]):
                 start = time.perf_counter()
                 classifier = preset(kind, training.seed).fit(train, training.labels)
                 facts = {"features": train.shape[1], "training seconds": time.perf_counter() - start}
-                answers = Answers(classifier.predict_proba(test))
-                yield Cell(network, kind, answers, facts, PUBLISHED.get((network, kind)))
+                output = Output(classifier.predict_proba(test))
+                yield Variant(network, kind, output, facts, PUBLISHED.get((network, kind)))
 
         for layers in (19, 22, 25):
             network = f"{layers}-layer CNN"
@@ -205,7 +232,7 @@ class CNNFeaturesSVM(study.Pipeline):
             _, train = run_cnn(cnn, training.inputs)
             alone, test = run_cnn(cnn, inputs)
             facts = {"features": train.shape[1], "training seconds": sum(history.seconds)}
-            yield Cell(network, ALONE, Answers(alone), facts, PUBLISHED[network, ALONE])
+            yield Variant(network, ALONE, Output(alone), facts, PUBLISHED[network, ALONE])
             yield from classifiers(network, train, test)
 
         try:
@@ -215,26 +242,26 @@ class CNNFeaturesSVM(study.Pipeline):
         else:
             yield from classifiers("VGG16, pretrained", run_vgg(vgg, training.inputs), run_vgg(vgg, inputs))
 
-    def exhibits(self, inputs: np.ndarray) -> Iterable[study.Exhibit]:
-        text = "Test scans, cropped to the head's extreme points and resized."
-        yield study.Pictures("What the CNN sees", text, {"cropped": inputs["image"]})
-        text = "Cross-entropy plus the weighted scatter within the classes, on augmented training scans."
-        yield study.Curves("Training the CNN", text, "epoch", "loss", {"training": self.history.loss})
+    def report_items(self, inputs: np.ndarray) -> Iterable[ReportItem]:
+        text = "Test slices, cropped to the head's extreme points and resized."
+        yield Images("What the CNN sees", text, {"cropped": inputs["image"]})
+        text = "Cross-entropy plus the weighted scatter within the classes, on augmented training slices."
+        yield Curves("Training the CNN", text, "epoch", "loss", {"training": self.history.loss})
 
     def heatmaps(self, images: np.ndarray) -> np.ndarray:
-        """The SVM has no gradient, so the CNN's own head is asked about the SVM's class."""
-        inputs, second_stage = self.describe(images), self.cnn.features[6]
+        """The SVM has no gradient, so the CNN's own head is used, for the SVM's class."""
+        inputs, second_stage = self.preprocess(images), self.cnn.features[6]
         classes = self.predict(inputs).probabilities.argmax(axis=1)
         heat = nn.grad_cam(self.cnn, standardize(inputs["image"]), second_stage, classes, pooled=False)
         return uncropped(heat, head_box(images), images.shape[-1])
 
-    def seconds_to_fit(self, sample: Training, scans: int) -> float:
+    def seconds_to_fit(self, sample: Training, slices: int) -> float:
         trial = type(self)(self.settings | {"epochs": 3}, self.device)
         _, history = trial.train(sample, self.settings["layers"])
-        return min(history.seconds) / len(sample) * scans * self.settings["epochs"]
+        return min(history.seconds) / len(sample) * slices * self.settings["epochs"]
 
 
 PIPELINE = CNNFeaturesSVM
 
 if __name__ == "__main__":
-    sys.exit(study.main(PIPELINE))
+    sys.exit(main(PIPELINE))

@@ -1,9 +1,9 @@
-"""Outline the tumour with an attention UNet that the Equilibrium Optimizer tunes, then name it with capsules.
+"""Segment the tumour with an attention UNet that the Equilibrium Optimizer tunes, then classify by capsules.
 
                                           EO
                                           | filters, dropout, learning rate, batch size
-    slice -- CLAHE -- strip the skull -- attention UNet -- outline
-                                          | its features about the outline
+    slice -- CLAHE -- strip the skull -- attention UNet -- mask
+                                          | its features around the mask
                                           +-- CapsNet -- class capsules -- cascaded GRU -- class
 
 This is the method called EOADL-BTSC, which reports 99% on BraTS. It does not keep patients apart, and we do:
@@ -29,15 +29,27 @@ from optim import AdamW, Choice, Real, cosine_decay, tune
 from scratchnet import Tensor, classic, manual_seed, nn
 from scratchnet.data import InputError
 from scratchnet.models import AttentionUNet, CapsNet, CascadedGRU
-from scratchnet.models.tumour_features import Found, as_input, find_tumours, mean_features, window_features
-from scratchnet.models.tumour_training import AUGMENT, dice_of_short_run, seconds_per_scan
-from scratchnet.study import Answers, Cell, Curves, Exhibit, Paper, Pictures, State, Table, Training, main
-from scratchnet.study.heatmaps import ReadingUNet
-from scratchnet.study.options import whole_from
+from scratchnet.study import Curves, Images, Output, Paper, Table, Training, Variant, main
+from scratchnet.study.command import whole_from
 from scratchnet.study.out_of_distribution import channel_statistics
-from scratchnet.study.segmenting import SegmentingPipeline, outlined_examples, preset_table, train_head
+from scratchnet.study.pipeline import ReportItem, State
+from scratchnet.study.segmentation.inference import (
+    Segmentation,
+    UNetClassifier,
+    as_input,
+    mean_features,
+    segment,
+    window_features,
+)
+from scratchnet.study.segmentation.pipeline import (
+    SegmentingPipeline,
+    masked_examples,
+    preset_table,
+    train_head,
+)
+from scratchnet.study.segmentation.training import AUGMENT, dice_of_short_run, seconds_per_slice
 
-MARGIN = 0.04  # of the scan's side, kept about the brain: a meningioma lies against the skull
+MARGIN = 0.04  # of the slice's side, kept around the brain: a meningioma lies against the skull
 HELD_OUT = 0.2  # the share of the training patients that score a short run
 SEARCHES = {"eo": "EO", "random": "random search", "none": "no tuning"}
 SCHEDULE = cosine_decay(warmup=0.05)
@@ -84,21 +96,21 @@ class EOCapsNet(SegmentingPipeline):
     segmenter_settings = ("size", "stride", "slim", "threshold")
     segmenter_parts = ("chosen", "unet")
 
-    def describe(self, images: np.ndarray) -> np.ndarray:
-        """Even out the contrast, and strip the skull. The brain is found in the scan as it came."""
+    def preprocess(self, images: np.ndarray) -> np.ndarray:
+        """Equalise the contrast by CLAHE, and strip the skull. The brain is found before equalising."""
         reach = 2 * round(MARGIN * images.shape[-1]) + 1
         brain = ndimage.maximum_filter(brain_mask(images), (1, reach, reach))
         return equalize_clahe(images) * brain
 
-    # First the outline: EO chooses the UNet's settings, and the UNet is trained with them.
+    # First the mask: EO chooses the UNet's settings, and the UNet is trained with them.
 
     def fit_segmenter(self, training: Training) -> None:
-        if not training.init:  # a given UNet keeps its settings
+        if not training.init:  # a reused UNet keeps its settings
             self.learn("chosen", self.search, training)
         self.learn("unet", self.fit_unet, training)
 
     def search(self, training: Training) -> State:
-        """The settings whose short run outlines best, and every short run's Dice as the history."""
+        """The settings whose short run segments best, and every short run's Dice as the history."""
         if self.settings["tune"] == "none":
             return as_state(self.untuned())
         held = training.held_out(HELD_OUT)
@@ -109,7 +121,7 @@ class EOCapsNet(SegmentingPipeline):
             manual_seed(training.seed)
             return 1 - dice_of_short_run(
                 self.new_unet(chosen),
-                outlined_examples(training),
+                masked_examples(training),
                 held,
                 self.settings["trial_scans"],
                 new_optimizer=partial(AdamW, lr=chosen["lr"]),
@@ -143,32 +155,32 @@ class EOCapsNet(SegmentingPipeline):
         unet = self.new_unet(self.chosen)
         return self.train_unet(unet, training, adam, self.chosen["batch_size"], SCHEDULE)
 
-    def find(self, images: np.ndarray) -> Found:
-        """The outlines and, once there is a CapsNet, its class capsules as features: (n, classes, 16)."""
+    def segment(self, images: np.ndarray) -> Segmentation:
+        """The masks and, once there is a CapsNet, its class capsules as features: (n, classes, 16)."""
         read = self.capsules if "capsnet" in self.parts else mean_features
-        return find_tumours(self.unet, images, self.settings["threshold"], read)
+        return segment(self.unet, images, self.settings["threshold"], read)
 
     def embed(self, images: np.ndarray) -> np.ndarray:
         return channel_statistics(self.unet, as_input(images), lambda x: self.unet.encode(x)[:2])
 
-    # Then the class: CapsNet reads the UNet's maps about the tumour, and the GRU reads the capsules.
+    # Then the class: CapsNet reads the UNet's maps around the tumour, and the GRU reads the capsules.
 
     def fit_classifier(self, training: Training) -> None:
         self.learn("capsnet", self.fit_capsnet, training)
         self.learn("gru", self.fit_gru, training)
 
     def window(self, maps: list[Tensor], tumour: Tensor) -> Tensor:
-        """What CapsNet reads: a square of the UNet's deepest maps, about the tumour."""
+        """What CapsNet reads: a square of the UNet's deepest maps, around the tumour."""
         return window_features(maps, tumour, self.settings["window"])
 
     def capsules(self, maps: list[Tensor], tumour: Tensor) -> Tensor:
         return self.capsnet(self.window(maps, tumour))
 
     def fit_capsnet(self, training: Training) -> State:
-        def move_and_look(inputs: tuple, labels: tuple, random: np.random.Generator) -> tuple:
-            """Every batch is moved afresh, and the capsules get what the UNet then sees."""
+        def augment(inputs: tuple, labels: tuple, random: np.random.Generator) -> tuple:
+            """Each batch of images is augmented, and the capsules get the UNet's features of the result."""
             moved = AUGMENT(inputs[0], generator=random)
-            return find_tumours(self.unet, moved, read=self.window).features, labels
+            return segment(self.unet, moved, read=self.window).features, labels
 
         capsnet = self.new_capsnet(len(training.classes))
         nn.fit(
@@ -177,7 +189,7 @@ class EOCapsNet(SegmentingPipeline):
             capsnet.loss,
             nn.Examples(training.inputs, training.labels),
             epochs=self.enough_epochs("capsule_epochs", training),
-            augment=move_and_look,
+            augment=augment,
             schedule=SCHEDULE,
             checkpoint=training.checkpoint("capsnet"),
         )
@@ -188,7 +200,7 @@ class EOCapsNet(SegmentingPipeline):
         return train_head(
             gru,
             AdamW(gru.parameters(), lr=3e-3),
-            self.find(training.inputs).features,
+            self.segment(training.inputs).features,
             training.labels,
             epochs=self.enough_epochs("gru_epochs", training),
             schedule=SCHEDULE,
@@ -199,11 +211,11 @@ class EOCapsNet(SegmentingPipeline):
         steps = math.ceil(len(training) / 32)  # in an epoch of nn.fit
         return max(self.settings[setting], math.ceil(self.settings["least_steps"] / steps))
 
-    def classify(self, images: np.ndarray, found: Found) -> Answers:
-        """The GRU answers. The capsules alone would answer with their lengths."""
-        probabilities = special.softmax(nn.predict(self.gru, found.features), axis=1)
-        lengths = np.linalg.norm(found.features, axis=2) + 1e-9
-        return Answers(probabilities, stages={"capsules alone": lengths / lengths.sum(axis=1, keepdims=True)})
+    def classify(self, images: np.ndarray, segmented: Segmentation) -> Output:
+        """The GRU gives the class. The capsules alone would give it by their lengths."""
+        probabilities = special.softmax(nn.predict(self.gru, segmented.features), axis=1)
+        lengths = np.linalg.norm(segmented.features, axis=2) + 1e-9
+        return Output(probabilities, stages={"capsules alone": lengths / lengths.sum(axis=1, keepdims=True)})
 
     # The networks, new or with the weights that have been learnt.
 
@@ -220,7 +232,7 @@ class EOCapsNet(SegmentingPipeline):
         return self.restored(unet, "unet")
 
     def new_capsnet(self, classes: int) -> CapsNet:
-        channels = sum(self.unet.channels[-2:]) + 1  # two maps and the outline
+        channels = sum(self.unet.channels[-2:]) + 1  # two maps and the mask
         width, types, kernel = self.settings["capsules"]
         side = self.settings["window"]
         capsnet = CapsNet(classes, channels, side, width=width, types=types, kernel_size=kernel)
@@ -250,10 +262,10 @@ class EOCapsNet(SegmentingPipeline):
             classes=("normal", "abnormal"),
         )
 
-    def compare(self, training: Training, inputs: np.ndarray) -> Iterator[Cell]:
+    def compare(self, training: Training, inputs: np.ndarray) -> Iterator[Variant]:
         """A column for each search in place of EO, and a row for each classifier in place of the GRU."""
         if training.segmenter or training.init:
-            yield from self.cells("given UNet", training, inputs)
+            yield from self.variants("given UNet", training, inputs)
             return
         for search, column in SEARCHES.items():
             variant = self
@@ -261,38 +273,38 @@ class EOCapsNet(SegmentingPipeline):
                 folder = training.folder and training.folder / search
                 variant = type(self)(self.settings | {"tune": search}, self.device)
                 variant.fit(replace(training, folder=folder))
-            yield from variant.cells(column, training, inputs)
+            yield from variant.variants(column, training, inputs)
 
-    def cells(self, column: str, training: Training, inputs: np.ndarray) -> Iterator[Cell]:
-        answers = self.answer(inputs)
+    def variants(self, column: str, training: Training, inputs: np.ndarray) -> Iterator[Variant]:
+        output = self.predict_in_batches(inputs)
         if not training.classes:
-            yield Cell("outline", column, answers)
+            yield Variant("mask", column, output)
             return
-        yield Cell("capsules + GRU", column, answers)
-        yield Cell("capsules alone", column, Answers(answers.stages["capsules alone"]))
-        train = self.find(training.inputs).features.reshape(len(training), -1)
-        test = self.find(inputs).features.reshape(len(inputs), -1)
+        yield Variant("capsules + GRU", column, output)
+        yield Variant("capsules alone", column, Output(output.stages["capsules alone"]))
+        train = self.segment(training.inputs).features.reshape(len(training), -1)
+        test = self.segment(inputs).features.reshape(len(inputs), -1)
         for name, new_classifier in CLASSIC.items():
             classifier = new_classifier().fit(train, training.labels)
-            yield Cell(name, column, Answers(classifier.predict_proba(test)))
+            yield Variant(name, column, Output(classifier.predict_proba(test)))
 
-    def exhibits(self, inputs: np.ndarray) -> Iterator[Exhibit]:
-        yield Pictures("What the UNet sees", "", {"prepared": inputs, "outline": self.find(inputs).masks})
+    def report_items(self, inputs: np.ndarray) -> Iterator[ReportItem]:
+        yield Images("What the UNet sees", "", {"prepared": inputs, "mask": self.segment(inputs).masks})
         yield Table("The UNet's settings", "", [list(self.chosen), list(self.chosen.values())])
         dice = self.histories.get("chosen", ())
         if len(dice):
             yield Curves("The search", "It starts untuned.", "short run", "Dice", {"held-out patients": dice})
-        yield from super().exhibits(inputs)
+        yield from super().report_items(inputs)
 
     def heatmaps(self, images: np.ndarray) -> np.ndarray:
-        network = ReadingUNet(self.unet, self.window, nn.Sequential(self.capsnet, self.gru))
-        return network.heatmaps(self.describe(images), [self.unet.stem, *self.unet.down][-2])
+        network = UNetClassifier(self.unet, self.window, nn.Sequential(self.capsnet, self.gru))
+        return network.heatmaps(self.preprocess(images), [self.unet.stem, *self.unet.down][-2])
 
-    def seconds_to_fit(self, sample: Training, scans: int) -> float:
-        work = scans * (self.passes(sample) + self.settings["capsule_epochs"] / 2)
+    def seconds_to_fit(self, sample: Training, slices: int) -> float:
+        work = slices * (self.cost_in_epochs(sample) + self.settings["capsule_epochs"] / 2)
         if self.settings["tune"] != "none" and not (sample.segmenter or sample.init):
             work += self.settings["budget"] * self.settings["trial_scans"] / 4
-        return work * seconds_per_scan(self.new_unet(self.untuned()), sample.inputs[:2])
+        return work * seconds_per_slice(self.new_unet(self.untuned()), sample.inputs[:2])
 
 
 PIPELINE = EOCapsNet

@@ -1,4 +1,4 @@
-"""Write a CSV of hand-made features, with named columns and one row for each scan.
+"""Write a CSV of hand-crafted features, with named columns and one row for each slice.
 
 Each slice is scaled and framed as in the pipelines (see --preparation). The sets of columns are:
 
@@ -30,8 +30,10 @@ from scratchnet.data.manifest import as_text
 from scratchnet.data.prepare import resize_mask
 from scratchnet.kernels import announce_compiling, require_device
 from scratchnet.kernels.threads import ThreadPool
-from scratchnet.study import Parser, console, run_command
-from scratchnet.study.outputs import check_folder, claim_folder, write_files
+from scratchnet.study.command import Parser, run_command
+from scratchnet.study.report import console
+from scratchnet.study.report.folder import check_folder, claim_folder
+from scratchnet.writing import write_files
 
 BATCH_PIXELS = 1 << 22
 
@@ -55,7 +57,7 @@ SETS: dict[str, tuple[Any, Sequence[str]]] = {
 
 
 def prepare(scan: Scan, size: int, region: str, preparation: str) -> tuple[np.ndarray, np.ndarray]:
-    """The scan at the working size, and the pixels to describe."""
+    """The slice at the working size, and the pixels of its region."""
     prepared = prepare_scan(scan.image(), scan.spacing, preparation)
     if region == "slice":
         return prepared.framed(size), np.ones((size, size), bool)
@@ -64,8 +66,8 @@ def prepare(scan: Scan, size: int, region: str, preparation: str) -> tuple[np.nd
     return prepared.framed(size), resize_mask(prepared.frame.cut(mask), size)
 
 
-def describe(scans: list[Scan], options: argparse.Namespace) -> Iterator[tuple[int, list[float]]]:
-    """Each scan's count of pixels, and its features. A region with no pair of pixels to compare has none."""
+def feature_rows(scans: list[Scan], options: argparse.Namespace) -> Iterator[tuple[int, list[float]]]:
+    """Each slice's count of pixels, and its features. A region with no pair of pixels to compare has none."""
     step = max(BATCH_PIXELS // options.size**2, 1)
     read = partial(prepare, size=options.size, region=options.region, preparation=options.preparation)
     with ThreadPool(min(numba.get_num_threads(), 4)) as pool:
@@ -76,8 +78,8 @@ def describe(scans: list[Scan], options: argparse.Namespace) -> Iterator[tuple[i
             sets = [SETS[name][0] for name in options.features] if usable.any() else []
             columns = [compute(images[usable], mask=inside, device=options.device) for compute in sets]
             rows = iter(np.hstack(columns).tolist() if columns else [])
-            for mask, described in zip(masks, usable, strict=True):
-                yield int(np.count_nonzero(mask)), next(rows) if described else []
+            for mask, has_features in zip(masks, usable, strict=True):
+                yield int(np.count_nonzero(mask)), next(rows) if has_features else []
 
 
 def write_table(dataset: Dataset, options: argparse.Namespace, file: BinaryIO) -> None:
@@ -86,13 +88,13 @@ def write_table(dataset: Dataset, options: argparse.Namespace, file: BinaryIO) -
     table, blank = csv.writer(text), 0
     in_volumes = any(scan.in_volume for scan in dataset.scans)
     table.writerow(["file", "label", "patient", *["slice"] * in_volumes, "pixels", *names])
-    rows = zip(dataset.scans, describe(dataset.scans, options), strict=True)
-    for scan, (pixels, values) in tqdm(rows, total=len(dataset), unit=" scans", leave=False, disable=None):
+    rows = zip(dataset.scans, feature_rows(dataset.scans, options), strict=True)
+    for scan, (pixels, values) in tqdm(rows, total=len(dataset), unit=" slices", leave=False, disable=None):
         facts = [*map(as_text, (scan.file, scan.label, scan.patient)), *[scan.slice] * in_volumes]
         table.writerow([*facts, pixels, *(values or [""] * len(names))])
         blank += not values
     text.detach()
-    print(f"Described {len(dataset) - blank} of {len(dataset)} scans by {len(names)} features.")
+    print(f"Extracted {len(names)} features from {len(dataset) - blank} of {len(dataset)} slices.")
     if blank:
         print(f"The other {blank} have blank cells: their {options.region} is empty or too small.")
 
@@ -109,8 +111,7 @@ def extract(options: argparse.Namespace) -> None:
     dataset = load_any(options.data, modality=options.modality, target=None, **columns)
     if options.region == "mask" and not dataset.has_masks:
         raise InputError(f"{options.data}: has no masks, in masks/, as NAME_mask, or named in an index.csv")
-    if dataset.synthetic:
-        print("These scans are synthetic. For real ones, run: scratchnet extract_features --data FOLDER")
+    console.warn_if_synthetic(dataset, "extract_features")
     console.print_skipped(dataset)
     announce_compiling()
     folder, name = (out.parent, out.name) if to_file else (claim_folder(out, run), name)
@@ -122,7 +123,7 @@ def extract(options: argparse.Namespace) -> None:
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = Parser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add = parser.add_argument
-    add("--data", default="phantoms", metavar="PATH", help="a data set, a folder of scans, or one file")
+    add("--data", default="phantoms", metavar="PATH", help="a data set, a folder of slices, or one file")
     add("--modality", type=str.lower, choices=MODALITIES, default="flair", help="of volumes (default: flair)")
     add("--patient-column", metavar="NAME", help="the table's column of patient ids, or 'none'")
     add("--label-column", metavar="NAME", help="the table's column of classes")

@@ -1,4 +1,4 @@
-"""Tell whether an MRI slice shows a tumour: outline a region by fuzzy c-means, then ask a CNN tuned by hawks.
+"""Detect a tumour in an MRI slice: segment it by fuzzy c-means, then classify with an HHO-tuned CNN.
 
     slice -- median --+-- equalise -- FCM -- circle -- grow --+-- mean, SD, skewness, kurtosis --+
                       |                                       |                                  |
@@ -9,14 +9,16 @@ networks", which reports 98%. Where that paper is silent or we depart from it:
 
 - It gives no setting for any step before the CNN, and misprints FCM. We take a 3 x 3 median, and four
   sub-histograms and four clusters inside the skull. The tumour finder is our reading: features/tumour.py.
-- It gives no size for its CNN, nor says what "the segmented image" holds. Ours sees the filtered scan beside
+- It gives no size for its CNN, nor says what "the segmented image" holds. Ours sees the filtered slice beside
   the region's mask, cropped to the head, and averages its features with those of the mirror image.
 - It has HHO update "network parameters" after gradient descent. Ours refines the last layer, on its MSE.
 - Its equations are not Harris hawks, and force every weight to 0. We run the real one, and --compare scores
   it beside its repaired equation 14, random search and no search. --tune goes beyond the paper.
-- It states no split, and its data hold many copies. We keep copies and look-alikes together.
+- It states no split, and its data hold many copies. We keep near-duplicates and similar slices together.
 
-A healthy brain has a brightest region too, so a mask is no finding. For study, not diagnosis.
+A healthy brain has a brightest region too, so a mask does not mean a tumour.
+
+For study, not diagnosis.
 """
 
 import argparse
@@ -31,12 +33,14 @@ from numpy.lib.recfunctions import repack_fields
 import features
 import optim
 from features.haralick import STATISTICS, pixel_statistics
-from scratchnet import manual_seed, nn, study
+from scratchnet import manual_seed, nn
 from scratchnet.data import Augment, InputError, resize
 from scratchnet.models.region_cnn import RegionCNN, classify, mse
-from scratchnet.study import Answers, Settings, State, Training
+from scratchnet.study import Curves, Images, Output, Paper, Pipeline, Table, Training, Variant, main
+from scratchnet.study.command import whole_from
 from scratchnet.study.heatmaps import uncropped
 from scratchnet.study.out_of_distribution import channel_statistics
+from scratchnet.study.pipeline import ReportItem, Settings, State, join_states, part_of
 
 MOMENTS = [STATISTICS.index(name) for name in ("mean", "standard_deviation", "skewness", "kurtosis")]
 SEARCHES = {"HHO": optim.harris_hawks, "random search": optim.random_search, "eq. 14": optim.blind_hawks}
@@ -51,21 +55,21 @@ SPACE: dict[str, Any] = {
 }
 
 
-def segment(scan: np.ndarray) -> tuple[np.ndarray, np.ndarray, features.Finding]:
-    """The filtered scan, the equalised scan, and what is found in it. Nothing here is learnt."""
-    filtered = features.median_filter(scan)
+def segment(image: np.ndarray) -> tuple[np.ndarray, np.ndarray, features.Finding]:
+    """The filtered slice, the equalised slice, and what is found in it. Nothing here is learnt."""
+    filtered = features.median_filter(image)
     brain = features.brain_mask(filtered)  # before equalising, which would hide the dark ring of bone
     equalised = features.equalize_subhistograms(filtered, 4, brain) if brain.any() else filtered
     return filtered, equalised, features.find_tumour(equalised, brain, clusters=4)
 
 
 def record(size: int, cnn_size: int) -> np.dtype:
-    """What is kept of each scan."""
+    """What is kept of each slice."""
     return np.dtype(
         [
-            ("scan", np.uint8, (size, size)),
+            ("image", np.uint8, (size, size)),
             ("region", bool, (size, size)),
-            ("view", np.uint8, (2, cnn_size, cnn_size)),  # the filtered scan and the region, cropped
+            ("view", np.uint8, (2, cnn_size, cnn_size)),  # the filtered slice and the region, cropped
             ("moments", np.float32, 4),
             ("note", "U15"),
         ]
@@ -82,7 +86,7 @@ def hidden(cnn: RegionCNN, inputs: np.ndarray) -> np.ndarray:
     return cnn.mirrored_features(*for_cnn(inputs))
 
 
-class FuzzyHawksCNN(study.Pipeline):
+class FuzzyHawksCNN(Pipeline):
     name = "fcm_hho_cnn"
     trains_network = segments_untrained = True
     presets: ClassVar[dict[str, Settings]] = {
@@ -98,15 +102,15 @@ class FuzzyHawksCNN(study.Pipeline):
         if "budget" in settings and "tune" not in settings:
             raise InputError("--budget needs --tune")
 
-    def describe(self, images: np.ndarray) -> np.ndarray:
-        """Segment each scan. Without a head, the CNN sees all of it; without a region, the moments are 0."""
+    def preprocess(self, images: np.ndarray) -> np.ndarray:
+        """Segment each slice. Without a head, the CNN sees all of it; without a region, the moments are 0."""
         side = self.settings["cnn_size"]
         rows = np.zeros(len(images), record(images.shape[-1], side))
-        for row, scan in zip(rows, images, strict=True):
-            filtered, equalised, found = segment(scan)
+        for row, image in zip(rows, images, strict=True):
+            filtered, equalised, found = segment(image)
             head = features.head_box(filtered)
             channels = (filtered, found.mask * np.uint8(255))
-            row["scan"], row["region"] = scan, found.mask
+            row["image"], row["region"] = image, found.mask
             row["view"] = [resize(channel[head] if head else channel, side) for channel in channels]
             if found.seed:
                 row["moments"] = pixel_statistics(equalised[None], found.mask[None], None)[0, MOMENTS]
@@ -118,9 +122,9 @@ class FuzzyHawksCNN(study.Pipeline):
         self.cnn, self.last = self.train(training, "HHO")
         return self
 
-    def predict(self, inputs: np.ndarray) -> Answers:
+    def predict(self, inputs: np.ndarray) -> Output:
         seen = hidden(self.cnn, inputs)
-        return Answers(
+        return Output(
             classify(self.last, seen),
             masks=inputs["region"],
             notes=inputs["note"].tolist(),
@@ -131,7 +135,7 @@ class FuzzyHawksCNN(study.Pipeline):
         return inputs["view"][:, 0]
 
     def embed(self, images: np.ndarray) -> np.ndarray:
-        """Of the scan alone, with an empty region. By its second convolution, before and after the norm."""
+        """Of the slice alone, with an empty region. By its second convolution, before and after the norm."""
         layers, x = self.cnn.features.convolutions, np.stack([images, 0 * images], axis=1) / np.float32(255)
         return channel_statistics(self.cnn, x, lambda x: [layers[:end](x) for end in (4, 6)])
 
@@ -161,7 +165,7 @@ class FuzzyHawksCNN(study.Pipeline):
         return cnn, history
 
     def refine(self, cnn: RegionCNN, training: Training, search: str) -> np.ndarray:
-        """The last layer, moved to lower the MSE on the training scans. A hawk is a move of every weight."""
+        """The last layer, moved to lower the MSE on the training slices. A hawk is a move of every weight."""
         last, seen = cnn.last_layer(), hidden(cnn, training.inputs)
 
         def cost(moves: np.ndarray) -> np.ndarray:
@@ -197,10 +201,10 @@ class FuzzyHawksCNN(study.Pipeline):
         return self.tuned[search].settings
 
     def state_dict(self) -> State:
-        return study.join_states(cnn=self.cnn.state_dict()) | {"refined_last_layer": self.last}
+        return join_states(cnn=self.cnn.state_dict()) | {"refined_last_layer": self.last}
 
     def load_state_dict(self, state: State) -> Self:
-        self.last, weights = state["refined_last_layer"], study.part_of(state, "cnn")
+        self.last, weights = state["refined_last_layer"], part_of(state, "cnn")
         width = len(weights["features.convolutions.0.weight"])
         self.cnn = RegionCNN(self.last.shape[1], width).to(self.device)
         self.cnn.load_state_dict(weights)
@@ -210,18 +214,18 @@ class FuzzyHawksCNN(study.Pipeline):
 
     @staticmethod
     def add_options(parser: argparse.ArgumentParser) -> None:
-        add, count = parser.add_argument, study.whole_from(1)
+        add, count = parser.add_argument, whole_from(1)
         add("--epochs", type=count, metavar="N", help="of gradient descent (40)")
         add("--evaluations", type=count, metavar="N", help="last layers that a search may score (3000)")
         add("--tune", action="store_true", help="first let HHO choose the CNN's hyperparameters")
         add("--budget", type=count, metavar="N", help=f"CNNs that --tune may train ({BUDGET})")
 
-    def paper(self) -> study.Paper:
+    def paper(self) -> Paper:
         title = "Brain tumor classification using meta-heuristic optimized convolutional neural networks"
         data = "253 Kaggle slices, with a tumour or none"
-        return study.Paper(title, data, "It states no split.", 0.98, classes=("no tumour", "tumour"))
+        return Paper(title, data, "It states no split.", 0.98, classes=("no tumour", "tumour"))
 
-    def compare(self, training: Training, inputs: np.ndarray) -> Iterable[study.Cell]:
+    def compare(self, training: Training, inputs: np.ndarray) -> Iterable[Variant]:
         """What the hawks add: the same training with no search, and with others that get the same budget."""
         for search in ("no search", *SEARCHES):
             cnn, last = (self.cnn, self.last) if search == "HHO" else self.train(training, search)
@@ -229,39 +233,39 @@ class FuzzyHawksCNN(study.Pipeline):
             tested = classify(last, hidden(cnn, inputs))
             facts = {"training MSE x 1000": 1000 * mse(fitted, training.labels)}
             published = self.paper().accuracy if search == "HHO" else None
-            yield study.Cell(search, "CNN", Answers(tested), facts, published)
+            yield Variant(search, "CNN", Output(tested), facts, published)
 
-    def exhibits(self, inputs: np.ndarray) -> Iterable[study.Exhibit]:
-        filtered, equalised, found = zip(*map(segment, inputs["scan"]), strict=True)
+    def report_items(self, inputs: np.ndarray) -> Iterable[ReportItem]:
+        filtered, equalised, found = zip(*map(segment, inputs["image"]), strict=True)
         stages = {
-            "scan": inputs["scan"],
+            "image": inputs["image"],
             "median": filtered,
             "equalised": equalised,
             "FCM": [finding.labels for finding in found],
             "segments": [finding.edges for finding in found],
             "region": inputs["region"],
         }
-        yield study.Pictures("Each stage", "No true mask is used. Healthy scans get a region too.", stages)
-        text = "On the training scans. Every search starts from the weights of gradient descent."
-        yield study.Curves("Refining the last layer", text, "evaluations", "least MSE", self.progress)
+        yield Images("Each stage", "No true mask is used. Healthy slices get a region too.", stages)
+        text = "On the training slices. Every search starts from the weights of gradient descent."
+        yield Curves("Refining the last layer", text, "evaluations", "least MSE", self.progress)
         for search, tuning in self.tuned.items():
             rows = [[round(trial.cost, 4), *trial.settings.values()] for trial in tuning.trials]
-            yield study.Table(f"Hyperparameters tried by {search}", "", [["validation MSE", *SPACE], *rows])
+            yield Table(f"Hyperparameters tried by {search}", "", [["validation MSE", *SPACE], *rows])
 
     def heatmaps(self, images: np.ndarray) -> np.ndarray:
         """Of the CNN as gradient descent left it, which the hawks move little."""
-        inputs, third_stage = self.describe(images), self.cnn.features.convolutions[8]
+        inputs, third_stage = self.preprocess(images), self.cnn.features.convolutions[8]
         classes = self.predict(inputs).probabilities.argmax(axis=1)
         heat = nn.grad_cam(self.cnn, for_cnn(inputs), third_stage, classes, pooled=False)
         return uncropped(heat, features.head_box(features.median_filter(images)), images.shape[-1])
 
-    def seconds_to_fit(self, sample: Training, scans: int) -> float:
+    def seconds_to_fit(self, sample: Training, slices: int) -> float:
         trials = 0.75 * self.settings.get("budget", BUDGET) if "tune" in self.settings else 0
         _, history = type(self)(self.settings | {"epochs": 5}, self.device).descend(sample, USUAL)
-        return min(history.seconds) / len(sample) * scans * self.settings["epochs"] * (1 + trials)
+        return min(history.seconds) / len(sample) * slices * self.settings["epochs"] * (1 + trials)
 
 
 PIPELINE = FuzzyHawksCNN
 
 if __name__ == "__main__":
-    sys.exit(study.main(PIPELINE))
+    sys.exit(main(PIPELINE))

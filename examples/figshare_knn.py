@@ -33,9 +33,9 @@ from features import glcm_features, hog_descriptor, lbp_histogram
 from scratchnet.classic import KNN, PRESETS, Classifier, Standardizer, preset, preset_name
 from scratchnet.data import InputError
 from scratchnet.kernels import Array, to_device
-from scratchnet.study import Answers, Cell, Paper, Pipeline, Settings, State, Table, Training, main
-from scratchnet.study.options import checked, whole_from
-from scratchnet.study.training import join_states, part_of
+from scratchnet.study import Output, Paper, Pipeline, Table, Training, Variant, main
+from scratchnet.study.command import checked, whole_from
+from scratchnet.study.pipeline import Settings, State, join_states, part_of
 
 
 def one_block_hog(images: Array) -> np.ndarray:
@@ -137,8 +137,8 @@ class TextureKNN(Pipeline):
             classes=("glioma", "meningioma", "no tumour", "pituitary"),
         )
 
-    def describe(self, images: np.ndarray) -> np.ndarray:
-        """The chosen feature sets, side by side: (n, 108) for all three."""
+    def preprocess(self, images: np.ndarray) -> np.ndarray:
+        """Extract the chosen sets of features, side by side: (n, 108) for all three."""
         batch = to_device(images, self.device)
         return np.hstack([EXTRACTORS[name](batch) for name in self.sets])
 
@@ -162,7 +162,7 @@ class TextureKNN(Pipeline):
         return self
 
     def refit(self, training: Training) -> Self:
-        """Without searching again, which would take as long again in each inner fold."""
+        """Without repeating the search, which would be as slow in each inner fold."""
         return type(self)(self.settings, self.device).fit_classifier(training, self.kept, self.tuned)
 
     def new_classifier(self, kind: str, seed: int = 0, **tuned: Any) -> Any:
@@ -171,32 +171,32 @@ class TextureKNN(Pipeline):
         return self.new_preset(kind, seed, **tuned)
 
     def new_preset(self, kind: str, seed: int = 0, **tuned: Any) -> Classifier:
-        """Most presets standardise, lest the variance (thousands) drown the LBP bins (below 1)."""
+        """Most presets standardise, or the variance (thousands) would drown the LBP bins (below 1)."""
         model = preset(kind, seed, **tuned)
         if "classifier__device" in model.get_params():  # only the KNNs can use a GPU
             model.set_params(device=self.device)
         return model
 
-    def predict(self, inputs: np.ndarray) -> Answers:
-        return Answers(self.classifier.predict_proba(inputs[:, self.kept]))
+    def predict(self, inputs: np.ndarray) -> Output:
+        return Output(self.classifier.predict_proba(inputs[:, self.kept]))
 
-    def compare(self, training: Training, inputs: np.ndarray) -> Iterable[Cell]:
+    def compare(self, training: Training, inputs: np.ndarray) -> Iterable[Variant]:
         """The paper's Tables 1 and 2: every preset as it is, on every combination of the feature sets."""
 
-        def cell(kind: str, sets: tuple[str, ...]) -> Cell:
+        def variant(kind: str, sets: tuple[str, ...]) -> Variant:
             columns, name = np.isin(self.set_of_column, sets), "+".join(sets)
             classifier = self.new_classifier(kind, training.seed)
             classifier.fit(training.inputs[:, columns], training.labels)
-            answers = Answers(classifier.predict_proba(inputs[:, columns]))
+            output = Output(classifier.predict_proba(inputs[:, columns]))
             accuracy, _ = PUBLISHED.get((kind, name), (None, None))
-            return Cell(kind, name, answers, published=accuracy)
+            return Variant(kind, name, output, published=accuracy)
 
         combinations = [sets for n in (1, 2, 3) for sets in itertools.combinations(self.sets, n)]
         kinds, sets = zip(*itertools.product(PRESETS, combinations), strict=True)
-        return training.map(cell, kinds, sets)
+        return training.map(variant, kinds, sets)
 
-    def exhibits(self, inputs: np.ndarray) -> Iterable[Table]:
-        text = "Each fold chooses anew, on its own training scans. This is the first that was run."
+    def report_items(self, inputs: np.ndarray) -> Iterable[Table]:
+        text = "Each fold chooses anew, on its own training slices. This is the first that was run."
         if "select" in self.search:
             rows = [[name, np.sum(self.set_of_column[self.kept] == name), WIDTHS[name]] for name in self.sets]
             yield Table("Selected features", text, [["set", "kept", "of"], *rows])

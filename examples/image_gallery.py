@@ -20,8 +20,9 @@ import features
 from scratchnet.data import InputError, find_scans, make_phantoms
 from scratchnet.data.framing import prepare_scan
 from scratchnet.kernels import announce_compiling
-from scratchnet.study import Parser, run_command, whole_from
-from scratchnet.study.outputs import claim_folder, write_files
+from scratchnet.study.command import Parser, run_command, whole_from
+from scratchnet.study.report.folder import claim_folder
+from scratchnet.writing import write_files
 
 SMALLEST_SIDE, LARGEST_SIDE = 32, 512  # a larger scan is shrunk: its panels could show no more
 

@@ -19,10 +19,11 @@ from optim import SEARCHES
 from optim.landscapes import LANDSCAPES
 from scratchnet.data import InputError
 from scratchnet.kernels import announce_compiling
-from scratchnet.study import run_command
-from scratchnet.study.console import print_table
-from scratchnet.study.options import Parser, whole_from
-from scratchnet.study.outputs import claim_folder, csv_text, write_files
+from scratchnet.study.command import Parser, run_command, whole_from
+from scratchnet.study.report.console import print_table
+from scratchnet.study.report.folder import claim_folder
+from scratchnet.study.report.tables import csv_text
+from scratchnet.writing import write_files
 
 NAMES = {"mfo": "moth-flame", "eo": "equilibrium", "hho": "Harris hawks", "random": "random search"}
 PLACES = ("centred", "shifted")

@@ -21,18 +21,28 @@ from scipy import special
 from optim import AdamW, cosine_decay
 from scratchnet import nn
 from scratchnet.models import ResNet, ResNetUNet
-from scratchnet.models.joint_training import augment, joint_loss
-from scratchnet.models.outlining import even_brightness, look, read_features
-from scratchnet.models.tumour_features import Found, as_input
-from scratchnet.models.tumour_training import fit_crops_then_whole, seconds_per_scan
-from scratchnet.study import Answers, Cell, Paper, State, Training, main
+from scratchnet.study import Output, Paper, Training, Variant, main
 from scratchnet.study.out_of_distribution import channel_statistics
-from scratchnet.study.segmenting import (
+from scratchnet.study.pipeline import State
+from scratchnet.study.segmentation.inference import (
+    Segmentation,
+    as_input,
+    features_with_mirroring,
+    normalize_intensity,
+    segment_with_mirroring,
+)
+from scratchnet.study.segmentation.pipeline import (
     SegmentingPipeline,
     add_weights_option,
     imagenet_encoder,
-    outlined_examples,
+    masked_examples,
     preset_table,
+)
+from scratchnet.study.segmentation.training import (
+    fit_crops_then_whole,
+    joint_augment,
+    joint_loss,
+    seconds_per_slice,
 )
 
 SETTINGS = {  # quick, full, paper
@@ -58,8 +68,8 @@ class TumourUNet(SegmentingPipeline):
     presets = preset_table(SETTINGS)
     segmenter_settings = ("size", "decoder_widths", "under_outline", "mirror", "threshold")
 
-    def describe(self, images: np.ndarray) -> np.ndarray:
-        return even_brightness(images)
+    def preprocess(self, images: np.ndarray) -> np.ndarray:
+        return normalize_intensity(images)
 
     # Training: the mask and the class are learnt together.
 
@@ -71,7 +81,7 @@ class TumourUNet(SegmentingPipeline):
         unet.classifier = nn.Linear(unet.features, max(len(training.classes), 1)).to(self.device)
 
         def adam(parameters: list[nn.Parameter]) -> AdamW:
-            """The encoder knows much already, and takes smaller steps."""
+            """A pretrained encoder is only fine-tuned, so it gets a lower learning rate."""
             optimizer = AdamW(parameters, settings["lr"], weight_decay=0.05)
             return optimizer.scale_lr(unet.encoder.parameters(), settings["encoder_lr"] / settings["lr"])
 
@@ -80,8 +90,8 @@ class TumourUNet(SegmentingPipeline):
         losses = fit_crops_then_whole(
             unet,
             joint_loss,
-            augment,
-            outlined_examples(training),
+            joint_augment,
+            masked_examples(training),
             new_optimizer=adam,
             crop_epochs=settings["crop_epochs"],
             epochs=settings["epochs"],
@@ -96,7 +106,7 @@ class TumourUNet(SegmentingPipeline):
             self.learn("classifier", self.fit_new_classes, training)
 
     def fit_new_classes(self, training: Training) -> State:
-        """A given network keeps its outline and features. Only the last layer learns this data's classes."""
+        """A reused network keeps its masks and features. Only the last layer learns this data's classes."""
         linear = nn.Linear(self.unet.features, len(training.classes)).to(self.device)
         examples = nn.Examples(self.features(training.inputs), training.labels)
         optimizer = AdamW(linear.parameters(), lr=1e-2, weight_decay=0.05)
@@ -105,17 +115,17 @@ class TumourUNet(SegmentingPipeline):
         )
         return linear.state_dict()
 
-    # Answering.
+    # Inference, with test-time augmentation.
 
-    def find(self, images: np.ndarray) -> Found:
-        return look(self.unet, images, self.settings["threshold"], self.settings["mirror"])
+    def segment(self, images: np.ndarray) -> Segmentation:
+        return segment_with_mirroring(self.unet, images, self.settings["threshold"], self.settings["mirror"])
 
     def features(self, images: np.ndarray) -> np.ndarray:
-        return read_features(self.unet, images, self.settings["mirror"])
+        return features_with_mirroring(self.unet, images, self.settings["mirror"])
 
-    def classify(self, images: np.ndarray, found: Found) -> Answers:
-        scores = nn.predict(self.unet.classifier, found.features)
-        return Answers(special.softmax(scores, axis=1))
+    def classify(self, images: np.ndarray, segmented: Segmentation) -> Output:
+        scores = nn.predict(self.unet.classifier, segmented.features)
+        return Output(special.softmax(scores, axis=1))
 
     @property
     def has_classes(self) -> bool:
@@ -125,8 +135,8 @@ class TumourUNet(SegmentingPipeline):
         return channel_statistics(self.unet, as_input(images), lambda x: self.unet.encode(x)[:2])
 
     def heatmaps(self, images: np.ndarray) -> np.ndarray:
-        """For the class of both looks together, which one look alone may not give."""
-        inputs, last_stage = self.describe(images), self.unet.encoder.stages()[-1]
+        """For the class predicted with test-time augmentation, which one pass alone may not give."""
+        inputs, last_stage = self.preprocess(images), self.unet.encoder.stages()[-1]
         classes = nn.predict(self.unet.classifier, self.features(inputs)).argmax(axis=1)
         return nn.grad_cam(self.unet, as_input(inputs), last_stage, classes, pooled=False)
 
@@ -168,12 +178,12 @@ class TumourUNet(SegmentingPipeline):
             classes=("glioma", "meningioma", "pituitary"),
         )
 
-    def compare(self, training: Training, inputs: np.ndarray) -> Iterator[Cell]:
-        """The recipe without one part at a time. Those that are trained anew take about as long."""
+    def compare(self, training: Training, inputs: np.ndarray) -> Iterator[Variant]:
+        """An ablation: the recipe without one part at a time. Each new training takes as long."""
         settings, column = self.settings, "tumour_unet"
-        yield Cell("the whole recipe", column, self.answer(inputs))
+        yield Variant("the whole recipe", column, self.predict_in_batches(inputs))
         variant = type(self)(settings | {"mirror": False}, self.device).load_state_dict(self.state_dict())
-        yield Cell("no mirror image", column, variant.answer(inputs))
+        yield Variant("no mirror image", column, variant.predict_in_batches(inputs))
         if training.segmenter or training.init:
             return
         crop_epochs, epochs = settings["crop_epochs"], settings["epochs"]
@@ -189,12 +199,12 @@ class TumourUNet(SegmentingPipeline):
             if settings | change != settings:
                 variant = type(self)(settings | change, self.device)
                 variant.fit(replace(training, folder=training.folder and training.folder / name))
-                yield Cell(name, column, variant.answer(inputs))
+                yield Variant(name, column, variant.predict_in_batches(inputs))
 
-    def seconds_to_fit(self, sample: Training, scans: int) -> float:
+    def seconds_to_fit(self, sample: Training, slices: int) -> float:
         unet = ResNetUNet(1, self.settings["decoder_widths"]).to(self.device)
-        scans = max(scans, self.settings["least_scans"])
-        return scans * (self.passes(sample) + 0.2) * seconds_per_scan(unet, sample.inputs[:1])
+        slices = max(slices, self.settings["least_scans"])
+        return slices * (self.cost_in_epochs(sample) + 0.2) * seconds_per_slice(unet, sample.inputs[:1])
 
 
 PIPELINE = TumourUNet

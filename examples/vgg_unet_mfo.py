@@ -1,8 +1,8 @@
-"""Outline the tumour with a VGG-UNet, then name it from deep and texture features that moths select.
+"""Segment the tumour with a VGG-UNet, then classify it by deep and texture features that MFO selects.
 
-    slice -- VGG16 encoder --+-- decoder -- outline -- 77 GLCM and DWT features -- MFO --+
+    slice -- VGG16 encoder --+-- decoder --- mask ---- 77 GLCM and DWT features -- MFO --+
                              |                 |                                         +-- classifier
-                             +---- mean over the outline -- dense layers: 1000 -- MFO ---+
+                             +----- mean under the mask --- dense layers: 1000 -- MFO ---+
 
 This is the method of "Automatic Finding of Brain-Tumour Group Using CNN Segmentation and
 Moth-Flame-Algorithm, Selected Deep and Handcrafted Features", which reports 99% on BraTS. It does not keep
@@ -23,19 +23,26 @@ from features import glcm_dwt_features
 from optim import AdamW, cosine_decay, select_features
 from scratchnet import classic, nn
 from scratchnet.models import VGG16, VGGUNet
-from scratchnet.models.tumour_features import Found, as_input, feature_maps, find_tumours, mean_features
-from scratchnet.models.tumour_training import seconds_per_scan
 from scratchnet.models.vgg_unet import dense_layers
-from scratchnet.study import Answers, Cell, Exhibit, Paper, Pictures, State, Table, Training, main
-from scratchnet.study.heatmaps import ReadingUNet
+from scratchnet.study import Images, Output, Paper, Table, Training, Variant, main
 from scratchnet.study.out_of_distribution import channel_statistics
-from scratchnet.study.segmenting import (
+from scratchnet.study.pipeline import ReportItem, State
+from scratchnet.study.segmentation.inference import (
+    Segmentation,
+    UNetClassifier,
+    as_input,
+    feature_maps,
+    mean_features,
+    segment,
+)
+from scratchnet.study.segmentation.pipeline import (
     SegmentingPipeline,
     add_weights_option,
     imagenet_encoder,
     preset_table,
     train_head,
 )
+from scratchnet.study.segmentation.training import seconds_per_slice
 
 CLASSIFIERS: dict[str, Callable[[int], classic.Classifier]] = {  # each from a seed
     "softmax": lambda _: classic.Standardized(classic.SoftmaxRegression()),
@@ -53,7 +60,7 @@ SETTINGS = {  # quick, full, paper
     "weights": (None, "imagenet", "imagenet"),
     "encoder_width": (16, 64, 64),
     "decoder_widths": ([32, 32, 16], [64, 48, 32], [512, 256, 128, 64]),
-    "frozen_blocks": (0, 2, 0),  # edges and blobs look alike in photographs and in scans
+    "frozen_blocks": (0, 2, 0),  # edges and blobs look alike in photographs and in slices
     "crop_epochs": (12, 12, 0),
     "epochs": (8, 4, 50),
     "batch_size": (8, 8, 2),
@@ -71,7 +78,7 @@ warnings.filterwarnings("ignore", "all pixels of an image fall into one level", 
 
 
 def select(features: State, training: Training) -> State:
-    """For each set, which of its features to keep: the moths seek those whose class means lie far apart."""
+    """Of each set, moth-flame optimisation (MFO) keeps the features whose class means lie far apart."""
     labels, seed = training.labels, training.seed
     return {kind: select_features(X, labels, method="mfo", seed=seed).mask for kind, X in features.items()}
 
@@ -86,10 +93,10 @@ class VGGUNetMFO(SegmentingPipeline):
     presets = preset_table(SETTINGS)
     segmenter_settings = ("size", "encoder_width", "decoder_widths", "frozen_blocks", "threshold")
 
-    def describe(self, images: np.ndarray) -> np.ndarray:
+    def preprocess(self, images: np.ndarray) -> np.ndarray:
         return images
 
-    # First the outline.
+    # First the mask.
 
     def fit_segmenter(self, training: Training) -> None:
         self.learn("unet", self.fit_unet, training)
@@ -101,25 +108,27 @@ class VGGUNetMFO(SegmentingPipeline):
                 parameter.requires_grad = False
 
         def adam(parameters: list[nn.Parameter]) -> AdamW:
-            """The encoder knows much already, and takes smaller steps."""
+            """A pretrained encoder is only fine-tuned, so it gets a lower learning rate."""
             lr, encoder_lr = self.settings["lr"], self.settings["encoder_lr"]
             return AdamW(parameters, lr).scale_lr(unet.features.parameters(), encoder_lr / lr)
 
         return self.train_unet(unet, training, adam, self.settings["batch_size"], cosine_decay(warmup=0.05))
 
-    def find(self, images: np.ndarray) -> Found:
-        return find_tumours(self.unet, images, self.settings["threshold"])
+    def segment(self, images: np.ndarray) -> Segmentation:
+        return segment(self.unet, images, self.settings["threshold"])
 
     def embed(self, images: np.ndarray) -> np.ndarray:
         return channel_statistics(self.unet, as_input(images), lambda x: self.unet.encode(x)[:2])
 
-    # Then the class: two sets of features, the moths' choice from each, and a classifier on both.
+    # Then the class: two sets of features, MFO's selection from each, and a classifier on both.
 
     def fit_classifier(self, training: Training) -> None:
-        self.found = Found(**training.stage("found", lambda: self.find(training.inputs)._asdict()))
+        self.segmented = Segmentation(
+            **training.stage("found", lambda: self.segment(training.inputs)._asdict())
+        )
         self.learn("dense", self.fit_dense_layers, training)
 
-        features = self.feature_sets(training.inputs, self.found, self.settings["texture"])
+        features = self.feature_sets(training.inputs, self.segmented, self.settings["texture"])
         self.learn("kept", lambda _: select(features, training), training)
 
         fused = fuse(features, self.parts["kept"])
@@ -127,7 +136,7 @@ class VGGUNetMFO(SegmentingPipeline):
         self.learn("classifier", lambda _: classifier.fit(fused, training.labels).state_dict(), training)
 
     def fit_dense_layers(self, training: Training) -> State:
-        means, width = self.found.features, self.settings["dense_width"]
+        means, width = self.segmented.features, self.settings["dense_width"]
         dense = dense_layers(means.shape[1], width, len(training.classes)).to(self.device)
         return train_head(
             dense,
@@ -139,14 +148,17 @@ class VGGUNetMFO(SegmentingPipeline):
             checkpoint=training.checkpoint("dense"),
         )
 
-    def feature_sets(self, images: np.ndarray, found: Found, texture: str) -> State:
-        """(n, 1000) and (n, 77). An empty outline leaves a black image, whose features are finite."""
-        tumours = (found.masks > 0.5) * (images if texture == "image" else np.uint8(255))
-        return {"deep": nn.predict(self.dense[:-1], found.features), "texture": glcm_dwt_features(tumours)}
+    def feature_sets(self, images: np.ndarray, segmented: Segmentation, texture: str) -> State:
+        """(n, 1000) and (n, 77). An empty mask leaves a black image, whose features are finite."""
+        tumours = (segmented.masks > 0.5) * (images if texture == "image" else np.uint8(255))
+        return {
+            "deep": nn.predict(self.dense[:-1], segmented.features),
+            "texture": glcm_dwt_features(tumours),
+        }
 
-    def classify(self, images: np.ndarray, found: Found) -> Answers:
-        features = self.feature_sets(images, found, self.settings["texture"])
-        return Answers(self.classifier.predict_proba(fuse(features, self.parts["kept"])))
+    def classify(self, images: np.ndarray, segmented: Segmentation) -> Output:
+        features = self.feature_sets(images, segmented, self.settings["texture"])
+        return Output(self.classifier.predict_proba(fuse(features, self.parts["kept"])))
 
     # The networks, new or with the weights that have been learnt.
 
@@ -193,15 +205,15 @@ class VGGUNetMFO(SegmentingPipeline):
             classes=("HGG", "LGG"),
         )
 
-    def compare(self, training: Training, inputs: np.ndarray) -> Iterator[Cell]:
+    def compare(self, training: Training, inputs: np.ndarray) -> Iterator[Variant]:
         """The paper's table: each classifier on all deep features, the selected, and those with texture."""
         if not training.classes:
             return
-        found = self.find(inputs)
+        segmented = self.segment(inputs)
         columns = {}  # the training features, the test features, and which of them to keep
         for texture, source in TEXTURES.items():
-            train = self.feature_sets(training.inputs, self.found, texture)
-            test = self.feature_sets(inputs, found, texture)
+            train = self.feature_sets(training.inputs, self.segmented, texture)
+            test = self.feature_sets(inputs, segmented, texture)
             kept = select(train, training)
             columns["deep"] = train, test, {"deep": np.ones_like(kept["deep"])}
             columns["deep, selected"] = train, test, {"deep": kept["deep"]}
@@ -209,29 +221,31 @@ class VGGUNetMFO(SegmentingPipeline):
         for name, new_classifier in CLASSIFIERS.items():
             for column, (train, test, kept) in columns.items():
                 classifier = new_classifier(training.seed).fit(fuse(train, kept), training.labels)
-                answers = Answers(classifier.predict_proba(fuse(test, kept)))
+                output = Output(classifier.predict_proba(fuse(test, kept)))
                 counts = {f"{kind} features": int(np.sum(kept.get(kind, 0))) for kind in train}
-                yield Cell(name, column, answers, counts, PUBLISHED.get((name, column)))
+                yield Variant(name, column, output, counts, PUBLISHED.get((name, column)))
 
-    def exhibits(self, inputs: np.ndarray) -> Iterator[Exhibit]:
+    def report_items(self, inputs: np.ndarray) -> Iterator[ReportItem]:
         maps = {f"block {k}": level for k, level in enumerate(feature_maps(self.unet, inputs), start=1)}
-        columns = {"scan": inputs, **maps, "outline": self.find(inputs).masks}
-        yield Pictures("The encoder's feature maps", "The mean of each block's channels.", columns)
-        yield from super().exhibits(inputs)
+        columns = {"slice": inputs, **maps, "mask": self.segment(inputs).masks}
+        yield Images("The encoder's feature maps", "The mean of each block's channels.", columns)
+        yield from super().report_items(inputs)
         if "kept" in self.parts:
             rows: list[list] = [["features", "all", "kept", "kept in the paper"]]
             for kind, kept in self.parts["kept"].items():
                 rows.append([kind, len(kept), int(kept.sum()), PUBLISHED_COUNTS[kind]])
-            yield Table("What the moths kept", "", rows)
+            yield Table("Features selected by MFO", "", rows)
 
     def heatmaps(self, images: np.ndarray) -> np.ndarray:
-        """The classifier has no gradient, so the dense layers are asked about its class."""
+        """The classifier has no gradient, so the dense layers are used, for its class."""
         classes, fourth_block = self.predict(images).probabilities.argmax(axis=1), self.unet.blocks()[3]
-        return ReadingUNet(self.unet, mean_features, self.dense).heatmaps(images, fourth_block[-1], classes)
+        return UNetClassifier(self.unet, mean_features, self.dense).heatmaps(
+            images, fourth_block[-1], classes
+        )
 
-    def seconds_to_fit(self, sample: Training, scans: int) -> float:
+    def seconds_to_fit(self, sample: Training, slices: int) -> float:
         unet = VGGUNet(self.settings["decoder_widths"]).to(self.device)
-        return scans * (self.passes(sample) + 0.5) * seconds_per_scan(unet, sample.inputs[:1])
+        return slices * (self.cost_in_epochs(sample) + 0.5) * seconds_per_slice(unet, sample.inputs[:1])
 
 
 PIPELINE = VGGUNetMFO

@@ -5,7 +5,7 @@ import runpy
 import sys
 
 from scratchnet import __version__
-from scratchnet.study.shipped import example_scripts, require_own_packages
+from scratchnet.examples import example_scripts, require_own_packages
 
 
 def main() -> None:

@@ -1,37 +1,32 @@
-"""What all pipelines share: options, cross-validation, metrics, the report and saved models."""
+"""Evaluating a method on MRI slices, so that its score holds for new patients.
 
-from scratchnet.study.answers import Answers
+pipeline.py           what a method implements; the six in examples/ all do
+evaluate.py           one evaluation: load, group, split, cross-validate, score
+model.py              the saved model, and inference on new slices
+cli.py                the command line: options in, printed scores and files out
+metrics.py, overlap.py, calibration.py      the scores, as plain functions
+leakage/              what keeps test patients out of training
+segmentation/         training and running the UNets, and cleaning their masks
+report/               what a run prints and writes
+"""
+
 from scratchnet.study.calibration import fit_temperature
-from scratchnet.study.command import main
-from scratchnet.study.errors import run_command
-from scratchnet.study.exhibits import Curves, Exhibit, Pictures, Table
-from scratchnet.study.model import Model, load_model
-from scratchnet.study.options import Parser, checked, whole_from
-from scratchnet.study.pipeline import Cell, Paper, Pipeline, Settings
-from scratchnet.study.prediction import Prediction
-from scratchnet.study.training import State, Training, join_states, part_of
+from scratchnet.study.cli import main
+from scratchnet.study.model import Model, Prediction, load_model
+from scratchnet.study.pipeline import Curves, Images, Output, Paper, Pipeline, Table, Training, Variant
 
 __all__ = [
-    "Answers",
-    "Cell",
     "Curves",
-    "Exhibit",
+    "Images",
     "Model",
+    "Output",
     "Paper",
-    "Parser",
-    "Pictures",
     "Pipeline",
     "Prediction",
-    "Settings",
-    "State",
     "Table",
     "Training",
-    "checked",
+    "Variant",
     "fit_temperature",
-    "join_states",
     "load_model",
     "main",
-    "part_of",
-    "run_command",
-    "whole_from",
 ]

@@ -1,14 +1,17 @@
-"""Grad-CAM over the whole scan, for networks that see only a crop of it or read what a UNet has found."""
+"""Putting Grad-CAM heatmaps back over the whole image, and scoring them against the true masks."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from scratchnet import nn, ops
-from scratchnet.models.tumour_features import BATCH_PIXELS, Reader, Segmenter, as_input
-from scratchnet.modes import no_grad
-from scratchnet.tensor import Tensor
+from scratchnet.data import Scan, resize
+from scratchnet.data.framing import Frame
+from scratchnet.study.segmentation.masks import bounding_box, unframe
+
+HEATMAP = 64  # cells a side
 
 
 def uncropped(heatmaps: np.ndarray, boxes: Sequence[tuple[slice, slice] | None], size: int) -> np.ndarray:
@@ -20,19 +23,25 @@ def uncropped(heatmaps: np.ndarray, boxes: Sequence[tuple[slice, slice] | None],
     return whole
 
 
-class ReadingUNet(nn.Module):
-    """Class scores, by a `head` on what is `read` of a UNet's maps. The outline gets no gradient."""
+def unframed(heatmaps: np.ndarray, frames: list[Frame]) -> np.ndarray:
+    """(n, 64, 64): each map of a frame, put in its place in the whole image. Its peak is 1 again."""
+    placed = np.stack([resize(unframe(*pair), HEATMAP) for pair in zip(heatmaps, frames, strict=True)])
+    peaks = placed.max(axis=(1, 2), keepdims=True)
+    return placed / np.where(peaks > 0, peaks, 1)
 
-    def __init__(self, unet: Segmenter, read: Reader, head: nn.Module) -> None:
-        self.unet, self.read, self.head = unet, read, head
 
-    def forward(self, x: Tensor) -> Tensor:
-        maps = self.unet.encode(x)
-        with no_grad():
-            tumour = ops.sigmoid(self.unet.decode(maps))
-        return self.head(self.read(maps, tumour))
+def pointing_game(scans: list[Scan], heatmaps: Iterable[np.ndarray]) -> dict[str, Any]:
+    """How often a heatmap's peak lies in the true tumour's bounding box (Zhang et al. 2016).
 
-    def heatmaps(self, images: np.ndarray, layer: nn.Module, classes: np.ndarray | None = None) -> np.ndarray:
-        """The head reads mostly about the outline, so each cell is weighted by its own gradient."""
-        step = max(BATCH_PIXELS // images[0].size, 1)
-        return nn.grad_cam(self, as_input(images), layer, classes, pooled=False, batch_size=step)
+    A peak at a random place would hit as often as the share of the image that the box covers.
+    """
+    hits, areas = [], []
+    for scan, heat in zip(scans, heatmaps, strict=True):
+        top, bottom, left, right = bounding_box(np.asarray(scan.mask())) if scan.has_mask else [math.nan] * 4
+        if not math.isnan(top):
+            y, x = (np.array(np.unravel_index(heat.argmax(), heat.shape)) + 0.5) / heat.shape
+            hits.append(heat.any() and top <= y <= bottom and left <= x <= right)
+            areas.append((bottom - top) * (right - left))
+    if not hits:
+        return {}
+    return {"scans": len(hits), "peak_on_tumour": float(np.mean(hits)), "by_chance": float(np.mean(areas))}

@@ -1,44 +1,49 @@
-"""Saved models: a NumPy .npz of arrays and a JSON header. No pickle, and no code, is ever loaded from one.
+"""A trained model: inference on new slices, and its file.
 
-header          JSON as UTF-8 bytes: format, pipeline, classes, settings, preprocessing, trained_on, versions,
-                and the limits of image_checks.py if the model has them
-state/NAME      the pipeline's `state_dict`
-safeguards/NAME its calibration and the distance from its training scans (safeguards.py)
+The file is a NumPy .npz of arrays with a JSON header. No pickle, and so no code, is ever loaded from one.
 
-The other arrays, and the header's salt, are the record of its training scans (training_record.py).
+header           JSON as UTF-8 bytes: format, pipeline, classes, settings, preprocessing, trained_on,
+                 versions, and the limits of `check_images` if the model has no network
+state/NAME       the pipeline's `state_dict`
+safeguards/NAME  its calibration, and the distribution of its network's features (safeguards.py)
+
+The other arrays, and the header's salt, are the record of its training set (leakage/training_record.py).
 """
 
 import itertools
 import json
 import os
-from collections.abc import Iterable
+import platform
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 from zipfile import ZipFile
 
+import numba
 import numpy as np
+import PIL
 
+import scratchnet
 from scratchnet.arguments import refuse_masked
 from scratchnet.data import InputError, Scan, find_scans
 from scratchnet.data.framing import prepare_scan
+from scratchnet.examples import shipped_pipeline
 from scratchnet.kernels import DeviceMemoryError, require_device
-from scratchnet.study.answers import Answers
-from scratchnet.study.image_checks import LIMITS, check_images
-from scratchnet.study.looking import over_whole_scans
-from scratchnet.study.out_of_distribution import BLANK, FAR, is_constant
-from scratchnet.study.outputs import digest
-from scratchnet.study.pipeline import Pipeline
-from scratchnet.study.prediction import Prediction, make_prediction
-from scratchnet.study.reading import Described, describe_scans
+from scratchnet.study.heatmaps import unframed
+from scratchnet.study.inputs import Preprocessed, preprocess_slices
+from scratchnet.study.labels import healthy_classes
+from scratchnet.study.leakage.training_record import TrainingRecord
+from scratchnet.study.out_of_distribution import BLANK, FAR, LIMITS, UNLIKE, check_images, is_constant
+from scratchnet.study.patients import PatientVote, patient_votes, stack_of, volumes_ml
+from scratchnet.study.pipeline import Output, Pipeline, join_states, part_of
+from scratchnet.study.report import NOTICE, join_notes, mode_settings
 from scratchnet.study.safeguards import Safeguards
-from scratchnet.study.shipped import shipped_pipeline
-from scratchnet.study.training import join_states, part_of
-from scratchnet.study.training_record import TrainingRecord
+from scratchnet.study.segmentation.masks import make_masks
 from scratchnet.writing import write_files
 
 FORMAT = 2
-PREPROCESSING = {  # as a header names each preparation. What one of these does must never change.
+PREPROCESSING = {  # how a header names each preparation. What one of these does must never change.
     "whole": {"scale": "min-max to 8 bits", "resize": "block mean, then bilinear"},
     "head": {
         "scale": "percentiles of the head to 8 bits",
@@ -48,76 +53,199 @@ PREPROCESSING = {  # as a header names each preparation. What one of these does 
 }
 MAX_BYTES = 4 << 30  # unpacked
 MAX_SIZE = 4096  # pixels a side
+NO_HEALTHY_CLASS = "this model has no healthy class, so it cannot tell whether there is a tumour"
 
 Input = np.ndarray | str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
+class Prediction:
+    """What `Model.predict` gives for N slices, in the order of the input.
+
+    Attributes
+    ----------
+    labels : ndarray of str, shape (N,)
+        Class names. "" for an out-of-distribution slice, and from a model that only segments.
+    probabilities : ndarray, shape (N, classes)
+        In the order of `classes`.
+    classes : list of str
+    files : list of str
+        "" for an array.
+    seen_in_training : ndarray of bool, shape (N,)
+        Whether the model was trained on this image, or on a near-duplicate of it.
+    masks : list of ndarray of bool, or None
+        Each at its image's own size. None unless the pipeline segments.
+    notes : list of str
+        What to know about each prediction, such as "no head found".
+    slices : list of int or None
+        Each slice's axial index in its volume.
+    verdicts : list of PatientVote
+        The patient-level vote, for each patient.
+    fingerprints : ndarray, shape (N,)
+        A 64-bit checksum of each slice.
+    unfamiliar : ndarray of bool, shape (N,)
+        The out-of-distribution slices. They get equal probabilities and an empty mask.
+    area_pixels, area_mm2 : ndarray, shape (N,), or None
+        Of each mask. The area in mm² is NaN where the file gives no spacing.
+    notice : str
+        "For study, not diagnosis."
+    """
+
+    labels: np.ndarray
+    probabilities: np.ndarray
+    classes: list[str]
+    files: list[str]
+    seen_in_training: np.ndarray
+    masks: Sequence[np.ndarray] | None
+    notes: list[str]
+    slices: list[int | None]
+    verdicts: list[PatientVote]
+    fingerprints: np.ndarray
+    unfamiliar: np.ndarray
+    area_pixels: np.ndarray | None
+    area_mm2: np.ndarray | None
+    notice: str = NOTICE
+
+
+@dataclass(frozen=True)
 class Model:
+    """A fitted pipeline, as `load_model` returns it.
+
+    Attributes
+    ----------
+    pipeline : Pipeline
+    safeguards : Safeguards
+        Its calibration and, with a network, its out-of-distribution detector.
+    classes : list of str
+    trained_on : dict
+        The training set's name, MRI sequence and size, and whether it is synthetic.
+    known : TrainingRecord
+        Hashes of the training images and patient ids.
+    limits : dict or None
+        Without a network: the limits of the image checks, beyond which an image is no slice of a head.
+    """
+
     pipeline: Pipeline
     safeguards: Safeguards
     classes: list[str]
-    trained_on: dict[str, Any]  # the data set's name, sequence and counts, and whether it is synthetic
+    trained_on: dict[str, Any]
     known: TrainingRecord
-    limits: dict[str, float] | None  # without a network: beyond which an image is no scan (image_checks.py)
+    limits: dict[str, float] | None
 
     @property
     def modality(self) -> str | None:
         """The MRI sequence that it was trained on, if the data or the user said."""
         return self.trained_on.get("modality") or None
 
-    def predict(self, inputs: Input | Iterable[Input], modality: str | None = None) -> Prediction:
-        """Label an (H, W) or (N, H, W) array, a file, a folder, or a list of any of these.
+    @property
+    def is_uncalibrated(self) -> bool:
+        return bool(self.classes) and self.safeguards.calibration is None
 
-        `modality` chooses among a patient's MRI sequences, in place of the one that the model was trained on.
+    def missing_replacements(self) -> str:
+        """A warning if it was trained inside `use`, and the same replacements do not hold now. Else ""."""
+        replaced = self.trained_on.get("replaced")
+        if replaced in (None, mode_settings().get("replaced")):
+            return ""
+        return f"this model was trained with replacements that are not in use now ({replaced})"
+
+    def predict(self, inputs: Input | Iterable[Input], modality: str | None = None) -> Prediction:
+        """Classify new slices and, if the pipeline segments, find their masks.
+
+        Parameters
+        ----------
+        inputs : ndarray, path, or a list of these
+            An (H, W) or (N, H, W) array, a file or a folder.
+        modality : str, optional
+            Which of a patient's MRI sequences to read. By default, the one that the model was trained on.
+
+        Returns
+        -------
+        Prediction
         """
-        prediction = self.predict_scans(self._scans(inputs, modality), modality)
+        prediction = self.predict_slices(self._find_slices(inputs, modality), modality)
         return prediction if prediction.masks is None else replace(prediction, masks=list(prediction.masks))
 
     def heatmaps(self, inputs: Input | Iterable[Input], modality: str | None = None) -> np.ndarray | None:
-        """Grad-CAM for the same inputs: (N, h, w) from 0 to 1, each over its whole scan. Or None."""
-        return self.explain_scans(self._scans(inputs, modality))
+        """Grad-CAM of each slice's predicted class. The parameters are those of `predict`.
 
-    def _scans(self, inputs: Input | Iterable[Input], modality: str | None) -> list[Scan]:
+        Returns
+        -------
+        ndarray, shape (N, h, w), or None
+            From 0 to 1, each over its whole image. None if the pipeline has no network.
+        """
+        return self.heatmaps_of_slices(self._find_slices(inputs, modality))
+
+    def _find_slices(self, inputs: Input | Iterable[Input], modality: str | None) -> list[Scan]:
         scans = []
         items: Iterable[Any] = [inputs] if isinstance(inputs, np.ndarray | str | os.PathLike) else inputs
         for are_paths, alike in itertools.groupby(items, lambda item: isinstance(item, str | os.PathLike)):
             if are_paths:
                 scans += find_scans(alike, modality=modality or self.modality).scans
             else:
-                scans += [Scan("", image) for item in alike for image in _slices(item)]
+                scans += [Scan("", image) for item in alike for image in _images_in(item)]
         if not scans:
-            raise InputError("there are no scans to label")
+            raise InputError("there are no slices to predict")
         return scans
 
-    def predict_scans(
+    def predict_slices(
         self, scans: list[Scan], modality: str | None = None, progress: bool = False
     ) -> Prediction:
-        described = describe_scans(self.pipeline, scans, progress, glimpses=bool(self.limits))
-        answers = self.answer(described.inputs)
-        reasons = self._why_unfamiliar(scans, described, answers, (modality or "").lower())
-        seen = self.known.knows_images(described.thumbnails)
-        return make_prediction(scans, described, answers, self.classes, reasons, seen)
+        """An out-of-distribution slice gets no class, no mask and no vote."""
+        slices = preprocess_slices(self.pipeline, scans, progress, previews=bool(self.limits))
+        output = self.safeguards.predict(self.pipeline, slices.inputs)
+        reasons = self._out_of_distribution(scans, slices, output, (modality or "").lower())
+        refused, classes = np.array(reasons) != "", self.classes
 
-    def answer(self, inputs: np.ndarray) -> Answers:
-        return self.safeguards.answer(self.pipeline, inputs)
+        masks, volumes = None, {}
+        if output.masks is not None:
+            masks = make_masks(scans, slices.frames, output.masks, refused | is_constant(slices.thumbnails))
+            unknown = np.isin(reasons, ["", BLANK], invert=True)  # such a slice may or may not hold tumour
+            volumes = volumes_ml(scans, np.where(unknown, np.nan, masks.areas))
+        shares = masks.shares if masks else None
+        votes = patient_votes(scans, output.predicted, classes, slices.thumbnails, shares, refused)
 
-    def _why_unfamiliar(
-        self, scans: list[Scan], described: Described, answers: Answers, asked: str
+        caveat = "" if healthy_classes(classes) else NO_HEALTHY_CLASS
+        pixel_mm2 = np.array([np.prod(scan.spacing) if scan.spacing else np.nan for scan in scans])
+        return Prediction(
+            labels=np.where(refused, "", np.array(classes or [""])[output.predicted]),
+            probabilities=np.where(refused[:, None], 1 / max(len(classes), 1), output.probabilities),
+            classes=classes,
+            files=[scan.file for scan in scans],
+            seen_in_training=self.known.knows_images(slices.thumbnails),
+            masks=masks,
+            notes=join_notes(
+                [reason and f"{UNLIKE} ({reason})" for reason in reasons],
+                masks.with_notes(output.notes) if masks else output.notes,
+                ["" if reason else caveat for reason in reasons],
+                [self.missing_replacements()] * len(scans),
+            ),
+            slices=[scan.slice for scan in scans],
+            verdicts=[replace(vote, volume_ml=volumes.get(vote.patient), note=caveat) for vote in votes],
+            fingerprints=slices.fingerprints(),
+            unfamiliar=refused,
+            area_pixels=masks.areas if masks else None,
+            area_mm2=masks.areas * pixel_mm2 if masks else None,
+        )
+
+    def _out_of_distribution(
+        self, scans: list[Scan], slices: Preprocessed, output: Output, asked: str
     ) -> list[str]:
-        """For each scan, why it is out of distribution; mostly "". Any sequence may be `asked` for."""
+        """For each slice, why it is out of distribution; mostly "". Any sequence may be `asked` for."""
         reasons = [""] * len(scans)
-        if answers.deviations is not None:
-            far = self.safeguards.too_far(scans, answers.deviations, described.thumbnails)
-            reasons = np.select([is_constant(described.thumbnails), far], [BLANK, FAR], "").tolist()
-        elif self.limits and described.glimpses is not None:
-            reasons = check_images(scans, described.glimpses, self.limits)
+        if output.deviations is not None:
+            far = self.safeguards.too_far(scans, output, slices.thumbnails)
+            reasons = np.select([is_constant(slices.thumbnails), far], [BLANK, FAR], "").tolist()
+        elif self.limits and slices.previews is not None:
+            reasons = check_images(scans, slices.previews, self.limits)
+        healthy = np.isin(output.predicted, healthy_classes(self.classes))
         for row, scan in enumerate(scans):
             if self.modality and scan.sequence not in ("", self.modality, asked):
                 reasons[row] = f"its sequence is {scan.sequence}, not {self.modality}"
+            elif reasons[row] == BLANK and healthy[row] and stack_of(scan):
+                reasons[row] = ""  # a volume's slice beyond the head is blank, and "no tumour" is right
         return reasons
 
-    def explain_scans(self, scans: list[Scan]) -> np.ndarray | None:
+    def heatmaps_of_slices(self, scans: list[Scan]) -> np.ndarray | None:
         if not (scans and self.classes) or type(self.pipeline).heatmaps is Pipeline.heatmaps:
             return None
         images, frames = [], []
@@ -128,13 +256,10 @@ class Model:
         heatmaps = self.pipeline.heatmaps(np.stack(images))
         if heatmaps is None or self.pipeline.preparation == "whole":
             return heatmaps
-        return over_whole_scans(heatmaps, frames)
-
-    def digest(self) -> str:
-        """Tells one model from another."""
-        return digest(self.classes, self.pipeline.settings, *self.pipeline.state_dict().values())
+        return unframed(heatmaps, frames)
 
     def save(self, file: BinaryIO | str | os.PathLike[str]) -> None:
+        """Write a model.npz to an open file or a path."""
         if isinstance(file, str | os.PathLike):
             path = Path(os.fspath(file).removesuffix(".npz") + ".npz")
             write_files(path.parent, {path.name: self.save})
@@ -147,7 +272,7 @@ class Model:
             "preprocessing": PREPROCESSING[self.pipeline.preparation],
             "trained_on": self.trained_on,
             "limits": self.limits,
-            **self.known.header(),
+            "salt": self.known.salt,
             "versions": versions(),
         }
         learnt = join_states(state=self.pipeline.state_dict(), safeguards=self.safeguards.state_dict())
@@ -155,7 +280,7 @@ class Model:
         np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
 
 
-def _slices(item: Any) -> list[np.ndarray]:
+def _images_in(item: Any) -> list[np.ndarray]:
     try:
         refuse_masked("inputs", item)
     except ValueError as error:
@@ -163,31 +288,54 @@ def _slices(item: Any) -> list[np.ndarray]:
     array = np.asarray(item)
     if array.ndim == 2:
         return [array]
-    if array.ndim != 3 or array.shape[2] <= 4:  # the latter is a colour picture, not a batch of thin ones
-        raise InputError(f"expected grey scans, (H, W) or (N, H, W), not an array of shape {array.shape}")
+    if array.ndim != 3 or array.shape[2] <= 4:  # the latter is a colour image, not a batch of thin ones
+        raise InputError(f"expected grey images, (H, W) or (N, H, W), not an array of shape {array.shape}")
     return list(array)
 
 
 def versions() -> dict[str, str]:
-    import platform
-
-    import numba
-    import PIL
-
-    import scratchnet
-
     libraries = {library.__name__: library.__version__ for library in (scratchnet, np, numba, PIL)}
     return {**libraries, "python": platform.python_version()}
 
 
 def load_model(path: str | os.PathLike[str], device: str = "cpu") -> Model:
-    """Open a model.npz, or the folder of the run that wrote it. Its pipeline must be a shipped example."""
+    """Open the model that a run of one of the example pipelines saved.
+
+    Parameters
+    ----------
+    path : str or path
+        A model.npz, or the folder of the run that wrote it.
+    device : {"cpu", "cuda"}
+        Where the model will run.
+
+    Returns
+    -------
+    Model
+
+    Raises
+    ------
+    InputError
+        If the file is missing or damaged, or its pipeline is not among the installed examples.
+
+    Examples
+    --------
+    >>> import contextlib, io
+    >>> from scratchnet import load_model
+    >>> from scratchnet.data import make_phantoms
+    >>> from scratchnet.examples.figshare_knn import TextureKNN
+    >>> from scratchnet.study import main
+    >>> with contextlib.redirect_stdout(io.StringIO()):  # train on one slice of each synthetic patient
+    ...     status = main(TextureKNN, ["--slices-per-patient", "1", "--fold", "none", "--out", "trained"])
+    >>> prediction = load_model("trained").predict(make_phantoms(patients=3, slices=1, seed=1).images)
+    >>> prediction.classes, prediction.probabilities.shape
+    (['glioma', 'meningioma', 'no_tumour', 'pituitary'], (3, 4))
+    """
     require_device(device)
-    return restore(path, device)
+    return open_model(path, device)
 
 
-def restore(path: str | os.PathLike[str], device: str, running: type[Pipeline] | None = None) -> Model:
-    """`load_model`, in which the script that is `running` may also open models of its own pipeline."""
+def open_model(path: str | os.PathLike[str], device: str, running: type[Pipeline] | None = None) -> Model:
+    """`load_model`, but the pipeline that is `running` may open its own models even if it is no example."""
     path = Path(path).expanduser()
     path = path / "model.npz" if path.is_dir() else path
     if not path.is_file():
@@ -207,12 +355,12 @@ def restore(path: str | os.PathLike[str], device: str, running: type[Pipeline] |
             TrainingRecord.read(header, arrays),
             {name: float(header["limits"][name]) for name in LIMITS} if header.get("limits") else None,
         )
-        _try_out(model)
+        _check_consistent(model)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except (DeviceMemoryError, ImportError, PermissionError):
         raise
-    except Exception as error:  # zipfile, NumPy, JSON and the pipeline each have their own
+    except Exception as error:  # zipfile, NumPy, JSON and the pipeline each raise their own kinds
         raise InputError(
             f"{path}: damaged, or no scratchnet model ({type(error).__name__}: {error})"
         ) from error
@@ -238,18 +386,18 @@ def _preparation(named: dict[str, str]) -> str:
     for preparation, preprocessing in PREPROCESSING.items():
         if named == preprocessing:
             return preparation
-    raise InputError(f"its scans were prepared in a way that this scratchnet does not know: {named}")
+    raise InputError(f"its slices were prepared in a way that this scratchnet does not know: {named}")
 
 
-def _try_out(model: Model) -> None:
-    """Label a blank, so that parts which do not fit together are blamed on the file, and at once."""
-    size = model.pipeline.settings["size"]
+def _check_consistent(model: Model) -> None:
+    """Predict one blank image, so that arrays which do not fit together are blamed on the file, at once."""
+    pipeline, size = model.pipeline, model.pipeline.settings["size"]
     if not 0 < size <= MAX_SIZE or not isinstance(model.trained_on["synthetic"], bool):
         raise ValueError("its header holds impossible values")
-    answers = model.answer(model.pipeline.describe(np.zeros((1, size, size), np.uint8)))
-    if answers.probabilities.shape != (1, len(model.classes)) or not np.isfinite(answers.probabilities).all():
+    output = model.safeguards.predict(pipeline, pipeline.preprocess(np.zeros((1, size, size), np.uint8)))
+    if output.probabilities.shape != (1, len(model.classes)) or not np.isfinite(output.probabilities).all():
         raise ValueError("its arrays do not match its classes")
-    if (distance := model.safeguards.distance) and answers.deviations is not None:
-        numbers = np.append(distance.limits, answers.deviations)
+    if (distance := model.safeguards.distance) and output.deviations is not None:
+        numbers = np.append(distance.limits, output.deviations)
         if distance.limits.shape != (2,) or not np.isfinite(numbers).all():
-            raise ValueError("its distance from the training scans is not a number")
+            raise ValueError("its distance from the training data is not a number")

@@ -6,7 +6,25 @@ import numpy as np
 
 
 def pixel_counts(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-    """(TP, FP, FN, TN). Those of a patient's slices add up to those of the volume."""
+    """Count the true and false positive and negative pixels. A volume's counts are the sum of its slices'.
+
+    Parameters
+    ----------
+    truth, predicted : ndarray of bool
+        Two masks of the same shape.
+
+    Returns
+    -------
+    ndarray of int, shape (4,)
+        TP, FP, FN and TN.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scratchnet.study.overlap import pixel_counts
+    >>> pixel_counts(np.array([1, 1, 1, 0, 0]), np.array([0, 1, 1, 1, 0])).tolist()
+    [2, 1, 1, 1]
+    """
     _require_one_shape(truth, predicted)
     tp = np.count_nonzero(np.logical_and(truth, predicted))
     fp, fn = np.count_nonzero(predicted) - tp, np.count_nonzero(truth) - tp
@@ -14,7 +32,34 @@ def pixel_counts(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
 
 
 def overlap_scores(counts: np.ndarray, empty: float = np.nan) -> dict[str, np.ndarray]:
-    """The scores of (..., 4) `pixel_counts`. Two empty masks have the Dice and Jaccard `empty`."""
+    """Dice, Jaccard (intersection over union), and the pixels' accuracy, sensitivity and specificity.
+
+    Parameters
+    ----------
+    counts : ndarray, shape (..., 4)
+        From `pixel_counts`.
+    empty : float
+        The Dice and Jaccard of two empty masks, which would be 0 / 0.
+
+    Returns
+    -------
+    dict of ndarray, shape (...)
+        "dice", "jaccard", "pixel_accuracy", "sensitivity" and "specificity".
+
+    References
+    ----------
+    Dice, "Measures of the amount of ecologic association between species", Ecology 26, 1945.
+
+    Examples
+    --------
+    Missing a small tumour entirely still gets nearly every pixel right:
+
+    >>> import numpy as np
+    >>> from scratchnet.study.overlap import overlap_scores
+    >>> scores = overlap_scores(np.array([0, 0, 10, 990]))
+    >>> float(scores["pixel_accuracy"]), float(scores["dice"])
+    (0.99, 0.0)
+    """
     tp, fp, fn, tn = np.moveaxis(np.asarray(counts, np.float64), -1, 0)
     nothing = tp + fp + fn == 0
     with np.errstate(invalid="ignore"):
@@ -28,22 +73,65 @@ def overlap_scores(counts: np.ndarray, empty: float = np.nan) -> dict[str, np.nd
 
 
 def hausdorff95(truth: np.ndarray, predicted: np.ndarray, spacing: Sequence[float] | float = 1.0) -> float:
-    """max(d(A, B), d(B, A)) for the masks' borders A and B, in the unit of `spacing`.
+    """The 95% Hausdorff distance between two masks' boundaries A and B: max(d(A, B), d(B, A)).
 
     d(A, B) is the 95th percentile, over the pixels of A, of the distance to the nearest pixel of B. The plain
-    Hausdorff distance takes the maximum, and so is decided by one stray pixel. NaN if a mask is empty.
+    Hausdorff distance takes the maximum, so one stray pixel decides it.
+
+    Parameters
+    ----------
+    truth, predicted : ndarray of bool
+        Two masks of the same shape, in 2-D or 3-D.
+    spacing : float or sequence of float
+        The size of a pixel along each axis.
+
+    Returns
+    -------
+    float
+        In the unit of `spacing`. NaN if a mask is empty.
+
+    References
+    ----------
+    Huttenlocher, Klanderman and Rucklidge, "Comparing images using the Hausdorff distance", IEEE TPAMI 15,
+    1993.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scratchnet.study.overlap import hausdorff95
+    >>> truth = np.pad(np.ones((4, 4), bool), 4)
+    >>> hausdorff95(truth, np.roll(truth, 3, axis=1), spacing=0.5)  # three pixels of 0.5 mm
+    1.5
     """
     from scipy.spatial import KDTree
 
     _require_one_shape(truth, predicted)
     if not (truth.any() and predicted.any()):
         return np.nan
-    A, B = _border(truth) * spacing, _border(predicted) * spacing
+    A, B = _boundary_points(truth) * spacing, _boundary_points(predicted) * spacing
     return float(max(np.percentile(KDTree(to).query(points)[0], 95) for points, to in ((A, B), (B, A))))
 
 
-def rim(mask: np.ndarray) -> np.ndarray:
-    """The bool mask's pixels that have a side on the background, or on the image's edge."""
+def boundary(mask: np.ndarray) -> np.ndarray:
+    """The pixels of a mask that share a side with the background, or with the image's edge.
+
+    Parameters
+    ----------
+    mask : ndarray of bool
+        In any number of dimensions.
+
+    Returns
+    -------
+    ndarray of bool
+        Of the same shape.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scratchnet.study.overlap import boundary
+    >>> boundary(np.ones((3, 3), bool)).astype(int).tolist()
+    [[1, 1, 1], [1, 0, 1], [1, 1, 1]]
+    """
     framed, within = np.pad(mask, 1), mask.copy()
     for axis in range(mask.ndim):
         for side in (slice(None, -2), slice(2, None)):
@@ -51,12 +139,12 @@ def rim(mask: np.ndarray) -> np.ndarray:
     return mask & ~within
 
 
-def _border(mask: np.ndarray) -> np.ndarray:
-    """The coordinates of the mask's rim."""
+def _boundary_points(mask: np.ndarray) -> np.ndarray:
+    """The coordinates of the mask's boundary. Only its bounding box is searched."""
     from scipy import ndimage
 
     (box,) = ndimage.find_objects((mask != 0).view(np.uint8))
-    return np.argwhere(rim(mask[box] != 0)) + [side.start for side in box]
+    return np.argwhere(boundary(mask[box] != 0)) + [side.start for side in box]
 
 
 def _require_one_shape(truth: np.ndarray, predicted: np.ndarray) -> None:

@@ -1,32 +1,32 @@
-"""What a model learns about its own errors, from training patients whom the method was not fitted on.
+"""Fitting a model's calibration and its out-of-distribution limits, on patients that it was not fitted on.
 
-Its probabilities are calibrated on them, and they show how far a new patient lies from the training scans.
-A network is trained once, so some patients are set aside. Any other method is cross-validated.
+Both would be too optimistic on the method's own training slices, which it has overfitted. A network is
+trained only once, so some training patients are held out as a validation set. Any other method is
+cross-validated in inner folds.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from scratchnet.data import Scan, stratified_folds
-from scratchnet.study.answers import Answers
 from scratchnet.study.calibration import Calibration
+from scratchnet.study.inputs import evenly_spaced
 from scratchnet.study.out_of_distribution import (
     FeatureDistance,
     find_limits,
-    from_another_scanner,
     held_out_distances,
+    simulate_another_scanner,
 )
-from scratchnet.study.pipeline import Pipeline
-from scratchnet.study.training import State, Training, join_states, part_of, spread_rows
+from scratchnet.study.pipeline import Output, Pipeline, State, Training, join_states, part_of
 
 HELD_OUT = 0.1  # the share of the training patients that a network never sees
-LEAST_PATIENTS = 20  # with fewer, none can be spared
-INNER_FOLDS, QUICK_FOLDS = 5, 10  # with more, an inner fit errs more nearly as often as the final one
-ALTERED = 4  # one training scan in so many is also taken as another scanner might give it
-ENOUGH = 2000  # scans, to calibrate on or to describe the training set by
+LEAST_PATIENTS = 20  # with fewer, none are held out
+INNER_FOLDS, QUICK_FOLDS = 5, 10  # with more folds, an inner fit is more like the final one
+ALTERED = 4  # one training slice in so many also gets a copy as from another scanner
+ENOUGH = 2000  # slices to calibrate on, or to estimate the training distribution from
 
 
 @dataclass(frozen=True)
@@ -34,55 +34,52 @@ class Safeguards:
     calibration: Calibration | None = None  # None without classes, or with too few patients
     distance: FeatureDistance | None = None  # None without a network
 
-    def answer(self, pipeline: Pipeline, inputs: np.ndarray) -> Answers:
-        """The pipeline's answers, calibrated, and with each scan's deviation from the training scans."""
-        answers = pipeline.answer(inputs)
+    def predict(self, pipeline: Pipeline, inputs: np.ndarray) -> Output:
+        """The pipeline's output, calibrated, and with each slice's deviation from the training data."""
+        output = pipeline.predict_in_batches(inputs)
         if self.calibration:
-            answers = replace(answers, probabilities=self.calibration.apply(answers.probabilities))
+            output = replace(output, probabilities=self.calibration.apply(output.probabilities))
         if self.distance:
-            features = pipeline.embeddings(pipeline.network_images(inputs))
-            answers = replace(answers, deviations=self.distance.whiten(features))
-        return answers
+            features = pipeline.embed_in_batches(pipeline.network_images(inputs))
+            output = replace(output, deviations=self.distance.whiten(features))
+        return output
 
-    def too_far(
-        self, scans: Sequence[Scan], deviations: np.ndarray | None, thumbnails: np.ndarray
-    ) -> np.ndarray:
-        """(N,) bool: the scans that are out of distribution, by the `deviations` of their answers."""
-        if self.distance is None or deviations is None:
+    def too_far(self, scans: Sequence[Scan], output: Output, thumbnails: np.ndarray) -> np.ndarray:
+        """(N,) bool: the slices that are out of distribution, by the `output` of `predict`."""
+        if self.distance is None or output.deviations is None:
             return np.zeros(len(scans), bool)
-        return self.distance.too_far(scans, deviations, thumbnails)
+        return self.distance.too_far(scans, output.deviations, thumbnails)
 
     def state_dict(self) -> State:
-        parts = {field.name: getattr(self, field.name) for field in fields(self)}
-        return join_states(**{name: vars(part) for name, part in parts.items() if part})
+        return join_states(**{name: vars(part) for name, part in vars(self).items() if part})
 
     @classmethod
-    def from_state_dict(cls, state: Mapping[str, Any]) -> "Safeguards":
-        calibration, distance = (part_of(dict(state), field.name) for field in fields(cls))
+    def from_state_dict(cls, state: State) -> Self:
+        calibration = {name: float(value) for name, value in part_of(state, "calibration").items()}
+        distance: dict[str, Any] = part_of(state, "distance")
         return cls(
-            Calibration(**{name: float(value) for name, value in calibration.items()})
-            if calibration
-            else None,
+            Calibration(**calibration) if calibration else None,
             FeatureDistance(**distance) if distance else None,
         )
 
 
-def set_aside(kind: type[Pipeline], training: Training) -> np.ndarray:
-    """(n,) bool: the scans that `fit` must not see. They are never those of a given network."""
-    if not kind.trains_network or len(np.unique(training.groups[training.unseen])) < LEAST_PATIENTS:
+def validation_rows(kind: type[Pipeline], training: Training) -> np.ndarray:
+    """(n,) bool: the slices that `fit` must not see. A reused network has never seen them either."""
+    unseen = np.ones(len(training), bool) if training.seen is None else ~training.seen
+    if not kind.trains_network or len(np.unique(training.groups[unseen])) < LEAST_PATIENTS:
         return np.zeros(len(training), bool)
-    return training.held_out(HELD_OUT, among=training.unseen)
+    return training.held_out(HELD_OUT, among=unseen)
 
 
-def fit_safeguards(pipeline: Pipeline, training: Training, aside: Training) -> Safeguards:
+def fit_safeguards(pipeline: Pipeline, training: Training, validation: Training) -> Safeguards:
     """For a `pipeline` that has been fitted on `training`."""
     if not pipeline.trains_network:
         return Safeguards(_calibrate_by_inner_folds(pipeline, training))
     calibration = None
-    if training.classes and len(classified := aside.classified):
-        probabilities = pipeline.answer(classified.inputs).probabilities
-        calibration = Calibration.fit(probabilities, classified.labels, classified.groups)
-    return Safeguards(calibration, _fit_distance(pipeline, training, aside))
+    if training.classes and len(labelled := validation.labelled):
+        probabilities = pipeline.predict_in_batches(labelled.inputs).probabilities
+        calibration = Calibration.fit(probabilities, labelled.labels, labelled.groups)
+    return Safeguards(calibration, _fit_distance(pipeline, training, validation))
 
 
 def _inner_folds(training: Training, most: int) -> list[np.ndarray]:
@@ -99,33 +96,34 @@ def _calibrate_by_inner_folds(pipeline: Pipeline, training: Training) -> Calibra
     probabilities = []
     for test in _inner_folds(training, QUICK_FOLDS if pipeline.fits_at_once else INNER_FOLDS):
         if len(tested) < ENOUGH and np.isin(training.labels, training.labels[~test]).all():
-            rows = spread_rows(np.flatnonzero(test), ENOUGH)
+            rows = evenly_spaced(np.flatnonzero(test), ENOUGH)
             inner = pipeline.refit(replace(training[~test], folder=None))
-            probabilities.append(inner.answer(training.inputs[rows]).probabilities)
+            probabilities.append(inner.predict_in_batches(training.inputs[rows]).probabilities)
             tested.extend(rows)
     if not tested:
         return None
     return Calibration.fit(np.vstack(probabilities), training.labels[tested], training.groups[tested])
 
 
-def _fit_distance(pipeline: Pipeline, training: Training, aside: Training) -> FeatureDistance | None:
-    """The patients set aside are too few to set the limits alone, so those of inner folds count too."""
+def _fit_distance(pipeline: Pipeline, training: Training, validation: Training) -> FeatureDistance | None:
+    """The validation patients are too few to set the limits alone, so those of inner folds count too."""
     if type(pipeline).embed is Pipeline.embed:
         return None
-    sample = training[spread_rows(np.arange(len(training)), ENOUGH)]
+    sample = training[evenly_spaced(np.arange(len(training)), ENOUGH)]
     if not (folds := _inner_folds(sample, QUICK_FOLDS)):
         return None
     images, generator = pipeline.network_images(sample.inputs), np.random.default_rng(training.seed)
-    own = pipeline.embeddings(images)
-    altered = pipeline.embeddings(np.stack([from_another_scanner(x, generator) for x in images[::ALTERED]]))
+    own = pipeline.embed_in_batches(images)
+    copies = np.stack([simulate_another_scanner(image, generator) for image in images[::ALTERED]])
+    altered = pipeline.embed_in_batches(copies)
     distance = FeatureDistance.fit(np.vstack([own, altered]))
 
     z = np.empty_like(own)
     for test in folds:
         z[test] = FeatureDistance.fit(np.vstack([own[~test], altered[~test[::ALTERED]]])).whiten(own[test])
     held_out = held_out_distances(z, images)
-    if len(aside):
-        images = pipeline.network_images(aside.inputs[spread_rows(np.arange(len(aside)), ENOUGH)])
-        z = distance.whiten(pipeline.embeddings(images))
+    if len(validation):
+        images = pipeline.network_images(validation.inputs[evenly_spaced(np.arange(len(validation)), ENOUGH)])
+        z = distance.whiten(pipeline.embed_in_batches(images))
         held_out = np.append(held_out, held_out_distances(z, images))
     return replace(distance, limits=find_limits(held_out, len(np.unique(sample.groups))))

@@ -1,7 +1,8 @@
 """Where folds and candidates run: in this process, in local ones (--jobs), or on Dask (--cluster).
 
 The last two are each a `concurrent.futures.Executor`, of which the rest of the code sees only a `map`. Both
-send a job's function and data with it, by cloudpickle, so a worker reads no file.
+send a job's function and data with it, by cloudpickle, so a worker reads no file. Each job also carries
+the caller's `reference_mode` and `use`.
 """
 
 import contextlib
@@ -12,8 +13,10 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor
 from typing import Any
 
+from scratchnet import dispatch
 from scratchnet.data import InputError
-from scratchnet.study.training import Map
+from scratchnet.modes import switched
+from scratchnet.study.pipeline import Map
 
 PATIENCE = 5  # seconds to wait for a scheduler, and again for its first worker
 _busy = threading.Lock()
@@ -31,18 +34,18 @@ def open_workers(jobs: int = 1, cluster: str | None = None) -> Iterator[Map]:
 
 def _spread(executor: Executor, function: Callable[..., Any], *arguments: Iterable[Any]) -> Iterator[Any]:
     jobs = [functools.partial(function, *each) for each in zip(*arguments, strict=False)]
-    return executor.map(_run_alone, jobs)
+    return executor.map(functools.partial(_run_alone, dispatch.mode.get()), jobs)
 
 
-def _run_alone(job: Callable[[], Any]) -> Any:
-    """A Dask worker has several threads, but a process has one random generator and one pool of kernels."""
-    with _busy:
+def _run_alone(mode: dispatch.Mode, job: Callable[[], Any]) -> Any:
+    """One job at a time: a Dask worker has several threads, but a process has only one random generator."""
+    with _busy, switched(dispatch.mode, mode):
         return job()
 
 
 @contextlib.contextmanager
 def _processes(jobs: int) -> Iterator[Executor]:
-    """Each keeps all its threads, since their number sets the order of a network's sums. Idle ones sleep."""
+    """Each uses every core, since the number of threads affects a network's rounding. Idle threads sleep."""
     import loky
 
     executor = loky.ProcessPoolExecutor(
@@ -52,7 +55,7 @@ def _processes(jobs: int) -> Iterator[Executor]:
         yield executor
         executor.shutdown()
     except BrokenExecutor as error:
-        raise OSError(f"--jobs {jobs}: a process died, perhaps for want of memory; try fewer") from error
+        raise OSError(f"--jobs {jobs}: a process died, perhaps for lack of memory; try fewer") from error
     finally:
         executor.shutdown(kill_workers=True)  # after an error or Ctrl-C, some are still at work
 

@@ -8,7 +8,7 @@ import pytest
 
 from scratchnet.data import load_any, make_phantoms, resize, thumbnail
 from scratchnet.data.groups import group_scans
-from scratchnet.study import run_command
+from scratchnet.study.command import run_command
 from tests.scan_files import PERSON, head, write_nifti, write_picture, write_series
 
 IMAGES = make_phantoms(patients=24, slices=1, size=64).images

@@ -17,9 +17,9 @@ from sklearn.preprocessing import StandardScaler
 
 from scratchnet.classic import PRESETS, preset
 from scratchnet.data import make_phantoms
+from scratchnet.examples import example_scripts, shipped_pipeline
 from scratchnet.kernels import CudaUnavailableError, DeviceMemoryError
-from scratchnet.study import Model, command, load_model, main
-from scratchnet.study.shipped import example_scripts, shipped_pipeline
+from scratchnet.study import Model, cli, load_model, main
 
 PIPELINE = shipped_pipeline("figshare_knn")
 MADE = make_phantoms(patients=20, slices=3, size=64)
@@ -69,7 +69,7 @@ def test_without_arguments_it_runs_on_phantoms_and_says_so_everywhere(tmp_path, 
     (out,) = Path("runs").iterdir()
     rows, metrics = outputs(out)
     printed = capsys.readouterr().out
-    assert all(text in printed for text in ("synthetic", "--data", "400 scans of 80 patients", str(out)))
+    assert all(text in printed for text in ("synthetic", "--data", "400 slices of 80 patients", str(out)))
     assert metrics["synthetic"]
     assert 0.55 < metrics["accuracy"] < 0.9
     assert all("synthetic" in row["file"] for row in rows)
@@ -325,7 +325,7 @@ def test_the_device_is_checked_before_the_data(data, capsys, monkeypatch, error)
     def refuse(device):
         raise error(f"no {device} today")
 
-    monkeypatch.setattr(command, "require_device", refuse)
+    monkeypatch.setattr(cli, "require_device", refuse)
     assert_refused(capsys, "no cuda today", "--device", "cuda", "--data", "absent")
 
 

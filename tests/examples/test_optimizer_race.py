@@ -7,8 +7,8 @@ from PIL import Image
 
 from optim import equilibrium
 from optim.landscapes import sphere
-from scratchnet.study import run_command
-from scratchnet.study.shipped import example_scripts
+from scratchnet.examples import example_scripts
+from scratchnet.study.command import run_command
 
 main = runpy.run_path(str(example_scripts()["optimizer_race"]))["main"]
 

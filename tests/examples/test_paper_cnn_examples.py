@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from scipy import stats
+from scratchnet.examples.cnn_features_svm import WithFeatures
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
@@ -16,11 +17,10 @@ from features import brain_mask, equalize_subhistograms, median_filter
 from scratchnet import load_model, nn
 from scratchnet.data import make_phantoms
 from scratchnet.data.framing import prepare_scan
+from scratchnet.examples import shipped_pipeline
 from scratchnet.models import VGG16
-from scratchnet.models.compact_features import Tapped
 from scratchnet.nn import checkpoint
 from scratchnet.study import main
-from scratchnet.study.shipped import shipped_pipeline
 
 SVM, HHO = "cnn_features_svm", "fcm_hho_cnn"
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -155,7 +155,7 @@ def test_bad_options_get_one_line(example, line, message, capsys):
 def test_the_crop_makes_the_margin_irrelevant():
     pipeline = shipped_pipeline(SVM)({})
     head = IMAGES[0] * (IMAGES[0] > 45)
-    near, far = pipeline.describe(np.array([np.pad(head, [(k, 60 - k), (60 - k, k)]) for k in (10, 50)]))
+    near, far = pipeline.preprocess(np.array([np.pad(head, [(k, 60 - k), (60 - k, k)]) for k in (10, 50)]))
     assert_array_equal(near["image"], far["image"])
     assert near["image"].shape == (227, 227)
 
@@ -165,9 +165,9 @@ def test_the_answer_is_a_fine_gaussian_svm_on_216_features_of_the_training_scans
     model, files = load_model("out"), sorted(Path("tiny").glob("??.png"))
     found, pipeline = model.predict(files), model.pipeline
     images = np.array([prepare_scan(np.asarray(Image.open(file))).framed(128) for file in files])
-    x = pipeline.describe(images)["image"][:, None].astype(float)
+    x = pipeline.preprocess(images)["image"][:, None].astype(float)
     x = (x - x.mean((2, 3), keepdims=True)) / x.std((2, 3), keepdims=True).clip(1)
-    _, features = nn.predict(Tapped(pipeline.cnn), x)
+    _, features = nn.predict(WithFeatures(pipeline.cnn), x)
     assert features.shape == (16, 216)
     seen = ~np.isin([file.name for file in files], [row["file"] for row in rows("out/predictions.csv")])
     features = StandardScaler().fit(features[seen]).transform(features)
@@ -212,7 +212,7 @@ def test_external_leaves_out_shared_patients_and_names_unmatched_classes(capsys)
 
 def test_the_moments_are_those_of_the_region_and_zero_without_one():
     flat = np.where(np.hypot(*np.ogrid[-32:32, -32:32]) < 25, np.uint8(200), BLANK)
-    found, featureless = shipped_pipeline(HHO)({"cnn_size": 32}).describe(np.array([IMAGES[1], flat]))
+    found, featureless = shipped_pipeline(HHO)({"cnn_size": 32}).preprocess(np.array([IMAGES[1], flat]))
     filtered = median_filter(IMAGES[1])
     pixels = equalize_subhistograms(filtered, 4, brain_mask(filtered))[found["region"]].astype(float)
     expected = pixels.mean(), pixels.std(ddof=1), stats.skew(pixels), stats.kurtosis(pixels, fisher=False)

@@ -13,11 +13,11 @@ from numpy.testing import assert_array_equal
 from scratchnet import load_model, nn
 from scratchnet.data import make_phantoms, read_mask
 from scratchnet.data.framing import prepare_scan
+from scratchnet.examples import shipped_pipeline
 from scratchnet.models import VGG16
-from scratchnet.models.tumour_features import as_input
 from scratchnet.nn import training
 from scratchnet.study import main
-from scratchnet.study.shipped import shipped_pipeline
+from scratchnet.study.segmentation.inference import as_input
 from tests.scan_files import head, write_nifti, write_picture
 
 BOTH = {"size": 32, "crop_epochs": 1, "epochs": 2, "threshold": 0.06}  # low, to outline something
@@ -175,7 +175,7 @@ def test_init_fine_tunes_and_data_without_labels_trains_the_segmenter_alone(exam
 def test_on_few_scans_the_features_are_still_standardised(example):
     pipeline = load_model(example.out / "model.npz").pipeline
     scans = np.stack([prepare_scan(x).framed(32) for x in make_phantoms(8, 2, 40).images])
-    features = pipeline.find(pipeline.describe(scans)).features.reshape(16, -1)
+    features = pipeline.segment(pipeline.preprocess(scans)).features.reshape(16, -1)
     variance = pipeline.state_dict()[
         "dense/0.running_var" if "dense" in pipeline.parts else "gru/1.running_var"
     ]
@@ -199,7 +199,7 @@ def test_an_empty_outline_gives_probabilities_and_a_note(example):
     pipeline = model.pipeline
     pipeline.unet.head.bias.data[:] = -1e4
     scans = np.stack([np.zeros((32, 32), np.uint8), make_phantoms(1, 1, 32).images[0]])
-    assert pipeline.predict(pipeline.describe(scans)).probabilities.sum(axis=1) == pytest.approx(1)
+    assert pipeline.predict(pipeline.preprocess(scans)).probabilities.sum(axis=1) == pytest.approx(1)
     assert all("no tumour outlined" in note for note in model.predict(scans).notes)
 
 
@@ -255,7 +255,7 @@ def test_a_search_needs_patients_to_hold_out(tmp_path, capsys):
 
 def test_stripping_keeps_the_tumours_and_takes_away_scalp():
     made, kind = make_phantoms(patients=4, slices=2), shipped_pipeline("eo_capsnet")
-    kept = kind(kind.presets["full"]).describe(made.images) > 0
+    kept = kind(kind.presets["full"]).preprocess(made.images) > 0
     assert kept[made.masks].all()
     assert kept[(made.images > 100) & ~made.brains].mean() < 0.9
 
@@ -265,9 +265,9 @@ def test_the_heatmap_explains_the_class_that_was_given_after_both_looks():
     scans = np.random.default_rng(0).integers(
         256, size=(16, *[pipeline.settings["size"]] * 2), dtype=np.uint8
     )
-    x, unet = as_input(pipeline.describe(scans)), pipeline.unet
+    x, unet = as_input(pipeline.preprocess(scans)), pipeline.unet
     unet.classifier.bias.data -= nn.predict(unet, x)[1].mean(axis=0)  # so that the classes lie close
-    given = pipeline.predict(pipeline.describe(scans)).predicted
+    given = pipeline.predict(pipeline.preprocess(scans)).predicted
     assert (given != nn.predict(unet, x)[1].argmax(axis=1)).any()
     expected = nn.grad_cam(unet, x, unet.encoder.stages()[-1], given, pooled=False)
     assert_array_equal(pipeline.heatmaps(scans), expected)

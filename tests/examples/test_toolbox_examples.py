@@ -9,7 +9,7 @@ from PIL import Image
 
 from features import brain_mask, glcm_dwt_features, glcm_features, lbp_histogram
 from scratchnet.data import make_phantoms, scale_to_bytes
-from scratchnet.study import run_command
+from scratchnet.study.command import run_command
 from tests.scan_files import write_nifti, write_picture
 
 PHANTOMS = make_phantoms(patients=4, slices=1, size=48)  # the third has no tumour

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scratchnet.examples.cnn_features_svm import WithFeatures, scatter
 
 import scratchnet
 from scratchnet import Tensor, check, models, nn
-from scratchnet.models.compact_features import Tapped, scatter
 from scratchnet.models.region_cnn import classify, mse
 
 pytest.importorskip("torch")
@@ -34,7 +34,7 @@ def test_the_tapped_cnn_and_its_loss_agree_with_pytorch():
         return lambda outputs, labels: cross_entropy(outputs[0], labels) + scatter(outputs[1], labels)
 
     scratchnet.manual_seed(0)
-    ours = Tapped(models.IsolatedCNN(19, 3, 1, size=48, batch_norm=True))
+    ours = WithFeatures(models.IsolatedCNN(19, 3, 1, size=48, batch_norm=True))
     ours.cnn.head[5].p = 0
     losses = loss(nn.cross_entropy, scatter), loss(torch.nn.functional.cross_entropy, peer.scatter)
     assert_same_gradients(ours, peer.TappedCNN(19, 3, 1, 1), *losses, rng.random((6, 1, 48, 48), np.float32))

@@ -1,4 +1,4 @@
-"""Pictures that are no scans, before a model that was trained on phantoms."""
+"""Images that are no MRI, before a model that was trained on phantoms."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -11,8 +11,8 @@ from skimage import data
 
 from scratchnet.data import Scan, make_phantoms
 from scratchnet.study import main
-from scratchnet.study.image_checks import LIMITS, fit_limits
-from scratchnet.study.model import restore
+from scratchnet.study.model import open_model
+from scratchnet.study.out_of_distribution import LIMITS, fit_limits
 from tests.scan_files import write_nifti
 from tests.study.toy import Toy
 
@@ -36,7 +36,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture
 def model(folder):
-    return restore(folder, "cpu", running=Toy)
+    return open_model(folder, "cpu", running=Toy)
 
 
 def text(paper):
@@ -46,26 +46,29 @@ def text(paper):
 
 
 @pytest.mark.parametrize(
-    ("picture", "reason"),
+    ("image", "reason"),
     [
-        (data.camera(), "no dark air"),
-        (NOISE, "no dark air"),
-        (X + Y, "no dark air"),
-        (text(255), "no dark air"),
-        (text(0), "no dark air"),
+        (data.camera(), "no dark background"),
+        (NOISE, "no dark background"),
+        (X + Y, "no dark background"),
+        (text(255), "no dark background"),
+        (text(0), "no dark background"),
         (np.pad(NOISE[:24, :24] > 200, 4).repeat(4, 0).repeat(4, 1), "text or lines"),
         (-np.hypot(X, Y), "no fine structure"),
         (np.hypot(X, Y) < 0.8, "no fine structure"),
-        (np.pad(HEADS[0], ((0, 300), (0, 300))) + np.pad(HEADS[2], ((300, 0), (300, 0))), "no dark air"),
+        (
+            np.pad(HEADS[0], ((0, 300), (0, 300))) + np.pad(HEADS[2], ((300, 0), (300, 0))),
+            "no dark background",
+        ),
         (np.full((64, 64), 255), "blank"),
     ],
 )
-def test_a_stranger_gets_no_class_and_no_outline(model, picture, reason):
-    found = model.predict([picture, HEADS[1]])
+def test_an_image_that_is_no_head_gets_no_class_and_no_mask(model, image, reason):
+    found = model.predict([image, HEADS[1]])
     assert found.notes[0].startswith(f"unlike the training scans ({reason}")
     assert (found.unfamiliar.tolist(), found.labels[0], found.masks[0].any()) == ([True, False], "", False)
     assert found.probabilities[0].tolist() == [1 / 4] * 4
-    unguarded = replace(model, limits=None).predict([picture, HEADS[1]])  # as a model stored without limits
+    unguarded = replace(model, limits=None).predict([image, HEADS[1]])  # as a model stored without limits
     assert all(unguarded.labels)
     np.testing.assert_array_equal(found.probabilities[1], unguarded.probabilities[1])
     np.testing.assert_array_equal(found.masks[1], unguarded.masks[1])

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import pytest
 
-from scratchnet.study import run_command
+from scratchnet.study.command import run_command
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="Windows cannot send Ctrl-C to one process")
 
 STUCK = """
 import ctypes, signal, sys
 from pathlib import Path
-from scratchnet.study import run_command
+from scratchnet.study.command import run_command
 from scratchnet.writing import write_files
 
 def never_return(file):
@@ -49,7 +49,7 @@ def test_an_error_that_ctrl_c_caused_is_reported_as_ctrl_c(monkeypatch):
         except KeyboardInterrupt:
             raise SystemError("a kernel returned a result with an exception set") from None
 
-    monkeypatch.setattr("scratchnet.study.interrupts.PATIENCE", 600)
+    monkeypatch.setattr("scratchnet.study.command.PATIENCE", 600)
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         assert run_command(command) == 130

@@ -19,8 +19,10 @@ def test_a_format_1_model_gives_the_answers_it_always_gave():
     with np.load(EXPECTED) as expected:
         prediction = model.predict(expected["scans"])
         assert prediction.labels.tolist() == expected["labels"].tolist()
-        described = model_file.describe_scans(model.pipeline, [model_file.Scan("", expected["scans"][0])])
-        np.testing.assert_allclose(described.inputs[0], expected["first_features"], rtol=1e-3, atol=1e-4)
+        preprocessed = model_file.preprocess_slices(
+            model.pipeline, [model_file.Scan("", expected["scans"][0])]
+        )
+        np.testing.assert_allclose(preprocessed.inputs[0], expected["first_features"], rtol=1e-3, atol=1e-4)
     assert model.trained_on["synthetic"]
     assert prediction.masks is None
     assert (
@@ -60,7 +62,7 @@ def flipped(content):
         (lambda path: path.write_bytes(flipped(MODEL.read_bytes())), "damaged"),
         (lambda path: np.savez(path, weights=np.ones(3)), "damaged"),
         (lambda path: altered(path, {"format": 3}), "saved by a newer scratchnet"),
-        (lambda path: altered(path, {"preprocessing": {"scale": "z"}}), "its scans were prepared in a way"),
+        (lambda path: altered(path, {"preprocessing": {"scale": "z"}}), "its slices were prepared in a way"),
         (lambda path: altered(path, **{"safeguards/calibration/temperature": np.array(0.0)}), "damaged"),
         (
             lambda path: altered(path, {"pipeline": "../examples/figshare_knn"}),

@@ -9,8 +9,10 @@ from pathlib import Path
 import pytest
 
 from scratchnet.data import InputError
-from scratchnet.study import run_command
-from scratchnet.study.outputs import as_text, check_folder, claim_folder, json_text
+from scratchnet.data.manifest import as_text
+from scratchnet.study.command import run_command
+from scratchnet.study.report.folder import check_folder, claim_folder
+from scratchnet.study.report.tables import json_text
 
 RUN = {"pipeline": "example", "seed": 0}
 
@@ -48,7 +50,8 @@ def test_other_files_are_left_alone(tmp_path):
 def live_run():
     """Another process, which has claimed a folder and saved a checkpoint. It is killed at the end."""
     program = f"""
-from scratchnet.study.outputs import claim_folder, write_files
+from scratchnet.study.report.folder import claim_folder
+from scratchnet.writing import write_files
 folder = claim_folder(None, {RUN})
 write_files(folder / "checkpoints", {{"a.npz": lambda file: (print(folder, flush=True), input())}})
 """

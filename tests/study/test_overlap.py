@@ -4,8 +4,8 @@ from scipy import ndimage
 from sklearn import metrics
 
 from scratchnet.data import Scan
-from scratchnet.study.outlines import score_outlines
 from scratchnet.study.overlap import hausdorff95, overlap_scores, pixel_counts
+from scratchnet.study.scoring import score_masks
 
 
 def blobs(rng, shape):
@@ -61,7 +61,7 @@ def test_empty_slices_are_counted_apart_but_weigh_on_the_volume():
     truth, predicted = np.zeros((2, 4, 8, 8), bool)
     truth[:2, :4] = predicted[[0, 2], :4] = True  # found, missed, false alarm, rightly empty
     scans = [Scan("", mask, patient="a", mask_source=mask, slice=z) for z, mask in enumerate(truth)]
-    scores = score_outlines(scans, predicted).metrics()
+    scores = score_masks(scans, predicted).metrics()
     assert (scores["dice"], scores["dice_per_volume"]) == (0.5, 0.5)
     per_slice, per_volume, _ = scores["segmentation"].values()
     assert [per_slice[key] for key in ("with_tumour", "missed", "without_tumour", "false_alarms")] == [

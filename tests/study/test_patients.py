@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 
 from scratchnet.data import find_scans
-from scratchnet.study.model import restore
-from scratchnet.study.sizes import volumes_ml
+from scratchnet.study.model import open_model
+from scratchnet.study.patients import volumes_ml
 from tests.scan_files import write_nifti, write_series
 from tests.study.toy import Toy
 
@@ -37,7 +37,7 @@ def test_patients_without_slice_numbers_outvote_a_wrong_slice(bench):
     assert float(patients[0]["share_of_votes"]) == pytest.approx(2 / 3, abs=0.01)
     assert metrics["grad_cam"]["peak_on_tumour"] == 1
     page = Path("out/report.html").read_text("utf-8")
-    assert all(text in page for text in ("Per patient <b>90.0%", "Reliability", "What it looks at"))
+    assert all(text in page for text in ("Per patient <b>90.0%", "Reliability", "<h2>Grad-CAM"))
 
     assert bench.run("--model out --predict data --out new") == 0
     assert [row["slices"] for row in bench.rows("new/patients.csv")] == ["3"] * 10
@@ -59,7 +59,7 @@ def test_areas_and_volumes_are_in_real_units_where_the_file_has_them(bench, clas
     assert (picture["area_pixels"], picture["area_mm2"]) == ("384", "")
     volumes = [float(row["volume_ml"]) for row in bench.rows("out/patients.csv")]
     assert volumes == pytest.approx([AREA * 12 / 1000] * 2)
-    found = restore("model", "cpu", running=Toy).predict("new/head.nii")
+    found = open_model("model", "cpu", running=Toy).predict("new/head.nii")
     assert (found.area_mm2.sum() * 2 / 1000, found.verdicts[0].volume_ml) == pytest.approx(volumes)
 
 

@@ -11,10 +11,9 @@ from scipy.special import softmax
 from scratchnet.data import InputError, Scan, make_phantoms
 from scratchnet.study import Training, main, out_of_distribution
 from scratchnet.study.calibration import Calibration, calibration_error
-from scratchnet.study.model import restore
+from scratchnet.study.model import NO_HEALTHY_CLASS, open_model
 from scratchnet.study.out_of_distribution import FeatureDistance, find_limits
-from scratchnet.study.prediction import NO_HEALTHY_CLASS
-from scratchnet.study.safeguards import set_aside
+from scratchnet.study.safeguards import validation_rows
 from tests.scan_files import write_nifti
 from tests.study.toy import Embedding, Toy
 
@@ -82,7 +81,7 @@ def folder(tmp_path_factory):
 
 
 def test_another_contrast_and_a_missing_skull_are_marked_but_new_patients_are_not(folder):
-    model, head = restore(folder, "cpu", running=Embedding), NEW.images > 25
+    model, head = open_model(folder, "cpu", running=Embedding), NEW.images > 25
     assert model.limits is None
     assert model.predict(NEW.images).unfamiliar.mean() <= 0.05
     assert model.predict(ndimage.gaussian_filter(NEW.images, (0, 0.5, 0.5))).unfamiliar.mean() <= 0.1
@@ -107,8 +106,8 @@ def test_the_safeguards_come_from_patients_that_neither_fit_nor_the_test_sees(tm
 def test_a_given_network_is_not_calibrated_on_its_own_patients():
     groups = np.arange(52)
     training = Training(groups, groups % 2, groups, seen=groups < 28)
-    assert set() < set(groups[set_aside(Toy, training)]) < set(groups[28:])
-    assert not set_aside(Toy, training[:40]).any()  # twelve new patients are too few to spare any
+    assert set() < set(groups[validation_rows(Toy, training)]) < set(groups[28:])
+    assert not validation_rows(Toy, training[:40]).any()  # twelve new patients are too few to spare any
 
 
 def test_a_model_without_a_healthy_class_says_so_with_every_answer(bench, folder, capsys):
@@ -118,7 +117,7 @@ def test_a_model_without_a_healthy_class_says_so_with_every_answer(bench, folder
     assert NO_HEALTHY_CLASS in Path("new/report.html").read_text("utf-8")
     printed = capsys.readouterr().out
     assert all(text in printed for text in (NO_HEALTHY_CLASS, "too few training patients", "not calibrated"))
-    with_healthy = restore(folder, "cpu", running=Embedding)
+    with_healthy = open_model(folder, "cpu", running=Embedding)
     assert NO_HEALTHY_CLASS not in with_healthy.predict(NEW.images[0]).notes[0]
 
 
@@ -127,7 +126,7 @@ def test_a_model_reads_its_own_sequence_and_never_guesses_it(bench, capsys):
     for sequence in ("flair", "t1ce"):
         write_nifti(Path(f"case/a_{sequence}.nii"), slices)
     assert bench.run("--data data --out unknown") == bench.run("--data data --modality t1ce --out known") == 0
-    unknown, known = (restore(name, "cpu", running=Toy) for name in ("unknown", "known"))
+    unknown, known = (open_model(name, "cpu", running=Toy) for name in ("unknown", "known"))
 
     with pytest.raises(InputError, match="--modality"):
         unknown.predict("case")

@@ -3,16 +3,17 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from scratchnet.study.shortcut import blank, box_about
+from scratchnet.study.leakage.shortcut import occlude
+from scratchnet.study.segmentation.masks import bounding_box
 
 
 def test_the_box_covers_the_tumour_and_a_margin_and_nothing_of_it_shows():
     image, mask = np.full((100, 200), -5.0), np.zeros((100, 200), bool)
     mask[[1, 40], [50, 99]] = True
     image[mask], image[99, 0] = (-900, 900), -7
-    box = box_about(mask)
+    box = bounding_box(mask)
     np.testing.assert_allclose(box, [0, 0.44, 0.22, 0.53])
-    blanked = blank(image, box)
+    blanked = occlude(image, box)
     assert (blanked[:44, 44:106] == -7).all()
     assert np.sum(blanked == -7) <= 45 * 64
 

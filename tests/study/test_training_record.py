@@ -8,7 +8,7 @@ import pytest
 
 from scratchnet.data import make_phantoms, thumbnail
 from scratchnet.data.prepare import fingerprints
-from scratchnet.study.training_record import TrainingRecord, hash_ids
+from scratchnet.study.leakage.training_record import TrainingRecord, hash_ids
 
 MADE = make_phantoms(patients=8, slices=1, seed=5)
 THUMBNAILS = np.array([thumbnail(image) for image in MADE.images])

@@ -9,10 +9,10 @@ from PIL import Image
 
 from scratchnet.data import Scan, make_phantoms, read_mask
 from scratchnet.data.framing import Frame
-from scratchnet.study.masks import make_masks, remove_false_alarms
-from scratchnet.study.reading import describe_scans
-from scratchnet.study.stacks import find_stacks
-from scratchnet.study.training import NO_CLASS
+from scratchnet.study.inputs import preprocess_slices
+from scratchnet.study.labels import NO_CLASS
+from scratchnet.study.patients import find_stacks
+from scratchnet.study.segmentation.masks import make_masks, remove_false_positives
 from tests.study.toy import Embedding, Toy
 
 
@@ -37,22 +37,22 @@ def volume_with(*lesions):
     ],
 )
 def test_false_alarms_go_and_second_lesions_stay(lesion, kept):
-    mask = remove_false_alarms(volume_with(lesion), least_size=8)
+    mask = remove_false_positives(volume_with(lesion), least_size=8)
     np.testing.assert_array_equal(mask, (volume_with(lesion) if kept else volume_with()) > 127)
 
 
 def test_a_false_alarm_does_not_take_a_fainter_lesion_with_it():
     volume = np.zeros((8, 64, 64), np.uint8)
     volume[1, :30, :30], volume[4:7, 40:50, 40:50] = 210, 180
-    np.testing.assert_array_equal(remove_false_alarms(volume, 8), volume == 180)
+    np.testing.assert_array_equal(remove_false_positives(volume, 8), volume == 180)
 
 
 def test_a_healthy_head_stays_empty_but_a_lone_slice_keeps_its_one_finding():
     volume = np.zeros((5, 16, 16), np.uint8)
-    assert not remove_false_alarms(volume, 4).any()
+    assert not remove_false_positives(volume, 4).any()
     volume[2, 4:9, 4:9], volume[4, 0, 0] = 170, 255
-    assert not remove_false_alarms(volume, 4).any()
-    assert remove_false_alarms(volume[2:3], 4).sum() == 25
+    assert not remove_false_positives(volume, 4).any()
+    assert remove_false_positives(volume[2:3], 4).sum() == 25
 
 
 def test_slices_are_joined_in_the_scan_s_own_pixels_whatever_their_frames_and_order():
@@ -131,8 +131,8 @@ def test_masks_come_back_from_the_frame_to_their_place_in_the_scan():
     scans = [
         Scan("", image, mask_source=mask, spacing=(1, 0.8)) for image, mask in zip(images, truth, strict=True)
     ]
-    described = describe_scans(Toy({"size": 128}), scans, masks=True)
-    masks = make_masks(scans, described.frames, np.uint8(255) * described.masks, np.zeros(2, bool))
+    preprocessed = preprocess_slices(Toy({"size": 128}), scans, masks=True)
+    masks = make_masks(scans, preprocessed.frames, np.uint8(255) * preprocessed.masks, np.zeros(2, bool))
     assert np.sum(np.array(list(masks)) != truth) < 0.03 * truth.sum()
 
 
@@ -171,6 +171,6 @@ def test_where_every_patient_has_a_tumour_their_votes_are_not_scored(volumes, ca
     assert volumes.run("--data data --target presence --out out") == 0
     metrics, printed = volumes.metrics("out"), capsys.readouterr().out
     assert "per_patient" not in metrics
-    assert "patients are right" not in printed
-    assert "Always answering no_tumour gives 50.0%" in printed
+    assert "Patient-level vote" not in printed
+    assert "Always predicting no_tumour gives 50.0%" in printed
     assert (metrics["paper"]["accuracy"], "The paper reports" in printed) == (None, False)  # another task

@@ -1,4 +1,4 @@
-"""A pipeline that uses every hook and takes no time: a threshold outlines, the nearest mean classifies."""
+"""A pipeline that uses every hook and takes no time: a threshold segments, the nearest mean classifies."""
 
 import os
 import sys
@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from scratchnet.study import Answers, Cell, Curves, Paper, Pictures, Pipeline, Table, main
+from scratchnet.study import Curves, Images, Output, Paper, Pipeline, Table, Variant, main
 
 
 class Toy(Pipeline):
@@ -23,14 +23,14 @@ class Toy(Pipeline):
     def paper(self):
         return Paper("Toys", "toys", "No protocol.", 0.5, classes=("dark", "light"))
 
-    def describe(self, images):
+    def preprocess(self, images):
         return images
 
     def fit(self, training):
         if "DOOMED" in os.environ:
             os._exit(1)
         if training.segmenter:
-            level = training.segmenter.state["level"]
+            level = training.segmenter["level"]
         else:
             level = training.stage("level", lambda: self.find_level(training))["level"]
         means = [training.inputs[training.labels == k].mean(axis=0) for k in range(len(training.classes))]
@@ -49,7 +49,7 @@ class Toy(Pipeline):
         closeness = 1 / (1 + np.abs(inputs[:, None] - self.state["means"]).mean(axis=(2, 3)))
         probabilities, masks = closeness / closeness.sum(axis=1, keepdims=True), inputs > self.state["level"]
         notes = ["" if mask.any() else "nothing found" for mask in masks]
-        return Answers(probabilities, masks, notes, {"Backwards": probabilities[:, ::-1]})
+        return Output(probabilities, masks, notes, {"Backwards": probabilities[:, ::-1]})
 
     def state_dict(self):
         return self.state
@@ -59,12 +59,12 @@ class Toy(Pipeline):
         return self
 
     def compare(self, training, inputs):
-        answers = self.predict(inputs)
-        yield Cell("=row", "same", answers, {"scans": len(training)}, published=0.25)
-        yield Cell("=row", "backwards", Answers(answers.stages["Backwards"]))
+        output = self.predict(inputs)
+        yield Variant("=row", "same", output, {"scans": len(training)}, published=0.25)
+        yield Variant("=row", "backwards", Output(output.stages["Backwards"]))
 
-    def exhibits(self, inputs):
-        yield Pictures("Steps", "", {"scan": inputs, "mask": self.predict(inputs).masks})
+    def report_items(self, inputs):
+        yield Images("Steps", "", {"scan": inputs, "mask": self.predict(inputs).masks})
         yield Curves("Progress", "", "step", "$cost", {"$\\a$": [3, 2, 1]})
         yield Table("Chosen", "", [["name", "value"], ["<level>", float(self.state["level"])]])
 

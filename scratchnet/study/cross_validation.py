@@ -1,0 +1,155 @@
+"""Cross-validation: each fold is tested by a pipeline that was fitted on the other folds alone."""
+
+import contextlib
+import json
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from scratchnet.modes import switched
+from scratchnet.random import manual_seed
+from scratchnet.study.labels import NO_CLASS
+from scratchnet.study.pipeline import (
+    Output,
+    Pipeline,
+    ReportItem,
+    State,
+    Training,
+    Variant,
+    concatenate_outputs,
+)
+from scratchnet.study.safeguards import Safeguards, fit_safeguards, validation_rows
+from scratchnet.writing import after_checkpoint, write_files
+
+SHOWN = 4  # test slices on which a pipeline may show its steps in the report
+ALL_DATA = -1  # in place of a fold's number: train on everything, and test nothing
+Seconds = dict[str, float]  # wall-clock and CPU time; NaN where it is not known
+
+
+@dataclass(frozen=True)
+class FoldResult:
+    """What comes back from one fold, perhaps from another process."""
+
+    state: State  # of the pipeline; empty unless this fold's model is the one to keep
+    safeguards: Safeguards
+    seconds: Seconds  # to fit both
+    output: Output | None = None  # for the fold's test slices
+    variants: list[Variant] = field(default_factory=list)
+    report_items: list[ReportItem] = field(default_factory=list)
+    occluded: np.ndarray | None = None  # the predicted class of each slice of the shortcut control
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    """All that a worker needs to run any fold."""
+
+    new_pipeline: Callable[[], Pipeline]
+    everything: Training  # all N slices, the test slices too
+    trainable: np.ndarray  # (N,) bool: the slices that may be trained on
+    fold: np.ndarray  # (N,) the fold that tests each slice; 0 where none does
+    to_run: list[int]
+    kept: int  # the fold whose pipeline becomes the saved model, or ALL_DATA
+    compare: bool = False
+    occluded: np.ndarray | None = None  # the inputs of the `labelled` rows, with their tumours covered
+
+    @property
+    def tested(self) -> np.ndarray:
+        """The rows of the folds that are run."""
+        return np.flatnonzero(np.isin(self.fold, self.to_run))
+
+    @property
+    def labelled(self) -> np.ndarray:
+        """Those of the `tested` rows that have a class."""
+        return self.tested[self.everything.labels[self.tested] != NO_CLASS]
+
+    def training_rows(self, k: int) -> np.ndarray:
+        """(N,) bool: the training slices of fold k."""
+        return self.trainable & (self.fold != k)
+
+    def run(self) -> Iterator[tuple[int, FoldResult]]:
+        """Each fold as it is done. Workers take a fold each or, with one fold, its search's candidates."""
+        jobs = self.to_run + [ALL_DATA] * (self.kept == ALL_DATA)
+        spread = self.everything.map if len(self.to_run) > 1 else map
+        return zip(jobs, spread(self.run_fold, jobs), strict=True)
+
+    def run_fold(self, k: int) -> FoldResult:
+        """Fit on the other folds, and predict fold k. The pipeline never gets that fold's labels or masks."""
+        folder = self.everything.folder
+        folder = folder and folder / ("all" if k == ALL_DATA else f"fold-{k}")
+        pipeline = self.new_pipeline()
+        training = replace(self.everything[self.training_rows(k)], folder=folder)
+        held = validation_rows(type(pipeline), training)
+        training, validation = training[~held], training[held]
+
+        manual_seed(training.seed)
+        with timing(folder) as seconds:
+            pipeline = pipeline.fit(training)
+            safeguards = fit_safeguards(pipeline, training, validation)
+        if training.map is not map:  # other processes may have done some of the work
+            seconds["cpu_seconds"] = math.nan
+        state = pipeline.state_dict() if k == self.kept else {}
+        if k == ALL_DATA:
+            return FoldResult(state, safeguards, seconds)
+
+        test = self.everything.inputs[self.fold == k]
+        output = safeguards.predict(pipeline, test)
+        variants = pipeline.compare(training, test) if self.compare else ()
+        variants = [replace(variant, output=variant.output.compact()) for variant in variants]
+        shown = test[np.unique(np.arange(1, 2 * SHOWN, 2) * len(test) // (2 * SHOWN))]
+        items = list(pipeline.report_items(shown) if k == self.to_run[0] else ())
+        occluded = None
+        if self.occluded is not None:
+            occluded = pipeline.predict_in_batches(self.occluded[self.fold[self.labelled] == k]).predicted
+        return FoldResult(state, safeguards, seconds, output, variants, items, occluded)
+
+    def pool(self, outputs: Sequence[Output]) -> Output:
+        """One output for the `tested` rows, from that of each fold."""
+        return concatenate_outputs(outputs, original_order(self.fold[self.tested]))
+
+    def pool_variants(self, folds: Sequence[FoldResult]) -> Iterator[Variant]:
+        """Each variant of --compare over all tested rows, with the means of its facts."""
+        for same in zip(*(fold.variants for fold in folds), strict=True):
+            facts = {name: float(np.mean([one.facts[name] for one in same])) for name in same[0].facts}
+            yield replace(same[0], output=self.pool([one.output for one in same]), facts=facts)
+
+
+def original_order(fold: np.ndarray) -> np.ndarray:
+    """The index that puts rows which were joined fold after fold back in the data set's order."""
+    return np.argsort(np.argsort(fold, kind="stable"))
+
+
+@contextlib.contextmanager
+def timing(checkpoints: Path | None = None) -> Iterator[Seconds]:
+    """Time a block, which may keep its progress in the folder `checkpoints`. The dict is filled at its end.
+
+    With every checkpoint, the time so far is saved beside that folder. A resumed run counts on from there, so
+    lost work is not counted twice. A finished run that is repeated reports the time that it first took.
+    """
+    record = checkpoints and checkpoints.with_suffix(".json")
+    seconds, finished = dict.fromkeys(_now(), 0.0), False
+    if checkpoints and record and any(checkpoints.glob("*.npz")):
+        try:
+            seconds, finished = json.loads(record.read_bytes())
+        except (OSError, ValueError):  # the checkpoints came without their time
+            seconds = dict.fromkeys(seconds, math.nan)
+    if finished:
+        yield seconds
+        return
+    start = {name: now - seconds[name] for name, now in _now().items()}
+
+    def update(finished: bool = False) -> None:
+        seconds.update({name: round(now - start[name], 3) for name, now in _now().items()})
+        if checkpoints and record and checkpoints.exists():
+            write_files(record.parent, {record.name: json.dumps([seconds, finished])})
+
+    with switched(after_checkpoint, update):
+        yield seconds
+    update(finished=True)
+
+
+def _now() -> Seconds:
+    return {"wall_seconds": time.perf_counter(), "cpu_seconds": time.process_time()}

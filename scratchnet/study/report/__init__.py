@@ -1,0 +1,54 @@
+"""What a run prints (console.py) and writes (pages.py, tables.py, folder.py).
+
+This file holds the wording that they all share, so that a number or a note reads the same everywhere.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+from scratchnet import dispatch
+
+NOTICE = "For study, not diagnosis."
+MODE_SETTINGS = ("reference_mode", "replaced")
+
+
+def percent(fraction: float | None) -> str:
+    return "-" if fraction is None or math.isnan(fraction) else f"{fraction:.1%}"
+
+
+def decimal(value: float | None, places: int = 3) -> str:
+    return "-" if value is None or math.isnan(value) else f"{value:.{places}f}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} minutes" if seconds < 7200 else f"{seconds / 3600:.0f} hours"
+
+
+def count(number: int, noun: str) -> str:
+    """`1 slice`, `2 slices`: the first word takes the plural."""
+    first, space, rest = noun.partition(" ")
+    return f"{number} {first}{'s' * int(number != 1)}{space}{rest}"
+
+
+def join_notes(*columns: Sequence[str] | None) -> list[str]:
+    """For each slice, its notes from all `columns` as one text."""
+    return ["; ".join(filter(None, notes)) for notes in zip(*filter(None, columns), strict=True)]
+
+
+def count_notes(notes: Sequence[str]) -> dict[str, int]:
+    """How many slices have each of the notes that `join_notes` joined."""
+    return dict(Counter(part for note in notes for part in note.split("; ") if part))
+
+
+def mode_settings() -> dict[str, bool | str]:
+    """How `reference_mode` and `use` are recorded in a run's outputs. Outside both, it is empty."""
+    reference, replacements = dispatch.mode.get()
+    replaced = sorted(
+        f"{target.__name__} by {getattr(own, '__name__', type(own).__name__)}"
+        for target, own in replacements.items()
+    )
+    values: tuple[bool, str] = reference, ", ".join(replaced)
+    return {name: value for name, value in zip(MODE_SETTINGS, values, strict=True) if value}

@@ -1,0 +1,217 @@
+"""What a run prints."""
+
+import math
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from scratchnet.data import Dataset
+from scratchnet.data.names import is_hidden
+from scratchnet.study.cross_validation import CrossValidation
+from scratchnet.study.labels import NO_CLASS
+from scratchnet.study.leakage.external import explain_external
+from scratchnet.study.metrics import majority_share
+from scratchnet.study.model import NO_HEALTHY_CLASS, Model, Prediction
+from scratchnet.study.out_of_distribution import UNLIKE
+from scratchnet.study.patients import stack_of
+from scratchnet.study.pipeline import Output
+from scratchnet.study.report import NOTICE, count, decimal, percent
+
+MAX_LISTED = 20
+SELECTION_BIAS = (
+    "The best variant is picked by its score on these test slices, so that score is too high as an estimate."
+    " Confirm it on patients who took no part in the comparison."
+)
+
+
+def print_table(rows: list[list[Any]], text_columns: int = 1) -> None:
+    """Text to the left, numbers to the right."""
+    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = (f"{cell!s:{'<' if c < text_columns else '>'}{widths[c]}}" for c, cell in enumerate(row))
+        print("  " + "  ".join(cells).rstrip())
+
+
+def print_written(names: list[str], folder: Path) -> None:
+    print(f"Wrote {', '.join(names)} to {folder}\n{NOTICE}")
+
+
+# The data.
+
+
+def class_counts(dataset: Dataset) -> list[list[Any]]:
+    """Each class's name, slices and patients."""
+    slices = Counter(scan.label for scan in dataset.scans)
+    patients = Counter(label for label, known in {(s.label, s.patient) for s in dataset.scans} if known)
+    return [[name, slices[name], patients[name] or "unknown"] for name in dataset.classes]
+
+
+def print_dataset(dataset: Dataset, example: str) -> None:
+    warn_if_synthetic(dataset, example)
+    patients = len({scan.patient for scan in dataset.scans} - {""})
+    of_whom = f"of {count(patients, 'patient')}" if patients else "without patient ids"
+    print(f"{dataset.name}: {count(len(dataset), 'slice')} {of_whom}")
+    if dataset.classes:
+        print_table([["class", "slices", "patients"], *class_counts(dataset)])
+    print_skipped(dataset)
+
+
+def warn_if_synthetic(dataset: Dataset, example: str) -> None:
+    if dataset.synthetic:
+        print(f"These slices are synthetic. For real ones, run: scratchnet {example} --data FOLDER")
+
+
+def print_skipped(dataset: Dataset) -> None:
+    for note in dataset.notes:
+        print(note)
+    if skipped := sorted(dataset.skipped, key=lambda file: any(map(is_hidden, file.split("/")))):
+        examples = ", ".join([file.strip() for file in skipped[:4]] + ["..."] * (len(skipped) > 4))
+        print(f"Skipped {len(skipped)} other {'files or folders' if skipped[1:] else 'file'}: {examples}")
+
+
+# An evaluation.
+
+
+def print_fold(cv: CrossValidation, k: int, output: Output) -> None:
+    labels = cv.everything.labels[cv.fold == k]
+    score = f"{len(labels)} slices segmented"
+    if output.probabilities.size:
+        truth, predicted = labels[labels != NO_CLASS], output.predicted[labels != NO_CLASS]
+        score = f"{percent(np.mean(predicted == truth))} of {len(truth)} slices correct"
+        score += f" (majority class {percent(majority_share(truth))})"
+    print(f"  fold {k}: {score}, after training on {cv.training_rows(k).sum()}", flush=True)
+
+
+def print_metrics(metrics: dict[str, Any]) -> None:
+    """The main figures of metrics.json."""
+    _print_scores(metrics)
+    if (paper := metrics["paper"])["accuracy"]:
+        source = "The paper" if paper["followed"] else "This method follows no paper. For comparison, one"
+        print(f"{source} reports {percent(paper['accuracy'])} on {paper['data']}. {paper['protocol']}")
+    if "comparison" in metrics:
+        _print_comparison(metrics["comparison"])
+    if "external" in metrics:
+        print("", *explain_external(metrics["external"]["data"]), sep="\n")
+        _print_scores(metrics["external"])
+
+
+def _print_scores(metrics: dict[str, Any]) -> None:
+    if metrics["classes"]:
+        _print_classification(metrics)
+    if "segmentation" in metrics:
+        slices = metrics["segmentation"]["per_slice"]
+        alarms = " False positives on {false_alarms} of the {without_tumour} slices without.".format(**slices)
+        print(
+            f"Dice {decimal(metrics['dice'])} over {count(slices['with_tumour'], 'slice')} with tumour,"
+            f" {decimal(metrics['dice_per_volume'])} per patient.{alarms * bool(slices['without_tumour'])}"
+        )
+    for note, number in metrics["notes"].items():
+        print(f"{count(number, 'slice')}: {note}.")
+
+
+def _print_classification(metrics: dict[str, Any]) -> None:
+    rows = [
+        [name, s["scans"], *map(percent, (s["sensitivity"], s["precision"], s["f1"])), decimal(s["auc"])]
+        for name, s in metrics["per_class"].items()
+    ]
+    print()
+    print_table([["class", "tested", "sensitivity", "precision", "F1", "AUC"], *rows])
+    low, high = map(percent, metrics["accuracy_interval"])
+    synthetic = ", on synthetic slices" if metrics.get("synthetic") else ""
+    print(
+        f"\nAccuracy {percent(metrics['accuracy'])} (95% interval {low} to {high}),"
+        f" balanced {percent(metrics['balanced_accuracy'])}{synthetic}."
+        f" Always predicting {metrics['majority_class']} gives {percent(metrics['majority_accuracy'])}."
+    )
+    if (strict := metrics["accuracy_counting_refusals"]) < metrics["accuracy"]:
+        print(f"With refused (out-of-distribution) slices counted as wrong: {percent(strict)}.")
+    for name, accuracy in metrics["stage_accuracy"].items():
+        print(f"{name}: {percent(accuracy)}.")
+    if patients := metrics.get("per_patient"):
+        print(
+            f"Patient-level vote: {percent(patients['accuracy'])} of {count(patients['patients'], 'patient')}"
+            f" correct (majority class {percent(patients['majority_accuracy'])})."
+        )
+    confidence = percent(metrics["calibration"]["mean_confidence"])
+    print(f"Calibration error {decimal(metrics['calibration_error'])}, at a mean confidence of {confidence}.")
+    if metrics.get("calibrated") is False:
+        print("There are too few training patients to calibrate the probabilities.")
+    if control := metrics.get("shortcut_control"):
+        print(
+            f"With the tumour covered by a black box: {percent(control['accuracy'])}."
+            f" Nearest neighbours on covered thumbnails give {percent(control['thumbnail_accuracy'])},"
+            f" and the majority class is {percent(control['largest_class_share'])}."
+        )
+
+
+def comparison_grid(records: list[dict[str, Any]], score: str) -> dict[str, dict[str, dict[str, Any] | None]]:
+    """grid[row][column] is a variant's record, or None. Only variants that have this `score` count."""
+    placed = {(record["row"], record["column"]): record for record in records if score in record}
+    rows, columns = (dict.fromkeys(place[axis] for place in placed) for axis in (0, 1))
+    return {row: {column: placed.get((row, column)) for column in columns} for row in rows}
+
+
+def _print_comparison(records: list[dict[str, Any]]) -> None:
+    for score, text in (("accuracy", percent), ("dice", decimal)):
+        if grid := comparison_grid(records, score):
+            print()
+            rows = (
+                [row, *(text(cell[score] if cell else None) for cell in cells.values())]
+                for row, cells in grid.items()
+            )
+            print_table([[score, *next(iter(grid.values()))], *rows])
+    if baseline := next(filter(None, (record["majority_accuracy"] for record in records)), None):
+        print(f"Always predicting the majority class gives {percent(baseline)}.")
+    print(SELECTION_BIAS)
+
+
+# --predict.
+
+
+def print_prediction(dataset: Dataset, prediction: Prediction, model: Model) -> None:
+    if votes := prediction.verdicts[:MAX_LISTED]:
+        rows: list[list[Any]] = [["patient", "predicted", "slices", "voting", "volume, mL"]]
+        rows += [
+            [v.patient, v.predicted or "-", v.slices, v.voting_slices, decimal(v.volume_ml, 1)] for v in votes
+        ]
+        print_table(rows if any(v.volume_ml is not None for v in votes) else [row[:4] for row in rows], 2)
+    if prediction.classes:
+        _print_labels(prediction)
+    if refused := int(prediction.unfamiliar.sum()):
+        print(f"No prediction for {count(refused, 'image')} {UNLIKE}. The note in predictions.csv says why.")
+    for caveat in filter(None, (NO_HEALTHY_CLASS, model.missing_replacements())):
+        if any(caveat in note for note in prediction.notes):
+            print(f"Note: {caveat}.")
+    if seen := int(prediction.seen_in_training.sum()):
+        print(f"The model was trained on {seen} of these slices, so its predictions for them prove nothing.")
+    if model.trained_on["synthetic"]:
+        print("This model was trained on synthetic slices: its predictions for real ones mean nothing.")
+    if prediction.masks is not None and len(dataset) > 1 and not any(map(stack_of, dataset.scans)):
+        print("Each mask was cleaned in 2-D. For a stack, list patient and slice in an index.csv.")
+    if model.is_uncalibrated:
+        print("This model's probabilities are not calibrated: they do not say how often it is right.")
+
+
+def mask_area(prediction: Prediction, row: int) -> str:
+    """In mm² if the slice's spacing is known, else in pixels. "" if it has no mask."""
+    if prediction.area_pixels is None or prediction.area_mm2 is None or prediction.unfamiliar[row]:
+        return ""
+    mm2 = prediction.area_mm2[row]
+    return count(prediction.area_pixels[row], "pixel") if math.isnan(mm2) else f"{mm2:.0f} mm²"
+
+
+def _print_labels(prediction: Prediction) -> None:
+    if len(prediction.files) > MAX_LISTED:
+        counts = ([name, np.sum(prediction.labels == name)] for name in prediction.classes)
+        print_table([["predicted", "slices"], *counts])
+        return
+    rows = [["file", "predicted", "probability", "mask" * (prediction.masks is not None)]]
+    for row, (file, number) in enumerate(zip(prediction.files, prediction.slices, strict=True)):
+        name = file if number is None else f"{file}, slice {number}"
+        label = [prediction.labels[row], decimal(prediction.probabilities[row].max())]
+        rows.append(
+            [name, *([UNLIKE, "-"] if prediction.unfamiliar[row] else label), mask_area(prediction, row)]
+        )
+    print_table(rows, 2)

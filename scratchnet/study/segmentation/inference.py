@@ -1,0 +1,162 @@
+"""Running a trained UNet: its mask of the tumour, and its encoder's features there.
+
+Features are read where the UNet itself predicts tumour. So they need no true mask, and none leaks into them.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from scratchnet import nn, ops
+from scratchnet.models import AttentionUNet, ResNetUNet, VGGUNet
+from scratchnet.models.resnet_unet import MEAN
+from scratchnet.models.unet import crop_like
+from scratchnet.modes import no_grad
+from scratchnet.nn.inference import evaluating
+from scratchnet.tensor import Tensor
+
+Segmenter = VGGUNet | AttentionUNet
+Reader = Callable[[list[Tensor], Tensor], Tensor]  # (the encoder's maps, probability of tumour) -> features
+BATCH_PIXELS = 1 << 18
+
+
+class Segmentation(NamedTuple):
+    masks: np.ndarray  # (n, H, W) from 0 to 1; above a half is tumour
+    features: np.ndarray  # (n, ...)
+
+
+def as_input(images: np.ndarray) -> np.ndarray:
+    """(n, H, W) uint8 -> (n, 1, H, W) on [0, 1]."""
+    return images[:, None] / np.float32(255)
+
+
+# For vgg_unet_mfo and eo_capsnet, whose classifiers are trained after the UNet.
+
+
+def mean_features(maps: list[Tensor], tumour: Tensor) -> Tensor:
+    """The deepest map's mean over the slice, then the two deepest maps' means over the tumour:
+
+        f_c = Σ p x_c / (Σ p + 0.01)        with p the probability of tumour in each of the map's cells
+
+    So where the UNet finds nothing, the tumour's features fade to 0.
+    """
+    means = [ops.global_avg_pool2d(maps[-1])]
+    for x in maps[-2:]:
+        p = _downsample(tumour, like=x)
+        means.append((x * (p / (p.sum((2, 3), keepdims=True) + 0.01))).sum((2, 3)))
+    return ops.concatenate(means, axis=1)
+
+
+def window_features(maps: list[Tensor], tumour: Tensor, side: int) -> Tensor:
+    """The two deepest maps and the mask, in `side` x `side` cells around the tumour's most probable place."""
+    p = _downsample(tumour, like=maps[-2])
+    layers = ops.concatenate([maps[-2], ops.resize(maps[-1], p.shape[2:], mode="bilinear"), p], axis=1)
+    smoothed = ops.avg_pool2d(p, 3, 1, 1).numpy()[:, 0]
+    centres = [np.unravel_index(one.argmax(), one.shape) for one in smoothed]
+    margin = (side // 2, side // 2)  # with this padding, the window around (i, j) starts at (i, j)
+    padded = ops.pad(layers, ((0, 0), (0, 0), margin, margin))
+    return ops.stack([padded[n, :, i : i + side, j : j + side] for n, (i, j) in enumerate(centres)])
+
+
+def _downsample(tumour: Tensor, like: Tensor) -> Tensor:
+    return ops.avg_pool2d(tumour, tumour.shape[2] // like.shape[2])
+
+
+def segment(
+    unet: Segmenter, images: np.ndarray, threshold: float = 0.5, read: Reader = mean_features
+) -> Segmentation:
+    """Segment (n, H, W) uint8 slices, and `read` the features of each.
+
+    A UNet is less confident on new patients than on its training set, so a `threshold` below a half can give
+    better masks. The logits are shifted to bring it to a half, where all later steps threshold a mask.
+    """
+    shift = math.log(threshold / (1 - threshold))
+    step, batches = max(BATCH_PIXELS // images[0].size, 1), []
+    with evaluating(unet):
+        for start in range(0, len(images), step):
+            x = Tensor(as_input(images[start : start + step])).to(unet.head.weight.device)
+            maps = unet.encode(x)
+            logits = unet.decode(maps)
+            masks = ops.sigmoid(crop_like(logits, x) - shift)
+            batches.append((masks.numpy()[:, 0], read(maps, ops.sigmoid(logits)).numpy()))
+    return Segmentation(*map(np.concatenate, zip(*batches, strict=True)))
+
+
+def feature_maps(unet: Segmenter, images: np.ndarray) -> list[np.ndarray]:
+    """For each level of the encoder, (n, h, w): the mean of its channels."""
+    with evaluating(unet):
+        x = Tensor(as_input(images)).to(unet.head.weight.device)
+        return [level.numpy().mean(axis=1) for level in unet.encode(x)]
+
+
+class UNetClassifier(nn.Module):
+    """A UNet and the `head` that classifies its features, joined into one network for Grad-CAM."""
+
+    def __init__(self, unet: Segmenter, read: Reader, head: nn.Module) -> None:
+        self.unet, self.read, self.head = unet, read, head
+
+    def forward(self, x: Tensor) -> Tensor:
+        maps = self.unet.encode(x)
+        with no_grad():  # the mask only says where to read
+            tumour = ops.sigmoid(self.unet.decode(maps))
+        return self.head(self.read(maps, tumour))
+
+    def heatmaps(self, images: np.ndarray, layer: nn.Module, classes: np.ndarray | None = None) -> np.ndarray:
+        """The head reads mostly inside the mask, so each cell is weighted by its own gradient (HiResCAM)."""
+        step = max(BATCH_PIXELS // images[0].size, 1)
+        return nn.grad_cam(self, as_input(images), layer, classes, pooled=False, batch_size=step)
+
+
+# For tumour_unet, whose one network gives the mask and the class.
+
+
+def normalize_intensity(images: np.ndarray) -> np.ndarray:
+    """Intensity normalisation: scale (n, H, W) uint8 slices so that each head has the same mean.
+
+    A slice's range is set by its brightest spot, often fat or a vessel, which leaves one brain far darker
+    than the next. The head is taken to be the pixels above the slice's mean.
+    """
+    normalized = np.empty_like(images)
+    for image, out in zip(images, normalized, strict=True):
+        head = max(image[image >= image.mean()].mean(), 1)
+        table = np.rint(np.minimum(np.arange(256) * (255 * MEAN / head), 255)).astype(np.uint8)
+        out[...] = table[image]
+    return normalized
+
+
+def segment_with_mirroring(
+    unet: ResNetUNet, images: np.ndarray, threshold: float = 0.5, mirror: bool = True
+) -> Segmentation:
+    """Test-time augmentation: average the masks and features of each uint8 slice and its mirror image.
+
+    The odds are scaled to bring `threshold` to a half, where all later steps threshold a mask.
+    """
+    masks, features = [], []
+    for batch in _batches(images):
+        p, f = _segment_batch(unet, batch, mirror)
+        tumour, background = p * (1 - threshold), (1 - p) * threshold
+        masks.append(tumour / (tumour + background))
+        features.append(f)
+    return Segmentation(np.concatenate(masks), np.concatenate(features))
+
+
+def features_with_mirroring(unet: ResNetUNet, images: np.ndarray, mirror: bool = True) -> np.ndarray:
+    """The features of `segment_with_mirroring` alone. A training set's masks would take gigabytes."""
+    return np.concatenate([_segment_batch(unet, batch, mirror).features for batch in _batches(images)])
+
+
+def _batches(images: np.ndarray) -> list[np.ndarray]:
+    return np.array_split(images, min(math.ceil(images.size / BATCH_PIXELS), len(images)))
+
+
+def _segment_batch(unet: ResNetUNet, images: np.ndarray, mirror: bool) -> Segmentation:
+    with evaluating(unet):
+        logits, features = unet.outline_and_features(Tensor(as_input(images)).to(unet.head.weight.device))
+    p, f = special.expit(logits.numpy()[:, 0]), features.numpy()
+    if mirror:
+        p_mirrored, f_mirrored = _segment_batch(unet, images[..., ::-1], mirror=False)
+        p, f = (p + p_mirrored[..., ::-1]) / 2, (f + f_mirrored) / 2
+    return Segmentation(p, f)

@@ -1,0 +1,228 @@
+"""Training a UNet to segment tumours, in the time that a CPU allows.
+
+A tumour fills about a fiftieth of a slice. So the first epochs see only crops around it, of half the slice's
+side, which teach nearly as much at a quarter of the cost. The last epochs see whole slices. They correct
+what the crops taught wrongly: that there is always a tumour, and that it is large.
+
+Targets are `(masks, labels)`. A slice with a negative label has no class, and teaches only its mask.
+"""
+
+import functools
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from scratchnet import nn, ops, random
+from scratchnet.data import Augment, InputError
+from scratchnet.models.resnet_unet import MEAN
+from scratchnet.models.unet import crop_like
+from scratchnet.nn.inference import run
+from scratchnet.nn.training import Optimizer
+from scratchnet.study.segmentation.inference import Segmenter, as_input, mean_features, segment
+from scratchnet.tensor import Tensor
+
+NewOptimizer = Callable[[list[nn.Parameter]], Optimizer]
+Schedule = Callable[[int, int], float]
+Arrays = tuple[np.ndarray, ...]
+JITTER = 0.4  # how far a crop's centre may lie from the tumour's, as a share of the crop's side
+
+
+def fit_crops_then_whole(
+    model: nn.Module,
+    loss: Callable[..., Tensor],
+    augment: Callable[..., tuple[Arrays, Arrays]],
+    examples: nn.Examples,
+    *,
+    new_optimizer: NewOptimizer,
+    crop_epochs: int,
+    epochs: int,
+    batch_size: int,
+    schedule: Schedule,
+    checkpoint: Path | None = None,
+    progress: bool = True,
+) -> list[float]:
+    """Train on `Examples(images, (masks, labels))`, with (n, H, W) uint8 images. Returns each epoch's loss.
+
+    `crop_epochs` on crops come first, then `epochs` on whole slices; one `schedule` spans both.
+    A batch of crops holds twice `batch_size`. `augment(inputs, targets, generator, crop)` makes each batch.
+    """
+    has_tumour = examples.targets[0].any(axis=(1, 2))
+    if not has_tumour.any():
+        raise InputError("every training mask is empty, so there is no segmentation to learn")
+    optimizer = new_optimizer(model.parameters())
+    crop_steps = crop_epochs * examples.count_batches(2 * batch_size)
+    steps = crop_steps + epochs * examples.count_batches(batch_size)
+
+    def train(rows: nn.Examples, crop: bool) -> list[float]:
+        name = "crops" if crop else "whole"
+        history = nn.fit(
+            model,
+            optimizer,
+            loss,
+            rows,
+            epochs=crop_epochs if crop else epochs,
+            batch_size=2 * batch_size if crop else batch_size,
+            augment=functools.partial(augment, crop=crop),
+            schedule=lambda step, _: schedule(step if crop else crop_steps + step, steps),
+            checkpoint=checkpoint and checkpoint.with_stem(f"{checkpoint.stem}-{name}"),
+            progress=progress,
+        )
+        return history.loss
+
+    # The crops come from every slice with tumour and a third of the others, repeated to fill an epoch.
+    mostly_tumour = np.concatenate([np.flatnonzero(has_tumour), np.flatnonzero(~has_tumour)[::3]])
+    losses = train(examples[np.resize(mostly_tumour, len(examples))], crop=True) if crop_epochs else []
+    return losses + (train(examples, crop=False) if epochs else [])
+
+
+def crop_near_tumours(
+    images: np.ndarray, masks: np.ndarray, generator: np.random.Generator, anywhere: float = 0.0
+) -> tuple[np.ndarray, np.ndarray]:
+    """Of each image and its mask, half the height and width: near the tumour, or else near the middle.
+
+    The share `anywhere` of the crops is cut near the middle, wherever the tumour is.
+    """
+    shape = np.array(masks.shape[1:])
+    height, width = side = shape // 2
+    centres = np.array([np.argwhere(mask).mean(axis=0) if mask.any() else shape / 2 for mask in masks])
+    if anywhere:
+        centres[generator.random(len(masks)) < anywhere] = shape / 2
+    centres += generator.uniform(-JITTER, JITTER, centres.shape) * side
+    corners = np.clip(centres - side / 2, 0, shape - side).astype(int)
+    crops = [np.s_[n, ..., i : i + height, j : j + width] for n, (i, j) in enumerate(corners)]
+    return np.stack([images[crop] for crop in crops]), np.stack([masks[crop] for crop in crops])
+
+
+def seconds_per_slice(unet: nn.Module, images: np.ndarray) -> float:
+    """The time of one whole slice's forward pass and backpropagation. The first pass only loads kernels."""
+    for _ in range(2):
+        start = time.perf_counter()
+        outputs = run(unet, (as_input(images),))
+        (outputs[0] if isinstance(outputs, tuple) else outputs).mean().backward()
+    return (time.perf_counter() - start) / len(images)
+
+
+# For vgg_unet_mfo and eo_capsnet, whose UNets give only a mask.
+
+AUGMENT = Augment(rotate=20, scale=0.15, intensity=0.15)
+AUXILIARY_WEIGHT = 0.3  # of the classification loss, beside the segmentation loss
+
+
+class WithAuxiliaryHead(nn.Module):
+    """A UNet with a linear classifier on the features under its mask, which is used only in training.
+
+    Masks alone would teach the encoder to ignore all that tells one kind of tumour from another.
+    """
+
+    def __init__(self, unet: Segmenter, classes: int) -> None:
+        self.unet = unet
+        features = 2 * unet.channels[-1] + unet.channels[-2]  # as `mean_features` gives
+        self.guess = nn.Linear(features, classes).to(unet.head.weight.device)
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        maps = self.unet.encode(x)
+        logits = self.unet.decode(maps)
+        features = mean_features(maps, ops.sigmoid(logits.detach()))
+        return crop_like(logits, x), self.guess(ops.dropout(features, 0.2, self.training))
+
+
+def train_segmenter(unet: Segmenter, examples: nn.Examples, **plan: Any) -> list[float]:
+    """`fit_crops_then_whole` with the options `plan`, for a UNet that has no class scores of its own."""
+    model = WithAuxiliaryHead(unet, int(examples.targets[1].max(initial=0)) + 1)
+    return fit_crops_then_whole(model, _loss, _augment, examples, **plan)
+
+
+def _loss(outputs: tuple[Tensor, Tensor], masks: np.ndarray, labels: np.ndarray) -> Tensor:
+    """Cross-entropy and Dice on the pixels. An empty mask has no Dice, so a batch with one is pooled."""
+    logits, scores = outputs
+    dice = nn.dice_loss(ops.sigmoid(logits), masks, pooled=not masks.any(axis=(1, 2)).all())
+    loss = nn.binary_cross_entropy_with_logits(logits, masks) + dice
+    if len(labelled := np.flatnonzero(labels >= 0)):
+        loss = loss + nn.cross_entropy(scores[labelled], labels[labelled]) * AUXILIARY_WEIGHT
+    return loss
+
+
+def _augment(
+    inputs: Arrays, targets: Arrays, generator: np.random.Generator, crop: bool
+) -> tuple[Arrays, Arrays]:
+    images, (masks, labels) = AUGMENT(as_input(inputs[0]), targets, generator)
+    if crop:
+        images, masks = crop_near_tumours(images, masks, generator)
+    return (images,), (masks, labels)
+
+
+def dice_of_short_run(
+    unet: Segmenter, examples: nn.Examples, held: np.ndarray, slices: int, **plan: Any
+) -> float:
+    """Dice on the `held` examples, after one pass over so many `slices` of the others, all at half the size.
+
+    `plan` holds the `new_optimizer`, `batch_size` and `schedule` of `train_segmenter`.
+    """
+    (images,), (masks, labels) = examples.inputs, examples.targets
+    images, masks = images[:, ::2, ::2], masks[:, ::2, ::2]
+    rows = np.resize(random.generator().permutation(np.flatnonzero(~held)), slices)
+    halved = nn.Examples(images, (masks, labels))
+    train_segmenter(unet, halved[rows], crop_epochs=0, epochs=1, progress=False, **plan)
+    predicted, truth = segment(unet, images[held]).masks > 0.5, masks[held]
+    return 2 * np.sum(predicted & truth) / max(predicted.sum() + truth.sum(), 1)
+
+
+# For tumour_unet, whose one network learns the mask and the class together (multi-task learning).
+
+JOINT_AUGMENT = Augment(rotate=25, scale=0.25, intensity=0.04)
+CONTRAST = 0.24  # the logarithms of the gain and of gamma vary by this much
+ANYWHERE = 0.25  # the share of crops that are cut without regard to the tumour
+CLASS_WEIGHT = 0.5  # of the classification loss, beside the segmentation loss
+SMOOTHING = 0.05  # the share of each label that is spread over all classes
+
+
+def joint_augment(
+    inputs: Arrays, targets: Arrays, generator: np.random.Generator, crop: bool
+) -> tuple[Arrays, Arrays]:
+    """Warp and crop a batch, and change its contrast.
+
+    The targets gain `valid`: whether the label still holds. It does not for a crop that has lost its tumour.
+    """
+    whole_masks, labels = targets
+    images, masks = JOINT_AUGMENT(as_input(inputs[0]), whole_masks, generator)
+    if crop:
+        images, masks = crop_near_tumours(images, masks, generator, ANYWHERE)
+    gain, gamma = np.exp(generator.uniform(-CONTRAST, CONTRAST, (2, len(images), 1, 1, 1)), dtype=np.float32)
+    images = gain * MEAN * (np.maximum(images, 0) / MEAN) ** gamma
+    valid = (labels >= 0) & (masks.any(axis=(1, 2)) == whole_masks.any(axis=(1, 2)))
+    return (images,), (masks, labels, valid)
+
+
+def joint_loss(
+    outputs: tuple[Tensor, Tensor], masks: np.ndarray, labels: np.ndarray, valid: np.ndarray
+) -> Tensor:
+    logits, scores = outputs
+    return segmentation_loss(logits, masks) + class_loss(scores, labels, valid) * CLASS_WEIGHT
+
+
+def segmentation_loss(logits: Tensor, masks: np.ndarray) -> Tensor:
+    """Cross-entropy on the pixels, plus the mean of two Dice losses.
+
+    Dice pooled over the batch punishes false positives on empty slices, but hardly notices a small tumour.
+    Dice for each slice with tumour weighs small and large ones alike.
+    """
+    p, with_tumour = ops.sigmoid(logits), np.flatnonzero(masks.any(axis=(1, 2)))
+    dice = nn.dice_loss(p, masks, pooled=True)
+    if len(with_tumour):
+        dice = (dice + nn.dice_loss(p[with_tumour], masks[with_tumour])) / 2
+    return nn.binary_cross_entropy_with_logits(logits, masks) + dice
+
+
+def class_loss(scores: Tensor, labels: np.ndarray, valid: np.ndarray) -> Tensor:
+    """Cross-entropy with label smoothing (Szegedy et al. 2016), averaged over the `valid` rows:
+
+        -Σ_k t_k log softmax(scores)_k        t_k = (1 - SMOOTHING) [k is the label] + SMOOTHING / K
+
+    It curbs overfitting, since the network gains nothing by growing ever more confident on its training set.
+    """
+    K = scores.shape[1]
+    t = ((1 - SMOOTHING) * np.eye(K)[labels] + SMOOTHING / K) * valid[:, None] / max(valid.sum(), 1)
+    return -(ops.log_softmax(scores, 1) * scores.constant(t)).sum()
