@@ -8,7 +8,6 @@ import os
 import re
 import warnings
 import zipfile
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
