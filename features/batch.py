@@ -60,7 +60,7 @@ def for_each_image(
     require_device(device)
     images, single = _as_batch(image)
     masks = None if mask is None else _checked_mask(mask, images.shape)
-    step, threads = _plan(images, scratch(*images.shape[1:]), device)
+    step, threads = (1, 1) if len(images) == 1 else _plan(images, scratch(*images.shape[1:]), device)
 
     def part(start: int) -> np.ndarray:
         some = _for_kernels(images[start : start + step], device)
@@ -130,8 +130,6 @@ def _plan(images: Array, scratch: int, device: str) -> tuple[int, int]:
     Where an image or its scratch memory is large, the kernels share out the work, and the parts take turns.
     """
     count, pixels = len(images), math.prod(images.shape[1:])
-    if count == 1:
-        return 1, 1
     threads = numba.get_num_threads() if device == "cpu" else 1
     rounds = math.ceil(count * (images.itemsize * pixels + scratch) / (threads * PART_BYTES[device]))
     at_once = threads if pixels < LARGE and scratch < 6 * pixels else 1
@@ -147,7 +145,7 @@ def _as_batch(image: Array) -> tuple[Array, bool]:
 
 def checked_image(image: Array) -> Array:
     """`image` as an array of real numbers, of the shape (H, W) or (N, H, W)."""
-    if type(image) is not DeviceArray:
+    if type(image) not in (np.ndarray, DeviceArray):
         refuse_masked("image", image)
         try:
             image = np.asarray(image)

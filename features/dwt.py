@@ -272,7 +272,8 @@ def idwt2(bands: Bands, *, device: str = "cpu") -> np.ndarray:
     if not isinstance(bands, Bands):
         raise ValueError(f"bands must be what dwt2 returns, not a {type(bands).__name__}")
     (height, width), F, mode = bands.shape, 2 * _moments(bands.wavelet), one_of("mode", bands.mode, MODES)
-    refuse_masked("bands", arrays := list(bands))
+    arrays = [bands.ll, bands.lh, bands.hl, bands.hh]
+    refuse_masked("bands", arrays)
     arrays = list(map(np.asarray, arrays))
     shape = (*arrays[0].shape[:-2][:1], band_length(height, F, mode), band_length(width, F, mode))
     dtype, batches = band_dtype(arrays[0].dtype), []

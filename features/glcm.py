@@ -198,6 +198,8 @@ def _require_levels(images: Array, masks: Array | None, levels: int, value_range
 
 def _warn_if_flattened(images: Array, masks: Array | None, counts: np.ndarray) -> None:
     """A range that is much wider than an image's own puts it into one level, and its texture is lost."""
+    if len(counts) == 1 and np.count_nonzero(counts) > 1:  # the usual case, decided quickly
+        return
     for n in (counts.diagonal(0, 1, 2).max(axis=1) == counts.sum(axis=(1, 2))).nonzero()[0]:
         low, high = intensity_range(images[n : n + 1], None if masks is None else masks[n : n + 1])[0]
         if low < high:

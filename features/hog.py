@@ -179,7 +179,7 @@ def hog_descriptor(
 
 
 def _pair(name: str, value: Any) -> Pair:
-    rows, columns = value if np.shape(value) == (2,) else (value, value)
+    rows, columns = (value, value) if isinstance(value, int) or np.shape(value) != (2,) else value
     return whole_number(name, rows, 1), whole_number(name, columns, 1)
 
 

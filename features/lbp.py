@@ -42,7 +42,7 @@ def label_pixels(padded: np.ndarray, pattern: Pattern) -> np.ndarray:
     P, R, uniform, invariant, matlab = pattern
     side = 2 * math.ceil(R) + 1
     windows = np.lib.stride_tricks.sliding_window_view(padded.astype(float), (side, side), axis=(1, 2))
-    g_c = windows[..., side // 2, side // 2]
+    g_c = windows[..., side // 2, side // 2]  # windows[n, r, c] is the square around pixel (r, c)
     codes = np.zeros(g_c.shape, np.int64)
     for p, (rows, columns, weights) in enumerate(zip(*circle(P, R), strict=True)):
         corners = windows[..., side // 2 + rows, side // 2 + columns]  # the four pixels around neighbour p
@@ -88,11 +88,13 @@ def uniform_label(code: Any, P: int, invariant: bool, anticlockwise: bool) -> An
     """Number a uniform code by the length of its run of ones and, unless `invariant`, by its start."""
     ones = count_ones(code)
     starts = code & ~rotate(code, P)  # the bits at which a run of ones begins
-    first = count_ones((starts if starts else 1) - 1)  # the position of that bit, as 2^k - 1 has k ones
-    rotation = first if anticlockwise | (first == 0) else P - first
-    label = ones if invariant | (ones == 0) else 1 + np.int32(P * (ones - 1)) + rotation
-    not_uniform = P + 1 if invariant else P * (P - 1) + 2  # the last label
-    return label if count_ones(starts) <= 1 else not_uniform
+    if count_ones(starts) > 1:
+        return P + 1 if invariant else P * (P - 1) + 2  # not uniform: the last label
+    if invariant or ones == 0:
+        return ones
+    first = count_ones(starts - 1) if starts else 0  # the position k of that bit, since 2^k - 1 has k ones
+    rotation = first if anticlockwise or first == 0 else P - first
+    return 1 + P * (ones - 1) + rotation
 
 
 @definition

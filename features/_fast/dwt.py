@@ -27,42 +27,42 @@ THREADS_FROM = 1 << 14  # pixels
 
 @accelerates(dwt.analyse)
 def analyse(images: Array, wavelet: str, mode: str) -> Array:
-    (count, height, width), device = images.shape, device_of(images)
-    h, w, M, tables = _analysis_plan(height, width, wavelet, mode, images.dtype, device)
-    scratch = room((worker_count(count * h, device), 4, _spaced(2 * (w + len(M)))), M.dtype, device)
-    bands = room((4, count, h, w), M.dtype, device)
+    device = device_of(images)
+    M, tables, scratch_shape, band_shape = _analysis_plan(images.shape, wavelet, mode, images.dtype, device)
+    scratch, bands = room(scratch_shape, M.dtype, device), room(band_shape, M.dtype, device)
     _analyse(images, M, tables, scratch, bands)
     return bands
 
 
 @accelerates(dwt.synthesise)
 def synthesise(ll: Array, lh: Array, hl: Array, hh: Array, shape: Any, wavelet: str, mode: str) -> Array:
-    (count, h, w), device = ll.shape, device_of(ll)
-    M, lead, columns = _synthesis_plan(w, wavelet, mode, ll.dtype, device)
-    scratch = room((worker_count(count * h, device), 6, _spaced(w + 2 * len(M))), ll.dtype, device)
-    images = room((count, *shape), ll.dtype, device)
-    _synthesise(images, M, (lead, columns), scratch, (ll, lh, hl, hh))
+    device = device_of(ll)
+    M, tables, scratch_shape = _synthesis_plan(ll.shape, wavelet, mode, ll.dtype, device)
+    scratch, images = room(scratch_shape, ll.dtype, device), room((len(ll), *shape), ll.dtype, device)
+    _synthesise(images, M, tables, scratch, (ll, lh, hl, hh))
     return images
 
 
 @functools.lru_cache(256)
-def _analysis_plan(height: int, width: int, wavelet: str, mode: str, dtype: Any, device: str) -> Any:
-    """The bands' size, M, and tables of the pixel at each place of the extended image. -1 stands for zero."""
-    f, g = dwt.wavelet_filters(wavelet)
+def _analysis_plan(shape: Any, wavelet: str, mode: str, dtype: Any, device: str) -> Any:
+    """What every batch of this shape needs. `rows` and `columns` are the tables, where -1 stands for zero."""
+    (count, height, width), (f, g) = shape, dwt.wavelet_filters(wavelet)
     M = np.stack([f.reshape(-1, 2), g.reshape(-1, 2)], axis=1).astype(dwt.band_dtype(dtype))
     rows, columns = (dwt.extend(np.arange(n) + 1, len(f), mode) - 1 for n in (height, width))
     h, w = (dwt.band_length(n, len(f), mode) for n in (height, width))
     M, rows, columns, blank = (to_device(x, device) for x in (M, rows, columns, np.zeros(width, dtype)))
-    return h, w, M, (rows, columns, dwt.lead(len(f), mode), blank)
+    scratch_shape = worker_count(count * h, device), 4, _spaced(len(columns))
+    return M, (rows, columns, dwt.lead(len(f), mode), blank), scratch_shape, (4, count, h, w)
 
 
 @functools.lru_cache(256)
-def _synthesis_plan(w: int, wavelet: str, mode: str, dtype: Any, device: str) -> Any:
-    """The transposed M, the lead, and the column of a band at each place of the extended band."""
-    f, g = dwt.wavelet_filters(wavelet)
-    M = np.stack([f.reshape(-1, 2), g.reshape(-1, 2)], axis=2).astype(dtype)
+def _synthesis_plan(shape: Any, wavelet: str, mode: str, dtype: Any, device: str) -> Any:
+    """Here M holds the transposed matrices, and `columns` wraps a band around in "periodization"."""
+    (count, h, w), (f, g) = shape, dwt.wavelet_filters(wavelet)
+    M = to_device(np.stack([f.reshape(-1, 2), g.reshape(-1, 2)], axis=2).astype(dtype), device)
     margin = len(M) if mode == "periodization" else 0  # no other mode reaches beyond a band
-    return to_device(M, device), dwt.lead(len(f), mode), to_device(np.arange(-margin, w + margin) % w, device)
+    columns = to_device(np.arange(-margin, w + margin) % w, device)
+    return M, (dwt.lead(len(f), mode), columns), (worker_count(count * h, device), 6, _spaced(w + len(f)))
 
 
 def _spaced(length: int) -> int:
