@@ -274,14 +274,16 @@ def idwt2(bands: Bands, *, device: str = "cpu") -> np.ndarray:
     (height, width), F, mode = bands.shape, 2 * _moments(bands.wavelet), one_of("mode", bands.mode, MODES)
     arrays = [bands.ll, bands.lh, bands.hl, bands.hh]
     refuse_masked("bands", arrays)
-    arrays = list(map(np.asarray, arrays))
-    shape = (*arrays[0].shape[:-2][:1], band_length(height, F, mode), band_length(width, F, mode))
-    dtype, batches = band_dtype(arrays[0].dtype), []
-    for name, band in zip(BAND_NAMES, arrays, strict=True):
+    first = np.asarray(bands.ll)
+    dtype, size = band_dtype(first.dtype), (band_length(height, F, mode), band_length(width, F, mode))
+    shape = size if first.ndim < 3 else (len(first), *size)
+    for k, band in enumerate(map(np.asarray, arrays)):
         if band.shape != shape or band.dtype.kind not in "buif":
-            raise ValueError(f"band {name} must be real, of shape {shape}, not {band.dtype} {band.shape}")
-        batches.append(to_device(np.ascontiguousarray(band[None] if band.ndim == 2 else band, dtype), device))
-    ll, lh, hl, hh = batches
+            raise ValueError(
+                f"band {BAND_NAMES[k]} must be real, of shape {shape}, not {band.dtype} {band.shape}"
+            )
+        arrays[k] = np.array(band, dtype, copy=None, order="C", ndmin=3)
+    ll, lh, hl, hh = arrays if device == "cpu" else (to_device(band, device) for band in arrays)
     images = to_host(synthesise(ll, lh, hl, hh, (height, width), bands.wavelet, mode))
     if not all_within(images.ravel(), np.inf):
         raise ValueError("the bands hold NaN or infinite coefficients")

@@ -16,7 +16,7 @@ features that libraries and papers use.
 import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -46,7 +46,7 @@ def distributions(counts: np.ndarray) -> tuple[np.ndarray, ...]:
 
 
 # In each formula g is a `Matrices`, and g.i, g.sum and g.diff are the values that i, i + j and |i - j| take.
-Formula = Callable[["Matrices"], np.ndarray]
+Formula = Callable[[Any], np.ndarray]
 FORMULAS: dict[str, Formula] = {
     "autocorrelation": lambda g: g.covariance + mean(g.px, g.i) * mean(g.py, g.i),  # Σ i j p
     "contrast": lambda g: mean(g.p_diff, g.diff**2),  # f2 = Σ (i - j)² p

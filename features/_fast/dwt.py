@@ -30,16 +30,16 @@ def analyse(images: Array, wavelet: str, mode: str) -> Array:
     device = device_of(images)
     M, tables, scratch_shape, band_shape = _analysis_plan(images.shape, wavelet, mode, images.dtype, device)
     scratch, bands = room(scratch_shape, M.dtype, device), room(band_shape, M.dtype, device)
-    _analyse(images, M, tables, scratch, bands)
+    _analyse(images, M, *tables, scratch, bands)
     return bands
 
 
 @accelerates(dwt.synthesise)
 def synthesise(ll: Array, lh: Array, hl: Array, hh: Array, shape: Any, wavelet: str, mode: str) -> Array:
     device = device_of(ll)
-    M, tables, scratch_shape = _synthesis_plan(ll.shape, wavelet, mode, ll.dtype, device)
+    M, lead, columns, scratch_shape = _synthesis_plan(ll.shape, wavelet, mode, ll.dtype, device)
     scratch, images = room(scratch_shape, ll.dtype, device), room((len(ll), *shape), ll.dtype, device)
-    _synthesise(images, M, tables, scratch, (ll, lh, hl, hh))
+    _synthesise(images, M, lead, columns, scratch, ll, lh, hl, hh)
     return images
 
 
@@ -47,7 +47,7 @@ def synthesise(ll: Array, lh: Array, hl: Array, hh: Array, shape: Any, wavelet: 
 def _analysis_plan(shape: Any, wavelet: str, mode: str, dtype: Any, device: str) -> Any:
     """What every batch of this shape needs. `rows` and `columns` are the tables, where -1 stands for zero."""
     (count, height, width), (f, g) = shape, dwt.wavelet_filters(wavelet)
-    M = np.stack([f.reshape(-1, 2), g.reshape(-1, 2)], axis=1).astype(dwt.band_dtype(dtype))
+    M: Array = np.stack([f.reshape(-1, 2), g.reshape(-1, 2)], axis=1).astype(dwt.band_dtype(dtype))
     rows, columns = (dwt.extend(np.arange(n) + 1, len(f), mode) - 1 for n in (height, width))
     h, w = (dwt.band_length(n, len(f), mode) for n in (height, width))
     M, rows, columns, blank = (to_device(x, device) for x in (M, rows, columns, np.zeros(width, dtype)))
@@ -62,7 +62,7 @@ def _synthesis_plan(shape: Any, wavelet: str, mode: str, dtype: Any, device: str
     M = to_device(np.stack([f.reshape(-1, 2), g.reshape(-1, 2)], axis=2).astype(dtype), device)
     margin = len(M) if mode == "periodization" else 0  # no other mode reaches beyond a band
     columns = to_device(np.arange(-margin, w + margin) % w, device)
-    return M, (dwt.lead(len(f), mode), columns), (worker_count(count * h, device), 6, _spaced(w + len(f)))
+    return M, dwt.lead(len(f), mode), columns, (worker_count(count * h, device), 6, _spaced(w + len(f)))
 
 
 def _spaced(length: int) -> int:
@@ -85,15 +85,17 @@ def _mix(M: Array, a: Array, b: Array, u: Array, v: Array, add: bool) -> None:
 
 
 @kernel(serial_below=THREADS_FROM)
-def _analyse(images: Array, M: Array, tables: Any, scratch: Array, bands: Array) -> None:
+def _analyse(
+    images: Array, M: Array, rows: Array, columns: Array, lead: int, blank: Any, scratch: Any, bands: Array
+) -> None:
     for worker in prange(len(scratch)):
-        first, end = share(len(images) * bands.shape[2], worker, len(scratch))
-        _analyse_rows(images, first, end, M, tables, scratch[worker], bands)
+        _analyse_rows(images, worker, M, (rows, columns, lead, blank), scratch, bands)
 
 
 @jit(_nrt=False)
-def _analyse_rows(images: Any, first: int, end: int, M: Any, tables: Any, scratch: Any, bands: Any) -> None:
-    rows, columns, lead, blank = tables
+def _analyse_rows(images: Array, worker: int, M: Array, tables: Any, all_scratch: Any, bands: Array) -> None:
+    (rows, columns, lead, blank), scratch = tables, all_scratch[worker]
+    first, end = share(len(images) * bands.shape[2], worker, len(all_scratch))
     width, even, odd = images.shape[2], scratch[2], scratch[3]
     for job in range(first, end):
         n, i = job // bands.shape[2], job % bands.shape[2]
@@ -122,19 +124,21 @@ def _extend(line: Array, sources: Array, lead: int, width: int) -> None:
 
 
 @kernel(serial_below=THREADS_FROM)
-def _synthesise(images: Array, M: Array, tables: Any, scratch: Array, bands: Any) -> None:
+def _synthesise(
+    images: Array, M: Array, lead: int, columns: Array, scratch: Array, ll: Any, lh: Any, hl: Any, hh: Any
+) -> None:
     for worker in prange(len(scratch)):
-        _synthesise_rows(images, worker, len(scratch), M, tables, scratch[worker], bands)
+        _synthesise_rows(images, worker, M, lead, columns, scratch, (ll, lh, hl, hh))
 
 
 @jit(_nrt=False)
 def _synthesise_rows(
-    images: Array, worker: int, workers: int, M: Array, tables: Any, scratch: Array, bands: Any
+    images: Array, worker: int, M: Array, lead: int, columns: Array, all_scratch: Array, bands: Any
 ) -> None:
-    (lead, columns), (ll, lh, hl, hh) = tables, bands
+    (ll, lh, hl, hh), scratch = bands, all_scratch[worker]
     (_, h, w), T = ll.shape, len(M)
     pairs = (images.shape[1] + lead % 2 + 1) // 2  # of rows, in an image
-    first, end = share(len(images) * pairs, worker, workers)
+    first, end = share(len(images) * pairs, worker, len(all_scratch))
     length = (images.shape[2] + lead % 2 + 1) // 2
     even, odd = scratch[4, :length], scratch[5, :length]
     for job in range(first, end):
