@@ -7,10 +7,11 @@ No algorithm is defined here. A feature describes what it does to a batch (N, H,
 import math
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeAlias
 
 import numba
 import numpy as np
+from numpy.typing import ArrayLike
 
 from scratchnet.arguments import refuse_masked
 from scratchnet.kernels import (
@@ -29,6 +30,7 @@ from scratchnet.kernels import (
 )
 from scratchnet.kernels.threads import ThreadPool
 
+Image: TypeAlias = ArrayLike | DeviceArray  # one image (H, W) or a batch (N, H, W), on either device
 MOST_PIXELS = 1 << 30  # in one image, so that a count of pixel pairs fits in 32 bits
 LARGEST = 1e60  # pixel, so that sums of fourth powers stay finite
 LEAST_CONTRAST = 1e-60  # between an image's extremes, so that fourth powers of differences stay above 0

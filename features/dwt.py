@@ -23,7 +23,7 @@ from typing import Any
 
 import numpy as np
 
-from features.batch import all_within, current_part, whole_batch
+from features.batch import Image, all_within, checked_image, current_part, whole_batch
 from scratchnet.arguments import one_of, refuse_masked, whole_number
 from scratchnet.dispatch import definition
 from scratchnet.kernels import Array, device_of, on_host, to_device, to_host
@@ -200,7 +200,7 @@ class Bands:
 
 
 @definition
-def dwt2(image: Array, wavelet: str = "haar", mode: str = "symmetric", *, device: str | None = None) -> Bands:
+def dwt2(image: Image, wavelet: str = "haar", mode: str = "symmetric", *, device: str | None = None) -> Bands:
     """Split an image into four wavelet sub-bands of about half its size.
 
     Parameters
@@ -292,7 +292,7 @@ def idwt2(bands: Bands, *, device: str = "cpu") -> np.ndarray:
 
 @definition
 def wavedec2(
-    image: Array,
+    image: Image,
     wavelet: str = "haar",
     levels: int = 2,
     mode: str = "symmetric",
@@ -320,7 +320,7 @@ def wavedec2(
     >>> [bands.ll.shape for bands in wavedec2(np.ones((16, 16)), levels=3)]
     [(8, 8), (4, 4), (2, 2)]
     """
-    device = device_of(image) if device is None else device
+    device = device_of(checked_image(image)) if device is None else device
     levels, pyramid = whole_number("levels", levels, 1, 30), [dwt2(image, wavelet, mode, device=device)]
     with switched(current_part, (image, None)):  # so that a narrow band is not taken for a colour image
         for _ in range(levels - 1):

@@ -16,7 +16,7 @@ from collections.abc import Callable, Sequence, Sized
 
 import numpy as np
 
-from features.batch import checked_image, for_each_image, intensity_range, require_pixels
+from features.batch import Image, checked_image, for_each_image, intensity_range, require_pixels
 from features.levels import Range, default_range, quantize
 from scratchnet.arguments import one_of, whole_number
 from scratchnet.dispatch import definition
@@ -54,10 +54,10 @@ def _overlap(d: np.ndarray, shape: tuple[int, ...]) -> tuple[slice, ...]:
 
 @definition
 def glcm_matrix(
-    image: Array,
+    image: Image,
     offsets: Offsets = ((0, 1),),
     levels: int = 8,
-    mask: Array | None = None,
+    mask: Image | None = None,
     symmetric: bool = False,
     *,
     value_range: Range = None,

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from features.batch import checked_image, for_each_image, require_contrast
+from features.batch import Image, checked_image, for_each_image, require_contrast
 from features.glcm import MOST_LEVELS, Offsets, glcm_matrix, matrix_bytes
 from features.levels import Range, black_and_white, default_range, quantize_within
 from scratchnet.arguments import one_of, whole_number
@@ -223,10 +223,10 @@ def glcm_feature_names(convention: str = "matlab") -> tuple[str, ...]:
 
 @definition
 def glcm_features(
-    image: Array,
+    image: Image,
     offsets: Offsets | None = None,
     levels: int | None = None,
-    mask: Array | None = None,
+    mask: Image | None = None,
     symmetric: bool | None = None,
     *,
     value_range: Range = None,

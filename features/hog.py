@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from features.batch import for_each_image, pad, require_contrast
+from features.batch import Image, for_each_image, pad, require_contrast
 from features.levels import black_and_white
 from scratchnet.arguments import one_of, whole_number
 from scratchnet.dispatch import definition
@@ -86,7 +86,7 @@ def normalise(v: np.ndarray, norm: str | None, matlab: bool, unit: Any = 1) -> n
 
 @definition
 def hog_descriptor(
-    image: Array,
+    image: Image,
     cell: int | Pair = 8,
     block: int | Pair | None = None,
     bins: int = 9,

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from features.batch import for_each_image, pad, require_pixels
+from features.batch import Image, for_each_image, pad, require_pixels
 from scratchnet.arguments import one_of, positive_number, whole_number
 from scratchnet.dispatch import definition
 from scratchnet.kernels import Array, jit, on_host, to_host
@@ -126,7 +126,7 @@ def label_dtype(P: int) -> np.dtype:
 
 @definition
 def lbp_codes(
-    image: Array,
+    image: Image,
     neighbors: int = 8,
     radius: float = 1,
     *,
@@ -190,10 +190,10 @@ def lbp_codes(
 
 @definition
 def lbp_histogram(
-    image: Array,
+    image: Image,
     neighbors: int = 8,
     radius: float = 1,
-    mask: Array | None = None,
+    mask: Image | None = None,
     *,
     uniform: bool = True,
     rotation_invariant: bool = False,

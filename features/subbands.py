@@ -12,7 +12,7 @@ features they are, and which wavelet, is our reading.
 import numpy as np
 from scipy import ndimage
 
-from features.batch import for_each_image, require_pixels
+from features.batch import Image, for_each_image, require_pixels
 from features.dwt import BAND_NAMES, dwt2, wavelet_filters
 from features.haralick import glcm_feature_names, glcm_features
 from scratchnet.dispatch import definition
@@ -21,7 +21,7 @@ from scratchnet.kernels import Array, device_of, to_host
 
 @definition
 def dwt_features(
-    image: Array, wavelet: str = "db4", mask: Array | None = None, *, device: str | None = None
+    image: Image, wavelet: str = "db4", mask: Image | None = None, *, device: str | None = None
 ) -> np.ndarray:
     """The 13 `glcm_features` of each sub-band of `dwt2`, quantised over that band's own range.
 
@@ -77,7 +77,7 @@ def _on_the_mask(masks: np.ndarray, filters: tuple[np.ndarray, ...], shape: tupl
 
 @definition
 def glcm_dwt_features(
-    image: Array, wavelet: str = "db4", mask: Array | None = None, *, device: str | None = None
+    image: Image, wavelet: str = "db4", mask: Image | None = None, *, device: str | None = None
 ) -> np.ndarray:
     """The 25 `glcm_features(convention="extended")` of an image, and then its 52 `dwt_features`.
 
