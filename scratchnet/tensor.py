@@ -88,19 +88,21 @@ class Tensor:
         y = object.__new__(Tensor)
         viewed = _viewed(data, inputs[0][0]) if len(inputs) == 1 else None
         y.array, y.guard = data, Guard() if viewed is None else viewed.guard.of_view(data)
+        if not recording.get():  # inside `no_grad`
+            return y
 
         parents, gradients = [], []
         for x, gradient in inputs:
-            if x is not None and x.requires_grad and recording.get() and id(x) not in frozen.get():
-                parents.append(x.node or Node("leaf", x.array.shape, (), (), x))  # a new one at each use
+            if x is not None and x.requires_grad and id(x) not in frozen.get():
+                parents.append(x.node or Node("leaf", x.array.shape, (), (), x))  # a leaf: one for each use
                 gradients.append(gradient)
         if parents:
             y.node, y.requires_grad = Node(name, data.shape, parents, gradients), True
             # The gradient functions may read y and the inputs, so note their state for `backward` to check.
-            y.node.states = states = [(y.guard, y.guard.state())] if viewed is None else []
-            for x, _ in inputs if keeps_inputs else ():
-                if x is not None:
-                    states.append((x.guard, x.guard.state()))
+            states = [(y.guard, y.guard.state())] if viewed is None else []
+            if keeps_inputs:
+                states += [(x.guard, x.guard.state()) for x, _ in inputs if x is not None]
+            y.node.states = states
         return y
 
     def backward(self, upstream: Tensor | ArrayLike | None = None, retain_graph: bool = False) -> None:

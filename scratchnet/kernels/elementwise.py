@@ -82,6 +82,32 @@ class Elementwise:
 elementwise = Elementwise
 
 
+# The four operations on whole arrays, on either device. A device array has no operators of its own.
+
+
+@elementwise
+def add(a: float, b: float) -> float:
+    return a + b
+
+
+@elementwise
+def subtract(a: float, b: float) -> float:
+    return a - b
+
+
+@elementwise
+def multiply(a: float, b: float) -> float:
+    return a * b
+
+
+@elementwise
+def divide(a: float, b: float) -> float:
+    return a / b
+
+
+# The two compiled loops.
+
+
 @functools.cache
 def _flat_loop(formula: Callable[..., Any], count: int) -> Kernel:
     """For arrays that all lie alike in memory: element i of one goes with element i of the others."""
@@ -256,26 +282,3 @@ def _emit_settle(_: Any, steps: Any, kinds: Any) -> Any:
 def settle(steps: tuple[int, ...], kinds: tuple[int, ...]) -> Any:
     """The same steps, taken from the constant `kinds` where it has them, so that the compiler knows them."""
     return tuple(step if kind < 0 else kind for step, kind in zip(steps, kinds, strict=True))
-
-
-# The four operations on whole arrays, on either device. A device array has no operators of its own.
-
-
-@elementwise
-def add(a: float, b: float) -> float:
-    return a + b
-
-
-@elementwise
-def subtract(a: float, b: float) -> float:
-    return a - b
-
-
-@elementwise
-def multiply(a: float, b: float) -> float:
-    return a * b
-
-
-@elementwise
-def divide(a: float, b: float) -> float:
-    return a / b

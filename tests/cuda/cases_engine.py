@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from scratchnet import ops
+from scratchnet import ops, reference_mode
 from scratchnet.kernels import to_device, to_host
 from scratchnet.ops._fast.matrix import contract
 from tests.cuda.cases_ops import value_and_gradients
@@ -46,3 +46,12 @@ def case_convolution_in_float64(device, large):
         (2, 40, 17, 9) if large else (1, 2, 4, 3), (35, 40, 3, 2) if large else (3, 2, 3, 2), dtype=np.float64
     )
     return value_and_gradients(partial(ops.conv2d, stride=(2, 1), padding=1), inputs, device)
+
+
+@reference_mode()
+def case_definitions_take_device_arrays(device, large):
+    def network(x, kernels, weight):
+        features = ops.conv2d(x, kernels).max(axis=(2, 3))
+        return ops.linear(features[[1, 1, 0]], weight).sum()
+
+    return value_and_gradients(network, normal((2, 1, 3, 3), (2, 1, 2, 2), (2, 2)), device)

@@ -84,7 +84,8 @@ def contract(
     k = math.prod(b.shape[batch : batch + depth])
     if _suits_numpy(a, b, k):
         g = math.prod(a.shape[:batch])
-        result = (a.reshape(g, -1, k) @ b.reshape(g, k, -1)).reshape(out.shape)
+        with np.errstate(invalid="ignore"):  # like the kernels; im2col may multiply infinity by its padding
+            result = (a.reshape(g, -1, k) @ b.reshape(g, k, -1)).reshape(out.shape)
         return copy(result if bias is None else result + bias, out=out)
     threads = numba.get_num_threads() if device == "cpu" else 0  # a plan is made for so many
     plan = _plan(
