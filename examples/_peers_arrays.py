@@ -1,5 +1,6 @@
 """Rows of SciPy and scikit-learn for check_frameworks.py, whose `Row` explains them."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,17 +9,17 @@ import features
 from scratchnet import classic, nn, ops
 
 
-def channel_sums(convolve: Any, x: np.ndarray, weight: np.ndarray) -> np.ndarray:
+def channel_sums(convolve: Callable, x: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """A convolution layer from a function of one plane and one kernel."""
     return np.array([[sum(map(convolve, image, kernels)) for kernels in weight] for image in x])
 
 
-def soft_log_loss(log_loss: Any, p: np.ndarray, t: np.ndarray) -> float:
+def soft_log_loss(log_loss: Callable, p: np.ndarray, t: np.ndarray) -> float:
     """It takes only labels, so a target t is a 1 of weight t and a 0 of weight 1 - t."""
     return log_loss(np.repeat([1, 0], p.size), np.append(p, p), sample_weight=np.append(t, 1 - t))
 
 
-def classifier(peer: str, ours: Any, **settings: Any) -> tuple[Any, ...]:
+def classifier(peer: str, ours: classic.Classifier, **settings: Any) -> tuple[Any, ...]:
     return (
         peer,
         ours,

@@ -1,14 +1,22 @@
 """Says how far apart two functions are on one input. Every other check ends in `judge`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from scratchnet.arguments import positive_number, refuse_masked
+from scratchnet.check.calling import (
+    GRADIENT,
+    Arrays,
+    Function,
+    gradients_of,
+    observe,
+    run_reference,
+    upstream_for,
+)
 from scratchnet.check.precision import narrowest
-from scratchnet.check.running import GRADIENT, Arrays, gradients_of, observe, run_reference, upstream_for
 
 TOLERANCES = {"float64": 1e-10, "float32": 1e-4, "float16": 1e-2}  # where the sums' length is not known
 ROUNDING = 1e-10  # a gradient this much smaller than the others is one that cancels to 0
@@ -16,7 +24,17 @@ ROUNDING = 1e-10  # a gradient this much smaller than the others is one that can
 
 @dataclass
 class Report:
-    """`errors` has the relative error of the "value" and of each gradient. It is true without `faults`."""
+    """The result of one comparison. It is true if there are no faults.
+
+    Attributes
+    ----------
+    tolerance : float
+        The largest relative error that passes.
+    errors : dict of str to float
+        The relative error of the "value", and of each gradient.
+    faults : list of str
+        What is wrong, in words.
+    """
 
     tolerance: float
     errors: dict[str, float] = field(default_factory=dict)
@@ -34,8 +52,27 @@ class Report:
         return max(self.errors.values(), default=0)
 
 
-def relative_error(result: Any, expected: Any, scale: float | None = None) -> float:
-    """max |result - expected| / max |expected|. Infinite unless NaN and inf stand in the same places."""
+def relative_error(result: ArrayLike, expected: ArrayLike, scale: float | None = None) -> float:
+    """max |result - expected| / max |expected|.
+
+    Parameters
+    ----------
+    result, expected : array_like
+        Of the same shape.
+    scale : float, optional
+        Divide by this in place of max |expected|.
+
+    Returns
+    -------
+    float
+        Infinite unless NaN and infinity stand in the same places in both.
+
+    Examples
+    --------
+    >>> from scratchnet import check
+    >>> check.relative_error([1.5, 4], [1, 4])
+    0.125
+    """
     refuse_masked("relative_error: an array", (result, expected))
     result, expected = np.asarray(result, np.float64), np.asarray(expected, np.float64)
     finite = np.isfinite(expected)
@@ -47,16 +84,39 @@ def relative_error(result: Any, expected: Any, scale: float | None = None) -> fl
 
 
 def compare(
-    function: Callable[..., Any],
-    reference: Callable[..., Any],
+    function: Function,
+    reference: Function,
     inputs: Sequence[np.ndarray],
     tolerance: float | None = None,
     seed: int = 0,
 ) -> Report:
-    """Compare `function(*inputs)` with `reference`, which gets the same numbers as float64.
+    """Compare a function's values and gradients with a reference's, on one set of inputs.
 
-    The narrowest float dtype of the inputs sets the default tolerance, and results must have that dtype.
-    If `function` raises or changes its input, that is reported, and `inputs` are put back as they were.
+    If `function` raises or changes its input, that is reported, and the inputs are put back as they were.
+
+    Parameters
+    ----------
+    function : callable
+        Takes NumPy arrays, and returns a value or `(value, pullback)` in their dtype.
+    reference : callable
+        The same, but it gets the numbers as float64. Our algorithms in it run by their definitions.
+    inputs : sequence of ndarray
+        The arguments of both.
+    tolerance : float, optional
+        By default `TOLERANCES` of the least precise float dtype among the inputs.
+    seed : int
+        Draws the upstream gradient.
+
+    Returns
+    -------
+    Report
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scratchnet import check
+    >>> check.compare(lambda x: x, np.sin, [np.array([0.1])])
+    the value is off by 1.7e-03, over 1.0e-10
     """
     refuse_masked("compare: an input", inputs)
     named = {f"input {index}": x for index, x in enumerate(inputs)}
@@ -117,8 +177,8 @@ def check_tolerance(tolerance: float | None) -> float | None:
     return tolerance
 
 
-def largest(array: Any) -> float:
-    """Of the finite magnitudes."""
+def largest(array: ArrayLike) -> float:
+    """The largest finite magnitude."""
     values = np.asarray(array, np.float64)
     return float(np.abs(values[np.isfinite(values)]).max(initial=0))
 

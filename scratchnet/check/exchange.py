@@ -16,10 +16,9 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import scipy.io
+from numpy.typing import DTypeLike
 
-from scratchnet.check.diagnosis import diagnose
-from scratchnet.check.draws import Case, Size
-from scratchnet.check.running import (
+from scratchnet.check.calling import (
     GRADIENT,
     Arrays,
     Fault,
@@ -29,8 +28,10 @@ from scratchnet.check.running import (
     upstream_for,
     values_of,
 )
-from scratchnet.check.subject import Subject
-from scratchnet.check.trial import Observer, Trial
+from scratchnet.check.cases import Case, Size
+from scratchnet.check.diagnosis import Observer, Trial, diagnose
+from scratchnet.check.recipe import Algorithm
+from scratchnet.check.reference import Reference
 from scratchnet.check.verdict import Verdict
 from scratchnet.writing import write_files
 
@@ -41,27 +42,43 @@ File = str | os.PathLike[str]
 
 def export_cases(
     path: File,
-    reference: Any,
+    reference: Algorithm,
     /,
     *,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     skip: Collection[str] = (),
     seed: int = 0,
     **options: Any,
 ) -> None:
-    """Write the cases of `verify`, with their float64 results, to a new .npz or .mat file."""
-    path, subject = _checked(path), Subject(reference, dtype, seed, options)
-    if subject.name.lower() == "dropout":
+    """Write the test cases of `verify`, with their float64 results, for a program in another language.
+
+    Parameters
+    ----------
+    path : str or path
+        A new file, whose name ends in .npz or .mat.
+    reference, dtype, skip, seed, **options
+        As in `verify`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scratchnet import check, ops
+    >>> check.export_cases("tanh.npz", ops.tanh)
+    >>> [name for name in dict(np.load("tanh.npz")) if name.startswith("case01")]
+    ['case01_x', 'case01_expected_value', 'case01_expected_gradient_of_x', 'case01_upstream']
+    """
+    path, ours = _checked(path), Reference(reference, dtype, seed, options)
+    if ours.name.lower() == "dropout":
         raise ValueError("dropout is random, so it has no results to write")
-    cases = [case for case in subject.cases(skip) if case.kind != "column-major"]  # a file has no strides
+    cases = [case for case in ours.cases(skip) if case.kind != "column-major"]  # a file has no strides
     arrays: Arrays = {}
     for number, case in enumerate(cases, start=1):
-        expected = subject.expected(case)
+        expected = ours.expected(case)
         contents = case.inputs | {f"expected {name}": x for name, x in expected.items()}
         if gradients_of(expected):
-            contents["upstream"] = subject.cast(upstream_for(expected, seed))
+            contents["upstream"] = ours.cast(upstream_for(expected, seed))
         arrays |= {_variable(number, name): x for name, x in contents.items()}
-    header = {"format": FORMAT, **_identity(subject), "dtype": subject.dtype, "seed": seed}
+    header = {"format": FORMAT, **_identity(ours), "dtype": ours.dtype, "seed": seed}
     header["cases"] = [_entry(case) for case in cases]
     contents = {"header": np.array(json.dumps(header)), "count": np.array(len(cases))} | arrays
 
@@ -79,25 +96,51 @@ def export_cases(
 def verify_saved(
     results: File,
     cases: File,
-    reference: Any,
+    reference: Algorithm,
     /,
     *,
     conventions: Sequence[str] = (),
     tolerance: float | None = None,
     **options: Any,
 ) -> Verdict:
-    """`verify` for the `results` of the file `cases`, which was written with `reference` and `options`."""
+    """`verify` for results that another program has saved.
+
+    Parameters
+    ----------
+    results : str or path
+        Its .npz or .mat file, with `case01_value` and so on.
+    cases : str or path
+        The file that `export_cases` wrote.
+    reference, **options
+        The same as `export_cases` was given.
+    conventions, tolerance
+        As in `verify`.
+
+    Returns
+    -------
+    Verdict
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scratchnet import check, ops
+    >>> check.export_cases("cases.npz", ops.tanh)
+    >>> inputs = {name[:6]: x for name, x in np.load("cases.npz").items() if name[6:] == "_x"}
+    >>> np.savez("results.npz", **{f"{case}_value": np.tanh(x) for case, x in inputs.items()})
+    >>> bool(check.verify_saved("results.npz", "cases.npz", ops.tanh))
+    True
+    """
     given, saved = _read(cases), _read(results)
-    subject, numbers = _exported(cases, given, reference, options)
-    _check_names(results, saved, given, subject, numbers)
-    trial = Trial(_looking_up(saved, numbers), subject, conventions, tolerance, any_dtype=True)
+    ours, numbers = _exported(cases, given, reference, options)
+    _check_names(results, saved, given, ours, numbers)
+    trial = Trial(_looking_up(saved, numbers), ours, conventions, tolerance, any_dtype=True)
     return diagnose(trial, list(numbers), shrinks=False)
 
 
 def _exported(
-    path: File, given: Arrays, reference: Any, options: dict[str, Any]
-) -> tuple[Subject, dict[Case, int]]:
-    """The subject that a file of cases was written for, and each case with its number."""
+    path: File, given: Arrays, reference: Algorithm, options: dict[str, Any]
+) -> tuple[Reference, dict[Case, int]]:
+    """The reference that a file of cases was written for, and each case with its number."""
     try:
         header = json.loads(given["header"].item())
         version = header["format"]
@@ -106,9 +149,9 @@ def _exported(
     if version > FORMAT:
         raise ValueError(f"{path} has format {version}, which needs a newer scratchnet")
     options = {k: v for k, v in options.items() if k not in ("dtype", "skip", "seed")}  # the file knows these
-    subject = Subject(reference, header["dtype"], header["seed"], options)
-    if (written := {key: header[key] for key in ("reference", "options")}) != _identity(subject):
-        raise ValueError(f"{path} was written for {written}, not for {_identity(subject)}")
+    ours = Reference(reference, header["dtype"], header["seed"], options)
+    if (written := {key: header[key] for key in ("reference", "options")}) != _identity(ours):
+        raise ValueError(f"{path} was written for {written}, not for {_identity(ours)}")
 
     numbers = {}
     for number, entry in enumerate(header["cases"], start=1):
@@ -117,21 +160,19 @@ def _exported(
             for name, (dtype, shape) in entry["inputs"].items()
         }
         numbers[Case(entry["kind"], inputs, Size(*entry["size"]))] = number
-    return subject, numbers
+    return ours, numbers
 
 
-def _check_names(
-    path: File, saved: Arrays, given: Arrays, subject: Subject, numbers: dict[Case, int]
-) -> None:
+def _check_names(path: File, saved: Arrays, given: Arrays, ours: Reference, numbers: dict[Case, int]) -> None:
     """A result under a wrong name would go unchecked."""
     case = next(iter(numbers))
-    names = {"value", *subject.expected(case), *(GRADIENT + name for name in case.inputs)}
+    names = {"value", *ours.expected(case), *(GRADIENT + name for name in case.inputs)}
     usable = {_variable(number, name) for number in numbers.values() for name in names}
     if not saved.keys() & usable:
         raise ValueError(f"{path} holds no results: they have names such as {_variable(1, 'value')}")
     for variable in sorted(saved.keys() - usable - given.keys()):
         if re.match(r"case\d+_", variable):
-            known = ", ".join(_variable(1, name) for name in subject.expected(case))
+            known = ", ".join(_variable(1, name) for name in ours.expected(case))
             raise ValueError(f"{path} holds {variable}, which is no result. The first case has {known}")
 
 
@@ -164,10 +205,10 @@ def _entry(case: Case) -> dict[str, Any]:
     return {"kind": case.kind, "size": case.size, "inputs": inputs}
 
 
-def _identity(subject: Subject) -> dict[str, Any]:
+def _identity(ours: Reference) -> dict[str, Any]:
     """What tells one reference from another, as it reads back from JSON."""
-    options = json.dumps(subject.given, default=lambda x: x.tolist() if hasattr(x, "tolist") else repr(x))
-    return {"reference": subject.name, "options": json.loads(options)}
+    options = json.dumps(ours.given, default=lambda x: x.tolist() if hasattr(x, "tolist") else repr(x))
+    return {"reference": ours.name, "options": json.loads(options)}
 
 
 def _variable(number: int, name: str) -> str:

@@ -1,17 +1,20 @@
-"""How much rounding a right function may show.
+"""How much rounding error a correct function may show.
 
     tolerance = min(margin · ε · (3 + √n), ⅛) · magnitude
 
-ε is the gap between 1 and the dtype's next number. A few roundings happen in any formula: hence the 3. Those
-in a sum of n terms point either way, and so grow like √n. An input of large `magnitude` is itself known only
-to ε times that. The margin leaves room for methods such as Winograd's, where the dtype has bits to spare.
-And however long its sums, a result must have three bits right, or anything would pass in half precision.
+ε, the machine epsilon, is the gap between 1 and the dtype's next number. A few roundings happen in any
+formula: hence the 3. Those in a sum of n terms point either way, and so grow like √n. An input of large
+`magnitude` is itself known only to ε times that. The margin leaves room for methods such as Winograd's, where
+the dtype has bits to spare. And however long its sums, a result must have three bits right, or anything would
+pass in half precision.
 """
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from scratchnet.arguments import one_of
 
@@ -31,13 +34,38 @@ LOOSEST = 1 / 8
 PIXELS = ("uint8", "uint16")
 
 
-def tolerance_for(dtype: Any, terms: float = 1, magnitude: float = 1) -> float:
-    """The relative error allowed in `dtype`, for sums of `terms` numbers."""
+def tolerance_for(dtype: DTypeLike, terms: float = 1, magnitude: float = 1) -> float:
+    """The relative error that rounding alone may cause.
+
+    Parameters
+    ----------
+    dtype : dtype or str
+        float64, float32, float16 or bfloat16, of NumPy, PyTorch or JAX.
+    terms : float
+        The length of the longest sum in the computation.
+    magnitude : float
+        The size of the inputs, if it is far above 1.
+
+    Returns
+    -------
+    float
+        min(margin · ε · (3 + √terms), ⅛) · magnitude.
+
+    References
+    ----------
+    N. Higham, "Accuracy and Stability of Numerical Algorithms", 2002, on the growth of errors in sums.
+
+    Examples
+    --------
+    >>> from scratchnet import check
+    >>> [f"{check.tolerance_for('float32', terms):.1e}" for terms in (1, 10_000)]
+    ['7.6e-06', '2.0e-04']
+    """
     epsilon, margin = PRECISIONS[one_of("dtype", dtype_name(dtype), PRECISIONS)]
     return min(margin * epsilon * (3 + math.sqrt(terms)), LOOSEST) * magnitude
 
 
-def dtype_name(dtype: Any) -> str:
+def dtype_name(dtype: object) -> str:
     """The name of a dtype of NumPy, PyTorch or JAX."""
     return str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
 
@@ -47,7 +75,7 @@ def storage(dtype: str) -> np.dtype:
     return np.dtype("float32" if dtype == "bfloat16" else dtype)
 
 
-def rounded(values: Any, dtype: str) -> np.ndarray:
+def rounded(values: ArrayLike, dtype: str) -> np.ndarray:
     """A copy that holds the nearest numbers of `dtype`."""
     if dtype == "bfloat16":
         fraction, exponent = np.frexp(values)
@@ -55,7 +83,7 @@ def rounded(values: Any, dtype: str) -> np.ndarray:
     return np.array(values, storage(dtype))
 
 
-def narrowest(arrays: Any) -> str:
+def narrowest(arrays: Iterable[object]) -> str:
     """The name of the least precise float dtype among `arrays` of any framework; float64 if there is none."""
     names = PRECISIONS.keys() & {dtype_name(getattr(x, "dtype", None)) for x in arrays}
     return max(names, key=lambda name: PRECISIONS[name].epsilon, default="float64")

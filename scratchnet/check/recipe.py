@@ -1,15 +1,28 @@
-"""What the checker knows about one of our functions: its inputs, and how others define it."""
+"""What the checker knows about one of our algorithms: how to draw its inputs, and how others define it.
+
+Here and in recipes/, `d` is a `Draw`, which gives random arrays, and `a` is a dict of a call's arguments. A
+convention is written in terms of our own algorithm, `op(a)`. A flipped kernel, for example, is
+
+    lambda op, a: op(a | {"weight": a["weight"][:, :, ::-1, ::-1]})
+"""
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
-from scratchnet.check.draws import NUMBER_EDGES, Draw
-from scratchnet.check.running import Arrays
+from scratchnet.check.calling import Arrays
+from scratchnet.check.cases import NUMBER_EDGES, Draw
 
 Arguments = dict[str, Any]  # a call's inputs and options together, under the reference's own names
 Op = Callable[[Arguments], Any]
+
+
+class Estimator(Protocol):
+    fit: Callable[..., Any]
+
+
+Algorithm = Callable[..., Any] | Estimator  # a function, a layer, an optimiser's class or a classifier
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +33,7 @@ class Convention:
     meaning: str
     rewrite: Callable[[Op, Arguments], Any] | None = None  # its result, computed by way of ours
     layout: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # the order of axes, by array
-    leaves_open: Callable[[Arguments], Any] = lambda a: False  # true for inputs with no agreed result
+    undefined_for: Callable[[Arguments], Any] = lambda a: False  # true for inputs with no agreed result
 
     @property
     def topic(self) -> str:
@@ -38,10 +51,12 @@ Conventions = tuple[Convention, ...]
 
 @dataclass(frozen=True)
 class Recipe:
-    """Here and in the tables, `d` is a `Draw`, and `a` holds the arguments."""
+    """How to test one algorithm."""
 
     draw: Callable[[Draw, Arguments], Arrays]  # the inputs, in the order in which a function gets them
-    terms: Callable[[Arguments], float] = lambda a: 1  # of the longest sum, in a value or a gradient
+    terms: Callable[[Arguments], float] = lambda a: (
+        1
+    )  # the length of the longest sum, in a value or a gradient
     conventions: Sequence[Convention] = ()
     edges: Sequence[str] = NUMBER_EDGES
     call: Callable[[Any, Arguments], Any] = lambda reference, a: reference(**a)
@@ -50,12 +65,12 @@ class Recipe:
     dtype: str = "float32"  # unless the user names one
     differentiable: bool = True  # whether the reference takes tensors, or else NumPy arrays
     keeps_dtype: bool = True  # whether a result must have the dtype of the inputs
-    hides_kinks: bool = False  # so that rounding in half precision can make a gradient jump
+    hides_kinks: bool = False  # has ReLUs inside, where rounding in half precision makes gradients jump
     least_tolerance: float = 0  # for an iteration, which stops short of its limit
     rounds_pixels: bool = False  # so that a whole pixel may be one level off
     wrap: Callable[[Any, Arguments], Any] = lambda function, a: function  # around both functions alike
 
-    def but(self, **changes: Any) -> "Recipe":
+    def replace(self, **changes: Any) -> "Recipe":
         return dataclasses.replace(self, **changes)
 
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from scratchnet.check.calling import GRADIENT, Arrays
+from scratchnet.check.cases import Case
 from scratchnet.check.comparison import Report
-from scratchnet.check.draws import Case
 from scratchnet.check.recipe import Conventions
-from scratchnet.check.running import GRADIENT, Arrays
 
 SHOWN = 40  # elements of an array
 LISTED = 6  # faults
@@ -37,14 +37,32 @@ class Outcome:
 
 @dataclass(eq=False, repr=False)
 class Verdict:
-    """True if every case agrees. `print` it for the whole story."""
+    """The result of `verify`. It is true if every case agrees; `print` it for the full report.
+
+    Attributes
+    ----------
+    subject : str
+        The reference's name, and the dtype.
+    outcomes : list of Outcome
+        For each case, its inputs, the results and the expected results.
+    conventions : tuple of Convention
+        Those under which the function agrees, or fails only in edge cases.
+    explained : bool
+        Whether they leave no failure.
+    alternatives : tuple of Convention
+        Each can stand in for one of the conventions, with these options.
+    smallest : Outcome or None
+        The smallest failure that was found.
+    hint : str
+        A likely cause that is no convention, such as a step in lower precision.
+    """
 
     subject: str
     outcomes: list[Outcome]
-    conventions: Conventions = ()  # under which the function agrees, or fails only in edge cases
-    explained: bool = False  # whether they leave no failure
-    alternatives: Conventions = ()  # each can stand in for one of them, with these options
-    smallest: Outcome | None = None  # the smallest failure that was found
+    conventions: Conventions = ()
+    explained: bool = False
+    alternatives: Conventions = ()
+    smallest: Outcome | None = None
     hint: str = ""
 
     def __bool__(self) -> bool:
@@ -124,10 +142,20 @@ class LayerVerdict:
 
 @dataclass(repr=False)
 class NetworkVerdict:
-    """True if every layer agrees. `layers` are in the order in which they ran."""
+    """The result of `verify_network`. It is true if every layer agrees.
+
+    Attributes
+    ----------
+    layers : list of LayerVerdict
+        In the order in which they ran. `first` is the first that diverges.
+    unused : list of str
+        The names of activations that belong to no layer that ran.
+    hint : str
+        Says so if the activations seem to have been computed in a narrower dtype.
+    """
 
     layers: list[LayerVerdict] = field(default_factory=list)
-    unused: list[str] = field(default_factory=list)  # activations that belong to no layer that ran
+    unused: list[str] = field(default_factory=list)
     hint: str = ""
 
     @property

@@ -1,45 +1,81 @@
 """Checks somebody's function against one of ours, on inputs that are drawn for it."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
+from types import ModuleType
 from typing import Any
 
+from numpy.typing import ArrayLike, DTypeLike
+
 from scratchnet.arguments import refuse_masked
-from scratchnet.check.adapters import adapt
-from scratchnet.check.diagnosis import diagnose
-from scratchnet.check.draws import Case
+from scratchnet.check.calling import GRADIENT, Arrays, Function, adapt, as_array, observe
+from scratchnet.check.cases import Case
+from scratchnet.check.diagnosis import Observer, Trial, diagnose
 from scratchnet.check.precision import narrowest
+from scratchnet.check.recipe import Algorithm
 from scratchnet.check.recipes import ANY_FUNCTION
-from scratchnet.check.running import GRADIENT, Arrays, as_array, observe
-from scratchnet.check.subject import Subject
-from scratchnet.check.trial import Observer, Trial
+from scratchnet.check.reference import Reference
 from scratchnet.check.verdict import Verdict
 
 
 def verify(
-    function: Callable[..., Any],
-    reference: Any,
+    function: Function,
+    reference: Algorithm,
     /,
     *,
-    dtype: Any = None,
-    framework: Any = None,
-    device: Any = "cpu",
+    dtype: DTypeLike | None = None,
+    framework: ModuleType | None = None,
+    device: str = "cpu",
     conventions: Sequence[str] = (),
-    inputs: Sequence[Any] | None = None,
+    inputs: Sequence[ArrayLike] | None = None,
     skip: Collection[str] = (),
     gradients: bool = True,
     tolerance: float | None = None,
     seed: int = 0,
     **options: Any,
 ) -> Verdict:
-    """Try `function` against `reference(..., **options)` in float64, and name the cause of any difference.
+    """Test a function against one of our definitions in float64, and name the cause of any difference.
 
-    `reference` is one of our ops, layers, losses, optimisers, features or classifiers. `function` gets the
-    arrays that `describe(reference)` lists, in `dtype`: NumPy's, or those of `framework` (the module torch,
-    jax or scratchnet) on `device`, whose autodiff then gives the gradients. A NumPy function may return
-    `(value, pullback)` instead.
+    The reference runs under `reference_mode`, outside any `use` block. `function` runs in the caller's mode.
 
-    `conventions` names those that the function is meant to follow, and `skip` the kinds of edge case that it
-    need not pass. `inputs` are arrays to use in place of drawn ones; then any function can be the reference.
+    Parameters
+    ----------
+    function : callable
+        Takes the arrays that `describe(reference)` lists. A NumPy function may return `(value, pullback)`.
+    reference : callable or classifier
+        One of our ops, layers, losses, optimisers, features or classifiers. With `inputs`, any function.
+    dtype : dtype or str, optional
+        Of the inputs. By default float32, and uint8 for most image features.
+    framework : module, optional
+        torch, jax or scratchnet. `function` then gets its tensors, and its autodiff gives the gradients.
+    device : str
+        Where the framework's tensors lie.
+    conventions : sequence of str
+        The names of the conventions that the function is meant to follow.
+    inputs : list of array_like, optional
+        Your own arrays, as the only case.
+    skip : collection of str
+        Kinds of edge case that it need not pass, such as "NaN".
+    gradients : bool
+        Whether to compare gradients too.
+    tolerance : float, optional
+        The largest relative error that passes. By default it follows `tolerance_for`.
+    seed : int
+        Draws the inputs.
+    **options
+        The reference's own, such as `stride=2`. `function` does not get them.
+
+    Returns
+    -------
+    Verdict
+        True if every case agrees.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scratchnet import check, ops
+    >>> verdict = check.verify(lambda x: np.maximum(x, 0.2 * x), ops.leaky_relu)
+    >>> bool(verdict), verdict.cause
+    (False, 'slope: 0.2')
     """
     if not callable(function):
         raise TypeError(f"verify: the function to check comes first, and a {type(function).__name__} is none")
@@ -48,22 +84,22 @@ def verify(
     arrays = [] if inputs is None else _as_arrays(inputs)
     if dtype is None and any(x.dtype.kind == "f" for x in arrays):
         dtype = narrowest([*arrays, *(inputs or ())])
-    subject = Subject(reference, dtype, seed, options)
-    if inputs is None and subject.recipe is ANY_FUNCTION:
+    ours = Reference(reference, dtype, seed, options)
+    if inputs is None and ours.recipe is ANY_FUNCTION:
         raise TypeError(
-            f"verify: the reference comes second, and no inputs are known for {subject.name}. "
+            f"verify: the reference comes second, and no inputs are known for {ours.name}. "
             "Pass one of ours, such as ops.conv2d, or give inputs=[...]"
         )
-    cases = subject.cases(skip) if inputs is None else [subject.own_case(arrays)]
+    cases = ours.cases(skip) if inputs is None else [ours.own_case(arrays)]
     if framework is not None:
         names = list(cases[0].inputs)
-        constants = subject.constants(names) if gradients else range(len(names))
-        function = adapt(function, framework, device, names, constants, subject.dtype)
-    observer = _calling(subject.recipe.wrap(function, subject.options))
-    return diagnose(Trial(observer, subject, conventions, tolerance, gradients=gradients), cases)
+        constants = ours.constants(names) if gradients else range(len(names))
+        function = adapt(function, framework, device, names, constants, ours.dtype)
+    observer = _calling(ours.recipe.wrap(function, ours.options))
+    return diagnose(Trial(observer, ours, conventions, tolerance, gradients=gradients), cases)
 
 
-def _as_arrays(inputs: Sequence[Any]) -> list[Any]:
+def _as_arrays(inputs: Sequence[ArrayLike]) -> list[Any]:
     if not isinstance(inputs, tuple | list):
         raise TypeError("inputs is a list of the function's arguments, such as [x] or [x, weight]")
     refuse_masked("inputs", inputs)
@@ -73,7 +109,7 @@ def _as_arrays(inputs: Sequence[Any]) -> list[Any]:
     return arrays
 
 
-def _calling(function: Callable[..., Any]) -> Observer:
+def _calling(function: Function) -> Observer:
     def observer(case: Case, inputs: Arrays, expected: Arrays, upstream: Any) -> tuple[Arrays, list[str]]:
         results, faults = observe(function, inputs, expected, upstream)
         names = {*expected, *(GRADIENT + name for name in inputs)}
@@ -82,21 +118,54 @@ def _calling(function: Callable[..., Any]) -> Observer:
     return observer
 
 
-def assert_agrees(function: Callable[..., Any], reference: Any, /, **arguments: Any) -> None:
-    """`verify`, but raises an AssertionError with the whole story, which `assert verify(...)` cuts short."""
+def assert_agrees(function: Function, reference: Algorithm, /, **arguments: Any) -> None:
+    """`verify` for a unit test: it raises an AssertionError that holds the full report.
+
+    Parameters
+    ----------
+    function, reference, **arguments
+        As in `verify`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scratchnet import check, ops
+    >>> check.assert_agrees(lambda x: np.maximum(x, 0), ops.relu)
+    """
     __tracebackhide__ = True
     verdict = verify(function, reference, **arguments)
     if not verdict:
         raise AssertionError(str(verdict))
 
 
-def describe(reference: Any, /, **options: Any) -> str:
-    """What a function must take and return to be checked against `reference`, and the known conventions."""
-    subject = Subject(reference, options.pop("dtype", None), 0, options)
-    case = subject.cases()[-1]
-    lines = [f"{subject.name} takes, for example:"]
+def describe(reference: Algorithm, /, **options: Any) -> str:
+    """What a function must take and return to be checked against a reference, and its known conventions.
+
+    Parameters
+    ----------
+    reference, **options
+        As in `verify`.
+
+    Returns
+    -------
+    str
+        Text to print.
+
+    Examples
+    --------
+    >>> from scratchnet import check, ops
+    >>> print(check.describe(ops.tanh, input_shape=(2, 3)))
+    tanh takes, for example:
+      x (2, 3) float32
+    and gives:
+      value (2, 3)
+      gradient of x (2, 3)
+    """
+    ours = Reference(reference, options.pop("dtype", None), 0, options)
+    case = ours.cases()[-1]
+    lines = [f"{ours.name} takes, for example:"]
     lines += [f"  {name} {x.shape} {x.dtype}" for name, x in case.inputs.items()]
-    lines += ["and gives:", *(f"  {name} {x.shape}" for name, x in subject.expected(case).items())]
-    if subject.recipe.conventions:
-        lines += ["Conventions:", *(f"  {convention}" for convention in subject.recipe.conventions)]
+    lines += ["and gives:", *(f"  {name} {x.shape}" for name, x in ours.expected(case).items())]
+    if ours.recipe.conventions:
+        lines += ["Conventions:", *(f"  {convention}" for convention in ours.recipe.conventions)]
     return "\n".join(lines)

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from scratchnet.check.conventions.training import ESTIMATORS
 from scratchnet.check.recipes import RECIPES
+from scratchnet.check.recipes.training import ESTIMATORS
 
 PAGE = (Path(__file__).parents[2] / "docs" / "checking.md").read_text(encoding="utf-8")
 BLOCKS = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)

@@ -10,12 +10,10 @@ from typing import Any
 import numpy as np
 
 from scratchnet import nn
-from scratchnet.check.conventions.tensors import MODES
-from scratchnet.check.conventions.windows import IMAGE_LAYOUTS, reach
-from scratchnet.check.draws import Draw
+from scratchnet.check.calling import Arrays, is_running_statistic, numbered_parts
+from scratchnet.check.cases import Draw
 from scratchnet.check.recipe import Arguments, Recipe
-from scratchnet.check.recipes import tensors
-from scratchnet.check.running import Arrays, is_running_statistic, numbered_parts
+from scratchnet.check.recipes import tensors, windows
 from scratchnet.tensor import Tensor
 
 # The op whose conventions and edge cases each layer shares.
@@ -43,13 +41,17 @@ OP_OF = {
 }
 # In a stack of layers, rounding decides on which side of a kink a tie falls. So ties are not tried.
 NETWORK = Recipe(
-    tensors.any_x, tensors.per_channel, [*MODES, *IMAGE_LAYOUTS], ["column-major"], hides_kinks=True
+    tensors.any_x,
+    tensors.per_channel,
+    [*tensors.MODES, *tensors.IMAGE_LAYOUTS],
+    ["column-major"],
+    hides_kinks=True,
 )
 
 
 def layer_recipe(layer: nn.Module) -> Recipe:
-    recipe = tensors.OPS[OP_OF[type(layer)]] if type(layer) in OP_OF else NETWORK
-    recipe, weights = recipe.but(call=_call, settings={}), weights_of(layer)
+    recipe = (tensors.OPS | windows.OPS)[OP_OF[type(layer)]] if type(layer) in OP_OF else NETWORK
+    recipe, weights = recipe.replace(call=_call, settings={}), weights_of(layer)
     if not weights:
         return recipe
 
@@ -61,7 +63,7 @@ def layer_recipe(layer: nn.Module) -> Recipe:
         x = a[input_name(layer)]
         return x.size / min(x.shape[1:2] + x.shape[-1:]) + sum(fan_in(w.shape) for w in weights.values())
 
-    return recipe.but(draw=draw, terms=terms)
+    return recipe.replace(draw=draw, terms=terms)
 
 
 def input_name(layer: nn.Module) -> str:
@@ -124,7 +126,7 @@ def _input_shape(layer: Any, d: Draw) -> tuple[int, ...]:
     if isinstance(layer, nn.SCSE):
         return d.n, layer.squeeze.weight.shape[1], d.h, d.w
     if isinstance(first, nn.Conv2d):
-        rows, columns = reach(vars(first), first.weight.shape[2:]).tolist()
+        rows, columns = windows.reach(vars(first), first.weight.shape[2:]).tolist()
         return d.n + bool(margin), first.weight.shape[1], d.h + rows - 1 + margin, d.w + columns - 1 + margin
     if isinstance(first, nn.ConvTranspose2d):
         return d.n, first.weight.shape[0], d.h, d.w

@@ -1,16 +1,20 @@
-"""The inputs of each op. `d` draws arrays, and `a` holds the options and, for `terms`, the inputs too."""
+"""The inputs and conventions of the tensor ops.
+
+scratchnet/check/recipe.py explains the names `d`, `a` and `op`.
+"""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
-from scratchnet.check.conventions import tensors as known
-from scratchnet.check.conventions import windows
-from scratchnet.check.draws import NUMBER_EDGES, Draw
-from scratchnet.check.recipe import Arguments, Recipe
-from scratchnet.check.recipes.dropout import DROPOUT
-from scratchnet.check.running import Arrays
+from scratchnet import ops
+from scratchnet.check.calling import Arrays, as_array, first_part, split_pullback
+from scratchnet.check.cases import NUMBER_EDGES, Draw
+from scratchnet.check.recipe import Arguments, Convention, Op, Recipe, by_equations, switch, with_options
+from scratchnet.tensor import Tensor
 
 WITH_NAN = (*NUMBER_EDGES, "NaN")
 POSITIVE_EDGES = ("tiny", "large", "column-major")
@@ -20,21 +24,119 @@ def any_x(d: Draw, a: Arguments) -> Arrays:
     return {"x": d.numbers(*d.shape())}
 
 
-def _rows(d: Draw, a: Arguments) -> Arrays:
-    return {"x": d.numbers(*d.shape(d.h, d.w))}
-
-
-def _images(d: Draw, channels: int, span: Any) -> np.ndarray:
-    """Large enough for a window that spans these rows and columns."""
-    return d.numbers(*d.shape(d.n, channels, d.h + span[0] - 1, d.w + span[1] - 1))
-
-
 def per_channel(a: Arguments) -> float:
     return a["x"].size / math.prod(a["x"].shape[1:2])
 
 
 def longest_side(a: Arguments) -> float:
     return max(max(x.shape, default=1) for x in a.values() if isinstance(x, np.ndarray))
+
+
+def _image_axes(name: str, meaning: str, axes: tuple[int, ...]) -> Convention:
+    return Convention(name, meaning, layout=dict.fromkeys(("x", "logits", "value"), axes))
+
+
+IMAGE_LAYOUTS = [
+    _image_axes("axes: channels last", "Images are (N, H, W, C).", (0, 2, 3, 1)),
+    _image_axes("axes: batch last", "Images are (H, W, C, N).", (2, 3, 1, 0)),
+]
+
+
+# Maxima and kinks: which of equal maxima get the gradient, and what happens to a NaN.
+
+
+NAN_DROPPED = Convention(
+    "NaN dropped", "A NaN need not reach the result.", undefined_for=lambda a: np.isnan(a["x"]).any()
+)
+
+# Each maps the winners along the last axis to their shares of the gradient.
+TIES: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]] = {
+    "first": ("The first of equal maxima gets the gradient.", lambda w: w & (w.cumsum(-1) == 1)),
+    "last": (
+        "The last of equal maxima gets the gradient.",
+        lambda w: w & (w.cumsum(-1) == w.sum(-1)[..., None]),
+    ),
+    "shared": ("Equal maxima share the gradient.", lambda w: w / np.maximum(w.sum(-1)[..., None], 1)),
+    "all": ("Each of equal maxima gets the whole gradient.", lambda w: w),
+}
+
+
+def ties(candidates: Callable[[Arguments, Tensor], tuple[Tensor, Any]]) -> list[Convention]:
+    """`candidates(a, y)` gives those of each maximum along a last axis, and which of them are real."""
+
+    def convention(name: str) -> Convention:
+        def rewrite(op: Op, a: Arguments) -> Tensor:
+            y = op(a)
+            x, real = candidates(a, y)
+            column = (*x.shape[:-1], 1)
+            shares = TIES[name][1]((x.numpy() == y.numpy().reshape(column)) & real)
+            return Tensor.from_op("ties", y.array, (x, lambda dy: dy.reshape(column) * shares))
+
+        return Convention(f"ties: {name}", TIES[name][0], rewrite)
+
+    return [convention(name) for name in TIES]
+
+
+NUDGE = 2.0**-50  # off a kink, but far inside any tolerance
+
+
+def _nudged(op: Op, a: Arguments, side: int) -> Tensor:
+    return op(a | {"x": a["x"] + side * NUDGE})
+
+
+KINKS = [
+    Convention(
+        "kink: right slope", "At a kink the gradient is that to its right.", lambda op, a: _nudged(op, a, 1)
+    ),
+    Convention(
+        "kink: left slope", "At a kink the gradient is that to its left.", lambda op, a: _nudged(op, a, -1)
+    ),
+    Convention(
+        "kink: mean slope",
+        "At a kink the gradient is the mean of both sides'.",
+        lambda op, a: (_nudged(op, a, 1) + _nudged(op, a, -1)) * 0.5,
+    ),
+    NAN_DROPPED,
+]
+LEAKY_RELU = [
+    *[
+        with_options(f"slope: {s}", f"The negative slope is {s}.", negative_slope=s)
+        for s in (0.01, 0.1, 0.2, 0.3)
+    ],
+    *KINKS,
+]
+
+
+def reduced_axes(a: Arguments) -> tuple[int, ...]:
+    return normalize_axis_tuple(range(a["x"].ndim) if a["axis"] is None else a["axis"], a["x"].ndim)
+
+
+def _reduced_last(a: Arguments, y: Tensor) -> tuple[Tensor, bool]:
+    x, axes = a["x"], sorted(reduced_axes(a))
+    kept = [axis for axis in range(x.ndim) if axis not in axes]
+    return x.transpose(*kept, *axes).reshape(y.array.size, -1), True
+
+
+MAX = [*ties(_reduced_last), NAN_DROPPED]
+MAXIMUM = ties(lambda a, y: (ops.stack([a[side] + 0 * y for side in ("left", "right")], -1), True))
+
+
+# Arithmetic, products and shapes.
+
+
+SOFTMAX = [with_options(f"axis: {k}", f"The softmax runs over axis {k}.", axis=k) for k in (0, 1, -1)]
+LINEAR = [Convention("weights: (in, out)", "Weight matrices are transposed.", layout={"weight": (1, 0)})]
+FLATTEN = [
+    Convention(
+        "order: channels last",
+        "A pixel's channels follow each other in the flat row.",
+        lambda op, a: op(a | {"x": a["x"].transpose(0, *range(2, a["x"].ndim), 1)}),
+    )
+]
+
+
+def _rows(d: Draw, a: Arguments) -> Arrays:
+    return {"x": d.numbers(*d.shape(d.h, d.w))}
 
 
 def _pair(first: str, second: str, draw_first: Any, draw_second: Any, **more: Any) -> Recipe:
@@ -61,34 +163,78 @@ def _linear(d: Draw, a: Arguments) -> Arrays:
     return {"x": x, "weight": d.normal(d.k, x.shape[-1], fan_in=x.shape[-1]), "bias": d.normal(d.k)}
 
 
-def _convolution(transposed: bool) -> Recipe:
-    def draw(d: Draw, a: Arguments) -> Arrays:
-        kernel = np.broadcast_to(a["kernel_size"], 2).tolist()
-        x = _images(d, d.c, (1, 1) if transposed else windows.reach(a, kernel))
-        channels = (x.shape[1], d.k) if transposed else (d.k, x.shape[1])
-        weight = d.normal(*channels, *kernel, fan_in=x.shape[1] * math.prod(kernel))
-        return {"x": x, "weight": weight, "bias": d.normal(d.k)}
-
-    def terms(a: Arguments) -> float:
-        return max(a["weight"].size / min(a["weight"].shape[:2]), per_channel(a))
-
-    conventions = windows.TRANSPOSED_CONVOLUTION if transposed else windows.CONVOLUTION
-    return Recipe(draw, terms, conventions, settings={"kernel_size": 3})
+def _joined(reference: Any, a: Arguments) -> Any:
+    return reference([a.pop("first"), a.pop("second")], **a)
 
 
-def _pooled(d: Draw, a: Arguments) -> Arrays:
-    return {"x": _images(d, d.c, windows.reach(a, a["kernel_size"]))}
+# Normalisation.
 
 
-def _window(a: Arguments) -> float:
-    return windows.reach(a, a["kernel_size"]).prod()
+RESPONSE_NORM = [
+    Convention(
+        "alpha: not divided",
+        "α multiplies the sum of squares, not their mean.",
+        lambda op, a: op(a | {"alpha": a["alpha"] * a["size"]}),
+    ),
+    *IMAGE_LAYOUTS,
+]
 
 
-def _resized(a: Arguments) -> float:
-    """A gradient sums over the outputs that share a pixel, and a position is as exact as its size allows."""
-    sides = a["x"].shape[2:]
-    new = np.multiply(sides, a["scale_factor"]) if a["size"] is None else np.broadcast_to(a["size"], 2)
-    return max(*sides, *new, new.prod() / math.prod(sides))
+def _spread(name: str, meaning: str, spread: Callable[[Tensor, int, float], Tensor]) -> Convention:
+    """Batch norm that divides by `spread(variance, count, eps)`."""
+
+    def rewrite(op: Op, a: Arguments) -> Any:
+        results, x, axes = op(a), a["x"], (0, *range(2, a["x"].ndim))
+        column = (-1, *[1] * (x.ndim - 2))
+        if a["training"]:
+            centred, count = x - x.mean(axes, keepdims=True), x.array.size // x.shape[1]
+            variance = (centred * centred).mean(axes, keepdims=True)
+        else:
+            centred, count = x - a["running_mean"].reshape(column), 0
+            variance = a["running_var"].reshape(column)
+        y = centred / spread(variance, count, a["eps"])
+        y = y if a["weight"] is None else y * a["weight"].reshape(column)
+        y = y if a["bias"] is None else y + a["bias"].reshape(column)
+        return results | {"value": ops.relu(y) if a["relu"] else y}
+
+    return Convention(name, meaning, rewrite)
+
+
+def _biased_running_variance(op: Op, a: Arguments) -> Any:
+    if not a["training"] or a["running_var"] is None:
+        return op(a)
+    kept, count = (1 - a["momentum"]) * a["running_var"].numpy(), a["x"].array.size // a["x"].shape[1]
+    results = op(a)
+    return results | {"running_var": Tensor(kept + (results["running_var"].numpy() - kept) * (1 - 1 / count))}
+
+
+MODES = switch(
+    "training",
+    ("mode: training", "Batch norm uses the batch's statistics."),
+    ("mode: evaluation", "Batch norm uses its running statistics."),
+)
+BATCH_NORM = [
+    *MODES,
+    with_options("eps: 0.001", "Batch norm's eps is 0.001.", eps=1e-3),
+    with_options("eps: 1e-05", "Batch norm's eps is 0.00001.", eps=1e-5),
+    Convention(
+        "momentum of the old",
+        "The momentum weighs the old running value, not the batch's.",
+        lambda op, a: op(a | {"momentum": 1 - a["momentum"]}),
+    ),
+    Convention("running variance: biased", "The running variance divides by n.", _biased_running_variance),
+    _spread(
+        "variance: unbiased",
+        "The batch is normalised by the variance that divides by n − 1.",
+        lambda variance, n, eps: ops.sqrt(variance * (n / (n - 1) if n else 1) + eps),
+    ),
+    _spread(
+        "variance: eps outside the root",
+        "The divisor is √variance + eps.",
+        lambda variance, n, eps: ops.sqrt(variance + 1e-200) + eps,
+    ),
+    *IMAGE_LAYOUTS,
+]
 
 
 def batch_shape(d: Draw, channels: int) -> tuple[int, ...]:
@@ -107,6 +253,96 @@ def with_statistics(y: Any, a: Arguments) -> dict[str, Any]:
     return {"value": y} | {name: a[name] for name in ("running_mean", "running_var") if a[name] is not None}
 
 
+# Dropout is random. So the elements that it dropped are filled in again, and are only counted.
+
+
+def _refilling(dropout: Any, a: Arguments) -> Any:
+    p = a["p"] if a["training"] else 0
+
+    def filled(x: np.ndarray) -> Any:
+        y, pullback = split_pullback(dropout(x))
+        y = as_array(y)
+        if y.shape != x.shape:
+            return y
+        dropped = y == 0
+        refill = (dropped * (1 / (1 - p) if p < 1 else 0)).astype(y.dtype)
+        by_chance = abs(dropped.mean() - p) <= 6 * math.sqrt(p * (1 - p) / x.size)  # standard deviations
+        share = np.array(p if by_chance else dropped.mean(), y.dtype)
+        value = {"value": y + refill * x, "share of zeros": share}
+        if pullback is None:
+            return value
+        return value, lambda dy: as_array(first_part(pullback(dy))) + refill * dy
+
+    return filled
+
+
+# No input is 0, so every 0 of the output was dropped.
+DROPOUT = Recipe(lambda d, a: {"x": d.uniform(*d.shape(d.c, 8 * d.h, 8 * d.w))}, edges=(), wrap=_refilling)
+
+
+# The GRU.
+
+
+def _gates(name: str, meaning: str, order: list[int], signs: tuple[int, ...] = (1, 1, 1)) -> Convention:
+    """Our gates r, z, n are their blocks of rows in this `order`, with these `signs`."""
+
+    def ours(w: Tensor) -> Tensor:
+        blocks = w.reshape(3, -1)
+        gates = [blocks[k] * sign for k, sign in zip(order, signs, strict=True)]
+        return ops.concatenate(gates).reshape(w.shape)
+
+    def rewrite(op: Op, a: Arguments) -> Any:
+        weights = [key for key in a if key.startswith(("weight_", "bias_")) and a[key] is not None]
+        return op(a | {key: ours(a[key]) for key in weights})
+
+    return Convention(name, meaning, rewrite)
+
+
+GRU = [
+    _gates("gates: z, r, n", "The update gate's rows come before the reset gate's.", [1, 0, 2]),
+    # 1 - sigmoid(a) = sigmoid(-a)
+    _gates("update gate swapped", "h ← z n + (1 − z) h.", [0, 1, 2], (1, -1, 1)),
+    *switch(
+        "reset_after",
+        ("reset: after the product", "n = tanh(W x + b + r (U h + c))."),
+        ("reset: before the product", "n = tanh(W x + b + U (r h) + c)."),
+    ),
+    Convention("axes: batch first", "Sequences are (N, T, F).", layout={"x": (1, 0, 2), "value": (1, 0, 2)}),
+    Convention(
+        "weights: (in, out)",
+        "Weight matrices are transposed.",
+        layout={f"weight_{kind}{layer}": (1, 0) for kind in ("ih", "hh") for layer in ("", "_l0")},
+    ),
+]
+
+
+def _sequence(d: Draw, a: Arguments) -> Arrays:
+    x, H = d.numbers(*d.shape(d.h, d.n, d.c)), d.k
+    N, F = x.shape[1:]
+    weights = {"weight_ih": d.normal(3 * H, F, fan_in=F), "weight_hh": d.normal(3 * H, H, fan_in=H)}
+    return {"x": x, "h0": d.normal(N, H), **weights, "bias_ih": d.normal(3 * H), "bias_hh": d.normal(3 * H)}
+
+
+# Capsules.
+
+
+def _route(a: Arguments) -> Tensor:
+    """`ops.dynamic_routing` as its equations, with the choices that the conventions below put into `a`."""
+    u_hat = a["u_hat"] if "u_hat" in a else ops.capsule_predictions(a["u"], a["weight"])
+    b = Tensor(np.zeros((*u_hat.shape[:3], 1)))
+    for _ in range(a["rounds"]):
+        v = ops.squash((ops.softmax(b, a.get("over", 2)) * u_hat).sum(1))
+        agreement = (u_hat * v[:, None]).sum(3, keepdims=True)
+        b = b + (agreement.detach() if a.get("detached") else agreement)
+    return v
+
+
+ROUTING = [
+    by_equations("routing: over the inputs", "The softmax runs over the input capsules.", _route, over=1),
+    by_equations("couplings detached", "No gradient flows through the agreements.", _route, detached=True),
+]
+
+
 def _capsules(d: Draw, a: Arguments) -> Arrays:
     u = d.numbers(*d.shape(d.n, d.w, d.c))
     return {"u": u, "weight": d.normal(u.shape[1], d.k, d.h, u.shape[2], fan_in=u.shape[2])}
@@ -117,25 +353,16 @@ def _predictions(d: Draw, a: Arguments) -> Arrays:
     return {"u_hat": u_hat / math.sqrt(u_hat.shape[1])}
 
 
-def _sequence(d: Draw, a: Arguments) -> Arrays:
-    x, H = d.numbers(*d.shape(d.h, d.n, d.c)), d.k
-    N, F = x.shape[1:]
-    weights = {"weight_ih": d.normal(3 * H, F, fan_in=F), "weight_hh": d.normal(3 * H, H, fan_in=H)}
-    return {"x": x, "h0": d.normal(N, H), **weights, "bias_ih": d.normal(3 * H), "bias_hh": d.normal(3 * H)}
-
-
-def _joined(reference: Any, a: Arguments) -> Any:
-    return reference([a.pop("first"), a.pop("second")], **a)
+# The recipes, by the op's name.
 
 
 POINTWISE = Recipe(any_x)
-KINKED = Recipe(any_x, conventions=known.KINKS, edges=WITH_NAN)
+KINKED = Recipe(any_x, conventions=KINKS, edges=WITH_NAN)
 POSITIVE = Recipe(lambda d, a: {"x": d.positive(*d.shape())}, edges=POSITIVE_EDGES)
 ARITHMETIC = _pair("left", "right", Draw.numbers, Draw.normal)
-REDUCTION = Recipe(any_x, lambda a: math.prod(a["x"].shape[axis] for axis in known.reduced_axes(a)))
+REDUCTION = Recipe(any_x, lambda a: math.prod(a["x"].shape[axis] for axis in reduced_axes(a)))
 ROWS = Recipe(_rows, longest_side)
 JOINED = Recipe(lambda d, a: {"first": d.numbers(*d.shape()), "second": d.normal(*d.shape())}, call=_joined)
-IMAGES = Recipe(any_x, per_channel, windows.IMAGE_LAYOUTS)
 
 OPS = {
     **dict.fromkeys(("negative", "exp", "sigmoid", "tanh", "reshape", "transpose", "pad"), POINTWISE),
@@ -145,29 +372,22 @@ OPS = {
     **dict.fromkeys(("sum", "mean"), REDUCTION),
     **dict.fromkeys(("concatenate", "stack"), JOINED),
     **dict.fromkeys(("length", "squash"), ROWS),
-    **dict.fromkeys(("softmax", "log_softmax"), ROWS.but(conventions=known.SOFTMAX)),
-    "leaky_relu": KINKED.but(conventions=known.LEAKY_RELU),
+    **dict.fromkeys(("softmax", "log_softmax"), ROWS.replace(conventions=SOFTMAX)),
+    "leaky_relu": KINKED.replace(conventions=LEAKY_RELU),
     "divide": _pair("left", "right", Draw.numbers, Draw.uniform),
     "power": _pair("base", "exponent", Draw.uniform, Draw.normal, edges=["column-major"]),
-    "maximum": _pair("left", "right", Draw.numbers, Draw.numbers, conventions=known.MAXIMUM),
-    "max": REDUCTION.but(conventions=known.MAX, edges=WITH_NAN),
-    "flatten": POINTWISE.but(conventions=known.FLATTEN),
+    "maximum": _pair("left", "right", Draw.numbers, Draw.numbers, conventions=MAXIMUM),
+    "max": REDUCTION.replace(conventions=MAX, edges=WITH_NAN),
+    "flatten": POINTWISE.replace(conventions=FLATTEN),
     "index": Recipe(any_x, longest_side),
     "matmul": Recipe(_matmul, longest_side),
-    "linear": Recipe(_linear, longest_side, known.LINEAR),
-    "conv2d": _convolution(transposed=False),
-    "conv_transpose2d": _convolution(transposed=True),
-    "max_pool2d": Recipe(_pooled, _window, windows.MAX_POOL, WITH_NAN),
-    "avg_pool2d": Recipe(_pooled, _window, windows.AVERAGE_POOL),
-    "global_avg_pool2d": IMAGES,
-    "global_max_pool2d": Recipe(any_x, conventions=windows.GLOBAL_MAX_POOL, edges=WITH_NAN),
-    "resize": Recipe(any_x, _resized, windows.RESIZE),
+    "linear": Recipe(_linear, longest_side, LINEAR),
     "batch_norm": Recipe(
-        _batch, per_channel, known.BATCH_NORM, call=lambda reference, a: with_statistics(reference(**a), a)
+        _batch, per_channel, BATCH_NORM, call=lambda reference, a: with_statistics(reference(**a), a)
     ),
-    "local_response_norm": Recipe(any_x, lambda a: a["size"], known.RESPONSE_NORM),
+    "local_response_norm": Recipe(any_x, lambda a: a["size"], RESPONSE_NORM),
     "dropout": DROPOUT,
     "capsule_predictions": Recipe(_capsules, lambda a: a["weight"].size / a["u"].shape[1]),
-    "dynamic_routing": Recipe(_predictions, lambda a: a["rounds"] * a["u_hat"][0].size, known.ROUTING),
-    "gru": Recipe(_sequence, lambda a: a["x"].size + a["h0"].size, known.GRU),
+    "dynamic_routing": Recipe(_predictions, lambda a: a["rounds"] * a["u_hat"][0].size, ROUTING),
+    "gru": Recipe(_sequence, lambda a: a["x"].size + a["h0"].size, GRU),
 }

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.ndimage import uniform_filter
 from scipy.special import expit
 
+from scratchnet.check.calling import Arrays
 from scratchnet.check.precision import PRECISIONS
-from scratchnet.check.running import Arrays
 
 
 class Size(NamedTuple):
@@ -21,14 +21,15 @@ class Size(NamedTuple):
     w: int
     k: int
 
-    def lessened(self) -> Iterator["Size"]:
-        """Those that are smaller along one axis, the boldest step first."""
+    def shrunk(self) -> Iterator["Size"]:
+        """Those that are smaller along one axis, the largest step first."""
         for axis, length in self._asdict().items():
             for less in sorted({1, length // 2, length - 1} - {0, length}):
                 yield self._replace(**{axis: less})
 
 
-# The least; small and oblong; square and even; and just past 16 and 32, to leave vectors and tiles a tail.
+# The smallest; small and oblong; square and even; and just past 16 and 32, so that SIMD loops and tiles are
+# left with a remainder.
 SIZES = (Size(1, 1, 1, 1, 1), Size(2, 3, 4, 5, 2), Size(2, 2, 8, 8, 3), Size(3, 17, 2, 35, 9))
 SMALL = SIZES[1]
 EDGE_SIZES = SMALL, SIZES[3]

@@ -1,4 +1,4 @@
-"""One of our functions, with its options and a dtype: the cases to try, and what each should give."""
+"""Our side of a check: an algorithm with its options, its test cases, and their expected results."""
 
 import functools
 import inspect
@@ -6,27 +6,44 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from scratchnet.arguments import one_of, whole_number
-from scratchnet.check import draws
-from scratchnet.check.adapters import with_gradients
+from scratchnet.check.calling import (
+    Arrays,
+    definitions_only,
+    is_running_statistic,
+    run_reference,
+    values_of,
+    with_gradients,
+)
+from scratchnet.check.cases import (
+    EDGE_SIZES,
+    EDGES,
+    ORDINARY,
+    REPEATS,
+    SIZES,
+    SMALL,
+    Case,
+    Draw,
+    Size,
+    magnitude,
+)
 from scratchnet.check.comparison import largest
-from scratchnet.check.draws import ORDINARY, SMALL, Case, Draw, Size
 from scratchnet.check.precision import PIXELS, PRECISIONS, dtype_name, rounded, storage, tolerance_for
-from scratchnet.check.recipe import Arguments, Conventions, Op
+from scratchnet.check.recipe import Algorithm, Arguments, Conventions, Op
 from scratchnet.check.recipes import ANY_FUNCTION, recipe_for
 from scratchnet.check.recipes.layers import input_name, options_of, weights_of
-from scratchnet.check.running import Arrays, is_running_statistic, run_reference, values_of
 from scratchnet.nn.module import Module
 
 
-class Subject:
+class Reference:
     """`given` are the user's options, and `options` has the defaults too. `settings` only shape inputs."""
 
-    def __init__(self, reference: Any, dtype: Any, seed: int, options: Arguments) -> None:
+    def __init__(self, reference: Algorithm, dtype: DTypeLike | None, seed: int, options: Arguments) -> None:
         if isinstance(reference, functools.partial) and not reference.args:
-            reference, options = reference.func, reference.keywords | options
-        self.reference, self.recipe, self.given = reference, recipe_for(reference), options
+            options, reference = reference.keywords | options, reference.func
+        self.algorithm, self.recipe, self.given = reference, recipe_for(reference), options
         self.name: str = getattr(reference, "__name__", type(reference).__name__)
         dtypes = [*PRECISIONS, *(() if self.recipe.differentiable else PIXELS)]
         self.dtype = one_of("dtype", dtype_name(self.recipe.dtype if dtype is None else dtype), dtypes)
@@ -49,11 +66,11 @@ class Subject:
 
     def cases(self, skip: Collection[str] = ()) -> list[Case]:
         """All that the reference accepts, the smallest first."""
-        skip = [one_of("skip", kind, sorted(draws.EDGES)) for kind in _listed(skip)]
+        skip = [one_of("skip", kind, sorted(EDGES)) for kind in _listed(skip)]
         kinds = [kind for kind in self.recipe.edges if kind not in skip]
-        sizes: Sequence[Size] = [SMALL] if self.options["input_shape"] else draws.SIZES
-        edge_sizes: Sequence[Size] = [SMALL] if self.options["input_shape"] else draws.EDGE_SIZES
-        ordinary = [self.case(ORDINARY, size, repeat) for size in sizes for repeat in range(draws.REPEATS)]
+        sizes: Sequence[Size] = [SMALL] if self.options["input_shape"] else SIZES
+        edge_sizes: Sequence[Size] = [SMALL] if self.options["input_shape"] else EDGE_SIZES
+        ordinary = [self.case(ORDINARY, size, repeat) for size in sizes for repeat in range(REPEATS)]
         edges = [self.case(kind, size) for size in edge_sizes for kind in kinds]
         accepted = [*self.accepted(ordinary), *filter(self.accepts, edges)]
         return sorted(accepted, key=lambda case: case.elements)
@@ -64,7 +81,8 @@ class Subject:
             rng, shape = np.random.default_rng([self.seed, repeat, *size]), self.options["input_shape"]
             draw = Draw(kind, size, self.dtype if self.dtype in PRECISIONS else "float64", rng, shape)
             try:
-                drawn = self.recipe.draw(draw, self.options)
+                with definitions_only():
+                    drawn = self.recipe.draw(draw, self.options)
             except KeyError as missing:
                 raise TypeError(f"{self.name} needs the option {missing}") from None
             except IndexError:
@@ -76,9 +94,9 @@ class Subject:
     def own_case(self, arrays: Sequence[np.ndarray]) -> Case:
         """The user's arrays, which take the names of the first inputs. A layer adds its own weights."""
         weights = {}
-        if isinstance(self.reference, Module):
-            weights = {name: w.numpy() for name, w in weights_of(self.reference).items()}
-            names = [input_name(self.reference), *weights]
+        if isinstance(self.algorithm, Module):
+            weights = {name: w.numpy() for name, w in weights_of(self.algorithm).items()}
+            names = [input_name(self.algorithm), *weights]
         else:
             names = [*self.case(ORDINARY, SMALL).inputs] or [f"input {i}" for i in range(len(arrays))]
         if not 0 < len(arrays) <= len(names):
@@ -122,7 +140,7 @@ class Subject:
         def plain(a: Arguments) -> Any:
             if "equations" in a:  # see `by_equations`
                 return a["equations"](a)
-            return self.recipe.call(self.reference, {k: v for k, v in a.items() if k not in self.settings})
+            return self.recipe.call(self.algorithm, {k: v for k, v in a.items() if k not in self.settings})
 
         op: Op = plain
         for convention in reversed(conventions):
@@ -147,7 +165,7 @@ class Subject:
         on_arrays = on_tensors if self.recipe.differentiable else reference
         with np.errstate(all="ignore"):
             results = run_reference(self.recipe.wrap(on_arrays, self.options), case.inputs, self.seed)
-        if any(convention.leaves_open(self.options | case.inputs) for convention in conventions):
+        if any(convention.undefined_for(self.options | case.inputs) for convention in conventions):
             results = {name: np.ma.masked_array(x, True) for name, x in results.items()}
         return values_of(results) if case.kind == "NaN" else results  # no two agree on gradients around a NaN
 
@@ -163,8 +181,10 @@ class Subject:
         if case.size is None:
             return {}
         sizes = [case.size, SMALL] if case.elements < self.case(ORDINARY, SMALL).elements else [case.size]
-        twins = [self.case(ORDINARY, size, repeat) for size in sizes for repeat in range(draws.REPEATS)]
-        results = [self.expected(twin, conventions) for twin in twins if self.accepts(twin, conventions)]
+        ordinary = [self.case(ORDINARY, size, repeat) for size in sizes for repeat in range(REPEATS)]
+        results = [
+            self.expected(other, conventions) for other in ordinary if self.accepts(other, conventions)
+        ]
         return {name: max(largest(r[name]) for r in results) for name in (results[0] if results else ())}
 
     def tolerance(self, case: Case, conventions: Conventions, precision: str) -> float:
@@ -175,7 +195,7 @@ class Subject:
                 return 0
             return 1.5 / max(largest(expected["value"]), *self.floors(case, ()).values(), 1)
         terms = self.recipe.terms(self.options | case.inputs)
-        by_rule = tolerance_for(precision, terms, draws.magnitude(case.kind, precision))
+        by_rule = tolerance_for(precision, terms, magnitude(case.kind, precision))
         return max(by_rule, self.recipe.least_tolerance)
 
 
@@ -183,7 +203,7 @@ def _listed(names: Collection[str]) -> Collection[str]:
     return [names] if isinstance(names, str) else names
 
 
-def _defaults(reference: Any, given: set[str]) -> Arguments:
+def _defaults(reference: Algorithm, given: set[str]) -> Arguments:
     """The options of a layer, or the default arguments of one of our functions."""
     if isinstance(reference, Module):
         options = options_of(reference)

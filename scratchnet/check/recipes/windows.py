@@ -1,13 +1,19 @@
-"""Conventions of convolution, pooling and resizing. `a` holds the arguments, and `op(a)` is our result."""
+"""The inputs and conventions of convolution, pooling and resizing.
 
+scratchnet/check/recipe.py explains the names `d`, `a` and `op`.
+"""
+
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from scratchnet import ops
-from scratchnet.check.conventions.maxima import NAN_DROPPED, ties
-from scratchnet.check.recipe import Arguments, Convention, Op, switch, with_options
+from scratchnet.check.calling import Arrays
+from scratchnet.check.cases import Draw
+from scratchnet.check.recipe import Arguments, Convention, Op, Recipe, switch, with_options
+from scratchnet.check.recipes.tensors import IMAGE_LAYOUTS, NAN_DROPPED, WITH_NAN, any_x, per_channel, ties
 from scratchnet.tensor import Tensor
 
 # numpy.pad's name of each border, and what lies left of the row a b c d.
@@ -18,23 +24,36 @@ def border(mode: str, rewrite: Callable[..., Any]) -> Convention:
     return Convention(f"border: {mode}", f"Left of the row a b c d lies {BORDERS[mode]}.", rewrite)
 
 
-def _images(name: str, meaning: str, axes: tuple[int, ...]) -> Convention:
-    return Convention(name, meaning, layout=dict.fromkeys(("x", "logits", "value"), axes))
+def reach(a: Arguments, kernel: Any) -> np.ndarray:
+    """The rows and columns that a kernel spans."""
+    return np.broadcast_to(np.multiply(a.get("dilation", 1), np.subtract(kernel, 1)) + 1, 2)
 
 
-IMAGE_LAYOUTS = [
-    _images("axes: channels last", "Images are (N, H, W, C).", (0, 2, 3, 1)),
-    _images("axes: batch last", "Images are (H, W, C, N).", (2, 3, 1, 0)),
-]
+def _images(d: Draw, channels: int, span: Any) -> np.ndarray:
+    """Large enough for a window that spans these rows and columns."""
+    return d.numbers(*d.shape(d.n, channels, d.h + span[0] - 1, d.w + span[1] - 1))
+
+
+# Convolution.
+
+
+def _convolution(transposed: bool) -> Recipe:
+    def draw(d: Draw, a: Arguments) -> Arrays:
+        kernel = np.broadcast_to(a["kernel_size"], 2).tolist()
+        x = _images(d, d.c, (1, 1) if transposed else reach(a, kernel))
+        channels = (x.shape[1], d.k) if transposed else (d.k, x.shape[1])
+        weight = d.normal(*channels, *kernel, fan_in=x.shape[1] * math.prod(kernel))
+        return {"x": x, "weight": weight, "bias": d.normal(d.k)}
+
+    def terms(a: Arguments) -> float:
+        return max(a["weight"].size / min(a["weight"].shape[:2]), per_channel(a))
+
+    conventions = TRANSPOSED_CONVOLUTION if transposed else CONVOLUTION
+    return Recipe(draw, terms, conventions, settings={"kernel_size": 3})
 
 
 def _weights(name: str, meaning: str, axes: tuple[int, ...]) -> Convention:
     return Convention(f"weights: {name}", meaning, layout={"weight": axes})
-
-
-def reach(a: Arguments, kernel: Any) -> np.ndarray:
-    """The rows and columns that a kernel spans."""
-    return np.broadcast_to(np.multiply(a.get("dilation", 1), np.subtract(kernel, 1)) + 1, 2)
 
 
 def _same(a: Arguments) -> np.ndarray:
@@ -101,6 +120,17 @@ TRANSPOSED_CONVOLUTION = [
 ]
 
 
+# Pooling.
+
+
+def _pooled(d: Draw, a: Arguments) -> Arrays:
+    return {"x": _images(d, d.c, reach(a, a["kernel_size"]))}
+
+
+def _window(a: Arguments) -> float:
+    return reach(a, a["kernel_size"]).prod()
+
+
 def _windows(a: Arguments, y: Tensor) -> tuple[Tensor, np.ndarray]:
     """The pixels under each output, (N, C, h, w, taps), and which of them lie inside the image."""
     x, kernel = a["x"], np.broadcast_to(a["kernel_size"], 2)
@@ -142,6 +172,16 @@ AVERAGE_POOL = [
     Convention("padding: counted", "A mean counts the padding as zeros.", _average(True)),
     *IMAGE_LAYOUTS,
 ]
+
+
+# Resizing.
+
+
+def _resized(a: Arguments) -> float:
+    """A gradient sums over the outputs that share a pixel, and a position is as exact as its size allows."""
+    sides = a["x"].shape[2:]
+    new = np.multiply(sides, a["scale_factor"]) if a["size"] is None else np.broadcast_to(a["size"], 2)
+    return max(*sides, *new, new.prod() / math.prod(sides))
 
 
 def _sampling(name: str, meaning: str, mode: str, weights: Callable[..., np.ndarray]) -> Convention:
@@ -188,3 +228,14 @@ RESIZE = [
     ),
     *IMAGE_LAYOUTS,
 ]
+
+
+OPS = {
+    "conv2d": _convolution(transposed=False),
+    "conv_transpose2d": _convolution(transposed=True),
+    "max_pool2d": Recipe(_pooled, _window, MAX_POOL, WITH_NAN),
+    "avg_pool2d": Recipe(_pooled, _window, AVERAGE_POOL),
+    "global_avg_pool2d": Recipe(any_x, per_channel, IMAGE_LAYOUTS),
+    "global_max_pool2d": Recipe(any_x, conventions=GLOBAL_MAX_POOL, edges=WITH_NAN),
+    "resize": Recipe(any_x, _resized, RESIZE),
+}

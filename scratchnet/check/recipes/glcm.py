@@ -1,4 +1,7 @@
-"""Conventions of the GLCM and its features. `a` holds the arguments, and `op(a)` is our result."""
+"""The inputs and conventions of the GLCM and its features.
+
+scratchnet/check/recipe.py explains the names `d`, `a` and `op`.
+"""
 
 import math
 from collections.abc import Callable
@@ -7,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from scratchnet.check.recipe import Arguments, Convention, Op, switch
+from scratchnet.check.recipes.images import by_name, feature
 
 
 def offsets_of(a: Arguments) -> list[Any]:
@@ -51,25 +55,25 @@ MATRIX = [
 ]
 
 
-def _formula(name: str, meaning: str, feature: str, value: Callable[[Op, Arguments, Any], Any]) -> Convention:
-    """`value(op, a, ours)` replaces each feature whose name ends in `feature`."""
+def _formula(name: str, meaning: str, ending: str, value: Callable[[Op, Arguments, Any], Any]) -> Convention:
+    """`value(op, a, ours)` replaces each feature whose name ends in `ending`."""
 
     def rewrite(op: Op, a: Arguments) -> Any:
         if not a["average"] or len(offsets_of(a)) == 1:
-            return {k: value(op, a, v) if k.endswith(feature) else v for k, v in op(a).items()}
+            return {k: value(op, a, v) if k.endswith(ending) else v for k, v in op(a).items()}
         each = [rewrite(op, a | {"offsets": [offset]}) for offset in offsets_of(a)]
         return {k: np.mean([features[k] for features in each]) for k in each[0]}
 
     return Convention(name, meaning, rewrite)
 
 
-def _extended(feature: str) -> Callable[[Op, Arguments, Any], Any]:
+def _extended(name: str) -> Callable[[Op, Arguments, Any], Any]:
     """That feature of the same matrix, from the set that has every formula."""
 
     def value(op: Op, a: Arguments, ours: Any) -> Any:
         levels = a["levels"] or 256
         same = {"levels": levels, "value_range": (0, levels)} if a["convention"] == "skimage" else {}
-        return op(a | same | {"convention": "extended"})[feature]
+        return op(a | same | {"convention": "extended"})[name]
 
     return value
 
@@ -96,14 +100,14 @@ def _variance_of_probabilities(op: Op, a: Arguments) -> Any:
     return op(a) | {"difference_variance": np.mean(variances)}
 
 
-def _open_if_one_level(op: Op, a: Arguments) -> Any:
+def _undefined_if_one_level(op: Op, a: Arguments) -> Any:
     """These divide by a spread, and our correlation is exactly 1 where there is none."""
     is_flat = np.any(op(a | {"average": False})["correlation"] == 1)
     divided = ("correlation", "information_correlation", "kurtosis", "skewness")
     return {k: np.ma.masked_array(v, is_flat and k.startswith(divided)) for k, v in op(a).items()}
 
 
-FEATURES = [
+FORMULAS = [
     *PAIRS,
     _formula("energy: root", "Energy is √Σ p².", "energy", _root_energy),
     _formula("energy: no root", "Energy is Σ p².", "energy", _extended("energy")),
@@ -129,6 +133,24 @@ FEATURES = [
     Convention(
         "one level",
         "Where a side of the pairs has one level, correlation and its kin are 0 or NaN.",
-        _open_if_one_level,
+        _undefined_if_one_level,
     ),
 ]
+
+
+def _pair_side(a: Arguments) -> int:
+    return np.abs(offsets_of(a)).max() + 2
+
+
+def _glcm_terms(a: Arguments) -> int:
+    """A feature sums over the pixels or over the matrix."""
+    levels = a["levels"] or (256 if a["convention"] in ("haralick", "skimage") else 8)
+    return max(a["image"].size, levels**2)
+
+
+FEATURES = {
+    "glcm_matrix": feature(_pair_side, conventions=MATRIX),
+    "glcm_features": feature(
+        _pair_side, conventions=FORMULAS, call=by_name("glcm_feature_names"), terms=_glcm_terms
+    ),
+}

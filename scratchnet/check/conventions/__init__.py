@@ -1,1 +1,0 @@
-"""The other definitions that frameworks, libraries and papers use. Each is written by way of our own."""
