@@ -158,7 +158,7 @@ class TumourUNet(SegmentingPipeline):
         else:
             encoder = ResNet(depths, self.settings["encoder_width"])
         classes = len(learnt["classifier.bias"]) if learnt else 1
-        unet = ResNetUNet(classes, widths, encoder, under_outline=self.settings["under_outline"])
+        unet = ResNetUNet(classes, widths, encoder, masked_pooling=self.settings["under_outline"])
         return self.restored(unet, "unet")
 
     # The method ends here. The rest is for the command line and the report.

@@ -1,4 +1,13 @@
-"""A UNet of dilated residual blocks, inception and scSE attention, with learned upsampling."""
+"""A UNet with dilated residual blocks, inception modules, scSE attention and learned upsampling.
+
+    stem       a 3x3 convolution
+    encoder    at each level: pool, residual block (dilation 2), residual block (dilation 3), inception, scSE
+    decoder    at each level: upsample, concatenate the skip connection, residual block (dilation 2), scSE
+    head       a 1x1 convolution scores each decoder level, and a 3x3 convolution merges those scores
+
+It is the segmentation network of the method EOADL-BTSC (examples/eo_capsnet.py). Its attention is scSE
+(nn/scse.py), not the attention gates of Oktay et al. See unet.py for the idea of a UNet.
+"""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -6,21 +15,39 @@ from itertools import pairwise
 import numpy as np
 
 from scratchnet import nn, ops
-from scratchnet.models.unet import RARE, crop_like, pad_to_multiple
+from scratchnet.models.unet import PRIOR_LOGIT, crop_like, pad_to_multiple
 from scratchnet.tensor import Tensor
 
 
 class AttentionUNet(nn.Module):
-    """(N, in_channels, H, W) -> logits (N, 1, H, W), for any H and W.
+    """Segment images: (N, in_channels, H, W) -> logits (N, 1, H, W), for any H and W.
 
-        stem    3x3 convolution to widths[0]
-        down    pool, residual (dilation 2), residual (dilation 3), inception, scSE, dropout
-        up      upsample to half the channels, join the way down's map, residual (dilation 2), scSE, dropout
-        head    a 1x1 convolution scores each step up; a 3x3 convolution merges those scores
+    Parameters
+    ----------
+    in_channels : int
+        The channels of the image.
+    widths : sequence of int
+        The channels of the stem, and then of each encoder level, which must be multiples of 4.
+    dropout : float
+        The dropout rate at the end of every level.
+    slim : bool
+        A decoder level keeps all the channels that it has concatenated: 112 and then 88 by default. If
+        slim, it keeps only as many as the encoder has at that level, which is cheaper.
+    stride : int
+        The stem shrinks the image by this factor, and the logits are interpolated back.
 
-    A step up keeps all the channels that it has joined: 112, then 88, with the default widths. Two options
-    make it cheaper. With `slim`, it goes on with as many as the way down had at that size. With a `stride`,
-    the stem shrinks the image, and the logits are interpolated back.
+    References
+    ----------
+    Roy, Navab and Wachinger, "Concurrent spatial and channel 'squeeze & excitation' in fully convolutional
+    networks", MICCAI 2018. Szegedy et al., "Going deeper with convolutions", CVPR 2015.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scratchnet import Tensor
+    >>> from scratchnet.models import AttentionUNet
+    >>> AttentionUNet(widths=(4, 8))(Tensor(np.ones((2, 1, 15, 15), np.float32))).shape
+    (2, 1, 15, 15)
     """
 
     def __init__(
@@ -55,13 +82,13 @@ class AttentionUNet(nn.Module):
             self.scores.append(nn.Conv2d(width, 1, 1, init=nn.init.glorot_uniform))
             below = width
         self.head = nn.Conv2d(len(self.up), 1, 3, padding=1, init=nn.init.glorot_uniform)
-        self.head.bias = nn.Parameter(np.full(1, RARE, np.float32))
+        self.head.bias = nn.Parameter(np.full(1, PRIOR_LOGIT, np.float32))
 
     def forward(self, x: Tensor) -> Tensor:
         return crop_like(self.decode(self.encode(x)), x)
 
     def encode(self, x: Tensor) -> list[Tensor]:
-        """Each level's map, finest first. Zeros below and to the right make every halving exact."""
+        """The encoder's feature maps, finest first. The input is padded so that every halving is exact."""
         maps = [self.stem(pad_to_multiple(x, self.stride * 2 ** len(self.down)))]
         for stage in self.down:
             maps.append(stage(maps[-1]))
@@ -78,7 +105,7 @@ class AttentionUNet(nn.Module):
 
 
 class Residual(nn.Module):
-    """relu(x + f(x)), where f is two dilated 3x3 convolutions: they see farther at the same cost."""
+    """A residual block, relu(x + F(x)). F is two 3x3 convolutions, dilated for a wider receptive field."""
 
     def __init__(self, before: int, after: int, dilation: int) -> None:
         self.first = conv_norm(before, after, 3, dilation=dilation)
@@ -90,7 +117,7 @@ class Residual(nn.Module):
 
 
 class Inception(nn.Module):
-    """Four views side by side, each with a quarter of the channels: 1x1, 3x3, 5x5, and a pool then 1x1."""
+    """An inception module: four parallel branches, which are 1x1, 3x3, 5x5, and a pool followed by 1x1."""
 
     def __init__(self, channels: int) -> None:
         self.branches = [conv_norm(channels, channels // 4, size) for size in (1, 3, 5)]
@@ -103,7 +130,7 @@ class Inception(nn.Module):
 class LearnedUpsample(nn.Module):
     """w bilinear(conv1x1(x)) + (1 - w) transposed_conv(x), at twice the size. The share w is learned.
 
-    Interpolation is smooth but fixed; a transposed convolution can learn, but tends to draw a chequerboard.
+    Interpolation is smooth but fixed; a transposed convolution can learn, but causes checkerboard artefacts.
     The 1x1 convolution gives the same before interpolation as after it, on a quarter of the pixels.
     """
 
@@ -120,5 +147,6 @@ class LearnedUpsample(nn.Module):
 def conv_norm(
     before: int, after: int, size: int, *, stride: int = 1, dilation: int = 1, relu: bool = True
 ) -> nn.Sequential:
+    """A convolution that is padded to keep the size, batch norm, and optionally a ReLU."""
     convolution = nn.Conv2d(before, after, size, stride, dilation * (size // 2), dilation, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm(after, relu=relu))

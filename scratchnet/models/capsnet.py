@@ -1,7 +1,15 @@
-"""CapsNet (Sabour, Frosst and Hinton 2017), by default at the sizes that Afshar et al. 2018 use for MRI."""
+"""CapsNet (Sabour, Frosst and Hinton 2017), by default at the sizes that Afshar et al. 2018 use for MRI.
+
+    image -- convolution -- primary capsules -- dynamic routing -- class capsules -- lengths: the class
+                                                                        +-- decoder: the reconstruction
+
+A capsule is a vector. Its length is the probability that something is present, and its direction describes
+that thing's pose. Dynamic routing (ops/capsules.py) sends each primary capsule to the classes that agree
+with its prediction. The optional decoder is a regulariser: it must reconstruct the image from the true
+class's capsule, which therefore has to hold more than the class.
+"""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -9,15 +17,43 @@ from scratchnet import nn, ops
 from scratchnet.tensor import Tensor
 
 PRIMARY_SIZE, CLASS_SIZE = 8, 16
-RECONSTRUCTION_WEIGHT = 0.0005  # small, so that the margin loss leads
+RECONSTRUCTION_WEIGHT = 0.0005  # small, so that the margin loss dominates
 
 
 class CapsNet(nn.Module):
-    """(N, in_channels, size, size) -> class capsules (N, classes, 16). The longest names the class.
+    """Classify images: (N, in_channels, size, size) -> class capsules (N, classes, 16). The longest wins.
 
-    A convolution of `width` channels feeds `types` primary capsules at each position, which are routed to the
-    classes. With `decoder`, a dense network learns to redraw the image from the true class's capsule, which
-    makes that capsule hold more than the class. Sabour's sizes are `size=28, width=256`.
+    Train it on its own `loss`. The paper's sizes for MNIST are `size=28, width=256`.
+
+    Parameters
+    ----------
+    classes, in_channels, size : int
+        The number of classes, and the images' channels and side.
+    width : int
+        The channels of the first convolution.
+    types : int
+        The number of primary capsules at each position.
+    kernel_size : int
+        Of both convolutions.
+    rounds : int
+        The iterations of dynamic routing.
+    decoder : bool
+        Whether to add the dense network that `reconstruct` uses.
+
+    References
+    ----------
+    Sabour, Frosst and Hinton, "Dynamic routing between capsules", NeurIPS 2017. Afshar, Mohammadi and
+    Plataniotis, "Brain tumor type classification via capsule networks", ICIP 2018.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scratchnet import Tensor
+    >>> from scratchnet.models import CapsNet
+    >>> network = CapsNet(classes=3, size=8, width=4, types=2, kernel_size=3)
+    >>> capsules = network(Tensor(np.ones((2, 1, 8, 8), np.float32)))
+    >>> capsules.shape, bool(np.linalg.norm(capsules.data, axis=2).max() < 1)
+    ((2, 3, 16), True)
     """
 
     def __init__(
@@ -60,8 +96,8 @@ class CapsNet(nn.Module):
         chosen = np.eye(capsules.shape[1], dtype=capsules.dtype)[labels, :, None]  # (N, classes, 1)
         return self.decoder((capsules * chosen).flatten(1)).reshape(-1, *self.input_shape)
 
-    def loss(self, capsules: Tensor, labels: np.ndarray, images: Any = None) -> Tensor:
-        """The margin loss and, given `images`, a little of each reconstruction's summed squared error."""
+    def loss(self, capsules: Tensor, labels: np.ndarray, images: Tensor | np.ndarray | None = None) -> Tensor:
+        """The margin loss; given `images`, plus 0.0005 times the reconstruction's summed squared error."""
         loss = nn.margin_loss(ops.length(capsules), labels)
         if images is None:
             return loss

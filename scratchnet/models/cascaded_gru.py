@@ -1,4 +1,14 @@
-"""The cascaded recurrent network of Hang, Liu, Hong and Ghamisi 2019, which classifies a vector."""
+"""The cascaded recurrent network of Hang, Liu, Hong and Ghamisi 2019, which classifies a feature vector.
+
+It reads the k features as a sequence, with two gated recurrent units (GRUs):
+
+    z_1 ... z_l    the features in l groups of floor(k / l); the last group takes the rest too
+    F_i            the first GRU's last hidden state after reading z_i, one number at a time
+    logits         a linear layer on the second GRU's last hidden state after reading F_1 ... F_l
+
+So no GRU has to remember across more than about k / l steps, which eases the vanishing gradients of
+backpropagation through time. All groups share the first GRU's weights.
+"""
 
 from scratchnet import nn, ops
 from scratchnet.nn.layers import require_sizes
@@ -6,13 +16,29 @@ from scratchnet.tensor import Tensor
 
 
 class CascadedGRU(nn.Module):
-    """(N, k) features -> logits (N, classes). It reads the k numbers as a sequence, in two rounds.
+    """Classify feature vectors: (N, k) -> logits (N, classes), for any k of at least `groups`.
 
-        z_1 ... z_l    the features in l `groups` of floor(k / l); the last group takes the rest too
-        F_i            the first GRU's last state after reading z_i, one number at a time
-        logits         a linear layer on the second GRU's last state after reading F_1 ... F_l
+    Parameters
+    ----------
+    classes : int
+        The number of classes.
+    groups : int
+        The number of groups, l, into which the features are cut.
+    hidden : tuple of int
+        The sizes of the two GRUs' hidden states.
 
-    So no GRU has to remember across more than about k / l steps. All groups share the first GRU's weights.
+    References
+    ----------
+    Hang, Liu, Hong and Ghamisi, "Cascaded recurrent neural networks for hyperspectral image
+    classification", IEEE Transactions on Geoscience and Remote Sensing 57, 2019.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scratchnet import Tensor
+    >>> from scratchnet.models import CascadedGRU
+    >>> CascadedGRU(classes=3, groups=2, hidden=(4, 4))(Tensor(np.ones((5, 9), np.float32))).shape
+    (5, 3)
     """
 
     def __init__(self, classes: int, groups: int = 4, hidden: tuple[int, int] = (128, 256)) -> None:

@@ -1,6 +1,10 @@
-"""The 19-, 22- and 25-layer "isolated" CNNs, so called because they are trained from scratch.
+"""The 19-, 22- and 25-layer "isolated" CNNs, so called because they are trained without transfer learning.
 
-The paper that feeds their features to an SVM gives only the layer counts and the feature lengths: 6144, 216
+    image -- 3, 4 or 5 stages of convolution, ReLU and max pooling -- convolution -- 2 dense layers -- logits
+                                                             +-- deep features, for an SVM
+
+Their source is "Isolated convolutional-neural-network-based deep-feature extraction for brain tumor
+classification using shallow classifier". It gives only the layer counts and the feature lengths: 6144, 216
 and 24. The stages below are a reconstruction that reproduces all six numbers. The head is less certain.
 """
 
@@ -15,10 +19,28 @@ DESIGNS = {19: (3, (24, 6, 1, 2)), 22: (4, (24, 6, 1, 2)), 25: (5, (32, 4, 1, 2)
 
 
 class IsolatedCNN(nn.Module):
-    """(N, in_channels, size, size) -> logits (N, classes). `features(x)` is the last pooling layer's map.
+    """Classify images: (N, in_channels, size, size) -> logits (N, classes).
 
-    With `batch_norm`, every stage but the first normalises its convolution's output, and learns in fewer
-    epochs. Once trained, that is a fixed scale and shift, which the convolution could have held itself.
+    `features(x)` is the feature map of the last pooling layer.
+
+    Parameters
+    ----------
+    layers : {19, 22, 25}
+        Which of the three networks.
+    classes, in_channels, size : int
+        The number of classes, and the images' channels and side.
+    batch_norm : bool
+        Whether every stage but the first has batch norm. The paper's have none, but with it they learn in
+        fewer epochs. Once trained, it is a fixed scale and shift that the convolution could hold itself.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scratchnet import Tensor
+    >>> from scratchnet.models import IsolatedCNN
+    >>> cnn = IsolatedCNN(layers=22, in_channels=1)
+    >>> cnn.features(Tensor(np.ones((1, 1, 227, 227), np.float32))).shape  # the paper's 216 features
+    (1, 24, 3, 3)
     """
 
     def __init__(

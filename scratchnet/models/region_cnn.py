@@ -1,9 +1,11 @@
-"""A small CNN that reads a segmented scan, and four measurements of the region that was found in it.
+"""A small CNN that classifies a segmented slice, together with four intensity moments of its region.
 
-The fcm_hho_cnn paper names convolution, ReLU, pooling and one dense layer, and gives no size. These are ours.
+    slice and mask -- 4 stages of convolution, pooling, batch norm, ReLU -- global average --+-- linear
+    mean, standard deviation, skewness and kurtosis of the region -- batch norm -------------+
+
+Its source is "Brain tumor classification using meta-heuristic optimized convolutional neural networks", which
+names convolution, ReLU, pooling and one dense layer, but gives no size. These sizes are ours.
 """
-
-from typing import Any
 
 import numpy as np
 from scipy.special import softmax
@@ -15,7 +17,7 @@ STAGES = 4  # each halves the side, and doubles the channels
 
 
 class RegionFeatures(nn.Module):
-    """-> (N, 8 width + 4): the mean of each channel of the last map, and then the standardised moments."""
+    """The feature extractor: (N, 8 width + 4), the pooled channels and then the standardised moments."""
 
     def __init__(self, width: int, dropout: float) -> None:
         layers: list[nn.Module] = []
@@ -36,7 +38,26 @@ class RegionFeatures(nn.Module):
 class RegionCNN(nn.Module):
     """Images (N, 2, H, W) and moments (N, 4) -> logits (N, classes), for H and W of at least 16.
 
-    The two channels are the scan and the region's mask. The layer `last` reads `features(images, moments)`.
+    The two channels are the slice and the region's mask. The layer `last` reads `features(images, moments)`.
+
+    Parameters
+    ----------
+    classes : int
+        The number of classes.
+    width : int
+        The first stage's channels. Each later stage doubles them.
+    dropout : float
+        The dropout rate of the pooled channels.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scratchnet import Tensor
+    >>> from scratchnet.models import RegionCNN
+    >>> images, moments = Tensor(np.ones((3, 2, 16, 16), np.float32)), Tensor(np.ones((3, 4), np.float32))
+    >>> cnn = RegionCNN(width=2)
+    >>> cnn.features(images, moments).shape, cnn(images, moments).shape
+    ((3, 20), (3, 2))
     """
 
     def __init__(self, classes: int = 2, width: int = 16, dropout: float = 0.3) -> None:
@@ -47,7 +68,7 @@ class RegionCNN(nn.Module):
         return self.last(self.features(images, moments))
 
     def mirrored_features(self, images: np.ndarray, moments: np.ndarray) -> np.ndarray:
-        """The mean of each image's features and its mirror image's: a tumour is one on either side."""
+        """Test-time augmentation: the mean of the features of each image and of its mirror image."""
         straight, mirrored = (nn.predict(self.features, (x, moments)) for x in (images, images[..., ::-1]))
         return (straight + mirrored) / 2
 
@@ -62,6 +83,6 @@ def classify(last: np.ndarray, hidden: np.ndarray) -> np.ndarray:
     return softmax(hidden @ last[..., :-1, :] + last[..., -1:, :], axis=-1)
 
 
-def mse(probabilities: np.ndarray, labels: np.ndarray) -> Any:
-    """The paper's equation 9, against 1 for the true class and 0 for the others."""
+def mse(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The mean squared error against one-hot labels (the paper's equation 9), for each last layer."""
     return np.mean((probabilities - np.eye(probabilities.shape[-1])[labels]) ** 2, axis=(-2, -1))

@@ -1,4 +1,12 @@
-"""ResNet (He, Zhang, Ren and Sun 2016) as an encoder of grey images, and its ImageNet weights."""
+"""ResNet (He, Zhang, Ren and Sun 2016) as an encoder of grey images, and its ImageNet weights.
+
+    image -- 7x7 conv -- pool -- stage 1 -- stage 2 -- stage 3 -- stage 4
+                                 1/4        1/8        1/16       1/32 of the resolution
+
+A stage is a row of residual blocks, y = relu(x + F(x)). The skip connection around F means that a block need
+only learn what to add to its input. It also carries the gradient past F in backpropagation, so that deep
+networks can be trained.
+"""
 
 import os
 from collections.abc import Sequence
@@ -13,10 +21,29 @@ WEIGHTS = Published("ResNet-18", "timm/resnet18.tv_in1k", "bbd144b3e5565108aad88
 
 
 class ResNet(nn.Module):
-    """(N, 1, H, W) -> the map of each stage, finest first. The keys are torchvision's.
+    """Encode grey images: (N, 1, H, W) -> a list with the feature map of each stage, finest first.
 
-    A 7x7 convolution and a pool each halve the image. Stage k then has `depths[k]` blocks, and each stage
-    but the first halves the size again and doubles the channels, which start at `width`.
+    The keys of its state are torchvision's.
+
+    Parameters
+    ----------
+    depths : sequence of int
+        The number of residual blocks in each stage. The default is ResNet-18.
+    width : int
+        The first stage's channels. Each later stage doubles them, and halves the resolution.
+
+    References
+    ----------
+    He, Zhang, Ren and Sun, "Deep residual learning for image recognition", CVPR 2016.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scratchnet import Tensor
+    >>> from scratchnet.models import ResNet
+    >>> maps = ResNet(depths=(1, 1), width=4)(Tensor(np.ones((2, 1, 32, 32), np.float32)))
+    >>> [stage.shape for stage in maps]
+    [(2, 4, 8, 8), (2, 8, 4, 4)]
     """
 
     def __init__(self, depths: Sequence[int] = (2, 2, 2, 2), width: int = 64) -> None:
@@ -26,7 +53,7 @@ class ResNet(nn.Module):
         self.conv1 = nn.Conv2d(1, width, 7, stride=2, padding=3, bias=False)
         self.bn1 = nn.BatchNorm(width, relu=True)
         for k, (depth, channels) in enumerate(zip(depths, self.channels, strict=True)):
-            blocks = [Block(channels, shrinks=k > 0), *(Block(channels) for _ in range(depth - 1))]
+            blocks = [ResidualBlock(channels, shrinks=k > 0 and i == 0) for i in range(depth)]
             setattr(self, f"layer{k + 1}", nn.Sequential(*blocks))
 
     def stages(self) -> list[nn.Sequential]:
@@ -42,11 +69,17 @@ class ResNet(nn.Module):
 
     @classmethod
     def pretrained(cls, path: str | os.PathLike[str] | None = None, *, stages: int = 4) -> Self:
-        """The first `stages` of ResNet-18 with ImageNet weights, in eval mode. Feed it standardised images.
+        """ResNet-18 with ImageNet weights, in eval mode. Feed it standardised images.
 
-        `path` is a .safetensors or .npz file with torchvision's keys. Without it the weights (47 MB) are
-        fetched from Hugging Face once. A grey image has equal red, green and blue, so the first convolution
-        takes the sum of their three kernels.
+        A grey image has equal red, green and blue, so the first convolution gets the sum of their kernels.
+
+        Parameters
+        ----------
+        path : str or path-like, optional
+            A .safetensors or .npz file with torchvision's keys. Without it, the weights (47 MB) are fetched
+            from Hugging Face once.
+        stages : int
+            How many of its four stages to keep.
         """
         if stages not in (1, 2, 3, 4):
             raise ValueError(f"ResNet: ResNet-18 has 1 to 4 stages, not {stages}")
@@ -62,10 +95,11 @@ class ResNet(nn.Module):
         return model.eval()
 
 
-class Block(nn.Module):
-    """relu(x + F(x)), where F is two 3x3 convolutions. It need only learn what to add to its input.
+class ResidualBlock(nn.Module):
+    """The basic residual block: relu(x + F(x)), where F is two 3x3 convolutions.
 
-    A block that `shrinks` takes twice the size and half the channels, so x too needs a convolution to fit.
+    A block that `shrinks` halves the resolution and doubles the channels. Its skip connection then needs a
+    1x1 convolution to match, which the paper calls a projection shortcut.
     """
 
     def __init__(self, channels: int, shrinks: bool = False) -> None:
@@ -76,8 +110,8 @@ class Block(nn.Module):
         self.bn2 = nn.BatchNorm(channels)
         self.downsample: nn.Module = nn.Identity()
         if shrinks:
-            fit = nn.Conv2d(before, channels, 1, stride, bias=False)
-            self.downsample = nn.Sequential(fit, nn.BatchNorm(channels))
+            projection = nn.Conv2d(before, channels, 1, stride, bias=False)
+            self.downsample = nn.Sequential(projection, nn.BatchNorm(channels))
 
     def forward(self, x: Tensor) -> Tensor:
         F = self.bn2(self.conv2(self.bn1(self.conv1(x))))

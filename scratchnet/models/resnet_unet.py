@@ -1,14 +1,22 @@
-"""One network that outlines the tumour, and names it from what lies under its own outline."""
+"""A multi-task network, which segments the tumour and classifies it from the features under its own mask.
+
+    image -- ResNet encoder --+-- decoder, with skip connections -- mask logits
+                              |                                         |
+                              +-- the two deepest feature maps -- masked average pooling -- linear -- class
+
+The encoder is that of resnet.py, and the decoder follows unet.py. The whole is our own, and follows no paper.
+"""
 
 import itertools
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from scratchnet import nn, ops
 from scratchnet.models.attention_unet import conv_norm
 from scratchnet.models.resnet import ResNet
-from scratchnet.models.unet import RARE, crop_like, double_conv, pad_to_multiple, way_up
+from scratchnet.models.unet import PRIOR_LOGIT, bilinear_decoder, crop_like, double_conv, pad_to_multiple
 from scratchnet.tensor import Tensor
 
 MEAN, SD = 0.35, 0.226  # of the grey levels, on [0, 1]
@@ -16,13 +24,29 @@ FAINT = 1e-6  # the weight of a cell without tumour
 
 
 class ResNetUNet(nn.Module):
-    """Grey images (N, 1, H, W) on [0, 1] -> the outline's logits (N, 1, H, W) and class scores (N, classes).
+    """Grey images (N, 1, H, W) on [0, 1] -> mask logits (N, 1, H, W) and class logits (N, classes).
 
-    Each of `widths` is one step back up from the encoder's deepest map: double the size, join the encoder's
-    map of that size, narrowed by a 1x1 convolution, and convolve twice. The logits are interpolated the rest
-    of the way, since a tumour's edge is smooth and steps at full size are dear.
+    Parameters
+    ----------
+    classes : int
+        The number of tumour types.
+    widths : sequence of int
+        The channels of each decoder level, deepest first. From the last level on, the logits are
+        interpolated, since a tumour's edge is smooth and convolutions at full resolution are slow.
+    encoder : ResNet, optional
+        For ImageNet weights, give `ResNet.pretrained(stages=3)`.
+    masked_pooling : bool
+        Whether the classifier reads the mean features under the predicted mask, or over the whole image.
 
-    For ImageNet weights, give `encoder=ResNet.pretrained(stages=3)`.
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scratchnet import Tensor
+    >>> from scratchnet.models import ResNet, ResNetUNet
+    >>> network = ResNetUNet(classes=3, widths=(4,), encoder=ResNet((1, 1), width=4))
+    >>> mask_logits, class_logits = network(Tensor(np.ones((2, 1, 32, 32), np.float32)))
+    >>> mask_logits.shape, class_logits.shape
+    ((2, 1, 32, 32), (2, 3))
     """
 
     def __init__(
@@ -31,7 +55,7 @@ class ResNetUNet(nn.Module):
         widths: Sequence[int] = (64, 32),
         encoder: ResNet | None = None,
         *,
-        under_outline: bool = True,
+        masked_pooling: bool = True,
     ) -> None:
         self.encoder = encoder or ResNet([2] * (len(widths) + 1))
         channels = self.encoder.channels
@@ -43,41 +67,44 @@ class ResNetUNet(nn.Module):
         self.narrow = [conv_norm(channels[-1 - k], width, 1) for k, width in enumerate(narrowed)]
         self.merge = [double_conv(below + width, width) for below, width in itertools.pairwise(narrowed)]
         self.head = nn.Conv2d(widths[-1], 1, 1, init=nn.init.glorot_uniform)
-        self.head.bias = nn.Parameter(np.full(1, RARE, np.float32))
+        self.head.bias = nn.Parameter(np.full(1, PRIOR_LOGIT, np.float32))
         self.features = sum(channels[-2:])  # how many the classifier reads
         self.classifier = nn.Linear(self.features, classes)
-        self.under_outline = under_outline
+        self.masked_pooling = masked_pooling
         self.train()
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        logits, features = self.outline_and_features(x)
+        logits, features = self.mask_and_features(x)
         return logits, self.classifier(ops.dropout(features, 0.2, self.training))
 
-    def outline_and_features(self, x: Tensor) -> tuple[Tensor, Tensor]:
+    def mask_and_features(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The mask logits (N, 1, H, W), and the pooled features that the classifier reads."""
         maps = self.encode(x)
         logits = self.decode(maps)
-        tumour = ops.sigmoid(logits.detach())  # the class's loss must not bend the outline
-        means = [mean_under(tumour, A) if self.under_outline else ops.global_avg_pool2d(A) for A in maps[-2:]]
-        outline = crop_like(ops.resize(logits, [4 * side for side in maps[0].shape[2:]], mode="bilinear"), x)
-        return outline, ops.concatenate(means, axis=1)
+        tumour = ops.sigmoid(logits.detach())  # no gradient of the classification loss reaches the mask
+        pool = partial(masked_average, tumour) if self.masked_pooling else ops.global_avg_pool2d
+        means = [pool(A) for A in maps[-2:]]
+        enlarged = ops.resize(logits, [4 * side for side in maps[0].shape[2:]], mode="bilinear")
+        return crop_like(enlarged, x), ops.concatenate(means, axis=1)
 
     def encode(self, x: Tensor) -> list[Tensor]:
-        """Each stage's map, from a quarter of the size down. The padding makes every halving exact."""
+        """The encoder's feature maps, finest first. The input is padded so that every halving is exact."""
         padded = pad_to_multiple(x, 2 ** (len(self.encoder.channels) + 1))
         return self.encoder((padded - MEAN) / SD)
 
     def decode(self, maps: list[Tensor]) -> Tensor:
-        x = way_up(maps, self.narrow, self.merge)
+        """The mask logits at the resolution of the last decoder level, with the padding still on."""
+        x = bilinear_decoder(maps, self.narrow, self.merge)
         return self.head(x)
 
 
-def mean_under(tumour: Tensor, A: Tensor) -> Tensor:
-    """(N, C): the mean of the map A over the tumour. With p the probability of tumour in each of its cells,
+def masked_average(tumour: Tensor, A: Tensor) -> Tensor:
+    """Masked average pooling of a feature map A, (N, C, h, w) -> (N, C).
 
-        f_c = Σ w A_c / Σ w        w = p² + FAINT
+        f_c = Σ w A_c / Σ w        w = p² + FAINT, where p is the probability of tumour in each cell
 
-    The square keeps a thousand unlikely cells from outvoting ten sure ones. Where nothing is outlined, the
-    likeliest cells still count most; only if all p are near 0 is f the mean over the whole scan.
+    The square keeps a thousand unlikely cells from outweighing ten sure ones. If the mask is empty, the
+    likeliest cells still count most. Only if all p are near 0 is f the mean over the whole image.
     """
     w = ops.avg_pool2d(tumour, tumour.shape[2] // A.shape[2]) ** 2 + FAINT
     return (A * (w / w.sum((2, 3), keepdims=True))).sum((2, 3))

@@ -1,4 +1,15 @@
-"""UNet (Ronneberger, Fischer and Brox 2015), which gives every pixel a score."""
+"""UNet, an encoder-decoder with skip connections for segmentation (Ronneberger, Fischer and Brox 2015).
+
+    image -- conv, conv ------------------ skip connection ------------------ conv, conv -- 1x1 conv -- logits
+                 pool -- conv, conv ------ skip connection ------ conv, conv -- up
+                             pool -- conv, conv (the bottleneck) -- up
+
+The encoder halves the resolution at each level, so its receptive field grows, and it learns what is in the
+image. The decoder doubles the resolution again, to say where. Each skip connection hands the decoder the
+encoder's feature map of that resolution, which still has the detail that pooling has lost.
+
+Unlike in the paper, convolutions are padded to keep their input's size, and batch norm follows each.
+"""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -6,15 +17,34 @@ from itertools import pairwise
 from scratchnet import nn, ops
 from scratchnet.tensor import Tensor
 
-RARE = -3.0  # a first bias for the logits of something that fills few pixels: sigmoid(-3) is 0.05
+PRIOR_LOGIT = -3.0  # the initial bias for a class that fills few pixels: sigmoid(-3) is 0.05
 
 
 class UNet(nn.Module):
-    """(N, in_channels, H, W) -> logits (N, out_channels, H, W), for any H and W.
+    """Give each pixel a logit: (N, in_channels, H, W) -> (N, out_channels, H, W), for any H and W.
 
-    The way down halves the size at each of `widths`, and sees ever more context. The way up doubles it again,
-    and at each level takes in the way down's map of that size, which still has the fine detail.
-    Unlike the paper, convolutions keep their input's size, and batch norm follows each.
+    Parameters
+    ----------
+    in_channels, out_channels : int
+        The channels of the image, and the number of logits for each pixel.
+    widths : sequence of int
+        The channels at each level of the encoder, finest first. The last level is the bottleneck.
+
+    References
+    ----------
+    Ronneberger, Fischer and Brox, "U-Net: convolutional networks for biomedical image segmentation",
+    MICCAI 2015.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scratchnet import Tensor
+    >>> from scratchnet.models import UNet
+    >>> unet, x = UNet(widths=(4, 8)), Tensor(np.ones((2, 1, 16, 16), np.float32))
+    >>> [level.shape for level in unet.encode(x)]
+    [(2, 4, 16, 16), (2, 8, 8, 8)]
+    >>> unet(x).shape
+    (2, 1, 16, 16)
     """
 
     def __init__(
@@ -32,22 +62,22 @@ class UNet(nn.Module):
         return crop_like(self.head(self.decode(self.encode(x))), x)
 
     def encode(self, x: Tensor) -> list[Tensor]:
-        """Each level's map, finest first. Zeros below and to the right make every halving exact."""
+        """The encoder's feature maps, finest first. The input is padded so that every halving is exact."""
         maps = [self.down[0](pad_to_multiple(x, 2 ** len(self.up)))]
         for block in self.down[1:]:
             maps.append(block(ops.max_pool2d(maps[-1], 2)))
         return maps
 
     def decode(self, maps: list[Tensor]) -> Tensor:
-        """The features of every pixel, (N, widths[0], H, W) with the padding still on."""
+        """The decoder's features of every pixel: (N, widths[0], H, W), with the padding still on."""
         x = maps[-1]
         for up, merge, skip in zip(self.up, self.merge, reversed(maps[:-1]), strict=True):
-            x = merge(ops.concatenate([skip, up(x)], axis=1))
+            x = merge(ops.concatenate([skip, up(x)], axis=1))  # the skip connection
         return x
 
 
 def double_conv(before: int, after: int) -> nn.Sequential:
-    """No biases: batch norm would subtract them again."""
+    """Twice a 3x3 convolution, batch norm and ReLU. Batch norm would cancel a bias, so there is none."""
     return nn.Sequential(
         nn.Conv2d(before, after, 3, padding=1, bias=False),
         nn.BatchNorm(after, relu=True),
@@ -56,8 +86,8 @@ def double_conv(before: int, after: int) -> nn.Sequential:
     )
 
 
-def way_up(maps: list[Tensor], narrows: Sequence[nn.Module], merges: Sequence[nn.Module]) -> Tensor:
-    """A decoder that interpolates. From the deepest map up: enlarge, join the next map narrowed, merge."""
+def bilinear_decoder(maps: list[Tensor], narrows: Sequence[nn.Module], merges: Sequence[nn.Module]) -> Tensor:
+    """A decoder that upsamples by interpolation. `narrows` reduce the channels of the skip connections."""
     x, *skips = (narrow(skip) for narrow, skip in zip(narrows, reversed(maps), strict=False))
     for merge, skip in zip(merges, skips, strict=True):
         x = merge(ops.concatenate([skip, ops.resize(x, skip.shape[2:], mode="bilinear")], axis=1))
@@ -65,6 +95,7 @@ def way_up(maps: list[Tensor], narrows: Sequence[nn.Module], merges: Sequence[nn
 
 
 def pad_to_multiple(x: Tensor, multiple: int) -> Tensor:
+    """Pad with zeros below and to the right, until H and W are multiples of `multiple`."""
     if x.ndim != 4:
         raise ValueError(f"UNet: images must be (N, C, H, W), not {x.shape}; grey ones are images[:, None]")
     below, right = -x.shape[2] % multiple, -x.shape[3] % multiple

@@ -1,4 +1,11 @@
-"""VGG16 (Simonyan and Zisserman 2015), and its ImageNet weights."""
+"""VGG16 (Simonyan and Zisserman 2015), and its ImageNet weights for transfer learning.
+
+    image -- 2 convs -- 2 convs -- 3 convs -- 3 convs -- 3 convs -- 3 dense layers -- logits
+             64         128        256        512        512 channels, and a 2x2 pool after each block
+
+Every convolution is 3x3, with a ReLU. A stack of three has the receptive field of one 7x7 convolution, with
+fewer weights and more nonlinearities.
+"""
 
 import os
 from typing import Self
@@ -23,11 +30,33 @@ IMAGENET_SD = np.array([0.229, 0.224, 0.225], np.float32)[:, None, None]
 
 
 class VGG16(nn.Module):
-    """(N, 3, H, W) -> logits (N, classes), for H and W of at least 32. The keys are torchvision's.
+    """Classify colour images: (N, 3, H, W) -> logits (N, classes), for H and W of at least 32.
 
-    `features` holds the 13 convolutions and `classifier` the three dense layers, with 89% of the weights.
-    With `classes=None` there is no classifier, and the output is the last map, (N, 512, H / 32, W / 32).
-    `width` is the first block's number of channels, and the other blocks scale with it.
+    `features` holds the 13 convolutions, and `classifier` the three dense layers, which have 89% of the
+    weights. The keys of its state are torchvision's.
+
+    Parameters
+    ----------
+    classes : int or None
+        With None there is no classifier, and the output is the last feature map, (N, 512, H / 32, W / 32).
+    pool : {"max", "average"}
+        The pooling after each block.
+    init : callable
+        Draws the initial weights; see `nn.init`.
+    width : int
+        The first block's number of channels. Those of the other blocks scale with it.
+
+    References
+    ----------
+    Simonyan and Zisserman, "Very deep convolutional networks for large-scale image recognition", ICLR 2015.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scratchnet import Tensor
+    >>> from scratchnet.models import VGG16
+    >>> VGG16(classes=None, width=2)(Tensor(np.ones((1, 3, 64, 64), np.float32))).shape
+    (1, 16, 2, 2)
     """
 
     def __init__(
@@ -67,10 +96,17 @@ class VGG16(nn.Module):
     def pretrained(
         cls, path: str | os.PathLike[str] | None = None, *, classifier: bool = True, pool: str = "max"
     ) -> Self:
-        """With ImageNet weights, in eval mode. Feed it `imagenet_input(images)`.
+        """VGG16 with ImageNet weights, in eval mode. Feed it `imagenet_input(images)`.
 
-        `path` is a .safetensors or .npz file with timm's or torchvision's keys. Without it the weights
-        (553 MB) are fetched from Hugging Face once, and kept in its cache.
+        Parameters
+        ----------
+        path : str or path-like, optional
+            A .safetensors or .npz file with timm's or torchvision's keys. Without it, the weights (553 MB)
+            are fetched from Hugging Face once, and kept in its cache.
+        classifier : bool
+            Whether to load the dense layers too.
+        pool : {"max", "average"}
+            The pooling after each block. The weights were trained with "max".
         """
         model = cls(1000 if classifier else None, pool, init=nn.init.zeros)
         path = WEIGHTS.find(path)
@@ -88,7 +124,24 @@ class VGG16(nn.Module):
 
 
 def imagenet_input(images: np.ndarray) -> np.ndarray:
-    """Grey (N, H, W) or RGB (N, 3, H, W) images, as uint8 or on [0, 1], scaled as ImageNet weights expect."""
+    """Standardise images by ImageNet's mean and standard deviation, as pretrained weights expect.
+
+    Parameters
+    ----------
+    images : ndarray of shape (N, H, W) or (N, 3, H, W)
+        Grey or RGB images, as uint8 or as floats on [0, 1].
+
+    Returns
+    -------
+    float32 ndarray of shape (N, 3, H, W)
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scratchnet.models import imagenet_input
+    >>> imagenet_input(np.zeros((1, 1, 1), np.uint8)).ravel().round(1)
+    array([-2.1, -2. , -1.8], dtype=float32)
+    """
     images = np.asarray(images)
     x = images[:, None] if images.ndim == 3 else images
     if x.ndim != 4 or x.shape[1] not in (1, 3):

@@ -1,11 +1,19 @@
-"""A UNet whose way down is VGG16, so that it can start from what VGG16 learnt on ImageNet."""
+"""A UNet whose encoder is VGG16, so that it can start from ImageNet weights (transfer learning).
+
+    image -- VGG16's five blocks, with average pooling between them
+                 |    |    |    |     skip connections
+             decoder: upsample, concatenate, convolve twice -- 1x1 conv -- logits
+
+It is the segmentation network of "Automatic finding of brain-tumour group using CNN segmentation and
+moth-flame-algorithm, selected deep and handcrafted features". See unet.py for the idea of a UNet.
+"""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from scratchnet import nn, ops
-from scratchnet.models.unet import RARE, crop_like, double_conv, pad_to_multiple, way_up
+from scratchnet.models.unet import PRIOR_LOGIT, bilinear_decoder, crop_like, double_conv, pad_to_multiple
 from scratchnet.models.vgg import BLOCKS, IMAGENET_MEAN, IMAGENET_SD, VGG16
 from scratchnet.tensor import Tensor
 
@@ -14,15 +22,25 @@ DEEP_FEATURES = 1000
 
 
 class VGGUNet(nn.Module):
-    """Grey images (N, 1, H, W) on [0, 1] -> logits (N, 1, H, W), for any H and W.
+    """Segment grey images on [0, 1]: (N, 1, H, W) -> logits (N, 1, H, W), for any H and W.
 
-    The encoder is VGG16's 13 convolutions, in five blocks with average pooling between them. Each of `widths`
-    is one step back up: double the size, join the encoder's map of that size, and convolve twice.
+    Parameters
+    ----------
+    widths : sequence of int
+        The channels of each decoder level, deepest first. Where a level is narrower than its skip
+        connection, a 1x1 convolution narrows that too. With fewer than four levels, the logits are
+        interpolated the rest of the way. Both make the decoder cheaper.
+    encoder : VGG16, optional
+        For ImageNet weights, give `VGG16.pretrained(classifier=False, pool="average")`.
 
-    There are two ways to a cheaper decoder. A step that is narrower than the encoder's map first narrows that
-    map by a 1x1 convolution. And with fewer than four steps, the logits are interpolated the rest of the way.
-
-    For ImageNet weights, give `encoder=VGG16.pretrained(classifier=False, pool="average")`.
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scratchnet import Tensor
+    >>> from scratchnet.models import VGG16, VGGUNet
+    >>> unet = VGGUNet(widths=(8, 4), encoder=VGG16(None, "average", width=2))
+    >>> unet(Tensor(np.ones((2, 1, 30, 30), np.float32))).shape
+    (2, 1, 30, 30)
     """
 
     def __init__(self, widths: Sequence[int] = (512, 256, 128, 64), encoder: VGG16 | None = None) -> None:
@@ -30,13 +48,13 @@ class VGGUNet(nn.Module):
             raise ValueError(f"VGGUNet: widths needs one to four numbers of channels, not {widths}")
         self.features = (encoder or VGG16(None, pool="average")).features[:-1]  # without the last pool
         self.channels = [block[-2].weight.shape[0] for block in self.blocks()]  # of the encoder's maps
-        below = (widths[0], *widths)  # what each step gets from the one before
+        below = (widths[0], *widths)  # the channels that each decoder level gets from the one before
         self.narrow = [_narrow(*pair) for pair in zip(reversed(self.channels), below, strict=False)]
         self.merge = [
             double_conv(before + width, width) for before, width in zip(below, widths, strict=False)
         ]
         self.head = nn.Conv2d(widths[-1], 1, 1, init=nn.init.glorot_uniform)
-        self.head.bias = nn.Parameter(np.full(1, RARE, np.float32))
+        self.head.bias = nn.Parameter(np.full(1, PRIOR_LOGIT, np.float32))
         self.train()  # a pretrained encoder comes in eval mode
 
     def forward(self, x: Tensor) -> Tensor:
@@ -48,7 +66,7 @@ class VGGUNet(nn.Module):
         return [self.features[starts[k] : starts[k + 1]] for k in range(len(BLOCKS))]
 
     def encode(self, x: Tensor) -> list[Tensor]:
-        """Each block's map, finest first. Zeros below and to the right make every halving exact."""
+        """The encoder's feature maps, finest first. The input is padded so that every halving is exact."""
         x = pad_to_multiple(x, 2 ** (len(BLOCKS) - 1))
         x = (x - x.constant(IMAGENET_MEAN)) / x.constant(IMAGENET_SD)  # grey becomes red, green and blue
         maps = []
@@ -59,7 +77,7 @@ class VGGUNet(nn.Module):
 
     def decode(self, maps: list[Tensor]) -> Tensor:
         """The logits, with the padding still on."""
-        x = way_up(maps, self.narrow, self.merge)
+        x = bilinear_decoder(maps, self.narrow, self.merge)
         return ops.resize(self.head(x), maps[0].shape[2:], mode="bilinear")
 
 

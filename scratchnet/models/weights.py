@@ -1,9 +1,9 @@
-"""ImageNet weights, from a file or from Hugging Face."""
+"""Pretrained ImageNet weights for vgg.py and resnet.py, from a file or from Hugging Face."""
 
 import os
 import textwrap
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -37,7 +37,7 @@ class Published(NamedTuple):
             ) from error
 
 
-def read_weights(path: Path, prefix: str | tuple[str, ...]) -> dict[str, Any]:
+def read_weights(path: Path, prefix: str | tuple[str, ...]) -> dict[str, np.ndarray]:
     """The arrays whose names start with `prefix`. PyTorch's .pth files are pickles, which can run code."""
     if not path.is_file():
         raise FileNotFoundError(f"there is no weights file at {path}")
@@ -52,12 +52,12 @@ def read_weights(path: Path, prefix: str | tuple[str, ...]) -> dict[str, Any]:
         ) from error
 
 
-def _read_npz(path: Path, prefix: str | tuple[str, ...]) -> dict[str, Any]:
+def _read_npz(path: Path, prefix: str | tuple[str, ...]) -> dict[str, np.ndarray]:
     with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
         return {key: archive[key] for key in archive if key.startswith(prefix)}
 
 
-def _read_safetensors(path: Path, prefix: str | tuple[str, ...]) -> dict[str, Any]:
+def _read_safetensors(path: Path, prefix: str | tuple[str, ...]) -> dict[str, np.ndarray]:
     try:
         from safetensors import safe_open
     except ImportError:

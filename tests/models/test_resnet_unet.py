@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from safetensors.numpy import save_file
 
 from scratchnet import Tensor, check, models, nn
-from scratchnet.models.resnet_unet import mean_under
+from scratchnet.models.resnet_unet import masked_average
 from scratchnet.random import manual_seed
 from scratchnet.study.segmentation.inference import (
     features_with_mirroring,
@@ -62,11 +62,11 @@ def test_another_networks_weights_are_refused_by_name(tmp_path):
         models.ResNet.pretrained(tmp_path / "other.npz")
 
 
-def test_the_mean_under_an_outline():
+def test_masked_average_pooling():
     A = Tensor(np.array([[[[10.0, 20], [30, 40]]]]))
     p = np.kron([[1, 0.5], [0, 0]], np.ones((2, 2)))[None, None]
-    assert mean_under(Tensor(p), A).item() == pytest.approx((10 + 20 / 4) / (1 + 1 / 4), abs=1e-3)
-    assert mean_under(Tensor(0 * p), A).item() == pytest.approx(25)
+    assert masked_average(Tensor(p), A).item() == pytest.approx((10 + 20 / 4) / (1 + 1 / 4), abs=1e-3)
+    assert masked_average(Tensor(0 * p), A).item() == pytest.approx(25)
 
 
 def test_a_batch_without_tumour_or_class_has_the_pixels_loss_alone():
@@ -93,7 +93,7 @@ def test_a_dark_and_a_bright_head_become_alike():
     assert not evened[2].any()
 
 
-def test_a_mirrored_scan_gets_the_mirrored_outline_and_the_same_features():
+def test_a_mirrored_scan_gets_the_mirrored_mask_and_the_same_features():
     unet, images = tiny(), rng.integers(256, size=(2, 32, 32), dtype=np.uint8)
     found, mirrored = segment_with_mirroring(unet, images), segment_with_mirroring(unet, images[..., ::-1])
     assert_allclose(mirrored.masks[..., ::-1], found.masks, atol=1e-6)

@@ -154,7 +154,7 @@ def _batches(images: np.ndarray) -> list[np.ndarray]:
 
 def _segment_batch(unet: ResNetUNet, images: np.ndarray, mirror: bool) -> Segmentation:
     with evaluating(unet):
-        logits, features = unet.outline_and_features(Tensor(as_input(images)).to(unet.head.weight.device))
+        logits, features = unet.mask_and_features(Tensor(as_input(images)).to(unet.head.weight.device))
     p, f = special.expit(logits.numpy()[:, 0]), features.numpy()
     if mirror:
         p_mirrored, f_mirrored = _segment_batch(unet, images[..., ::-1], mirror=False)
