@@ -64,7 +64,7 @@ def figure(seen: Survey, rows: Sequence[int], caption: str) -> dict[str, Any]:
 
 
 def counts(dataset: Dataset, seen: Survey) -> Iterator[Section]:
-    table: list[list[Any]] = [["class", "slices", "patients", "commonest size", "its share"]]
+    table: list[list[Any]] = [["class", "scans", "patients", "commonest size", "its share"]]
     figures = []
     for k, name in enumerate(dataset.classes or ["no label"]):
         rows = np.flatnonzero(dataset.labels == k)
@@ -79,7 +79,7 @@ def counts(dataset: Dataset, seen: Survey) -> Iterator[Section]:
         mixed = sum(n > 1 for n in Counter(patient for patient, _ in per_label).values())
         text = f"Patients: {len(slices)}, with {slices[0]} to {slices[-1]} slices each"
         text += f" and {np.median(slices):g} at the median. With more than one label: {mixed}."
-        table = [["patient", "class", "slices"], *([*key, n] for key, n in per_label.most_common())]
+        table = [["patient", "class", "scans"], *([*key, n] for key, n in per_label.most_common())]
         yield Section("Patients", text, table, folded=True)
     else:
         yield Section("Patients", "There are no patient ids, so no split is sure to keep patients apart.")
@@ -93,10 +93,7 @@ def duplicates(copies: Copies) -> Iterator[Section]:
     pairs = [(rows[0], row) for rows in families for row in rows[1:]]
     repeats = Counter(copies.relation(*pair) for pair in pairs if copies.identical[pair[1]] == pair[1])
     repeats["identical"] = len(scans) - exact
-    table: list[list[Any]] = [
-        ["kind of copy", "slices"],
-        *([kind, repeats[kind]] for kind in audit.RELATIONS),
-    ]
+    table: list[list[Any]] = [["kind of copy", "scans"], *([kind, repeats[kind]] for kind in audit.RELATIONS)]
     yield Section("Duplicates", text, table, side_by_side(copies, pairs))
 
     for fact, title in (
@@ -133,7 +130,7 @@ def leaks(dataset: Dataset, copies: Copies) -> Iterator[Section]:
 def shared(dataset: Dataset, other: Dataset, copies: Copies) -> Iterator[Section]:
     """`copies` covers the slices of `dataset`, then those of `other`."""
     scans, ours, theirs = copies.survey.scans, np.arange(len(dataset)), len(dataset) + np.arange(len(other))
-    table: list[list[Any]] = [["slices of", "that are also in", "identical", "copies of any kind", "out of"]]
+    table: list[list[Any]] = [["scans of", "that are also in", "identical", "copies of any kind", "out of"]]
     sides = (dataset.name, ours), (other.name, theirs)
     for (name, rows), (far_name, far) in (sides, sides[::-1]):
         folds = np.array([scans[row].fold for row in far])
@@ -146,7 +143,7 @@ def shared(dataset: Dataset, other: Dataset, copies: Copies) -> Iterator[Section
     yield Section("Overlap", text, table, side_by_side(copies, pairs))
     if pairs and dataset.classes and other.classes:
         both = Counter((scans[a].label, scans[b].label) for a, b in pairs)
-        table = [[other.name, dataset.name, "slices"], *([*labels, n] for labels, n in sorted(both.items()))]
+        table = [[other.name, dataset.name, "scans"], *([*labels, n] for labels, n in sorted(both.items()))]
         conflicting = [
             (a, b) for a, b in pairs if canonical_name(scans[a].label) != canonical_name(scans[b].label)
         ]
@@ -168,9 +165,8 @@ def shortcuts(dataset: Dataset, copies: Copies, seed: int) -> Iterator[Section]:
         dataset.labels,
     )
     text = "The accuracy of baselines that see no texture. A method must beat these under its own split."
-    text += " Pseudo-patients, clusters of similar slices, stand in for patients." * (
-        not all(dataset.patients)
-    )
+    if not all(dataset.patients):
+        text += " Pseudo-patients, clusters of similar slices, stand in for patients."
     table: list[list[Any]] = []
     for split in ["slice", "patient", *["given"] * any(scan.fold for scan in dataset.scans)]:
         try:
@@ -210,7 +206,7 @@ def show(section: Section) -> None:
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = Parser(description=__doc__)
     add = parser.add_argument
-    add("--data", default="phantoms", metavar="PATH", help="a data set, or a folder of slices (phantoms)")
+    add("--data", default="phantoms", metavar="PATH", help="a data set, or a folder of images (phantoms)")
     add("--against", metavar="PATH", help="a second one, to search for the same slices")
     add("--patient-column", metavar="NAME", help="the table's column of patient ids, or 'none'")
     add("--label-column", metavar="NAME", help="the table's column of classes")

@@ -249,7 +249,7 @@ class CNNFeaturesSVM(Pipeline):
         yield Curves("Training the CNN", text, "epoch", "loss", {"training": self.history.loss})
 
     def heatmaps(self, images: np.ndarray) -> np.ndarray:
-        """The SVM has no gradient, so the CNN's own head is used, for the SVM's class."""
+        """The SVM has no gradient, so this explains its class by the score of the CNN's own head."""
         inputs, second_stage = self.preprocess(images), self.cnn.features[6]
         classes = self.predict(inputs).probabilities.argmax(axis=1)
         heat = nn.grad_cam(self.cnn, standardize(inputs["image"]), second_stage, classes, pooled=False)

@@ -123,7 +123,7 @@ def extract(options: argparse.Namespace) -> None:
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = Parser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add = parser.add_argument
-    add("--data", default="phantoms", metavar="PATH", help="a data set, a folder of slices, or one file")
+    add("--data", default="phantoms", metavar="PATH", help="a data set, a folder of images, or one file")
     add("--modality", type=str.lower, choices=MODALITIES, default="flair", help="of volumes (default: flair)")
     add("--patient-column", metavar="NAME", help="the table's column of patient ids, or 'none'")
     add("--label-column", metavar="NAME", help="the table's column of classes")

@@ -60,7 +60,7 @@ SETTINGS = {  # quick, full, paper
     "weights": (None, "imagenet", "imagenet"),
     "encoder_width": (16, 64, 64),
     "decoder_widths": ([32, 32, 16], [64, 48, 32], [512, 256, 128, 64]),
-    "frozen_blocks": (0, 2, 0),  # edges and blobs look alike in photographs and in slices
+    "frozen_blocks": (0, 2, 0),  # edges and blobs look alike in photographs and in MRI
     "crop_epochs": (12, 12, 0),
     "epochs": (8, 4, 50),
     "batch_size": (8, 8, 2),
@@ -123,9 +123,8 @@ class VGGUNetMFO(SegmentingPipeline):
     # Then the class: two sets of features, MFO's selection from each, and a classifier on both.
 
     def fit_classifier(self, training: Training) -> None:
-        self.segmented = Segmentation(
-            **training.stage("found", lambda: self.segment(training.inputs)._asdict())
-        )
+        saved = training.stage("found", lambda: self.segment(training.inputs)._asdict())
+        self.segmented = Segmentation(**saved)
         self.learn("dense", self.fit_dense_layers, training)
 
         features = self.feature_sets(training.inputs, self.segmented, self.settings["texture"])
@@ -151,10 +150,8 @@ class VGGUNetMFO(SegmentingPipeline):
     def feature_sets(self, images: np.ndarray, segmented: Segmentation, texture: str) -> State:
         """(n, 1000) and (n, 77). An empty mask leaves a black image, whose features are finite."""
         tumours = (segmented.masks > 0.5) * (images if texture == "image" else np.uint8(255))
-        return {
-            "deep": nn.predict(self.dense[:-1], segmented.features),
-            "texture": glcm_dwt_features(tumours),
-        }
+        deep = nn.predict(self.dense[:-1], segmented.features)
+        return {"deep": deep, "texture": glcm_dwt_features(tumours)}
 
     def classify(self, images: np.ndarray, segmented: Segmentation) -> Output:
         features = self.feature_sets(images, segmented, self.settings["texture"])
@@ -237,11 +234,10 @@ class VGGUNetMFO(SegmentingPipeline):
             yield Table("Features selected by MFO", "", rows)
 
     def heatmaps(self, images: np.ndarray) -> np.ndarray:
-        """The classifier has no gradient, so the dense layers are used, for its class."""
+        """The classifier has no gradient, so this explains its class by the dense layers' score."""
         classes, fourth_block = self.predict(images).probabilities.argmax(axis=1), self.unet.blocks()[3]
-        return UNetClassifier(self.unet, mean_features, self.dense).heatmaps(
-            images, fourth_block[-1], classes
-        )
+        network = UNetClassifier(self.unet, mean_features, self.dense)
+        return network.heatmaps(images, fourth_block[-1], classes)
 
     def seconds_to_fit(self, sample: Training, slices: int) -> float:
         unet = VGGUNet(self.settings["decoder_widths"]).to(self.device)

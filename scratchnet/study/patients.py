@@ -8,7 +8,7 @@ without neighbours needs no such confirmation.
 
 import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -23,7 +23,7 @@ NOTHING_FOUND = "no tumour found"
 Key = TypeVar("Key")
 
 
-def stack_of(scan: Scan) -> Hashable:
+def stack_of(scan: Scan) -> object:
     """What a slice shares with its neighbours: a volume, or the patient of numbered images. Else None."""
     return None if scan.slice is None else scan.source if scan.in_volume else scan.patient or None
 

@@ -245,7 +245,8 @@ class Training:
             manual_seed(self.seed)
             state = compute()
             if path:
-                write_files(path.parent, {path.name: lambda file: np.savez(file, **state)})
+                arrays: dict[str, Any] = state
+                write_files(path.parent, {path.name: lambda file: np.savez(file, **arrays)})
                 after_checkpoint.get()()
         manual_seed(self.seed)
         return state

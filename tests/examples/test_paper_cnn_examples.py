@@ -74,7 +74,7 @@ def page(folder):
 
 
 @pytest.mark.parametrize("example", [SVM, HHO])
-def test_a_blank_is_counted_and_the_saved_model_gives_the_tested_answers(example):
+def test_a_blank_is_counted_and_the_saved_model_gives_the_tested_predictions(example):
     assert run(example, "--epochs 2 --fold all --out out") == 0
     tested = rows("out/predictions.csv")
     assert [row["note"] for row in tested].count("no head found") == 1
@@ -127,7 +127,7 @@ def test_the_paper_preset_prints_its_time_first(example, capsys):
 
 
 @pytest.mark.parametrize("example", [SVM, HHO])
-def test_a_model_of_format_1_gives_its_recorded_answers(example):
+def test_a_model_of_format_1_gives_its_recorded_predictions(example):
     with np.load(FIXTURES / f"{example}_format_1_expected.npz") as expected:
         found = load_model(FIXTURES / f"{example}_format_1.npz").predict(expected["images"])
         assert_allclose(found.probabilities, expected["probabilities"], atol=2e-3)

@@ -194,7 +194,7 @@ def test_a_brats_folder(example, tmp_path):
     assert 0 <= json.loads((tmp_path / "out/metrics.json").read_text())["dice_per_volume"] <= 1
 
 
-def test_an_empty_outline_gives_probabilities_and_a_note(example):
+def test_an_empty_mask_gives_probabilities_and_a_note(example):
     model = load_model(example.out / "model.npz")
     pipeline = model.pipeline
     pipeline.unet.head.bias.data[:] = -1e4
@@ -204,7 +204,7 @@ def test_an_empty_outline_gives_probabilities_and_a_note(example):
 
 
 @pytest.mark.parametrize("name", TINY)
-def test_a_model_stored_by_the_first_release_still_gives_its_answers(name):
+def test_a_model_stored_by_the_first_release_still_gives_its_predictions(name):
     stored = Path(__file__).parent / "fixtures" / f"{name}_format_1"
     with np.load(f"{stored}_expected.npz") as expected:
         prediction = load_model(f"{stored}.npz").predict(list(expected["images"]))
@@ -260,7 +260,7 @@ def test_stripping_keeps_the_tumours_and_takes_away_scalp():
     assert kept[(made.images > 100) & ~made.brains].mean() < 0.9
 
 
-def test_the_heatmap_explains_the_class_that_was_given_after_both_looks():
+def test_the_heatmap_explains_the_class_that_was_given_with_test_time_augmentation():
     pipeline = load_model(Path(__file__).parent / "fixtures/tumour_unet_format_1.npz").pipeline
     scans = np.random.default_rng(0).integers(
         256, size=(16, *[pipeline.settings["size"]] * 2), dtype=np.uint8

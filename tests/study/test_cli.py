@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from scratchnet import ops, reference_mode, use
 from scratchnet.data import stratified_holdout
 from scratchnet.study import Training
 from scratchnet.study.model import open_model
@@ -246,3 +247,32 @@ def test_refusals(bench, capsys, line, message):
     assert bench.run(line) == 2
     assert re.search(message, capsys.readouterr().err)
     assert not Path("runs").exists()
+
+
+@pytest.mark.parametrize("mode", [reference_mode, lambda: use(ops.relu, abs)], ids=["reference_mode", "use"])
+def test_runs_with_and_without_a_mode_share_no_folder(bench, monkeypatch, capsys, mode):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Toy, "predict", interrupt)
+        assert bench.run("--data data") == 130
+    (plain,) = Path("runs").iterdir()
+    with mode():
+        assert bench.run(f"--data data --out {plain}") == 2
+        assert bench.run("--data data") == 0
+    (other,) = set(Path("runs").iterdir()) - {plain}
+    assert not (plain / "model.npz").exists()
+    assert bench.run(f"--data data --out {other}") == 2
+    assert capsys.readouterr().err.count("differs in reference_mode or use") == 2
+
+
+def test_a_run_with_a_replacement_is_trained_again_since_the_function_may_have_been_edited(
+    bench, monkeypatch
+):
+    searches, find_level = [], Toy.find_level
+    monkeypatch.setattr(Toy, "find_level", lambda *given: searches.append(1) or find_level(*given))
+    with use(ops.relu, abs):
+        assert bench.run("--data data --out out") == bench.run("--data data --out out") == 0
+    assert len(searches) == 2
+    assert bench.metrics("out")["settings"]["replaced"] == "relu by abs"

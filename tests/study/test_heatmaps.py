@@ -25,7 +25,7 @@ LAYERS = {
 
 
 @pytest.mark.parametrize("name", LAYERS)
-def test_every_network_explains_each_scan_by_itself_and_answers_as_before(name, monkeypatch):
+def test_every_network_explains_each_slice_by_itself_and_predicts_as_before(name, monkeypatch):
     def grad_cam(model, inputs, layer, *classes, real=nn.grad_cam, **options):
         assert isinstance(layer, LAYERS[name])  # the examples pick it by its place
         return real(model, inputs, layer, *classes, **options)

@@ -14,7 +14,7 @@ MODEL = Path(__file__).with_name("fixtures") / "figshare_knn_format_1.npz"
 EXPECTED = MODEL.with_name("figshare_knn_format_1_expected.npz")
 
 
-def test_a_format_1_model_gives_the_answers_it_always_gave():
+def test_a_format_1_model_gives_the_predictions_it_always_gave():
     model = load_model(MODEL)
     with np.load(EXPECTED) as expected:
         prediction = model.predict(expected["scans"])

@@ -39,7 +39,7 @@ def train(images, masks, **plan):
     return unet, train_segmenter(unet, examples, new_optimizer=adam, **usual | plan)
 
 
-def test_it_learns_to_outline_new_images_and_a_lower_threshold_outlines_more():
+def test_it_learns_to_segment_new_images_and_a_lower_threshold_segments_more():
     (unet, losses), (images, masks) = train(*squares(32, seed=0)), squares(12, seed=1)
     found = segment(unet, images).masks
     assert len(losses) == 8

@@ -23,8 +23,8 @@ def test_a_class_that_shows_outside_the_tumour_is_found_out(bench, capsys):
     control = bench.metrics("out")["shortcut_control"]
     assert (control["accuracy"], control["thumbnail_accuracy"]) == (1, 1)
     assert control["box_accuracy"] <= control["largest_class_share"] == 0.5
-    assert "With the tumour blanked out: 100.0%" in capsys.readouterr().out
-    assert "With the tumour blanked out" in Path("out/report.html").read_text("utf-8")
+    assert "With the tumour covered by a black box: 100.0%" in capsys.readouterr().out
+    assert "with the tumour covered" in Path("out/report.html").read_text("utf-8")
 
 
 def test_a_class_that_shows_only_in_the_tumour_is_gone(bench):

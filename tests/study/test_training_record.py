@@ -16,7 +16,7 @@ FIRST_HALF = [True] * 4 + [False] * 4
 
 
 def stored(record):
-    return TrainingRecord.read(json.loads(json.dumps(record.header())), record.arrays())
+    return TrainingRecord.read(json.loads(json.dumps({"salt": record.salt})), record.arrays())
 
 
 def test_a_stored_record_knows_its_ids_and_cropped_images_but_no_blank():

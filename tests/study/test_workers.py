@@ -10,6 +10,7 @@ from pathlib import Path
 import distributed
 import pytest
 
+from scratchnet import Tensor, dispatch, ops, reference_mode, use
 from scratchnet.study import workers
 from tests.study import toy
 
@@ -77,6 +78,8 @@ def test_a_cluster_gives_the_serial_results_though_a_worker_dies(
                 client.wait_for_workers(2, timeout=120)
                 ended = script("--fold", "all", "--cluster", address, "--out", "spread")
                 assert (ended.returncode, doomed.wait(10)) == (0, 1), ended.stderr
+                with workers.open_workers(cluster=address) as spread:
+                    check_that_the_mode_travels(spread)
     assert bench.run("--data data --fold all --out serial") == 0
     assert results("spread") == results("serial")
     assert not (elsewhere / "spread").exists()
@@ -89,3 +92,21 @@ def test_an_unreachable_cluster_is_refused_before_the_data_is_read(bench, capsys
         for address in (f"127.0.0.1:{deaf.getsockname()[1]}", "nonsense://"):
             assert bench.run(f"--data absent --cluster {address}") == 2
             assert f"--cluster {address}: no Dask scheduler" in capsys.readouterr().err
+
+
+def check_that_the_mode_travels(spread):
+    """Each job has the mode in which it was given out, and leaves none behind in its worker."""
+
+    def what_a_job_sees(x):
+        return dispatch.mode.get().reference, ops.relu(Tensor(x)).item(), os.getpid()
+
+    with reference_mode(), use(ops.relu, lambda x: 10 * ops.relu(x)):
+        inside = list(spread(what_a_job_sees, [1.0, 2.0]))
+    outside = list(spread(what_a_job_sees, [1.0, 2.0]))
+    assert [seen[:2] for seen in inside + outside] == [(True, 10), (True, 20), (False, 1), (False, 2)]
+    assert os.getpid() not in [seen[2] for seen in inside]
+
+
+def test_reference_mode_and_use_reach_local_processes():
+    with workers.open_workers(jobs=2) as spread:
+        check_that_the_mode_travels(spread)

@@ -43,12 +43,12 @@ def count_notes(notes: Sequence[str]) -> dict[str, int]:
     return dict(Counter(part for note in notes for part in note.split("; ") if part))
 
 
-def mode_settings() -> dict[str, bool | str]:
+def mode_settings() -> dict[str, object]:
     """How `reference_mode` and `use` are recorded in a run's outputs. Outside both, it is empty."""
     reference, replacements = dispatch.mode.get()
     replaced = sorted(
         f"{target.__name__} by {getattr(own, '__name__', type(own).__name__)}"
         for target, own in replacements.items()
     )
-    values: tuple[bool, str] = reference, ", ".join(replaced)
+    values = reference, ", ".join(replaced)
     return {name: value for name, value in zip(MODE_SETTINGS, values, strict=True) if value}
