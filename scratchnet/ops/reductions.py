@@ -26,14 +26,14 @@ Axis: TypeAlias = int | tuple[int, ...] | None
 @on_host
 def total(x: Array, axes: tuple[int, ...] | None = None, keepdims: bool = False) -> Array:
     """The sum of an array over `axes`, each from 0. It is taken in float64, so that it keeps its digits."""
-    return np.asarray(np.add.reduce(x, axis=axes, dtype=np.float64, keepdims=keepdims), x.dtype)
+    return np.asarray(x.sum(axes, np.float64, keepdims=keepdims), x.dtype)
 
 
 @definition
 @on_host
 def largest(x: Array, axes: tuple[int, ...] | None = None, keepdims: bool = False) -> Array:
     """The maximum of an array over `axes`, each from 0. NaN wins."""
-    return np.asarray(np.maximum.reduce(x, axis=axes, keepdims=keepdims))
+    return np.asarray(x.max(axes, keepdims=keepdims))
 
 
 @definition
