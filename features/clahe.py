@@ -52,12 +52,12 @@ def tile_curve(h: np.ndarray, clip: float, white: int, area: int) -> np.ndarray:
     n, bins = h.sum(), len(h)
     if n < area:  # a mask may leave too few pixels for whole counts, so take shares. With none, T is a line.
         p = np.minimum(h * (1 / max(n, 1)), clip / bins)
-        return np.float32(white * np.cumsum(p + (1 - p.sum()) / bins))
+        return (white * np.cumsum(p + (1 - p.sum()) / bins)).astype(np.float32)
     h = np.minimum(h, max(int(clip * n / bins), 1))  # clip
     each, rest = divmod(n - h.sum(), bins)
     h += each  # spread the excess evenly,
     h[np.arange(rest) * (bins // max(rest, 1))] += 1  # and its remainder at equal steps
-    return np.float32(h.cumsum()) * (np.float32(white) / np.float32(n))  # T(l) = white · Σ_{k≤l} h[k] / n
+    return h.cumsum().astype(np.float32) * (white / np.float32(n))  # T(l) = white · Σ_{k≤l} h[k] / n
 
 
 def tile_indices(shape: tuple[int, ...], tiles: tuple[int, int]) -> list[np.ndarray]:

@@ -151,7 +151,7 @@ def equalize_subhistograms(
 
 def _map_levels(curve: Callable, levels: Array, masks: Array, bins: int, white: int) -> np.ndarray:
     """Count each image's levels, make its curve, and send each pixel through it."""
-    grey = room(levels.shape, np.min_scalar_type(white), "cpu")
+    grey = room(levels.shape, np.uint8 if white == 255 else np.uint16, "cpu")
     for n in range(len(levels)):
         pixels = levels[n].ravel()
         h = histogram(pixels if masks is None else levels[n][masks[n]], bins)
@@ -185,12 +185,13 @@ def equalize_with(
     """
     bins, image = whole_number("bins", bins, 2, MAX_BINS), checked_image(image)
     value_range, white = default_range(image, value_range), 255 if image.itemsize == 1 else 65535
+    is_binned = value_range is None and bins == 256 and image.dtype == np.uint8
 
     def equalize(images: Array, masks: Array | None) -> np.ndarray:
         if masks is not None:
             require_pixels(to_host(masks).any(axis=(1, 2)), "pixel to equalise")
-        grey = core(quantize(images, None, bins, value_range), masks, bins, white)
-        out = _stretched(to_host(grey), white, image.dtype)
+        levels = images if is_binned else quantize(images, None, bins, value_range)
+        out = _stretched(to_host(core(levels, masks, bins, white)), white, image.dtype)
         for n in _constant_images(images):  # they have no contrast to spread
             out[n] = to_host(images[n])
         return out

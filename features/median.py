@@ -24,6 +24,7 @@ from scratchnet.dispatch import definition
 from scratchnet.kernels import Array, device_of, on_host, to_device, to_host
 
 BORDERS = ("edge", "symmetric", "reflect", "constant")
+CENTRE_WEIGHTED = ((1, 1, 1), (1, 3, 1), (1, 1, 1))
 MAX_SIZE = 255  # so that a window's count fits in 16 bits
 
 
@@ -93,11 +94,7 @@ def median_filter(
 
 @definition
 def weighted_median_filter(
-    image: Array,
-    weights: ArrayLike = ((1, 1, 1), (1, 3, 1), (1, 1, 1)),
-    *,
-    border: str = "edge",
-    device: str | None = None,
+    image: Array, weights: ArrayLike = CENTRE_WEIGHTED, *, border: str = "edge", device: str | None = None
 ) -> np.ndarray:
     """The median of a window in which each pixel is repeated as often as its weight says.
 

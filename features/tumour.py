@@ -56,7 +56,8 @@ class Finding:
     labels: np.ndarray = field(repr=False, kw_only=True)
 
 
-def _find(image: np.ndarray, brain: np.ndarray, clusters: int, radius: float) -> Finding:
+def _find(image: np.ndarray, brain: np.ndarray | None, clusters: int, radius: float) -> Finding:
+    brain = brain_mask(image) if brain is None else brain
     size = np.sqrt(brain.sum() / np.pi)  # the brain's radius
     inner = ndimage.minimum_filter(brain, 2 * round(0.04 * size) + 1)  # the skull's edge would always win
     if not inner.any() or image[brain].min() == image[brain].max():
@@ -146,8 +147,4 @@ def find_tumour(
     True
     """
     clusters, radius = whole_number("clusters", clusters, 2, 256), positive_number("radius", radius)
-    return one_at_a_time(
-        lambda image, brain: _find(image, brain_mask(image) if brain is None else brain, clusters, radius),
-        image,
-        brain,
-    )
+    return one_at_a_time(lambda one, mask: _find(one, mask, clusters, radius), image, brain)

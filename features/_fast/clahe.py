@@ -7,7 +7,8 @@ level. A pixel then needs one look-up, and the rest is arithmetic on whole vecto
 Counting is slow when neighbouring pixels fall into one bin, as each addition must wait for the one before. So
 a row of tiles is counted at once, and its columns visit the tiles in turn.
 
-This path is always chosen, on the CPU and on CUDA.
+This path is always chosen, on the CPU and on CUDA. As in the definition, l holds the levels, h the histograms
+and T the curves.
 """
 
 import functools
@@ -29,10 +30,10 @@ THREADS_FROM = 1 << 14  # pixels
 def packed_curves(levels: Array, masks: Array, bins: int, white: int, tiles: tuple, clip: float) -> Array:
     (count, height, width), (down, across), device = levels.shape, tiles, device_of(levels)
     grey, word = (np.uint8, np.uint32) if white == 255 else (np.uint16, np.uint64)
-    rows, columns, cells, weights = _tables(height, width, tiles, bins, device)
+    rows, order, cells, weights = _tables(height, width, tiles, bins, device)
     histograms = room((count, down, across * bins), np.int32, device)
     curves, out = room((count, down, across, bins), grey, device), room(levels.shape, grey, device)
-    _make_curves(levels, masks, rows, columns, clip, histograms, curves)
+    _make_curves(levels, masks, rows, order, clip, histograms, curves)
     scratch = room((worker_count(count * (down + 1), device), width + (across + 1) * bins), word, device)
     _blend(levels, masks, curves, cells, weights, scratch, out)
     return out
@@ -43,7 +44,7 @@ def _tables(height: int, width: int, tiles: tuple[int, int], bins: int, device: 
     """What depends on the image's shape alone. Cell k lies between the centres of the tiles k - 1 and k.
 
     rows     the image's rows in each row of tiles
-    columns  the columns in the order of counting, and below each, where its tile's histogram starts
+    order    the columns in the order of counting, and below each, where its tile's histogram starts
     cells    the cell of each row, and then that of each column times `bins`
     weights  the weight of tile k, for each row and then each column
     """
@@ -52,23 +53,23 @@ def _tables(height: int, width: int, tiles: tuple[int, int], bins: int, device: 
     left, right, x = clahe.nearest_tiles(np.arange(width), *columns.shape)
     cells = np.append(np.where(bottom > 0, top + 1, 0), np.where(right > 0, left + 1, 0) * bins)
     order = [columns.T.ravel(), np.arange(columns.size) % tiles[1] * bins]
-    return [to_device(table, device) for table in (*map(np.uint32, (rows, order, cells)), np.append(y, x))]
+    indices = [np.array(table, np.uint32) for table in (rows, order, cells)]
+    return [to_device(table, device) for table in (*indices, np.append(y, x))]
 
 
 @kernel(serial_below=THREADS_FROM)
-def _make_curves(l: Array, masks: Any, rows: Array, columns: Array, clip: float, h: Array, T: Array) -> None:
-    count, down, across, bins = T.shape
-    area = rows.shape[1] * columns.shape[1] // across
-    for task in prange(count * down):
-        n, i, _ = unravel(task, down, 1)
-        _count(l[n], masks, n, rows[i], columns[0], columns[1], h[n, i])
-        for j in lanes(across):
-            _curve(h[n, i, j * bins : (j + 1) * bins], clip, area, T[n, i, j])
+def _make_curves(l: Array, masks: Any, rows: Array, order: Array, clip: float, h: Array, T: Array) -> None:
+    for task in prange(len(l) * len(rows)):
+        n, i, _ = unravel(task, len(rows), 1)
+        _row_of_tiles(l, masks, n, rows[i], order, clip, h[n, i], T[n, i])
 
 
 @jit(_nrt=False)
-def _count(image: Array, masks: Any, n: int, rows: Array, columns: Array, first_bin: Array, h: Array) -> None:
-    """The histograms of one row of tiles, end to end in `h`."""
+def _row_of_tiles(
+    l: Array, masks: Any, n: int, rows: Array, order: Array, clip: float, h: Array, T: Array
+) -> None:
+    """Count the tiles' histograms, which lie end to end in `h`, and make their curves."""
+    image, columns, first_bin, (across, bins) = l[n], order[0], order[1], T.shape
     for k in lanes(len(h)):
         h[k] = 0
     wait_for_lanes()
@@ -77,6 +78,8 @@ def _count(image: Array, masks: Any, n: int, rows: Array, columns: Array, first_
             inside = np.int32(1 if masks is None else masks[n, r, columns[k]])
             atomic_add(h, np.uint32(first_bin[k] + image[r, columns[k]]), inside)
     wait_for_lanes()
+    for j in lanes(across):
+        _curve(h[j * bins : (j + 1) * bins], clip, len(rows) * len(columns) // across, T[j])
 
 
 @jit(_nrt=False)
@@ -87,7 +90,7 @@ def _curve(h: Array, clip: float, area: int, T: Array) -> None:
     for l in range(bins):
         n, kept = np.int32(n + h[l]), np.int32(kept + min(h[l], limit))
     if n < area:
-        _curve_of_shares(h, 1 / max(n, 1), clip / bins, white, T)
+        _curve_of_shares(h, 1 / max(int(n), 1), clip / bins, white, T)
         return
     each, rest = divmod(int(n - kept), bins)
     for l in range(bins):
@@ -121,17 +124,28 @@ def _rounded(value: Any) -> Any:
 
 @kernel(serial_below=THREADS_FROM)
 def _blend(l: Array, masks: Any, T: Array, cells: Array, weights: Array, scratch: Array, out: Array) -> None:
-    (count, height, width), (_, down, _, bins) = l.shape, T.shape
     for worker in prange(len(scratch)):
-        first, end = share(count * height, worker, len(scratch))
-        words, table = scratch[worker, :width], scratch[worker, width:]
-        for row in range(first, end):
-            n, r = row // height, row % height
-            i = np.int64(cells[r])
-            if row == first or r == 0 or i != cells[r - 1]:
-                _pack(T[n, max(i - 1, 0)], T[n, min(i, down - 1)], table)
-            _blend_row(l[n, r], table, cells[height:], weights[height:], weights[r], words, out[n, r])
-            _restore_outside(l[n, r], masks, n, r, bins, out[n, r])
+        rows = share(len(l) * l.shape[1], worker, len(scratch))
+        _blend_rows(l, masks, T, cells, weights, rows, scratch[worker], out)
+
+
+@jit(_nrt=False)
+def _blend_rows(
+    l: Array, masks: Any, T: Array, cells: Array, weights: Array, rows: tuple, scratch: Array, out: Array
+) -> None:
+    (_, height, width), (_, down, _, bins) = l.shape, T.shape
+    words, table = scratch[:width], scratch[width:]
+    for row in range(rows[0], rows[1]):
+        n, r = row // height, row % height
+        i = np.int64(cells[r])
+        if row == rows[0] or r == 0 or i != cells[r - 1]:
+            _pack(T[n, max(i - 1, 0)], T[n, min(i, down - 1)], table)
+        _blend_row(l[n, r], table, cells[height:], weights[height:], weights[r], words, out[n, r])
+        if masks is not None:
+            gain = np.float32(np.iinfo(out.dtype).max) / np.float32(bins - 1)
+            old, new, inside = l[n, r], out[n, r], masks[n, r]
+            for c in lanes(width):
+                new[c] = np.int32(new[c]) if inside[c] else _rounded(np.float32(old[c]) * gain)
 
 
 @jit(_nrt=False)
@@ -162,11 +176,3 @@ def _blend_row(levels: Array, table: Array, cells: Array, x: Array, y: Any, word
 @jit(forceinline=True, _nrt=False)
 def _unpack(words: Array, c: int, corner: int, like: Array) -> Any:
     return np.float32(like.dtype.type(words[c] >> words.dtype.type(corner * np.iinfo(like.dtype).bits)))
-
-
-@jit(_nrt=False)
-def _restore_outside(levels: Array, masks: Any, n: int, r: int, bins: int, out: Array) -> None:
-    if masks is not None:
-        gain = np.float32(np.iinfo(out.dtype).max) / np.float32(bins - 1)
-        for c in lanes(len(out)):
-            out[c] = np.int32(out[c]) if masks[n, r, c] else _rounded(np.float32(levels[c]) * gain)

@@ -15,19 +15,9 @@ import numpy as np
 from features import fcm
 from features.fcm import TINY
 from scratchnet.dispatch import accelerates
-from scratchnet.kernels import (
-    Array,
-    device_of,
-    empty,
-    jit,
-    kernel,
-    lane_sum,
-    lanes,
-    prange,
-    to_device,
-    to_host,
-)
+from scratchnet.kernels import Array, device_of, empty, jit, kernel, to_device, to_host
 from scratchnet.kernels.threads import share, worker_count
+from scratchnet.kernels.warp import lane_sum, lanes, prange
 
 SPAN = 256  # points that are taken at once
 THREADS_FROM = 1 << 13  # points times features
@@ -95,7 +85,7 @@ def _squared_distances(x: Array, start: int, count: int, centre: Array, d: Array
 
 @jit
 def _update_on_one_thread(x: np.ndarray, w: np.ndarray, v: np.ndarray, m: float) -> np.ndarray:
-    """A histogram's round takes a microsecond, so even the allocations are compiled."""
+    """An iteration on a histogram takes a microsecond, so even the allocations are compiled."""
     sums = np.empty((1, len(v), len(x) + 1))
     _sum_share(x, w, 0, x.shape[1], v, m, np.empty((len(v) + 2, SPAN)), sums[0])
     return _weighted_means(sums, v)

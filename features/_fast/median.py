@@ -62,7 +62,7 @@ def by_sorting_network(images: Array, size: int) -> Array:
         larger = np.pad(to_host(images), [(0, 0), (0, ROWS), (0, columns + size)], "edge")
         return to_host(by_sorting_network(to_device(larger, device), size))[:, :height, :width].copy()
     out = room(images.shape, images.dtype, device)
-    run_network(images, columns, out)
+    run_network(images, out)
     return out
 
 
@@ -122,12 +122,12 @@ def median_network(size: int) -> simd.Network:
 @functools.cache
 def _network_kernel(size: int, itemsize: int, device: str) -> tuple[Kernel, int]:
     """The kernel, and how many columns one run of its network takes."""
-    length, radius = simd.vector_length(itemsize), size // 2
-    apply = simd.window_function(median_network(size), length)
+    columns, radius = simd.vector_length(itemsize) if device == "cpu" else 1, size // 2
+    apply = simd.window_function(median_network(size), columns)
 
     @kernel(serial_below=(1 << 22) // (itemsize * size**3))
-    @specialised(size, itemsize)
-    def medians(images: Array, columns: int, out: Array) -> None:
+    @specialised(size, itemsize, columns)
+    def medians(images: Array, out: Array) -> None:
         count, height, width = images.shape
         bands, vectors = -(-height // ROWS), -(-width // columns)
         for task in prange(count * bands):
@@ -138,7 +138,7 @@ def _network_kernel(size: int, itemsize: int, device: str) -> tuple[Kernel, int]
                 left = width - columns if v == vectors - 1 else left
                 apply(images, n, min(band * ROWS, height - ROWS), left, out)
 
-    return medians, length if device == "cpu" else 1
+    return medians, columns
 
 
 @accelerates(median.median, when=lambda images, size: size > LARGEST_NETWORK and images.dtype == np.uint8)
@@ -167,24 +167,22 @@ def _slide(padded: Array, size: int, rows: int, columns: Array, bands: Array, ou
         first, end = share(len(out) * down * across, worker, len(columns))
         for tile in range(first, end):
             n, i, j = unravel(tile, down, across)
-            top, left = i * rows, j * TILE_COLUMNS
-            _slide_over_tile(padded[n], size, top, rows, left, columns[worker], bands[worker], out[n])
+            source, target = padded[n, i * rows :], out[n, i * rows : (i + 1) * rows]
+            _slide_over_tile(source, size, j * TILE_COLUMNS, columns[worker], bands[worker], target)
 
 
 @jit(_nrt=False)
-def _slide_over_tile(
-    padded: Array, size: int, top: int, rows: int, left: int, columns: Array, band: Array, out: Array
-) -> None:
+def _slide_over_tile(padded: Array, size: int, left: int, columns: Array, band: Array, out: Array) -> None:
     """Column c has its counts at 256 (c + 1). The first 256 stay zero."""
     width = min(TILE_COLUMNS, out.shape[1] - left)
     for k in lanes(256 * (width + size)):
         columns[k] = 0
-    for r in range(top, min(top + rows, len(out)) + size - 1):
-        entering, leaving, full = padded[r, left:], padded[max(r - size, 0), left:], r - size >= top
-        for c in range(width + size - 1):  # to take 255 away changes no count
+    for r in range(len(out) + size - 1):
+        entering, leaving, full = padded[r, left:], padded[max(r - size, 0), left:], r >= size
+        for c in range(width + size - 1):  # a pixel of 255 is below no b, so its leaving changes no count
             swap_sample(columns, 256 * (c + 1), entering[c], leaving[c] if full else np.uint8(255))
         wait_for_lanes()
-        if r - top >= size - 1:
+        if r >= size - 1:
             guess = out[r - size, left] if full else 128  # the median above
             _slide_along_row(columns, size, np.int64(guess), band, out[r - size + 1, left : left + width])
         wait_for_lanes()

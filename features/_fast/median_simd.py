@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from scratchnet.kernels import lane_sum, lanes, on_cuda, primitive, specialised
+from scratchnet.kernels import lane_sum, lanes, primitive, specialised
 from scratchnet.kernels.simd import INDEX, LANES, address, repeat, unpack
 
 BAND = 32  # counters that `add_and_count` takes at once
@@ -38,25 +38,17 @@ def vector_length(itemsize: int) -> int:
 def window_function(network: Network, columns: int) -> Callable[..., None]:
     """`apply(images, n, top, left, out)` for kernels: it fills `out[n]` from row `top` and column `left` on.
 
-    It writes `columns` columns on the CPU and one on CUDA. Beyond the image its edges repeat. The columns
+    It writes `columns` columns at once, which on CUDA is 1. Beyond the image its edges repeat. The columns
     must either touch the left or right edge, or stay a radius away from it.
     """
-    on_cpu, one_column = _window_function(network, columns), _window_function(network, 1)
-    on_cuda(on_cpu)(lambda images, n, top, left, out: one_column(images, n, top, left, out))
-    return on_cpu
-
-
-def _window_function(network: Network, columns: int) -> Callable[..., None]:
     radius, steps, outputs = network
-    offsets = tuple(
-        (dr, dc) for dr in range(-radius, len(outputs) + radius) for dc in range(-radius, radius + 1)
-    )
+    down, sideways = range(-radius, len(outputs) + radius), range(-radius, radius + 1)
+    offsets = tuple((dr, dc) for dr in down for dc in sideways)
 
     def generate(_context: Any, images: Any, n: Any, top: Any, left: Any, out: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-            source, target = (
-                _Image(context, builder, signature.args[k], arguments, k, columns) for k in (0, 4)
-            )
+            source = _Image(context, builder, images, arguments[0], arguments[1:4], columns)
+            target = _Image(context, builder, out, arguments[4], arguments[1:4], columns)
             values = [source.load(dr, dc) for dr, dc in offsets]
             for a, b, larger in steps:
                 first = source.compare(">" if larger else "<", values[a], values[b])
@@ -86,15 +78,12 @@ def _window_function(network: Network, columns: int) -> Callable[..., None]:
 class _Image:
     """Emits the instructions that reach the pixels near (top, left) of one image in a batch."""
 
-    def __init__(self, context: Any, builder: Any, kind: Any, arguments: Any, k: int, columns: int) -> None:
+    def __init__(self, context: Any, builder: Any, kind: Any, array: Any, at: Any, columns: int) -> None:
         self.builder, self.columns, self.align = builder, columns, kind.dtype.bitwidth // 8
-        n, self.top, self.left = arguments[1:4]
-        _, self.height, self.width = unpack(
-            builder, context.make_array(kind)(context, builder, arguments[k]).shape
-        )
-        self.start = address(
-            context, builder, kind, arguments[k], builder.mul(n, builder.mul(self.height, self.width))
-        )
+        n, self.top, self.left = at
+        _, self.height, self.width = unpack(builder, context.make_array(kind)(context, builder, array).shape)
+        area = builder.mul(self.height, self.width)
+        self.start = address(context, builder, kind, array, builder.mul(n, area))
         pixel = context.get_data_type(kind.dtype)
         self.type = pixel if columns == 1 else ir.VectorType(pixel, columns)
         comparisons = {"f": builder.fcmp_ordered, "i": builder.icmp_signed, "u": builder.icmp_unsigned}
@@ -119,9 +108,8 @@ class _Image:
         pixels = builder.load(self.pointer(dr, column), align=self.align)
         if columns == 1 or dc == 0:
             return pixels
-        order = ir.VectorType(ir.IntType(32), columns)(
-            [min(max(c + dc, 0), columns - 1) for c in range(columns)]
-        )
+        lanes_moved = [min(max(c + dc, 0), columns - 1) for c in range(columns)]
+        order = ir.VectorType(ir.IntType(32), columns)(lanes_moved)
         at_edge = builder.icmp_signed("==", column, self.left)
         return builder.select(at_edge, builder.shuffle_vector(pixels, pixels, order), pixels)
 
@@ -155,9 +143,8 @@ def swap_sample(counts: Any, start: int, entering: Any, leaving: Any) -> None:
 def _generate_band(_context: Any, memory: Any) -> Any:
     def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         band = context.make_array(memory)(context, builder, arguments[0])
-        band.data = builder.bitcast(
-            cgutils.alloca_once(builder, ir.VectorType(WORD, BAND)), WORD.as_pointer()
-        )
+        register = cgutils.alloca_once(builder, ir.VectorType(WORD, BAND))
+        band.data = builder.bitcast(register, WORD.as_pointer())
         return band._getvalue()
 
     return memory(memory), emit
