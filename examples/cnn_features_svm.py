@@ -21,7 +21,7 @@ import argparse
 import sys
 import time
 from collections.abc import Iterable
-from typing import ClassVar, Self
+from typing import ClassVar, Self, cast
 
 import numpy as np
 from scipy.special import softmax
@@ -131,7 +131,7 @@ class CNNFeaturesSVM(Pipeline):
     def preprocess(self, images: np.ndarray) -> np.ndarray:
         """Crop each slice to the head's extreme points. Where there is no head, all of it is kept."""
         rows = np.empty(len(images), CROPPED)
-        for row, image, box in zip(rows, images, head_box(images), strict=True):
+        for row, image, box in zip(rows, images, cast(list, head_box(images)), strict=True):
             row["image"] = resize(image[box] if box else image, SIDE)
             row["head_found"] = box is not None
         return rows
@@ -253,7 +253,7 @@ class CNNFeaturesSVM(Pipeline):
         inputs, second_stage = self.preprocess(images), self.cnn.features[6]
         classes = self.predict(inputs).probabilities.argmax(axis=1)
         heat = nn.grad_cam(self.cnn, standardize(inputs["image"]), second_stage, classes, pooled=False)
-        return uncropped(heat, head_box(images), images.shape[-1])
+        return uncropped(heat, cast(list, head_box(images)), images.shape[-1])
 
     def seconds_to_fit(self, sample: Training, slices: int) -> float:
         trial = type(self)(self.settings | {"epochs": 3}, self.device)

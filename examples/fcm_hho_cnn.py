@@ -25,7 +25,7 @@ import argparse
 import sys
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.lib.recfunctions import repack_fields
@@ -60,7 +60,7 @@ def segment(image: np.ndarray) -> tuple[np.ndarray, np.ndarray, features.Finding
     filtered = features.median_filter(image)
     brain = features.brain_mask(filtered)  # before equalising, which would hide the dark ring of bone
     equalised = features.equalize_subhistograms(filtered, 4, brain) if brain.any() else filtered
-    return filtered, equalised, features.find_tumour(equalised, brain, clusters=4)
+    return filtered, equalised, cast(features.Finding, features.find_tumour(equalised, brain, clusters=4))
 
 
 def record(size: int, cnn_size: int) -> np.dtype:
@@ -108,7 +108,7 @@ class FuzzyHawksCNN(Pipeline):
         rows = np.zeros(len(images), record(images.shape[-1], side))
         for row, image in zip(rows, images, strict=True):
             filtered, equalised, found = segment(image)
-            head = features.head_box(filtered)
+            head = cast(tuple | None, features.head_box(filtered))
             channels = (filtered, found.mask * np.uint8(255))
             row["image"], row["region"] = image, found.mask
             row["view"] = [resize(channel[head] if head else channel, side) for channel in channels]
@@ -257,7 +257,8 @@ class FuzzyHawksCNN(Pipeline):
         inputs, third_stage = self.preprocess(images), self.cnn.features.convolutions[8]
         classes = self.predict(inputs).probabilities.argmax(axis=1)
         heat = nn.grad_cam(self.cnn, for_cnn(inputs), third_stage, classes, pooled=False)
-        return uncropped(heat, features.head_box(features.median_filter(images)), images.shape[-1])
+        boxes = cast(list, features.head_box(features.median_filter(images)))
+        return uncropped(heat, boxes, images.shape[-1])
 
     def seconds_to_fit(self, sample: Training, slices: int) -> float:
         trials = 0.75 * self.settings.get("budget", BUDGET) if "tune" in self.settings else 0

@@ -1,6 +1,6 @@
-"""Draw every preprocessing step and hand-made feature on one scan, or on a phantom.
+"""Draw every preprocessing step and handcrafted feature on one slice, or on a phantom.
 
-Each row of the picture is one function below. Change a setting there, and see what it does.
+Each row of the gallery is one function below. Change a setting there, and see what it does.
 """
 
 import hashlib
@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from matplotlib.collections import LineCollection
@@ -27,12 +27,12 @@ from scratchnet.writing import write_files
 SMALLEST_SIDE, LARGEST_SIDE = 32, 512  # a larger scan is shrunk: its panels could show no more
 
 
-def show(axes: Any, title: str, picture: np.ndarray, outline: np.ndarray | None = None, **style: Any) -> None:
-    axes.imshow(picture, **{"cmap": "gray", **style})
+def show(axes: Any, title: str, image: np.ndarray, mask: np.ndarray | None = None, **style: Any) -> None:
+    axes.imshow(image, **{"cmap": "gray", **style})
     axes.set(title=title, xticks=[], yticks=[])
-    if outline is not None and outline.any():
-        axes.contour(np.pad(outline, (0, 1)), [0.5], colors="red", linewidths=1)
-        axes.set(xlim=(-0.5, picture.shape[1] - 0.5), ylim=(picture.shape[0] - 0.5, -0.5))
+    if mask is not None and mask.any():
+        axes.contour(np.pad(mask, (0, 1)), [0.5], colors="red", linewidths=1)
+        axes.set(xlim=(-0.5, image.shape[1] - 0.5), ylim=(image.shape[0] - 0.5, -0.5))
 
 
 def medians(image: np.ndarray, axes: Any) -> None:
@@ -56,11 +56,8 @@ def contrast(image: np.ndarray, axes: Any) -> None:
 
 
 def regions(image: np.ndarray, axes: Any) -> None:
-    threshold, box, brain = (
-        features.otsu_threshold(image),
-        features.head_box(image),
-        features.brain_mask(image),
-    )
+    threshold, brain = features.otsu_threshold(image), features.brain_mask(image)
+    box = cast(tuple | None, features.head_box(image))
     show(axes[0], f"Above Otsu's threshold, {threshold:g}", image > threshold)
     show(axes[1], "Extreme-point crop" if box else "Extreme-point crop: no head", image)
     if box:
@@ -78,9 +75,9 @@ def clusters(image: np.ndarray, axes: Any) -> None:
     show(axes[0], "Fuzzy c-means, 4 clusters", plain.labels, cmap="viridis")
     show(axes[1], "Membership of the brightest", plain.memberships[-1], cmap="magma", vmin=0, vmax=1)
     show(axes[2], "Spatial fuzzy c-means", spatial.labels, cmap="viridis")
-    found = features.find_tumour(features.median_filter(image))
+    found = cast(features.Finding, features.find_tumour(features.median_filter(image)))
     show(axes[3], "Tumour finder: segments, circle, seed", np.where(found.edges, 255, image // 2))
-    if found.circle:
+    if found.circle and found.seed:
         axes[3].add_patch(Circle(found.circle[1::-1], found.circle[2], fill=False, color="red"))
         axes[3].plot(*found.seed[::-1], "+", color="cyan")
     show(axes[4], "Its region (healthy heads get one too)", image, found.mask)
@@ -134,11 +131,11 @@ def load(file: Path | None, index: int | None) -> np.ndarray:
     index = len(scans) // 2 if index is None else index
     if index >= len(scans):
         raise InputError(f"--slice {index}: {file} has the slices 0 to {len(scans) - 1}")
-    picture = Image.fromarray(prepare_scan(scans[index].image()).image)
-    picture.thumbnail((LARGEST_SIDE, LARGEST_SIDE))
-    if min(picture.size) < SMALLEST_SIDE:
+    scaled = Image.fromarray(prepare_scan(scans[index].image()).image)
+    scaled.thumbnail((LARGEST_SIDE, LARGEST_SIDE))
+    if min(scaled.size) < SMALLEST_SIDE:
         raise InputError(f"{file}: too small or narrow; the gallery needs {SMALLEST_SIDE} pixels a side")
-    return np.array(picture)
+    return np.array(scaled)
 
 
 def draw(file: Path | None, index: int | None, out: Path | None) -> None:

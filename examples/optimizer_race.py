@@ -141,8 +141,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         "convergence.png": draw_curves(curves, marks, functions),
         "paths.png": draw_paths(functions[0], options.seed),
     }
-    pictures = {name: partial(figure.savefig, format="png") for name, figure in figures.items()}
-    write_files(folder, {**pictures, "costs.csv": final_costs_csv(curves, seeds)})
+    plots = {name: partial(figure.savefig, format="png") for name, figure in figures.items()}
+    write_files(folder, {**plots, "costs.csv": final_costs_csv(curves, seeds)})
     print(f"Wrote {', '.join(figures)}, costs.csv to {folder}")
 
 
