@@ -1,20 +1,18 @@
-"""Optimisers. The guides: docs/training.md for the gradient ones, docs/optimisers.md for the searches."""
+"""Gradient optimisers (docs/training.md), and metaheuristics with their uses (docs/optimisers.md)."""
 
 from optim.adam import Adam, AdamW
 from optim.baselines import blind_hawks, random_search
-from optim.clipping import clip_grad_norm
 from optim.eo import equilibrium
 from optim.hho import harris_hawks
-from optim.methods import SEARCHES
 from optim.mfo import moth_flame
-from optim.optimizer import Optimizer
+from optim.model_selection import SEARCHES
+from optim.optimizer import Optimizer, clip_grad_norm
 from optim.presets import Refinement, preset_space, refine_preset
 from optim.schedules import cosine_decay, exponential_decay, step_decay
 from optim.search import Progress, SearchResult
 from optim.selection import Selection, class_distances, select_features
 from optim.sgd import SGD
-from optim.spaces import Choice, Integer, Real
-from optim.tuning import Trial, Tuning, tune, tune_classifier
+from optim.tuning import Choice, Integer, Real, Trial, Tuning, tune, tune_classifier
 
 __all__ = [
     "SEARCHES",

@@ -1,4 +1,19 @@
-"""The equilibrium optimiser (Faramarzi, Heidarinejad, Stephens and Mirjalili 2020)."""
+"""The equilibrium optimiser (EO): particles whose positions C settle like concentrations in a stirred tank.
+
+The equilibrium pool holds four good points found so far, and their mean. In iteration t = 0..T-1, a particle
+draws C_eq from the pool, uniform vectors λ and r, and uniform numbers r1 and r2. With the tank's volume at 1:
+
+    τ = (1 - t/T)^(a2 t/T)
+    F = a1 sign(r - 0.5) (e^(-λτ) - 1)
+    G = g (C_eq - λC) F                       g = r1 / 2 if r2 ≥ GP, else 0
+    C <- C_eq + (C - C_eq) F + G (1 - F) / λ
+
+As τ falls, so does F, and the particles land ever nearer to the pool. A particle that got worse first returns
+to where it was. The term C_eq - λC changes when the problem is shifted, and vanishes at the origin, which the
+method therefore favours.
+
+Source: Faramarzi, Heidarinejad, Stephens and Mirjalili 2020.
+"""
 
 import math
 
@@ -6,13 +21,32 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from optim.search import Callback, Cost, Search, SearchResult, Seed
+from scratchnet.dispatch import definition
 from scratchnet.kernels import jit
 
 A1 = 2.0  # the weight of exploration
 A2 = 1.0  # the weight of exploitation
-GP = 0.5  # the chance of a move without the generation term
+GP = 0.5  # the generation probability: the chance of a move without the term G
 
 
+@definition
+@jit
+def settle(
+    C: np.ndarray, pool: np.ndarray, tau: float, lam: np.ndarray, r: np.ndarray, draws: np.ndarray
+) -> np.ndarray:
+    """The particles' new positions (N, d). A row of `draws` holds uniform numbers for C_eq, r1 and r2."""
+    moved = np.empty_like(C)
+    for i in range(len(C)):
+        C_eq = pool[int(5 * draws[i, 0])]
+        g = 0.5 * draws[i, 1] if draws[i, 2] >= GP else 0.0
+        for j in range(C.shape[1]):
+            F = math.copysign(A1, r[i, j] - 0.5) * (math.exp(-lam[i, j] * tau) - 1)  # the exponential term
+            G = g * (C_eq[j] - lam[i, j] * C[i, j]) * F  # the generation rate
+            moved[i, j] = C_eq[j] + (C[i, j] - C_eq[j]) * F + G * (1 - F) / lam[i, j]
+    return moved
+
+
+@definition
 def equilibrium(
     cost: Cost,
     lower: ArrayLike,
@@ -25,19 +59,32 @@ def equilibrium(
     start: ArrayLike | None = None,
     callback: Callback | None = None,
 ) -> SearchResult:
-    """Minimise `cost` with particles whose positions C settle like concentrations in a stirred tank.
+    """Minimise `cost` with particles that settle toward a pool of good points.
 
-    In iteration t = 0..T-1, a particle draws C_eq from a pool of four good points and their mean, uniform
-    vectors λ and r, and uniform numbers r1 and r2. With the tank's volume at 1:
+    Parameters
+    ----------
+    cost : callable
+        Maps an (n, d) array of positions to their n costs.
+    lower, upper : array of shape (d,), or float
+        The bounds of each coordinate.
+    population, iterations, seed, budget, start, callback
+        The same for every search: see `optim.search`.
 
-        τ = (1 - t/T)^(a2 t/T)
-        F = a1 sign(r - 0.5) (e^(-λτ) - 1)
-        G = g (C_eq - λC) F                       g = r1 / 2 if r2 >= GP, else 0
-        C <- C_eq + (C - C_eq) F + G (1 - F) / λ
+    Returns
+    -------
+    SearchResult
 
-    A particle that got worse first returns to where it was. The term C_eq - λC changes when the problem is
-    shifted, and vanishes at the origin, which the method therefore favours. The arguments are described in
-    `optim.search`.
+    References
+    ----------
+    A. Faramarzi, M. Heidarinejad, B. Stephens and S. Mirjalili, "Equilibrium optimizer: a novel optimization
+    algorithm", Knowledge-Based Systems 191, 105190, 2020.
+
+    Examples
+    --------
+    >>> from optim import equilibrium
+    >>> found = equilibrium(lambda x: ((x - [1, -2]) ** 2).sum(axis=1), [-5, -5], 5, budget=3000)
+    >>> found.position.round(1).tolist()
+    [1.0, -2.0]
     """
     search = Search(cost, lower, upper, population, iterations, seed, budget, start, callback)
     particles, rng = search.positions, search.rng
@@ -48,7 +95,7 @@ def equilibrium(
         remember(particles, costs, memory, memory_costs)
         tau = (1 - t / search.iterations) ** (A2 * t / search.iterations)
         lam, r = 1 - rng.random(particles.shape), rng.random(particles.shape)  # λ is never 0
-        settle(particles, pool, tau, lam, r, rng.random((population, 3)))
+        np.copyto(particles, settle(particles, pool, tau, lam, r, rng.random((population, 3))))
     return search.result()
 
 
@@ -72,23 +119,9 @@ def update_pool(pool: np.ndarray, pool_costs: np.ndarray, C: np.ndarray, costs: 
 
 @jit
 def remember(C: np.ndarray, costs: np.ndarray, memory: np.ndarray, memory_costs: np.ndarray) -> None:
-    """Give each particle, and its memory, the better of their two positions."""
+    """Memory saving: give each particle, and its memory, the better of their two positions."""
     for i in range(len(C)):
         better = memory[i] if memory_costs[i] < costs[i] else C[i]
         memory_costs[i] = min(memory_costs[i], costs[i])
         for j in range(C.shape[1]):
             C[i, j] = memory[i, j] = better[j]
-
-
-@jit
-def settle(
-    C: np.ndarray, pool: np.ndarray, tau: float, lam: np.ndarray, r: np.ndarray, draws: np.ndarray
-) -> None:
-    """Move the particles C in place. A row of `draws` holds the choice from the pool, r1 and r2."""
-    for i in range(len(C)):
-        C_eq = pool[int(5 * draws[i, 0])]
-        g = 0.5 * draws[i, 1] if draws[i, 2] >= GP else 0.0
-        for j in range(C.shape[1]):
-            F = math.copysign(A1, r[i, j] - 0.5) * (math.exp(-lam[i, j] * tau) - 1)
-            G = g * (C_eq[j] - lam[i, j] * C[i, j]) * F
-            C[i, j] = C_eq[j] + (C[i, j] - C_eq[j]) * F + G * (1 - F) / lam[i, j]

@@ -1,4 +1,4 @@
-"""Five standard test functions, with the bounds of the Harris hawks authors' code. Each has the minimum 0."""
+"""Five standard benchmark functions, with the bounds of the Harris hawks authors' code. The minima are 0."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,22 +1,57 @@
-"""What the gradient optimisers share: the loop over parameters, their state, and clipping."""
+"""What the gradient optimisers share: the loop over the parameters, their state, and gradient clipping."""
 
+import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 
-from optim.clipping import clip_grad_norm
 from scratchnet.arguments import positive_number
-from scratchnet.kernels import Array, to_host
+from scratchnet.dispatch import definition
+from scratchnet.kernels import Array, empty, kernel, lane_sum, lanes, prange, to_host
 from scratchnet.kernels.arrays.layout import contiguous, copy, like, zeros_like
 from scratchnet.kernels.arrays.strides import flat, is_dense, order_of
+from scratchnet.kernels.elementwise import elementwise
+from scratchnet.kernels.scalar import ZERO
 from scratchnet.nn.module import copy_like
+from scratchnet.ops.reductions import total
 from scratchnet.tensor import Tensor
+
+CHUNK = 4096  # gradients that one thread, or one warp, adds up
+TINY = np.float32(1e-6)
 
 
 class Optimizer:
-    """A subclass names the arrays that it keeps for each parameter, and writes `update`."""
+    """The base of the gradient optimisers.
+
+    A subclass writes `update`, and names in `slots` the arrays of state that it keeps for each parameter.
+
+    Parameters
+    ----------
+    parameters : iterable of Tensor
+        What to train, such as `model.parameters()`.
+    lr : float
+        The learning rate.
+    weight_decay : float
+        Kept for `update` to apply.
+    max_grad_norm : float or None
+        If given, each step first calls `clip_grad_norm`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from optim import Optimizer
+    >>> from scratchnet import Tensor
+    >>> class SignDescent(Optimizer):
+    ...     def update(self, w, g, state, lr, t):
+    ...         w -= lr * np.sign(g)
+    >>> w = Tensor([4.0, -4.0], requires_grad=True)
+    >>> (w * w).sum().backward()
+    >>> SignDescent([w], lr=1.0, weight_decay=0.0, max_grad_norm=None).step()
+    >>> w.numpy().tolist()
+    [3.0, -3.0]
+    """
 
     slots: tuple[str, ...] = ()
     lr_scales: Sequence[float] = ()  # one for each parameter, once `scale_lr` has been called
@@ -141,3 +176,84 @@ def _follow(array: Array, w: Array) -> Array:
     if array.dtype != w.dtype or type(array) is not type(w):
         return copy_like(to_host(array), w)
     return like(array, w)
+
+
+@definition
+def clip_grad_norm(parameters: Iterable[Tensor], max_norm: float) -> Tensor:
+    """Scale all gradients in place by min(1, max_norm / norm), a guard against exploding gradients.
+
+    Parameters
+    ----------
+    parameters : iterable of Tensor
+        Their gradients are taken as one vector, which keeps its direction.
+    max_norm : float
+        The largest Euclidean norm that is let through. With infinity, the norm is only measured.
+
+    Returns
+    -------
+    Tensor of shape ()
+        The norm before clipping, on the gradients' device.
+
+    References
+    ----------
+    R. Pascanu, T. Mikolov and Y. Bengio, "On the difficulty of training recurrent neural networks",
+    ICML, 2013.
+
+    Examples
+    --------
+    >>> from optim import clip_grad_norm
+    >>> from scratchnet import Tensor
+    >>> w = Tensor([3.0, 4.0], requires_grad=True)
+    >>> (w * w).sum().backward()
+    >>> clip_grad_norm([w], max_norm=5).item()
+    10.0
+    >>> w.grad.numpy().round(2).tolist()
+    [3.0, 4.0]
+    """
+    if not max_norm > 0:
+        raise ValueError(f"clip_grad_norm: max_norm must be above 0, not {max_norm}")
+    grads = [parameter.grad for parameter in parameters if parameter.grad is not None]
+    if not grads:
+        return Tensor(np.zeros((), np.float32))
+    if len({(grad.array.dtype, type(grad.array)) for grad in grads}) > 1:
+        kinds = {f"{grad.dtype} on {grad.device}" for grad in grads}
+        raise ValueError(f"clip_grad_norm: the gradients are {' and '.join(sorted(kinds))}")
+
+    for grad in grads:
+        if not is_dense(grad.array):  # a view that someone assigned
+            grad.replace(copy(grad.array))
+        grad.guard.writes += 1
+    gradients = [flat(grad.array) for grad in grads]
+    ends = [*itertools.accumulate(-(-len(g) // CHUNK) for g in gradients)]
+    sums = empty((ends[-1],), grads[0].dtype, grads[0].device)
+    for g, start, end in zip(gradients, [0, *ends], ends, strict=False):
+        _sum_squares(g, sums[start:end])
+    norm = _root(total(sums))
+    limit, norms = norm.dtype.type(max_norm), flat(norm)
+    for g in gradients:
+        _shrink(g, norms, limit)
+    return Tensor(norm)
+
+
+@kernel(serial_below=1 << 15, reorder=True)
+def _sum_squares(g: Array, sums: Array) -> None:
+    for chunk in prange(len(sums)):
+        part = g[chunk * CHUNK : (chunk + 1) * CHUNK]
+        squares = ZERO
+        for i in lanes(len(part)):
+            squares += part[i] * part[i]
+        sums[chunk] = lane_sum(squares)
+
+
+@elementwise
+def _root(squares: float) -> float:
+    return math.sqrt(squares)
+
+
+@kernel(serial_below=1 << 15)
+def _shrink(g: Array, norm: Array, max_norm: float) -> None:
+    for chunk in prange(-(-len(g) // CHUNK)):
+        factor, part = max_norm / (norm[0] + TINY), g[chunk * CHUNK : (chunk + 1) * CHUNK]
+        if not factor >= 1:  # so a NaN spreads, and is noticed
+            for i in lanes(len(part)):
+                part[i] *= factor

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from optim.model_selection import Map, labelled_rows
 from optim.selection import select_features
-from optim.spaces import Choice, Integer, Range, Real
-from optim.tuning import BUDGET, Trial, tune_classifier
-from optim.validation import Map, labelled_rows
+from optim.tuning import BUDGET, Choice, Integer, Range, Real, Trial, tune_classifier
 from scratchnet import classic
 from scratchnet.classic.inputs import feature_count
 from scratchnet.classic.svm import gamma_of_width
@@ -18,11 +17,21 @@ from scratchnet.classic.svm import gamma_of_width
 
 @dataclass(frozen=True)
 class Refinement:
-    """Use it as `preset(name, seed, **settings).fit(X[:, kept], y)`."""
+    """The result of `refine_preset`. Use it as ``preset(name, seed, **settings).fit(X[:, kept], y)``.
 
-    kept: np.ndarray  # the numbers of the columns
+    Attributes
+    ----------
+    kept : ndarray of int
+        The indices of the selected columns.
+    settings : dict
+        The tuned hyperparameters.
+    trials : list of Trial
+        Of the tuning, the best first.
+    """
+
+    kept: np.ndarray
     settings: dict[str, Any]
-    trials: list[Trial]  # of the tuning, the best first
+    trials: list[Trial]
 
 
 def refine_preset(
@@ -38,47 +47,81 @@ def refine_preset(
     seed: int = 0,
     map: Map = map,
 ) -> Refinement:
-    """Select features with the search named `select`, then tune the preset on them with the one named `tune`.
+    """Select features for a classifier preset, and then tune it on them.
 
-    `budget` counts the candidates of a wrapper, and again those of the tuning. The preset's own settings are
-    tried first, and win a tie. Give it training rows only.
+    Parameters
+    ----------
+    name : str
+        Of the preset, as `classic.preset` takes it.
+    X : array of shape (samples, features)
+        Training rows only. Test rows here would be data leakage.
+    y : array of shape (samples,)
+        The classes.
+    groups : array of shape (samples,)
+        The patient of each row. No fold splits a group.
+    select, tune : str, optional
+        The search for each of the two steps, by its name in `SEARCHES`. None skips the step. The preset's own
+        settings are tried first, and win a tie.
+    objective : {"distance", "wrapper"}
+        As for `select_features`.
+    budget : int, optional
+        The candidates of a wrapper, and again those of the tuning.
+    seed, map
+        As for `select_features`.
+
+    Returns
+    -------
+    Refinement
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from optim import refine_preset
+    >>> patients = np.arange(60) // 3
+    >>> y = patients % 2
+    >>> X = np.random.default_rng(0).normal(size=(60, 4)) + np.outer(y, [0, 9, 0, 0])  # feature 1 tells y
+    >>> refined = refine_preset("fine-knn", X, y, patients, select="mfo", tune="eo", budget=4)
+    >>> 1 in refined.kept, sorted(refined.settings)
+    (True, ['k', 'weights'])
     """
     rows, labels = labelled_rows(X, y)
     classifier, kept = partial(classic.preset, name, seed), np.arange(rows.shape[1])
+    shared: dict[str, Any] = {"seed": seed, "map": map}
     if select:
-        wrapper = objective == "wrapper"
-        selection = select_features(
-            rows,
-            labels,
-            groups,
-            objective=objective,
-            method=select,
-            classifier=classifier if wrapper else None,
-            budget=budget if wrapper else None,
-            seed=seed,
-            map=map,
-        )
-        kept = kept[selection.mask]
+        options = shared | ({"classifier": classifier, "budget": budget} if objective == "wrapper" else {})
+        kept = kept[select_features(rows, labels, groups, objective=objective, method=select, **options).mask]
     if not tune:
         return Refinement(kept, {}, [])
     space, own = preset_space(name, len(kept))
-    found = tune_classifier(
-        classifier,
-        space,
-        rows[:, kept],
-        labels,
-        groups,
-        method=tune,
-        budget=BUDGET if budget is None else budget,
-        start=own,
-        seed=seed,
-        map=map,
-    )
+    options = shared | {"method": tune, "budget": BUDGET if budget is None else budget, "start": own}
+    found = tune_classifier(classifier, space, rows[:, kept], labels, groups, **options)
     return Refinement(kept, found.settings, sorted(found.trials, key=lambda trial: trial.cost))
 
 
 def preset_space(name: str, features: int) -> tuple[dict[str, Range], dict[str, Any]]:
-    """The ranges of a preset's settings for so many features, and its own values in them."""
+    """The hyperparameters of a classifier preset that are worth tuning.
+
+    Parameters
+    ----------
+    name : str
+        Of the preset, as `classic.preset` takes it.
+    features : int
+        How many there are, since some ranges depend on that.
+
+    Returns
+    -------
+    space : dict
+        The range of each setting.
+    own : dict
+        The preset's own value of each.
+
+    Examples
+    --------
+    >>> from optim import preset_space
+    >>> space, own = preset_space("fine-knn", features=10)
+    >>> space["k"], own["k"]
+    (Integer(low=1, high=100, log=True), 1)
+    """
     whole = classic.preset(name)
     model = whole.classifier if isinstance(whole, classic.Standardized) else whole
     space, own = _space(model, features), model.get_params()

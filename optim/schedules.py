@@ -11,7 +11,30 @@ Schedule = Callable[[int, int], float]
 
 
 def cosine_decay(warmup: float = 0.0, final: float = 0.0) -> Schedule:
-    """Rise linearly over the first `warmup` share of the run, then fall to `final` along half a cosine."""
+    """A linear warm-up, and then cosine annealing: a fall along half a cosine.
+
+    Parameters
+    ----------
+    warmup : float
+        The share of the run over which the factor rises to 1.
+    final : float
+        The factor that it falls to.
+
+    Returns
+    -------
+    callable
+        `(step, steps) -> factor`.
+
+    References
+    ----------
+    I. Loshchilov and F. Hutter, "SGDR: stochastic gradient descent with warm restarts", ICLR, 2017.
+
+    Examples
+    --------
+    >>> from optim import cosine_decay
+    >>> [round(cosine_decay(warmup=0.4)(step, 5), 2) for step in range(5)]
+    [0.5, 1.0, 1.0, 0.75, 0.25]
+    """
     _require_shares("cosine_decay", warmup=warmup, final=final)
 
     def factor(step: int, steps: int) -> float:
@@ -25,14 +48,50 @@ def cosine_decay(warmup: float = 0.0, final: float = 0.0) -> Schedule:
 
 
 def step_decay(at: Sequence[float] = (0.5, 0.75), gamma: float = 0.1) -> Schedule:
-    """Multiply by `gamma` at each of these shares of the run."""
+    """Keep the learning rate, but cut it at some points of the run.
+
+    Parameters
+    ----------
+    at : sequence of float
+        Those points, as shares of the run.
+    gamma : float
+        What the factor is multiplied by at each.
+
+    Returns
+    -------
+    callable
+        `(step, steps) -> factor`.
+
+    Examples
+    --------
+    >>> from optim import step_decay
+    >>> [step_decay(at=(0.5, 0.75), gamma=0.5)(step, 4) for step in range(4)]
+    [1.0, 1.0, 0.5, 0.25]
+    """
     for share in at:
         _require_shares("step_decay", at=share, gamma=gamma)
     return lambda step, steps: gamma ** sum(step >= round(share * steps) for share in at)
 
 
 def exponential_decay(final: float = 0.01) -> Schedule:
-    """Shrink by the same ratio at every step, to reach `final` as the run ends."""
+    """Shrink the learning rate by the same ratio at every step.
+
+    Parameters
+    ----------
+    final : float
+        The factor that is reached as the run ends.
+
+    Returns
+    -------
+    callable
+        `(step, steps) -> factor`.
+
+    Examples
+    --------
+    >>> from optim import exponential_decay
+    >>> [round(exponential_decay(final=0.001)(step, 3), 3) for step in range(3)]
+    [1.0, 0.1, 0.01]
+    """
     _require_shares("exponential_decay", final=final)
     return lambda step, steps: final ** (step / steps)
 

@@ -1,4 +1,4 @@
-"""What the population searches share: their arguments, the count of evaluations, and the best point so far.
+"""What the metaheuristics share: their arguments, the count of evaluations, and the best point so far.
 
 All of them minimise, and are called alike:
 
@@ -27,27 +27,57 @@ Seed = int | np.random.Generator | None
 
 @dataclass(frozen=True)
 class SearchResult:
-    position: np.ndarray  # (d,) the best that was scored within the bounds; of equals, the first
+    """What a search found.
+
+    Attributes
+    ----------
+    position : ndarray of shape (d,)
+        The best that was scored within the bounds; of equals, the first.
+    cost : float
+    history : ndarray of shape (iterations,)
+        The best cost at the end of each iteration.
+    evaluations : int
+        How many positions were scored.
+    spent : ndarray of shape (iterations,)
+        The evaluations by the end of each iteration. Plot `history` against this.
+    """
+
+    position: np.ndarray
     cost: float
-    history: np.ndarray  # the best cost at the end of each iteration
+    history: np.ndarray
     evaluations: int
-    spent: np.ndarray  # the evaluations by the end of each iteration: plot `history` against this
+    spent: np.ndarray
 
 
 @dataclass(frozen=True)
 class Progress:
-    iteration: int  # from 1
+    """What a search's callback is given after each iteration's scoring.
+
+    Attributes
+    ----------
+    iteration : int
+        Counted from 1.
+    evaluations : int
+    position : ndarray of shape (d,)
+        The best so far.
+    cost : float
+        The cost of that position.
+    population : ndarray of shape (n, d)
+        The positions that were just scored.
+    """
+
+    iteration: int
     evaluations: int
-    position: np.ndarray  # the best so far
+    position: np.ndarray
     cost: float
-    population: np.ndarray  # (n, d) the positions that were just scored
+    population: np.ndarray
 
 
 Callback = Callable[[Progress], bool | None]
 
 
 class Search:
-    """One run's books. An optimiser loops over `generations`, and moves `positions` in place."""
+    """The state of one run. An optimiser loops over `generations`, and moves `positions` in place."""
 
     def __init__(
         self,

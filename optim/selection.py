@@ -1,5 +1,11 @@
-"""Feature selection. A position in [-1, 1]^d keeps the features whose coordinates are above 0.
+"""Feature selection by a search. A position in [-1, 1]^d keeps the features whose coordinates are above 0.
 
+There are two costs for such a subset:
+
+    "distance", a filter method    Σ (λ - d_j²) over the kept features, with d_j² from `class_distances`
+    "wrapper", a wrapper method    0.99 · cross-validated error + 0.01 · share of features kept
+
+Distance alone would keep every feature, so each one pays λ. The wrapper's weights are those of EvoloPy-FS.
 The box is centred so that an optimiser's pull toward the origin favours neither keeping nor dropping.
 """
 
@@ -7,16 +13,23 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from optim.methods import Method, search_method
+from optim.model_selection import (
+    Map,
+    Method,
+    inner_folds,
+    labelled_rows,
+    require_maker,
+    search_method,
+    validation_error,
+)
 from optim.search import Cost
-from optim.validation import Map, inner_folds, labelled_rows, require_maker, validation_error
 from scratchnet.arguments import one_of, positive_number, whole_number
 from scratchnet.classic import Classifier, Standardizer, preset
+from scratchnet.dispatch import definition
 
 BLOCK = 16  # features to a search, under the distance objective
 SIZE_WEIGHT = 0.01  # of the share of features kept, in the wrapper's cost
@@ -24,14 +37,22 @@ SIZE_WEIGHT = 0.01  # of the share of features kept, in the wrapper's cost
 
 @dataclass(frozen=True)
 class Selection:
-    mask: np.ndarray  # (features,) bool: use X[:, mask]. It keeps at least one
+    """The result of `select_features`.
+
+    Attributes
+    ----------
+    mask : ndarray of bool, (features,)
+        Use it as ``X[:, mask]``. It keeps at least one feature.
+    cost : float
+    history : ndarray
+        The best cost at the end of each iteration.
+    evaluations : int
+    """
+
+    mask: np.ndarray
     cost: float
-    history: np.ndarray  # the best cost at the end of each iteration
+    history: np.ndarray
     evaluations: int
-
-
-def _five_neighbours() -> Classifier:
-    return preset("fine-knn", k=5)
 
 
 def select_features(
@@ -42,23 +63,60 @@ def select_features(
     objective: str = "distance",
     method: str | Method = "mfo",
     keep: float = 0.62,
-    classifier: Callable[[], Any] | None = None,
+    classifier: Callable[[], Classifier] | None = None,
     folds: int = 3,
     budget: int | None = None,
     population: int | None = None,
     seed: int = 0,
     map: Map = map,
 ) -> Selection:
-    """Search for the columns of X that tell the classes y apart. Give it training rows only.
+    """Search for the columns of X that tell the classes y apart.
 
-        "distance"  Σ (λ - d_j²) over the kept features, with d_j² from `class_distances`. Distance alone
-                    would keep them all, so each pays λ, which the share `keep` of them exceed.
-        "wrapper"   0.99 error + 0.01 share of features kept, as in EvoloPy-FS. The error is that of
-                    `classifier()`, by default 5-NN on standardised features, over `folds` folds that keep
-                    the `groups` whole. Each generation's new subsets are scored through `map`.
+    The first candidate keeps every feature, so the result never costs more than that.
 
-    The first candidate keeps every feature, so the result never costs more than that. The default `budget`
-    is 300 candidates for the wrapper, and 300 for each feature under the distance objective.
+    Parameters
+    ----------
+    X : array of shape (samples, features)
+        Training rows only. Test rows here would be data leakage.
+    y : array of shape (samples,)
+        The classes.
+    groups : array of shape (samples,)
+        The patient of each row. No fold splits a group. Only the wrapper needs them.
+    objective : {"distance", "wrapper"}
+        The cost of a subset, as in the module's docstring.
+    method : str or callable
+        A name in `SEARCHES`, or a search function.
+    keep : float
+        For "distance": the share of the features whose d² exceeds λ.
+    classifier : callable, optional
+        For "wrapper": makes a new classifier. By default 5-NN on standardised features.
+    folds : int
+        Of the wrapper's cross-validation.
+    budget, population : int, optional
+        Candidates in all, and in each generation. By default 300 and 10 for "wrapper", and 300 for each
+        feature and 30 for "distance".
+    seed : int
+        Of the search and the folds.
+    map : callable
+        Scores each generation's new subsets in the wrapper. A pool's `map` does that in parallel.
+
+    Returns
+    -------
+    Selection
+
+    References
+    ----------
+    R. Kohavi and G. H. John, "Wrappers for feature subset selection", Artificial Intelligence 97, 1997.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from optim import select_features
+    >>> patients = np.arange(60) // 3
+    >>> y = patients % 2
+    >>> X = np.random.default_rng(0).normal(size=(60, 4)) + np.outer(y, [0, 9, 0, 0])  # feature 1 tells y
+    >>> select_features(X, y, keep=0.25).mask.tolist()
+    [False, True, False, False]
     """
     rows, labels = labelled_rows(X, y)
     wrapper = one_of("objective", objective, ("distance", "wrapper")) == "wrapper"
@@ -76,13 +134,32 @@ def select_features(
     if not wrapper:
         return _by_distance(class_distances(rows, labels), keep, search, budget)
     fold = inner_folds(labels, groups, folds, seed)
-    cost = _wrapper_cost(classifier or _five_neighbours, rows, labels, fold, map)
+    cost = _wrapper_cost(classifier or partial(preset, "fine-knn", k=5), rows, labels, fold, map)
     found = search(cost, budget=budget, start=np.full(rows.shape[1], 0.5))
     return Selection(found.position > 0, found.cost, found.history, found.evaluations)
 
 
+@definition
 def class_distances(X: ArrayLike, y: ArrayLike) -> np.ndarray:
-    """d_j²: the squared gap between two classes' means of standardised feature j, averaged over all pairs."""
+    """How well each feature, by itself, separates the classes.
+
+    Parameters
+    ----------
+    X : array of shape (samples, features)
+    y : array of shape (samples,)
+
+    Returns
+    -------
+    ndarray of shape (features,)
+        d_j²: the squared gap between two classes' means of standardised feature j, averaged over all pairs.
+
+    Examples
+    --------
+    >>> from optim import class_distances
+    >>> distances = class_distances([[0, 0], [0, 1], [5, 0], [5, 1]], ["a", "a", "b", "b"])
+    >>> (distances > 0.001).tolist()
+    [True, False]
+    """
     rows, labels = labelled_rows(X, y)
     z = Standardizer().fit_transform(rows)
     means = np.array([z[labels == label].mean(axis=0) for label in np.unique(labels)])
@@ -118,7 +195,7 @@ def _block_cost(price: np.ndarray, positions: np.ndarray, elsewhere: float, may_
 
 
 def _wrapper_cost(
-    classifier: Callable[[], Any], X: np.ndarray, y: np.ndarray, fold: np.ndarray, map: Map
+    classifier: Callable[[], Classifier], X: np.ndarray, y: np.ndarray, fold: np.ndarray, map: Map
 ) -> Cost:
     nothing = np.zeros(X.shape[1], bool)
     known = {nothing.tobytes(): math.inf}  # the cost of each mask so far

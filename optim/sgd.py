@@ -1,20 +1,55 @@
-"""Stochastic gradient descent."""
+"""Stochastic gradient descent (SGD), with momentum μ and weight decay λ, in PyTorch's form:
+
+    g <- g + λ w
+    v <- μ v + g
+    w <- w - lr v            or, with Nesterov's momentum, w <- w - lr (g + μ v)
+
+The velocity v is a running sum of gradients. Those that keep their direction add up in it, and those that
+swing to and fro cancel.
+"""
 
 from collections.abc import Iterable
 
 from optim.optimizer import Optimizer
+from scratchnet.dispatch import definition
 from scratchnet.kernels import Array, kernel, prange
 from scratchnet.tensor import Tensor
 
 
 class SGD(Optimizer):
-    """Gradient descent with momentum μ and weight decay λ, in PyTorch's form:
+    """Gradient descent, with momentum and weight decay. The module's docstring has the equations.
 
-        g <- g + λ w
-        v <- μ v + g
-        w <- w - lr v          or, with `nesterov`, w <- w - lr (g + μ v)
+    Parameters
+    ----------
+    parameters : iterable of Tensor
+        What to train, such as `model.parameters()`.
+    lr : float
+        The learning rate.
+    momentum : float
+        μ, from 0 to below 1.
+    weight_decay : float
+        λ, the weight of an L2 penalty.
+    nesterov : bool
+        Step by g + μ v, which looks one step ahead.
+    max_grad_norm : float, optional
+        If given, each step first calls `clip_grad_norm`.
 
-    With `max_grad_norm`, each step first calls `clip_grad_norm`.
+    References
+    ----------
+    I. Sutskever, J. Martens, G. Dahl and G. Hinton, "On the importance of initialization and momentum in deep
+    learning", ICML, 2013.
+
+    Examples
+    --------
+    The gradient of w² at 4 is 8:
+
+    >>> from optim import SGD
+    >>> from scratchnet import Tensor
+    >>> w = Tensor([4.0], requires_grad=True)
+    >>> (w * w).sum().backward()
+    >>> SGD([w], lr=0.25).step()
+    >>> w.item()
+    2.0
     """
 
     def __init__(
@@ -32,7 +67,9 @@ class SGD(Optimizer):
         self.momentum, self.nesterov = momentum, nesterov
         self.slots = ("velocity",) if momentum else ()
 
+    @definition
     def update(self, w: Array, g: Array, state: list[Array], lr: float, t: int) -> None:
+        """One step, in place. `use(SGD.update, yours)` replaces it."""
         real = w.dtype.type
         velocity = state[0] if state else None
         _descend(w, g, velocity, real(lr), real(self.momentum), real(self.weight_decay), bool(self.nesterov))
@@ -41,8 +78,8 @@ class SGD(Optimizer):
 @kernel(serial_below=1 << 14, fuse=True)
 def _descend(w: Array, g: Array, v: Array, lr: float, mu: float, decay: float, nesterov: bool) -> None:
     for i in prange(len(w)):
-        direction = g[i] + decay * w[i]
+        direction = g[i] + decay * w[i]  # g <- g + λ w
         if v is not None:
-            v[i] = mu * v[i] + direction
+            v[i] = mu * v[i] + direction  # v <- μ v + g
             direction = direction + mu * v[i] if nesterov else v[i]
         w[i] -= lr * direction

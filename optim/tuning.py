@@ -1,22 +1,31 @@
 """Hyperparameter search. Each setting is one coordinate of the box [-1, 1]^d.
 
+A range (`Real`, `Integer` or `Choice`) maps a share u of [0, 1] to a value, and a value back to its share.
 The box is centred so that an optimiser's pull toward the origin leads to the middle of each range.
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from numbers import Integral
 from numbers import Real as Number
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from optim.methods import Method, search_method
-from optim.spaces import Range
-from optim.validation import Map, inner_folds, labelled_rows, require_maker, validation_error
+from optim.model_selection import (
+    Map,
+    Method,
+    inner_folds,
+    labelled_rows,
+    require_maker,
+    search_method,
+    validation_error,
+)
 from scratchnet.arguments import whole_number
+from scratchnet.classic import Classifier
 
 Settings = dict[str, Any]
 BUDGET = 30
@@ -24,16 +33,158 @@ PATIENCE = 1000  # searches in a row that may find no new settings
 
 
 @dataclass(frozen=True)
+class Real:
+    """A hyperparameter that is a real number.
+
+    Parameters
+    ----------
+    low, high : float
+        Its bounds.
+    log : bool
+        Search on a log scale, so that each factor of ten gets the same room.
+
+    Examples
+    --------
+    >>> from optim import Real
+    >>> Real(1, 100).value(0.5), round(Real(1, 100, log=True).value(0.5), 6)
+    (50.5, 10.0)
+    """
+
+    low: float
+    high: float
+    log: bool = False
+
+    def __post_init__(self) -> None:
+        if not -math.inf < self.low <= self.high < math.inf:
+            raise ValueError(f"{self}: the bounds must be finite, and not reversed")
+        if self.log and self.low <= 0:
+            raise ValueError(f"{self}: a log range must lie above 0")
+
+    @property
+    def size(self) -> float:
+        """How many values there are."""
+        return 1 if self.low == self.high else math.inf
+
+    def value(self, u: float) -> float:
+        low, high = self.low, self.high
+        value = low ** (1 - u) * high**u if self.log else low * (1 - u) + high * u
+        return float(min(max(value, low), high))
+
+    def share(self, value: float) -> float:
+        if not self.low <= value <= self.high:
+            raise ValueError(f"{value!r} is not in {self}")
+        low, here, high = (math.log(v) if self.log else v for v in (self.low, value, self.high))
+        return (here - low) / (high - low) if high > low else 0.5
+
+
+@dataclass(frozen=True)
+class Integer(Real):
+    """A hyperparameter that is a whole number. Each owns the reals that round to it.
+
+    Parameters
+    ----------
+    low, high : int
+        Its bounds, both included.
+    log : bool
+        Search on a log scale.
+
+    Examples
+    --------
+    >>> from optim import Integer
+    >>> [Integer(1, 3).value(u) for u in (0.0, 0.3, 0.4, 0.6, 0.7, 1.0)]
+    [1, 1, 2, 2, 3, 3]
+    """
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.low, Integral) or not isinstance(self.high, Integral):
+            raise ValueError(f"{self}: the bounds must be whole numbers")
+        super().__post_init__()
+
+    @property
+    def size(self) -> float:
+        return self.high - self.low + 1
+
+    def value(self, u: float) -> int:
+        return int(min(max(round(self._reals().value(u)), self.low), self.high))
+
+    def share(self, value: float) -> float:
+        if not isinstance(value, Integral) or not self.low <= value <= self.high:
+            raise ValueError(f"{value!r} is not in {self}")
+        return self._reals().share(value)
+
+    def _reals(self) -> Real:
+        return Real(self.low - 0.5, self.high + 0.5, self.log)
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A hyperparameter that is one of a list.
+
+    Parameters
+    ----------
+    options : sequence
+        A search takes neighbours in the list to be alike.
+
+    Examples
+    --------
+    >>> from optim import Choice
+    >>> Choice(["linear", "poly", "rbf"]).value(0.9)
+    'rbf'
+    """
+
+    options: Sequence[Any]
+
+    def __post_init__(self) -> None:
+        if isinstance(self.options, str) or not isinstance(self.options, Sequence) or not self.options:
+            raise ValueError(f"{self}: needs a list of one or more options")
+
+    @property
+    def size(self) -> float:
+        return len({self.options.index(option) for option in self.options})
+
+    def value(self, u: float) -> Any:
+        return self.options[min(int(u * len(self.options)), len(self.options) - 1)]
+
+    def share(self, value: Any) -> float:
+        if value not in self.options:
+            raise ValueError(f"{value!r} is not in {self}")
+        return (self.options.index(value) + 0.5) / len(self.options)
+
+
+Range = Real | Integer | Choice
+
+
+@dataclass(frozen=True)
 class Trial:
+    """One candidate of a hyperparameter search.
+
+    Attributes
+    ----------
+    settings : dict
+    cost : float
+    """
+
     settings: Settings
     cost: float
 
 
 @dataclass(frozen=True)
 class Tuning:
-    settings: Settings  # the cheapest trial's; of equals, the first
-    cost: float  # the lowest of many tries, so it flatters: report a score on other data
-    trials: list[Trial]  # in the order in which they were scored
+    """The result of a hyperparameter search.
+
+    Attributes
+    ----------
+    settings : dict
+        Those of the best trial; of equals, the first.
+    cost : float
+        As the lowest of many tries it is optimistically biased, so report a score on other data.
+    trials : list of Trial
+        In the order in which they were scored.
+    """
+
+    settings: Settings
+    cost: float
+    trials: list[Trial]
 
 
 def tune(
@@ -43,15 +194,41 @@ def tune(
     method: str | Method = "eo",
     budget: int = BUDGET,
     population: int | None = None,
-    start: Mapping[str, Any] | None = None,
+    start: Mapping[str, object] | None = None,
     seed: int = 0,
     map: Map = map,
 ) -> Tuning:
-    """Find the settings in `space` with the lowest `cost(settings)`. NaN counts as the worst cost.
+    """Find the settings with the lowest cost.
 
-    It scores `budget` different settings, `start` first, or fewer if it can find no new ones. Settings
-    that come up again cost nothing, and what that saves goes to a new search from the best so far.
-    Each generation, by default of about √budget candidates, is scored through `map`.
+    Settings that come up again are not scored again. What that saves pays for a new search from the best.
+
+    Parameters
+    ----------
+    cost : callable
+        Maps a dict of settings to a number. NaN counts as the worst.
+    space : dict
+        A `Real`, `Integer` or `Choice` for each setting's name.
+    method : str or callable
+        A name in `SEARCHES`, or a search function.
+    budget : int
+        How many different settings to score. Fewer are, if no new ones can be found.
+    population : int, optional
+        Candidates in a generation. By default √budget, and at least 3.
+    start : dict, optional
+        Settings to score first, such as the defaults. They win a tie.
+    seed : int
+    map : callable
+        Scores each generation. A pool's `map` does that in parallel.
+
+    Returns
+    -------
+    Tuning
+
+    Examples
+    --------
+    >>> from optim import Integer, tune
+    >>> tune(lambda settings: abs(settings["k"] - 7), {"k": Integer(1, 10)}).settings
+    {'k': 7}
     """
     trials = _Trials(cost, space, start, map)
     budget = int(min(whole_number("budget", budget, 1), math.prod(span.size for span in space.values())))
@@ -80,7 +257,7 @@ def tune(
 
 
 def tune_classifier(
-    classifier: Callable[..., Any],
+    classifier: Callable[..., Classifier],
     space: Mapping[str, Range],
     X: ArrayLike,
     y: ArrayLike,
@@ -90,9 +267,42 @@ def tune_classifier(
     seed: int = 0,
     **options: Any,
 ) -> Tuning:
-    """`tune`, with its `options`, for the error of `classifier(**settings)`. Give it training rows only.
+    """Find the settings that give a classifier the lowest cross-validated error.
 
-    Every trial is validated on the same `folds` folds, which keep the `groups` whole.
+    Parameters
+    ----------
+    classifier : callable
+        A class or function: ``classifier(**settings)`` makes a new one.
+    space : dict
+        A `Real`, `Integer` or `Choice` for each setting's name.
+    X : array of shape (samples, features)
+        Training rows only. Test rows here would be data leakage.
+    y : array of shape (samples,)
+        The classes.
+    groups : array of shape (samples,)
+        The patient of each row. No fold splits a group.
+    folds : int
+        Every trial is validated on the same folds.
+    seed : int
+        Of the search and the folds.
+    **options
+        For `tune`.
+
+    Returns
+    -------
+    Tuning
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from optim import Choice, tune_classifier
+    >>> from scratchnet.classic import KNN
+    >>> patients = np.arange(60) // 3
+    >>> y = patients % 2
+    >>> X = np.random.default_rng(0).normal(size=(60, 4)) + np.outer(y, [0, 9, 0, 0])  # feature 1 tells y
+    >>> found = tune_classifier(KNN, {"k": Choice([1, 3, 5])}, X, y, patients)
+    >>> len(found.trials), found.cost
+    (3, 0.0)
     """
     require_maker(classifier)
     rows, labels = labelled_rows(X, y)
@@ -107,13 +317,7 @@ def tune_classifier(
 class _Trials:
     """Turns positions into settings, and scores those that are new."""
 
-    def __init__(
-        self,
-        cost: Callable[[Settings], float],
-        space: Mapping[str, Range],
-        start: Mapping[str, Any] | None,
-        map: Map,
-    ) -> None:
+    def __init__(self, cost: Callable, space: Mapping[str, Range], start: Mapping | None, map: Map) -> None:
         if not space or not all(isinstance(span, Range) for span in space.values()):
             raise ValueError(f"space must map one or more names to a Real, Integer or Choice, not {space}")
         if start is not None and start.keys() != space.keys():

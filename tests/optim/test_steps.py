@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from optim import blind_hawks, eo, hho, mfo
+from optim import SEARCHES, SGD, Adam, AdamW, Integer, blind_hawks, eo, hho, mfo, random_search, tune
+from scratchnet import Tensor, use
 
 
 def test_the_flames_dwindle_to_one_and_halves_round_up():
@@ -17,7 +18,7 @@ def test_the_flames_dwindle_to_one_and_halves_round_up():
 def test_a_surplus_moth_measures_to_its_own_flame_and_circles_the_last():
     moths, flames = np.array([[1.0, 1], [5, 5], [2, 9]]), np.array([[3.0, 0], [4, 8], [7, 6]])
     t = np.array([[0, -0.5], [1, 0.25], [0, -1]], np.float32)
-    mfo.fly(moths, flames, 2, mfo.spiral(t))
+    moths = mfo.fly(moths, flames, 2, mfo.spiral(t))
     assert_allclose(moths, [[2 + 3, -0.60653], [2.71828 + 4, 8], [5 + 4, 3 * 0.36788 + 8]], atol=1e-5)
 
 
@@ -39,7 +40,7 @@ def test_a_particle_settles():
     """With λτ = ln 2, F is -1 for r > 0.5 and 1 below. The first has g = 0.2, so G = -0.2 (3 - 2)."""
     C, pool = np.full((2, 2), 4.0), np.array([[0.0, 0], [3, 3], [0, 0], [0, 0], [1, 1]])
     r, draws = np.array([[0.9, 0.1], [0.9, 0.1]]), np.array([[0.3, 0.4, 0.5], [0.9, 0.4, 0.49]])
-    eo.settle(C, pool, 2 * math.log(2), np.full((2, 2), 0.5), r, draws)
+    C = eo.settle(C, pool, 2 * math.log(2), np.full((2, 2), 0.5), r, draws)
     assert_allclose(C, [[3 - 1 - 0.2 * 2 / 0.5, 3 + 1], [1 - 3, 1 + 3]])
 
 
@@ -79,3 +80,40 @@ def test_blind_hawks_move_alike_whatever_the_cost():
     A, (v1, v2, r1, r2) = rng.uniform(-9, 9, 2), 1 - rng.random(4)
     moved = 2 * v2 * A + (1 - v1) / v1 * 2 * (2 * r1 - 1) * abs(2 * r2 * A - A)
     assert_allclose(flocks[0][1].population[0], moved.clip(-9, 9))
+
+
+@pytest.mark.parametrize(
+    ("method", "rule", "stay"),
+    [
+        ("mfo", mfo.fly, lambda M, *_: M),
+        ("eo", eo.settle, lambda C, *_: C),
+        ("hho", hho.hunt, lambda *_: -1),
+    ],
+)
+def test_your_own_update_rule_moves_the_population(method, rule, stay):
+    with use(rule, stay):
+        history = SEARCHES[method](lambda x: x[:, 0] ** 2, -5, 5, 4, 20).history
+    assert history[-1] == history[0] > SEARCHES[method](lambda x: x[:, 0] ** 2, -5, 5, 4, 20).cost
+
+
+def test_a_rule_that_forgets_to_return_is_an_error():
+    with use(mfo.fly, lambda *_: None), pytest.raises(TypeError):
+        mfo.moth_flame(lambda x: x[:, 0], -5, 5)
+
+
+def test_tuning_runs_your_own_search():
+    def trials(method):
+        return tune(lambda settings: settings["k"], {"k": Integer(1, 999)}, method=method).trials
+
+    with use(eo.equilibrium, random_search):
+        replaced = trials("eo")
+    assert replaced == trials("random") != trials("eo")
+
+
+@pytest.mark.parametrize(("kind", "rule"), [(SGD, SGD.update), (Adam, Adam.update), (AdamW, Adam.update)])
+def test_your_own_gradient_step(kind, rule):
+    w = Tensor([4.0], requires_grad=True)
+    (w * w).sum().backward()
+    with use(rule, lambda self, w, g, state, lr, t: np.add(w, lr * g, out=w)):
+        kind([w], lr=0.5).step()
+    assert w.item() == 8

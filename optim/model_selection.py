@@ -1,4 +1,8 @@
-"""The error of a classifier on groups that it did not train on: the cost that selection and tuning lower."""
+"""What feature selection and tuning share: the searches by name, and a classifier's cross-validated error.
+
+The folds keep each group, such as a patient, whole. Otherwise data leakage would reward the features and
+settings that recognise patients.
+"""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -6,10 +10,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scratchnet.arguments import whole_number
+from optim.baselines import random_search
+from optim.eo import equilibrium
+from optim.hho import harris_hawks
+from optim.mfo import moth_flame
+from optim.search import SearchResult
+from scratchnet.arguments import one_of, whole_number
 from scratchnet.classic.inputs import checked_rows, numbered, numbered_classes
 
 Map = Callable[..., Iterable[Any]]  # the builtin `map`, or a pool's
+Method = Callable[..., SearchResult]
+
+SEARCHES: dict[str, Method] = {
+    "mfo": moth_flame,
+    "eo": equilibrium,
+    "hho": harris_hawks,
+    "random": random_search,
+}
+
+
+def search_method(method: str | Method) -> Method:
+    return method if callable(method) else SEARCHES[one_of("method", method, SEARCHES)]
 
 
 def labelled_rows(X: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
@@ -28,7 +49,7 @@ def require_maker(classifier: Any) -> None:
 
 
 def inner_folds(labels: np.ndarray, groups: ArrayLike | None, folds: int, seed: int) -> np.ndarray:
-    """A fold for each row, with no group parted. Fewer groups than `folds` get a fold each."""
+    """A fold for each row, with no group split. Fewer groups than `folds` get a fold each."""
     from scratchnet.data import InputError, stratified_folds  # here, since that package loads the readers
 
     if groups is None:
@@ -47,7 +68,7 @@ def inner_folds(labels: np.ndarray, groups: ArrayLike | None, folds: int, seed: 
 def validation_error(
     new_classifier: Callable[[], Any], X: np.ndarray, y: np.ndarray, fold: np.ndarray
 ) -> float:
-    """The share of rows that are labelled wrongly, each by a classifier fitted on the other folds."""
+    """The share of rows that are misclassified, each by a classifier fitted on the other folds."""
     wrong = 0
     for k in np.unique(fold):
         train, test = fold != k, fold == k
