@@ -16,10 +16,12 @@ from functools import partial
 
 import numpy as np
 
-from features.equalize import MAX_BINS, ValueRange, equalize_with
+from features.batch import Image
+from features.equalize import MAX_BINS, equalize_with
+from features.levels import Range
 from scratchnet.arguments import positive_number, whole_number
 from scratchnet.dispatch import definition
-from scratchnet.kernels import Array, on_host
+from scratchnet.kernels import on_host
 
 MAX_COUNTERS = 1 << 24  # tiles times bins
 
@@ -84,13 +86,13 @@ def nearest_tiles(pixels: np.ndarray, count: int, size: int) -> tuple[np.ndarray
 
 @definition
 def equalize_clahe(
-    image: Array,
+    image: Image,
     clip_limit: float | None = 2.0,
     tiles: int | tuple[int, int] = (8, 8),
-    mask: Array | None = None,
+    mask: Image | None = None,
     *,
     bins: int = 256,
-    value_range: ValueRange = None,
+    value_range: Range = None,
     device: str | None = None,
 ) -> np.ndarray:
     """Equalise each part of an image, with a limit on the gain in contrast.

@@ -15,14 +15,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from features.batch import checked_image, for_each_image, intensity_range, require_pixels, room
+from features.batch import Image, checked_image, for_each_image, intensity_range, require_pixels, room
 from features.histogram import histogram, look_up
-from features.levels import default_range, quantize
+from features.levels import Range, default_range, quantize
 from scratchnet.arguments import one_of, whole_number
 from scratchnet.dispatch import definition
 from scratchnet.kernels import Array, DeviceArray, jit, to_host
 
-ValueRange = tuple[float, float] | None
 MAX_BINS = 1 << 16
 
 
@@ -63,7 +62,7 @@ def _cuts(w: np.ndarray, pieces: int) -> list[int]:
 
 @definition
 def equalize_histogram(
-    image: Array, mask: Array | None = None, *, bins: int = 256, value_range: ValueRange = None
+    image: Image, mask: Image | None = None, *, bins: int = 256, value_range: Range = None
 ) -> np.ndarray:
     """Spread the grey levels so that each is about as common.
 
@@ -100,13 +99,13 @@ def equalize_histogram(
 
 @definition
 def equalize_subhistograms(
-    image: Array,
+    image: Image,
     pieces: int = 4,
-    mask: Array | None = None,
+    mask: Image | None = None,
     *,
     weighting: str = "cdf",
     bins: int = 256,
-    value_range: ValueRange = None,
+    value_range: Range = None,
 ) -> np.ndarray:
     """Cut the grey scale into pieces and equalise each within itself, so that dark stays dark.
 
@@ -172,10 +171,10 @@ def _apply(T: np.ndarray, white: int, levels: np.ndarray, out: np.ndarray) -> No
 
 def equalize_with(
     core: Callable[[Array, Array | None, int, int], Array],
-    image: Array,
-    mask: Array | None,
+    image: Image,
+    mask: Image | None,
     bins: int,
-    value_range: ValueRange,
+    value_range: Range,
     device: str | None,
     scratch: Callable[[int, int], int] = lambda height, width: 4 * height * width,
 ) -> np.ndarray:

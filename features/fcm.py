@@ -24,13 +24,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from features.batch import LARGEST, all_within, one_at_a_time, require_contrast
+from features.batch import LARGEST, Image, all_within, one_at_a_time, require_contrast
 from features.histogram import exact_levels, histogram, look_up
 from features.levels import quantize_within
 from features.median import checked_size, median_filter
 from scratchnet.arguments import positive_number, refuse_masked, whole_number
 from scratchnet.dispatch import definition
-from scratchnet.kernels import Array, device_of, empty, jit, on_host, require_device, to_device, to_host
+from scratchnet.kernels import device_of, empty, jit, on_host, require_device, to_device, to_host
 
 TINY = 1e-300  # added to d², so that a point on a centre belongs to it alone, with no division by zero
 COARSE_BINS = 2048  # of a float image's histogram
@@ -116,10 +116,10 @@ class Clustering:
 
 @definition
 def fuzzy_cmeans(
-    image: Array,
+    image: Image,
     clusters: int = 4,
     m: float = 2.0,
-    mask: Array | None = None,
+    mask: Image | None = None,
     *,
     spatial: bool = False,
     window: int = 3,
@@ -199,7 +199,7 @@ def _cluster_pixels(pixels: np.ndarray, clusters: int, start: np.ndarray | None,
         values, levels = exact
         counts = histogram(levels, len(values))
     else:
-        levels = quantize_within(pixels[None], np.array([[low, high]]), COARSE_BINS)[0]
+        levels = quantize_within(pixels[None, None], np.array([[low, high]]), COARSE_BINS)[0, 0]
         counts = histogram(levels, COARSE_BINS)
         values = np.bincount(levels, pixels, COARSE_BINS) / np.maximum(counts, 1)  # each bin's mean
     if start is None:
@@ -253,7 +253,7 @@ def _smoothed(u: np.ndarray, inside: np.ndarray, window: int) -> tuple[np.ndarra
 
 @definition
 def fuzzy_cmeans_rows(
-    rows: Array,
+    rows: Image,
     clusters: int = 4,
     m: float = 2.0,
     *,
@@ -317,7 +317,7 @@ def _kmeans_plus_plus(x: np.ndarray, clusters: int, rng: np.random.Generator) ->
     return x[chosen].copy()
 
 
-def _checked_rows(rows: Array, clusters: int) -> np.ndarray:
+def _checked_rows(rows: Image, clusters: int) -> np.ndarray:
     """As float64, with the values of each feature side by side in memory."""
     refuse_masked("rows", rows)
     x = np.asarray(to_host(rows))

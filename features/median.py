@@ -18,10 +18,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
-from features.batch import checked_image, whole_batch
+from features.batch import Image, checked_image, whole_batch
 from scratchnet.arguments import one_of, positive_number, refuse_masked, whole_number
 from scratchnet.dispatch import definition
-from scratchnet.kernels import Array, device_of, on_host, to_device, to_host
+from scratchnet.kernels import device_of, on_host, to_device, to_host
 
 BORDERS = ("edge", "symmetric", "reflect", "constant")
 CENTRE_WEIGHTED = ((1, 1, 1), (1, 3, 1), (1, 1, 1))
@@ -54,7 +54,7 @@ def pad(images: np.ndarray, window: tuple[int, ...], border: Any = "edge") -> np
 
 @definition
 def median_filter(
-    image: Array, size: int = 3, *, border: str = "edge", device: str | None = None
+    image: Image, size: int = 3, *, border: str = "edge", device: str | None = None
 ) -> np.ndarray:
     """Replace each pixel by the median of the size × size pixels around it.
 
@@ -94,7 +94,7 @@ def median_filter(
 
 @definition
 def weighted_median_filter(
-    image: Array, weights: ArrayLike = CENTRE_WEIGHTED, *, border: str = "edge", device: str | None = None
+    image: Image, weights: ArrayLike = CENTRE_WEIGHTED, *, border: str = "edge", device: str | None = None
 ) -> np.ndarray:
     """The median of a window in which each pixel is repeated as often as its weight says.
 
@@ -132,7 +132,7 @@ def weighted_median_filter(
 
 @definition
 def switched_median_filter(
-    image: Array, size: int = 3, threshold: float = 0.15, *, border: str = "edge", device: str | None = None
+    image: Image, size: int = 3, threshold: float = 0.15, *, border: str = "edge", device: str | None = None
 ) -> np.ndarray:
     """Replace only the outliers by the median, and keep every other pixel.
 
@@ -175,7 +175,7 @@ def switched_median_filter(
 
 @definition
 def adaptive_median_filter(
-    image: Array, max_size: int = 7, *, border: str = "symmetric", device: str | None = None
+    image: Image, max_size: int = 7, *, border: str = "symmetric", device: str | None = None
 ) -> np.ndarray:
     """A median filter whose window grows where it must, and so removes even dense salt-and-pepper noise.
 
@@ -228,7 +228,7 @@ def extreme_filter(pick: np.ufunc, images: np.ndarray, size: int, border: str = 
 
 
 def _filtered(
-    core: Callable, image: Array, setting: Any, window: tuple[int, ...], border: str, device: str | None
+    core: Callable, image: Image, setting: Any, window: tuple[int, ...], border: str, device: str | None
 ) -> np.ndarray:
     """`core(images, setting)`, with the axes and dtype of the caller's image.
 

@@ -13,11 +13,11 @@ and Cybernetics 9(1), 1979.
 
 import numpy as np
 
-from features.batch import one_at_a_time
+from features.batch import Image, one_at_a_time
 from features.histogram import exact_levels, histogram
 from features.levels import quantize
 from scratchnet.dispatch import definition
-from scratchnet.kernels import Array, jit
+from scratchnet.kernels import jit
 
 
 @definition
@@ -39,7 +39,7 @@ def otsu(h: np.ndarray) -> int:
 
 
 @definition
-def otsu_threshold(image: Array, mask: Array | None = None) -> float | np.ndarray:
+def otsu_threshold(image: Image, mask: Image | None = None) -> float | np.ndarray:
     """The t for which ``image > t`` best splits the pixels into a dark and a bright class.
 
     Integers are tried one by one, and floats at the centres of 256 bins, as in scikit-image.

@@ -13,12 +13,12 @@ Source: Gonzalez and Woods, Digital Image Processing, chapter 10.
 import numpy as np
 from scipy import ndimage
 
-from features.batch import checked_image, one_at_a_time
-from features.levels import default_range, quantize
+from features.batch import Image, checked_image, one_at_a_time
+from features.levels import Range, default_range, quantize
 from features.median import extreme_filter
 from scratchnet.arguments import one_of, positive_number, whole_number
 from scratchnet.dispatch import definition
-from scratchnet.kernels import Array, jit
+from scratchnet.kernels import jit
 
 Box = tuple[slice, slice]
 STEPS = np.array([(-1, 0), (1, 0), (0, -1), (0, 1), (-1, -1), (-1, 1), (1, -1), (1, 1)])  # sides, corners
@@ -44,7 +44,7 @@ def grow(similar: np.ndarray, seed: tuple[int, int], neighbors: int) -> np.ndarr
 
 @definition
 def grow_region(
-    image: Array, seed: tuple[int, int], tolerance: float, mask: Array | None = None, *, neighbors: int = 8
+    image: Image, seed: tuple[int, int], tolerance: float, mask: Image | None = None, *, neighbors: int = 8
 ) -> np.ndarray:
     """The pixels that are connected to a seed, and within a tolerance of its value.
 
@@ -97,7 +97,7 @@ def grow_region(
 
 @definition
 def head_box(
-    image: Array, threshold: int = 45, *, value_range: tuple[float, float] | None = None
+    image: Image, threshold: int = 45, *, value_range: Range = None
 ) -> Box | list[Box | None] | None:
     """The bounding box of the head, between its extreme points.
 
@@ -131,7 +131,7 @@ def head_box(
 
 @definition
 def crop_to_head(
-    image: Array, threshold: int = 45, *, value_range: tuple[float, float] | None = None
+    image: Image, threshold: int = 45, *, value_range: Range = None
 ) -> np.ndarray | list[np.ndarray]:
     """A copy of the image within its `head_box`, or of all of it if there is no head.
 

@@ -20,11 +20,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from features.batch import for_each_image
+from features.batch import Image, for_each_image
 from features.otsu import otsu_threshold
 from features.regions import fill_holes, largest_component
 from scratchnet.dispatch import definition
-from scratchnet.kernels import Array, jit
+from scratchnet.kernels import jit
 
 WORKING_SIDE = 192  # a much larger slice is searched at about this size
 ANGLES = 2 * np.pi * np.arange(180) / 180  # of the rays
@@ -74,7 +74,7 @@ def best_contour(scores: np.ndarray, stiffness: float) -> np.ndarray:
 
 
 @definition
-def brain_mask(image: Array) -> np.ndarray:
+def brain_mask(image: Image) -> np.ndarray:
     """Find the inside of the skull, tumours included. ``image * brain_mask(image)`` is the stripped slice.
 
     The method is made for axial slices. Where in doubt it keeps too much: below the eyes and in other planes,

@@ -18,14 +18,13 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy import ndimage
 
-from features.batch import one_at_a_time
+from features.batch import Image, one_at_a_time
 from features.fcm import fuzzy_cmeans
 from features.otsu import otsu_threshold
 from features.regions import SQUARE, fill_holes, grow_region
 from features.skull import brain_mask
 from scratchnet.arguments import positive_number, whole_number
 from scratchnet.dispatch import definition
-from scratchnet.kernels import Array
 
 DIRECTIONS = ((0, 1), (1, 1), (1, 0), (1, -1))  # of a gradient, at 0°, 45°, 90° and 135°
 SHORTEST_SEGMENT = 3  # pixels
@@ -117,7 +116,7 @@ def _centroids(components: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 @definition
 def find_tumour(
-    image: Array, brain: Array | None = None, clusters: int = 4, radius: float = 0.35
+    image: Image, brain: Image | None = None, clusters: int = 4, radius: float = 0.35
 ) -> Finding | list[Finding]:
     """Segment the most striking bright region of the brain, which a healthy brain has too.
 

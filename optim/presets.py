@@ -86,15 +86,17 @@ def refine_preset(
     """
     rows, labels = labelled_rows(X, y)
     classifier, kept = partial(classic.preset, name, seed), np.arange(rows.shape[1])
-    shared: dict[str, Any] = {"seed": seed, "map": map}
     if select:
-        options = shared | ({"classifier": classifier, "budget": budget} if objective == "wrapper" else {})
-        kept = kept[select_features(rows, labels, groups, objective=objective, method=select, **options).mask]
+        wrapper: dict = {"classifier": classifier, "budget": budget} if objective == "wrapper" else {}
+        selection = select_features(
+            rows, labels, groups, objective=objective, method=select, seed=seed, map=map, **wrapper
+        )
+        kept = kept[selection.mask]
     if not tune:
         return Refinement(kept, {}, [])
     space, own = preset_space(name, len(kept))
-    options = shared | {"method": tune, "budget": BUDGET if budget is None else budget, "start": own}
-    found = tune_classifier(classifier, space, rows[:, kept], labels, groups, **options)
+    options: dict = {"method": tune, "budget": BUDGET if budget is None else budget, "start": own, "map": map}
+    found = tune_classifier(classifier, space, rows[:, kept], labels, groups, seed=seed, **options)
     return Refinement(kept, found.settings, sorted(found.trials, key=lambda trial: trial.cost))
 
 

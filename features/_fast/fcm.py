@@ -25,6 +25,8 @@ THREADS_FROM = 1 << 13  # points times features
 
 @accelerates(fcm.update, fused=True)
 def update(x: Array, weights: Array, centres: np.ndarray, m: float) -> np.ndarray:
+    if x.shape != (len(weights), centres.shape[1]):  # compiled loops would read past the end, and not say so
+        raise ValueError(f"x {x.shape} does not fit weights {weights.shape} and centres {centres.shape}")
     if type(x) is np.ndarray and x.size < THREADS_FROM:
         return _update_on_one_thread(x.T, weights, centres, m)
     scratch, device = _scratch(x, centres), device_of(x)

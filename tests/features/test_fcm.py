@@ -63,6 +63,13 @@ def test_your_own_update_or_memberships_run_in_every_iteration():
     assert found.memberships[0].tolist() == [[1, 1, 0, 0]]
 
 
+@pytest.mark.usefixtures("both_ways")
+def test_an_update_refuses_shapes_that_do_not_fit():
+    for weights, centres in [(np.ones(7), CENTRES), (np.ones(9), CENTRES[:, :2])]:
+        with pytest.raises(ValueError, match=r"does not fit|broadcast"):
+            fcm.update(ROWS[:9], weights, centres, 2.0)
+
+
 def test_every_seed_finds_the_blobs_in_one_order():
     for seed in range(4):
         assert_allclose(fuzzy_cmeans_rows(ROWS[:600], 3, seed=seed).centers, CENTRES, atol=0.3)
