@@ -24,13 +24,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from features.batch import LARGEST, Image, all_within, one_at_a_time, require_contrast
+from features.batch import LARGEST, Image, all_within, checked_image, one_at_a_time, require_contrast
 from features.histogram import exact_levels, histogram, look_up
 from features.levels import quantize_within
 from features.median import checked_size, median_filter
 from scratchnet.arguments import positive_number, refuse_masked, whole_number
 from scratchnet.dispatch import definition
-from scratchnet.kernels import device_of, empty, jit, on_host, require_device, to_device, to_host
+from scratchnet.kernels import DeviceArray, device_of, empty, jit, on_host, require_device, to_device, to_host
 
 TINY = 1e-300  # added to d², so that a point on a centre belongs to it alone, with no division by zero
 COARSE_BINS = 2048  # of a float image's histogram
@@ -170,6 +170,7 @@ def fuzzy_cmeans(
     >>> found.memberships[0, 0].round(1).tolist()
     [1.0, 1.0, 1.0, 0.5, 0.0, 0.0, 0.0]
     """
+    image = checked_image(image)
     settings = _settings(clusters, m, tolerance, max_iterations, device or device_of(image))
     first, window = _checked_start(start, (clusters,)), checked_size("window", window)
 
@@ -253,7 +254,7 @@ def _smoothed(u: np.ndarray, inside: np.ndarray, window: int) -> tuple[np.ndarra
 
 @definition
 def fuzzy_cmeans_rows(
-    rows: Image,
+    rows: ArrayLike | DeviceArray,
     clusters: int = 4,
     m: float = 2.0,
     *,
@@ -295,8 +296,10 @@ def fuzzy_cmeans_rows(
     >>> fuzzy_cmeans_rows([[0, 0], [9, 9], [0, 1], [9, 8]], clusters=2).labels.tolist()
     [0, 1, 0, 1]
     """
+    refuse_masked("rows", rows)
+    rows = rows if type(rows) is DeviceArray else np.asarray(rows)
     settings = _settings(clusters, m, tolerance, max_iterations, device or device_of(rows))
-    x = _checked_rows(rows, clusters)
+    x = _checked_rows(to_host(rows), clusters)
     centres, extent = _checked_start(start, (clusters, x.shape[1])), np.ptp(x, axis=0).max()
     if centres is None:
         centres = _kmeans_plus_plus(x, clusters, np.random.default_rng(whole_number("seed", seed, 0)))
@@ -317,10 +320,8 @@ def _kmeans_plus_plus(x: np.ndarray, clusters: int, rng: np.random.Generator) ->
     return x[chosen].copy()
 
 
-def _checked_rows(rows: Image, clusters: int) -> np.ndarray:
+def _checked_rows(x: np.ndarray, clusters: int) -> np.ndarray:
     """As float64, with the values of each feature side by side in memory."""
-    refuse_masked("rows", rows)
-    x = np.asarray(to_host(rows))
     if x.ndim != 2 or x.dtype.kind not in "buif" or not x.size:
         raise ValueError(f"rows must be real numbers of shape (samples, features), not {x.dtype} {x.shape}")
     if len(x) < clusters:

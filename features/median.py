@@ -166,7 +166,7 @@ def switched_median_filter(
     """
     if threshold != 0 and positive_number("threshold", threshold) > 1:
         raise ValueError(f"threshold is a share of the image's range, from 0 to 1, not {threshold:g}")
-    out, images = median_filter(image, size, border=border, device=device), np.asarray(to_host(image))
+    out, images = median_filter(image, size, border=border, device=device), to_host(checked_image(image))
     for n in np.ndindex(images.shape[:-2]):  # each image, if it is a batch
         z, limit = images[n], threshold * (float(images[n].max()) - float(images[n].min()))
         np.copyto(out[n], z, where=np.abs(np.subtract(z, out[n], dtype=float)) <= limit)  # no outlier: keep z
