@@ -44,11 +44,11 @@ def test_every_planted_fault_is_found(data, tmp_path):
     write_picture(tmp_path / "loose/unseen.png", IMAGES[21])
     found = audit(tmp_path / "out", "--data", data, "--against", tmp_path / "loose")
     assert [row[:2] for row in found["Classes"]["table"][1:]] == [[ODD, 10], ["plain", 14]]
-    assert "24 scans hold 23 distinct images, or 21" in found["Duplicates"]["text"]
+    assert "24 slices hold 23 distinct images, or 21" in found["Duplicates"]["text"]
     assert [row[1] for row in found["Duplicates"]["table"][1:]] == [1, 1, 1, 0]
     assert found["Copies with conflicting labels"]["text"].endswith(": 1.")
     assert (
-        "1 of the 4 testing scans are identical to a training scan, and 3"
+        "1 of the 4 testing slices are identical to a training slice, and 3"
         in found["Leaks in the given split"]["text"]
     )
     assert [row[1:4] for row in found["Overlap"]["table"][2:]] == [
@@ -74,7 +74,7 @@ def test_dicom_patients_are_counted_but_not_named(tmp_path, capsys):
     write_series(tmp_path / "data/b", np.concatenate([head(1)[0][:1], 0 * head()[0]]), PatientID="2")
     found = audit(tmp_path / "out", "--data", tmp_path / "data")
     assert found["Copies under two patients"]["text"].endswith(": 1.")
-    assert "13 scans hold 12 distinct" in found["Duplicates"]["text"]  # blanks are no copies
+    assert "13 slices hold 12 distinct" in found["Duplicates"]["text"]  # blanks are no copies
     assert "no patient split: class 'a' has 1 group" in found["Shortcuts"]["text"]
     everything = capsys.readouterr().out + "".join(p.read_text("utf-8") for p in (tmp_path / "out").iterdir())
     assert not any(secret in everything for secret in PERSON.values())

@@ -69,7 +69,7 @@ def test_a_run_without_classes_has_no_published_accuracy_and_a_given_model_is_ma
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("two seed", "seed and two differ in the test scans of fold 2"),
+        ("two seed", "seed and two differ in the test slices of fold 2"),
         ("one two", "no fold in common: one has 1; two has 2"),
         ("all two --fold 3", "two: has no fold 3, only 2"),
         ("all data", "data: has no metrics.json"),

@@ -66,7 +66,7 @@ def test_inside_masks_with_blank_cells_for_an_empty_one(data, tmp_path, capsys):
     options = "--size", 48, "--region", "mask", "--preparation", "whole"
     run("extract_features", "--data", data, *options, "--out", "new/t.csv")
     rows, image = table(tmp_path / "new/t.csv"), scale_to_bytes(PHANTOMS.images[3])
-    assert "Described 3 of 4" in capsys.readouterr().out
+    assert "features from 3 of 4" in capsys.readouterr().out
     assert [int(row["pixels"]) for row in rows] == PHANTOMS.masks.sum(axis=(1, 2)).tolist()
     assert set(list(rows[2].values())[4:]) == {""}
     assert_allclose(numbers(rows[3])[:77], glcm_dwt_features(image, mask=PHANTOMS.masks[3]))
