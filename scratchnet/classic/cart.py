@@ -1,16 +1,20 @@
 """The classification tree: CART (Breiman, Friedman, Olshen and Stone, 1984).
 
-A tree is grown by recursive partitioning. Try every threshold of every feature, split the node's rows at the
-one that lowers the impurity most, and do the same to both children, until a node holds one class only or a
-limit is reached. A node whose classes have the weights wₖ, in all W, has the weighted Gini impurity
+A tree is grown by recursive partitioning:
+
+    grow(rows):  if the rows are of one class, or a limit is reached, make a leaf. Otherwise
+                 find the feature and threshold that lower the impurity most,
+                 then grow(the rows at or below it) and grow(the rows above it).
+
+A node whose classes have the weights wₖ, in all W, has the weighted Gini impurity
 
     W (1 - Σₖ (wₖ / W)²).
 
 A row's weight is 1 in a plain tree; forests and boosting give other weights. To classify a row, follow the
 splits down to a leaf, whose shares of the classes are the probabilities.
 
-The recursion is run breadth first, a level at a time, so that a limit on the number of splits can keep a
-level's best ones, as MATLAB's does.
+`grow_tree` runs that recursion breadth first, a level at a time. Without a limit on the number of splits any
+order would do; with one, this lets the last level keep its best splits, as MATLAB's does.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -45,6 +49,12 @@ class Tree(NamedTuple):
     shares: np.ndarray  # (nodes, classes): each class's share of the node's weight
 
 
+class Split(NamedTuple):
+    gain: float
+    feature: int
+    threshold: float
+
+
 class Limits(NamedTuple):
     features: int  # how many a split may choose from
     depth: int = NO_LIMIT
@@ -61,12 +71,12 @@ def gini(w: np.ndarray) -> np.ndarray:
 
 
 @definition
-def best_split(X: np.ndarray, w: np.ndarray, features: Iterator[int], least: int) -> tuple[float, int, float]:
-    """The gain, feature and threshold of a node's best split that leaves `least` rows on each side.
+def best_split(X: np.ndarray, w: np.ndarray, features: Iterator[int], least: int) -> Split:
+    """The best split of a node's rows X, of those that leave `least` rows on each side.
 
     w[i, k] is row i's weight if its class is k, and 0 if not. The gain is -∞ if no split is possible.
     """
-    best, tied = (-np.inf, 0, 0.0), ROUNDING * w.sum()
+    best, tied = Split(-np.inf, 0, 0.0), ROUNDING * w.sum()
     for feature in features:
         order = np.argsort(X[:, feature], kind="stable")
         x = X[order, feature]
@@ -74,10 +84,11 @@ def best_split(X: np.ndarray, w: np.ndarray, features: Iterator[int], least: int
         right = np.cumsum(w[order][::-1], axis=0)[::-1][1:]  # and above it
         gain = gini(w.sum(axis=0)) - gini(left) - gini(right)
         on_left = np.arange(1, len(x))
+        # No cut lies between equal values, or leaves too few rows on a side.
         gain[(x[:-1] == x[1:]) | (on_left < least) | (len(x) - on_left < least)] = -np.inf
         cut = np.argmax(gain >= gain.max() - tied)  # the lowest of the best
-        if gain[cut] > best[0] + tied:
-            best = max(gain[cut], 0.0), feature, midpoint(x[cut], x[cut + 1])
+        if gain[cut] > best.gain + tied:
+            best = Split(max(gain[cut], 0.0), feature, midpoint(x[cut], x[cut + 1]))
     return best
 
 
@@ -89,9 +100,10 @@ def grow_tree(
     w = np.eye(y.max() + 1)[y] * weights[:, None]
     members = [np.flatnonzero(weights)]  # the rows of each node so far
     tree, features = empty_tree(len(members[0]), w.shape[1], limits), list(range(X.shape[1]))
-    level, depth = range(1), 0
+    level, depth = range(1), 0  # the root
     while level:
-        allowed = limits.splits - len(members) // 2 if depth < limits.depth else 0
+        splits_so_far = len(members) // 2
+        allowed = limits.splits - splits_so_far if depth < limits.depth else 0
         splits = {}  # the best split of each node that is impure and large enough
         for node in level:
             rows = members[node]
@@ -100,8 +112,9 @@ def grow_tree(
                 candidates = random_features(X[rows], features, limits.features, rng)
                 splits[node] = best_split(X[rows], w[rows], candidates, limits.rows_in_leaf)
         # Make the splits, or the best of them if there are too many. Each adds two nodes to the table.
-        by_gain = sorted((node for node in splits if splits[node][0] >= 0), key=lambda node: -splits[node][0])
-        for node in sorted(by_gain[:allowed]):
+        possible = [node for node, split in splits.items() if split.gain >= 0]
+        best_first = sorted(possible, key=lambda node: -splits[node].gain)
+        for node in sorted(best_first[:allowed]):
             tree.gain[node], tree.feature[node], tree.threshold[node] = splits[node]
             tree.left[node], rows = len(members), members[node]
             goes_left = X[rows, tree.feature[node]] <= tree.threshold[node]

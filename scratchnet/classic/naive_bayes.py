@@ -93,8 +93,8 @@ class GaussianNB(Classifier):
         rows = self._new_rows(X)
         # A feature that is alike in all classes says nothing, and its huge term would drown the others.
         informative = np.ptp(self.theta_, axis=0) + np.ptp(self.var_, axis=0) > 0
-        rows = rows if informative.all() else rows[:, informative]
-        classes = zip(self.theta_[:, informative], self.var_[:, informative], strict=True)
+        rows = rows if informative.all() else rows.compress(informative, axis=1)
+        classes = zip(self.theta_.compress(informative, 1), self.var_.compress(informative, 1), strict=True)
         likelihoods = np.array([gaussian_log_likelihood(rows, mean, variance) for mean, variance in classes])
         return softmax(np.log(self.class_prior_) + likelihoods.T)
 
