@@ -3,9 +3,10 @@ import io
 import numpy as np
 import pytest
 from PIL import Image
+from scipy.sparse.csgraph import connected_components
 
 from scratchnet.data import Scan, find_groups, make_phantoms, thumbnail
-from scratchnet.data.duplicates import find_matches
+from scratchnet.data.duplicates import components, find_matches
 from scratchnet.data.groups import group_scans
 from scratchnet.data.perceptual_hash import in_every_pose, perceptual_hashes
 
@@ -80,3 +81,13 @@ def test_without_ids_neighbouring_slices_may_match_but_two_patients_never_do():
 def test_nothing_to_look_up_or_to_look_in():
     assert not find_matches(THUMBNAILS[:3], perceptual_hashes(THUMBNAILS[:0])).found.any()
     assert len(find_matches(THUMBNAILS[:0], perceptual_hashes(THUMBNAILS)).index) == 0
+
+
+@pytest.mark.parametrize("share", [0.2, 0.5, 1])
+def test_components_are_scipy_s(share):
+    rng, rows = np.random.default_rng(0), np.arange(300)
+    links = [np.where(rng.random(300) < share, rng.permutation(300), rows) for _ in range(2)]
+    graph = np.zeros((300, 300))
+    graph[rows, links[0]] = graph[rows, links[1]] = 1
+    label = connected_components(graph, directed=False)[1]
+    np.testing.assert_array_equal(components(*links), np.unique(label, return_index=True)[1][label])

@@ -290,3 +290,11 @@ def test_images_that_are_predicted_apart_keep_what_their_data_sets_index_says(tm
         assert "index.csv says of 2 of the images" in found.notes[0]
     (tmp_path / "index.csv").write_bytes(bytes(range(9)))
     assert find_scans([may]).patients.tolist() == ["", ""]
+
+
+def test_every_table_whose_labels_are_not_used_is_named(tmp_path):
+    touch(tmp_path, "no/a.png", "yes/b.png")
+    for name in ("one.csv", "two.csv"):
+        (tmp_path / name).write_text("image,label,patient\na.png,0,7\nb.png,1,8\n")
+    notes = [note.partition(" are not the classes")[0] for note in load_dataset(tmp_path).notes]
+    assert notes[1:] == ["The labels in one.csv", "The labels in two.csv"]

@@ -64,8 +64,6 @@ NOT_ANATOMICAL = {
     "projections and subtractions": (r"projection.image|mip|mnip|minip|sub|subtraction", r"mip|minip"),
 }
 NOBODY = re.compile(r"[\W_0x]*|(anon[a-z]*|unknown|none|n/?a|removed|patient)[\W_]*(patient|id|name)?")
-
-
 SUFFIXES = (".dcm", ".dicom", ".ima")
 # Frames belong to one volume only if they agree in these, and in their orientation.
 STACK_TAGS = ("SeriesInstanceUID", "SeriesDescription", "Rows", "Columns", "EchoNumbers", "EchoTime")

@@ -67,7 +67,8 @@ def open_table(path: str, known: Columns, keys: Sequence[str]) -> Table:
         and (len(cells) > 1 or suffix != ".txt")  # or it is a heading in prose
     }
     if not headers:
-        lines = max((lines[:HEADER_WITHIN] for lines in readings.values()), key=lambda ls: sum(map(len, ls)))
+        tops = (lines[:HEADER_WITHIN] for lines in readings.values())
+        lines = max(tops, key=lambda top: sum(map(len, top)), default=[])  # the reading with the most cells
         others = itertools.zip_longest(*(cells for cells in lines if len(cells) > 1), fillvalue="")
         return Table(path, {}, {}, {f"number {k}": list(cells) for k, cells in enumerate(others, 1)})
     best, start = max(headers, key=lambda place: (keys[0] in headers[place], len(headers[place])))

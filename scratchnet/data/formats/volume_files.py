@@ -149,6 +149,7 @@ def _data_file(header_path: str, name: str) -> str:
     return path
 
 
+# A MetaImage header is text. Its last line names the file of voxels, or says that they follow.
 HEADER = re.compile(rb".*?^ElementDataFile *= *(?P<data>[^\r\n]+?) *\r?(\n|\Z)", re.DOTALL | re.MULTILINE)
 HEADER_BYTES = 1 << 16
 
