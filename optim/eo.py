@@ -95,7 +95,7 @@ def equilibrium(
         remember(particles, costs, memory, memory_costs)
         tau = (1 - t / search.iterations) ** (A2 * t / search.iterations)
         lam, r = 1 - rng.random(particles.shape), rng.random(particles.shape)  # λ is never 0
-        np.copyto(particles, settle(particles, pool, tau, lam, r, rng.random((population, 3))))
+        particles = search.positions = settle(particles, pool, tau, lam, r, rng.random((population, 3)))
     return search.result()
 
 

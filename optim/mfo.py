@@ -94,11 +94,11 @@ def moth_flame(
         candidates = np.concatenate((moths, F)), np.concatenate((costs, F_costs))  # for the next flames
         a = -1 - l / T
         t = a + (1 - a) * search.rng.random(moths.shape, np.float32)  # uniform in [a, 1]
-        np.copyto(moths, fly(moths, F, flame_count(population, l, T), spiral(t)))
+        moths = search.positions = fly(moths, F, flame_count(population, l, T), spiral(t))
     return search.result()
 
 
 def _best(points: np.ndarray, costs: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The `count` points of lowest cost and their costs, the best first."""
     order = costs.argsort(kind="stable")[:count]
-    return points[order], costs[order]
+    return points.take(order, axis=0), costs[order]

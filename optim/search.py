@@ -77,7 +77,7 @@ Callback = Callable[[Progress], bool | None]
 
 
 class Search:
-    """The state of one run. An optimiser loops over `generations`, and moves `positions` in place."""
+    """The state of one run. An optimiser loops over `generations`, and changes `positions` in each."""
 
     def __init__(
         self,
@@ -125,7 +125,8 @@ class Search:
     def score(self, positions: np.ndarray) -> np.ndarray:
         """The costs of (n, d) positions, which are counted and may become the best."""
         answer = self.cost(positions.copy())  # the cost may keep or change its argument
-        refuse_masked("the result of cost", answer)
+        if type(answer) is not np.ndarray:
+            refuse_masked("the result of cost", answer)
         costs = np.asarray(answer)
         if costs.shape != (len(positions),) or costs.dtype.kind not in "fiub":
             raise ValueError(
@@ -137,8 +138,10 @@ class Search:
         self.evaluations += len(costs)
         costs = np.fmin(costs, math.inf, dtype=np.float64)  # NaN becomes infinity
         i = costs.argmin()
-        if costs[i] < self.best_cost and ((self.lower <= positions[i]) & (positions[i] <= self.upper)).all():
-            self.best, self.best_cost = positions[i].copy(), float(costs[i])
+        if costs[i] < self.best_cost:
+            x = positions[i]
+            if np.count_nonzero((self.lower <= x) & (x <= self.upper)) == len(x):  # within the bounds
+                self.best, self.best_cost = x.copy(), float(costs[i])
         return costs
 
     def result(self) -> SearchResult:
