@@ -61,6 +61,7 @@ def window_maxima(x: Tensor, rows: Windows, columns: Windows) -> Tensor:
     y = np.empty_like(image.array, shape=(*shape[:2], rows.number, columns.number))
     h, w = find_maxima(image.array, rows.spans(), columns.spans(), y)
 
+    @np.errstate(invalid="ignore")  # ∞ - ∞ is NaN, and needs no warning
     def gradient(dy: np.ndarray) -> np.ndarray:
         n, c = np.indices(dy.shape)[:2]
         dx = np.zeros(shape, dy.dtype)

@@ -6,8 +6,8 @@ Along one axis, with `step` input pixels to each output pixel, output pixel i is
     linear      y[i] = (1 - f) x[a] + f x[a + 1]        where a + f = (i + ½) step - ½, and 0 ≤ f < 1
 
 The halves are there because the centre of pixel i lies at i + ½. Either way y[i] = Σₐ R[i, a] x[a] for a
-sparse matrix R, so the gradient is dx[a] = Σᵢ R[i, a] dy[i]. An image is resized along its rows and then
-along its columns, which makes linear interpolation bilinear.
+sparse matrix R, so the gradient is dx[a] = Σᵢ R[i, a] dy[i]. An image is resized in width and then in
+height, which makes linear interpolation bilinear.
 
 Gonzalez and Woods, Digital Image Processing, section 2.4.
 """
@@ -50,23 +50,25 @@ class Scaling(NamedTuple):
                 yield i, int(a) + 1, f
 
 
+@np.errstate(invalid="ignore")  # ∞ - ∞ is NaN, and needs no warning
+def weighted_sums(R: list[tuple[int, int, float]], x: np.ndarray, length: int) -> np.ndarray:
+    """y[i] = Σₐ R[i, a] x[a] along the last axis, for i from 0 to `length` - 1."""
+    y = np.zeros_like(x, shape=(*x.shape[:-1], length))
+    for i, a, weight in R:
+        y[..., i] += weight * x[..., a]
+    return y
+
+
 def interpolate_last_axis(x: Tensor, scaling: Scaling) -> Tensor:
-    shape, weights = x.shape, list(scaling.weights())
-    y = np.zeros_like(x.array, shape=(*shape[:-1], scaling.new))
-    for i, a, weight in weights:
-        y[..., i] += weight * x.array[..., a]  # y = R x
-
-    def gradient(dy: np.ndarray) -> np.ndarray:
-        dx = np.zeros_like(dy, shape=shape)
-        for i, a, weight in weights:
-            dx[..., a] += weight * dy[..., i]  # dx = Rᵀ dy
-        return dx
-
-    return Tensor.from_op("resize", y, (x, gradient), keeps_inputs=False)
+    R = list(scaling.weights())
+    R_T = [(a, i, weight) for i, a, weight in R]
+    y = weighted_sums(R, x.array, scaling.new)  # y = R x, so dx = Rᵀ dy
+    return Tensor.from_op(
+        "resize", y, (x, lambda dy: weighted_sums(R_T, dy, scaling.old)), keeps_inputs=False
+    )
 
 
 @definition
-@np.errstate(invalid="ignore")  # ∞ - ∞ is NaN
 def interpolate(x: Tensor, rows: Scaling, columns: Scaling) -> Tensor:
     """Resize x (N, C, H, W) in NumPy: first its width, and then its height."""
     wide = interpolate_last_axis(x.to("cpu"), columns)

@@ -74,6 +74,23 @@ def case_normalising_extreme_values(rng):
     ]
 
 
+def case_an_empty_batch(rng):
+    images, layers = np.zeros((0, 2, 4, 4), np.float32), [nn.BatchNorm(2).eval(), nn.LocalResponseNorm(2)]
+    layers += [nn.MaxPool2d(2), nn.AvgPool2d(2), nn.Upsample(3), nn.Softmax(), nn.Dropout(), ops.squash]
+    predictions = with_gradients(rng, ops.capsule_predictions, np.zeros((0, 2, 3)), np.ones((2, 2, 4, 3)))
+    return [predictions, *[with_gradients(rng, layer, images) for layer in layers]]
+
+
+def case_infinities_of_both_signs_meet_in_a_gradient(rng):
+    dy = np.float32([[[[np.inf, -np.inf]]]])
+    functions = (
+        partial(ops.resize, size=(1, 2)),
+        partial(ops.max_pool2d, kernel_size=(1, 2), padding=(0, 1), stride=1),
+    )
+    pixel = np.ones((1, 1, 1, 1), np.float32)
+    return [list(check.with_gradients(function)(pixel)[1](dy).values()) for function in functions]
+
+
 def case_losses_of_extreme_logits(rng):
     logits = np.float32([[1e4, 0, -np.inf], [0, 0, 0]])
     return [
