@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from examples.leaderboard import as_text, main
+from scratchnet import ops, reference_mode, use
 from tests.study.conftest import Bench
 
 
@@ -63,7 +64,7 @@ def test_a_run_without_classes_has_no_published_accuracy_and_a_given_model_is_ma
     )
     capsys.readouterr()
     (row,) = table(capsys, "out")
-    assert (row[1], row[3], row[6:]) == ("bare, from a given model", "-", ["-", "-"])
+    assert (row[1], row[3], row[6:]) == ("bare, from a reused model", "-", ["-", "-"])
 
 
 @pytest.mark.parametrize(
@@ -85,3 +86,11 @@ def test_refusals(runs, monkeypatch, capsys, line, message):
 
 def test_names_stay_text():
     assert as_text("a_b | <i>\n[c](d) _e_") == r"a_b \| &lt;i> \[c\](d) \_e\_"
+
+
+def test_a_run_with_a_replaced_algorithm_is_marked(runs, tmp_path, capsys):
+    with reference_mode(), use(ops.relu, abs):
+        assert Bench().run(f"--data {runs / 'data'} --out {tmp_path}") == 0
+    capsys.readouterr()
+    (row,) = table(capsys, tmp_path)
+    assert row[1] == "data, reference mode, algorithms replaced"
