@@ -35,6 +35,7 @@ def meaning(cell: str) -> str:
     return re.sub(r"\.0*$", "", plain(cell.replace("_", " ")))
 
 
+@lru_cache(4096)
 def is_missing(cell: str) -> bool:
     """Empty, a word for that, or a spreadsheet's error."""
     return bool(MISSING.fullmatch(plain(cell)))

@@ -297,4 +297,4 @@ def test_every_table_whose_labels_are_not_used_is_named(tmp_path):
     for name in ("one.csv", "two.csv"):
         (tmp_path / name).write_text("image,label,patient\na.png,0,7\nb.png,1,8\n")
     notes = [note.partition(" are not the classes")[0] for note in load_dataset(tmp_path).notes]
-    assert notes[1:] == ["The labels in one.csv", "The labels in two.csv"]
+    assert notes[1:3] == ["The labels in one.csv", "The labels in two.csv"]

@@ -76,7 +76,7 @@ def is_own_manifest(table: Table) -> bool:
 
 def cell_of(entry: Entry, column: str) -> str:
     """A line's value in that column, or "" if it has none."""
-    return unquoted(entry.get(column, ""))
+    return unquoted(entry[column]) if column in entry else ""
 
 
 def cells_of(table: Table, column: str) -> list[str]:
