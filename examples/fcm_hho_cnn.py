@@ -187,7 +187,7 @@ class FuzzyHawksCNN(Pipeline):
 
         def cost(chosen: Settings) -> float:
             cnn, _ = self.descend(train, chosen)
-            return mse(classify(cnn.last_layer(), hidden(cnn, validation.inputs)), validation.labels)
+            return float(mse(classify(cnn.last_layer(), hidden(cnn, validation.inputs)), validation.labels))
 
         self.tuned[search] = optim.tune(
             cost,
