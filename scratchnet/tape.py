@@ -45,19 +45,21 @@ class Node:
         self.gradients: Sequence[Gradient] | None = gradients  # one for each parent; None once freed
         self.leaf = leaf  # of a leaf's node: the tensor whose `.grad` collects what arrives here
         self.states: Sequence[tuple[Guard, State]] = ()  # of the op's arrays when it ran; see guard.py
-        self.time = next(_clock)
+        self.time = next(_clock)  # its place in the order of the forward pass
 
 
 def backward(root: Node, upstream: Array, retain_graph: bool) -> Iterator[tuple[Any, Array]]:
     """Backpropagate `upstream` = ∂L/∂root. Yield each leaf tensor with a gradient to add to its `.grad`.
 
     A node's dy is complete only when every op that used its result has passed its share back. Those ops ran
-    later than it did, so taking the youngest node first is a reverse topological order.
+    later than it did, so taking the youngest node first is a reverse topological order. A leaf is
+    yielded once for each use. `add` and `copy` are NumPy's operations, for arrays on either device.
     """
     if root.leaf is not None:  # there is no op to go back through
         yield root.leaf, copy(upstream)
-    arrived = {root: upstream[...]}  # each node's dy so far; a new view, as `once` knows dy by identity
-    waiting = [(-root.time, root)]  # a heap, with the youngest on top
+    # `[...]` makes a new view, so that `once`, below, cannot take this dy for that of an earlier call.
+    arrived = {root: upstream[...]}  # each node's dy so far
+    waiting = [(-root.time, root)]  # a heap pops its smallest, so the minus puts the youngest first
     while waiting:
         _, node = heapq.heappop(waiting)
         dy = arrived.pop(node)
@@ -102,7 +104,7 @@ def require_unchanged(root: Node) -> None:
 
 
 def once(work: Callable[[Array], Any]) -> Callable[[Array], Any]:
-    """For work on dy that the gradients of several inputs share: it is done for the first and kept."""
+    """Cache `work(dy)` for the last dy, so that the gradient functions of one op can share its result."""
     kept: list[Any] = [None, None]
 
     def remembered(dy: Array) -> Any:

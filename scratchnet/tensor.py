@@ -1,10 +1,13 @@
 """The tensor: an array that remembers how it was computed.
 
-Automatic differentiation has two halves, and they are the first two methods here:
+Automatic differentiation has two halves, which are the two methods after `__init__`:
 
 1. In the forward pass, every op hands its result to `Tensor.from_op`, with a gradient function for each
    input. For y = a·b those are `lambda dy: dy * b` and `lambda dy: dy * a`. They are recorded in a node.
 2. `backward` runs backpropagation over those nodes (tape.py), and leaves ∂L/∂x in each leaf's `x.grad`.
+
+A leaf is a tensor that no recorded op made, such as a weight. The lines about a `guard` only catch a mistake,
+an array overwritten between the two passes, and can be skipped on a first reading.
 
 The rest of the class gives access to the values, and spells the functions of `ops` as operators.
 """
@@ -86,12 +89,13 @@ class Tensor:
             False promises that no gradient function reads an input's array, which then needs no guarding.
         """
         y = object.__new__(Tensor)
+        # If y is a view of its input, as a slice is, a write to either changes both.
         viewed = _viewed(data, inputs[0][0]) if len(inputs) == 1 else None
         y.array, y.guard = data, Guard() if viewed is None else viewed.guard.of_view(data)
         if not recording.get():  # inside `no_grad`
             return y
 
-        parents, gradients = [], []
+        parents, gradients = [], []  # of the inputs that need a gradient; `frozen` lists any to leave out
         for x, gradient in inputs:
             if x is not None and x.requires_grad and id(x) not in frozen.get():
                 parents.append(x.node or Node("leaf", x.array.shape, (), (), x))  # a leaf: one for each use
@@ -122,8 +126,9 @@ class Tensor:
         dy, root = self._checked_upstream(upstream), self.node or Node("leaf", self.shape, (), (), self)
         tape.require_unchanged(root)
         for x, dx in tape.backward(root, dy, retain_graph):
+            # x.grad += dx, where `like` gives the first dx the memory layout of x
             total = like(dx, x.array) if x.grad is None else add(x.grad.array, dx)
-            x.grad = Tensor.from_op("gradient", total)
+            x.grad = Tensor.from_op("gradient", total)  # it has no inputs, so nothing is recorded
 
     def _checked_upstream(self, upstream: Tensor | ArrayLike | None) -> Array:
         y = self.array

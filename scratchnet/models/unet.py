@@ -17,7 +17,8 @@ from itertools import pairwise
 from scratchnet import nn, ops
 from scratchnet.tensor import Tensor
 
-PRIOR_LOGIT = -3.0  # the initial bias for a class that fills few pixels: sigmoid(-3) is 0.05
+# For the UNet's variants: the head's initial bias, for a class that fills few pixels. sigmoid(-3) is 0.05.
+PRIOR_LOGIT = -3.0
 
 
 class UNet(nn.Module):
@@ -52,10 +53,10 @@ class UNet(nn.Module):
     ) -> None:
         if len(widths) == 0:
             raise ValueError("UNet: widths needs a number of channels for each level, such as (16, 32, 64)")
-        rising = [*pairwise(reversed(widths))]
+        rising = [*pairwise(reversed(widths))]  # the widths of (a level, the level above), from the bottom
         self.down = [double_conv(before, after) for before, after in pairwise((in_channels, *widths))]
         self.up = [nn.ConvTranspose2d(below, above, 2, stride=2) for below, above in rising]
-        self.merge = [double_conv(2 * above, above) for _, above in rising]
+        self.merge = [double_conv(2 * above, above) for _, above in rising]  # the skip doubles the channels
         self.head = nn.Conv2d(widths[0], out_channels, 1, init=nn.init.glorot_uniform)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -87,7 +88,11 @@ def double_conv(before: int, after: int) -> nn.Sequential:
 
 
 def bilinear_decoder(maps: list[Tensor], narrows: Sequence[nn.Module], merges: Sequence[nn.Module]) -> Tensor:
-    """A decoder that upsamples by interpolation. `narrows` reduce the channels of the skip connections."""
+    """The decoder of the VGG and ResNet variants, which upsamples by interpolation.
+
+    From the coarsest map to the finest, `narrows` reduce the channels of the encoder's maps, and `merges`
+    convolve each skip connection together with the upsampled features.
+    """
     x, *skips = (narrow(skip) for narrow, skip in zip(narrows, reversed(maps), strict=False))
     for merge, skip in zip(merges, skips, strict=True):
         x = merge(ops.concatenate([skip, ops.resize(x, skip.shape[2:], mode="bilinear")], axis=1))

@@ -1,7 +1,14 @@
 """Loss functions: each compares a prediction with its target, and returns one number to minimise.
 
-The formulas come first. They are made of tensor ops, so backpropagation finds their gradients. The public
-functions below them check the arguments, and then call the formulas.
+    squared error           (x - t)²                              for a prediction x and its target t
+    cross-entropy           -ln softmax(z)[y]                     for logits z and the true class y
+    binary cross-entropy    -t ln p - (1 - t) ln(1 - p)           for a probability p
+    Dice                    1 - 2 Σ p t / (Σ p + Σ t)             with sums over the pixels of a mask
+    margin                  Σₖ Tₖ max(0, m⁺ - vₖ)² + λ (1 - Tₖ) max(0, vₖ - m⁻)²
+                                                                  for capsule lengths v and one-hot labels T
+
+Each is averaged over the batch. The formulas come first. All but one are made of tensor ops, so
+backpropagation finds their gradients. The public functions below check the arguments, and then call them.
 """
 
 import numpy as np
@@ -36,7 +43,8 @@ def softmax_cross_entropy(z: Tensor, y: np.ndarray, w: np.ndarray) -> Tensor:
 @definition
 def sigmoid_cross_entropy(z: Tensor, t: Tensor, w: float) -> Tensor:
     """The mean of -w t ln p - (1 - t) ln(1 - p), where p = sigmoid(z) and w weights the positives."""
-    log_p = -ops.maximum(-z, 0) - ops.log(1 + ops.exp(-abs(z)))  # -ln(1 + e⁻ᶻ), written not to overflow
+    # ln p = -ln(1 + e⁻ᶻ). For z < 0 that is z - ln(1 + eᶻ), in which exp cannot overflow. This line is both.
+    log_p = -ops.maximum(-z, 0) - ops.log(1 + ops.exp(-abs(z)))
     return ((1 - t) * z - (w * t + 1 - t) * log_p).mean()  # since ln(1 - p) = ln p - z
 
 
@@ -58,7 +66,12 @@ def capsule_margins(v: Tensor, T: Tensor, high: float, low: float, absent: float
 
 # Binary cross-entropy of a probability p, for one element. As in PyTorch, the value and the gradient each
 # have a floor of their own, so that a prediction that is sure and wrong costs a finite amount and can still
-# be corrected. Autodiff would find no gradient below a floor, so the gradients are written out.
+# be corrected. Autodiff would find no gradient below a floor, so the gradients are written out:
+#
+#     ∂/∂p = (p - t) / (p (1 - p))        ∂/∂t = ln(1 - p) - ln p
+#
+# p (1 - p) is a Bernoulli variance. `share` is 1 over the number of elements, which makes their sum a mean,
+# and dL is the gradient that arrives at the loss. `@elementwise` applies a formula to whole arrays.
 LOG_FLOOR, VARIANCE_FLOOR = np.float32(-100), np.float32(1e-12)
 
 
@@ -144,9 +157,11 @@ def cross_entropy(logits: Tensor, labels: ArrayLike, weight: Target | None = Non
         w = np.full(classes, 1 / len(y), logits.dtype)
     elif (w := as_numpy("cross_entropy: weight", weight)).shape == (classes,):
         refuse_not_finite("cross_entropy: weight", w)
+        # A weighted mean: divide by the total weight of the examples, Σₙ w[yₙ].
         w = (w / (np.bincount(y, minlength=classes) * w).sum()).astype(logits.dtype)
     else:
         raise ValueError(f"cross_entropy: weight {w.shape} does not fit logits {logits.shape}")
+    # Each pixel counts as one example: (N, C, H, W) -> (N H W, C).
     z = logits if logits.ndim == 2 else logits.transpose(0, *range(2, logits.ndim), 1).reshape(-1, classes)
     return softmax_cross_entropy(z, y, w)
 

@@ -3,8 +3,11 @@
 Two gates between 0 and 1 are computed from a feature map x (N, C, H, W), and each rescales it:
 
     channel gate    a = sigmoid(W₂ relu(W₁ z)), with z the mean of x over H and W       (N, C)
-    spatial gate    b = sigmoid(a 1 x 1 convolution of x)                               (N, 1, H, W)
+    spatial gate    b = sigmoid(conv(x)), with a 1×1 kernel                             (N, 1, H, W)
     y = max(x a, x b)
+
+Taking the mean z is the "squeeze", and the two fully connected layers are the "excitation". In the code,
+`self.squeeze` is W₁, which reduces the channels, and `self.excite` is W₂, which restores them.
 
 Roy, Navab and Wachinger (2018) add the two products. Their 2019 paper also takes the maximum.
 """

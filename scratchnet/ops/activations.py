@@ -1,13 +1,15 @@
 """Activation functions, which make a network nonlinear.
 
-    ReLU          y = max(x, 0)           dx = dy where x > 0, else 0
-    leaky ReLU    y = x or slope · x      dx = dy where x > 0, else slope · dy
-    sigmoid       y = 1 / (1 + e⁻ˣ)       dx = dy y (1 - y)
-    tanh          y = tanh x              dx = dy (1 - y²)
+    ReLU          y = max(x, 0)                         dx = dy where x > 0, else 0
+    leaky ReLU    y = x where x > 0, else slope · x     dx = dy where x > 0, else slope · dy
+    sigmoid       y = 1 / (1 + e⁻ˣ)                     dx = dy y (1 - y)
+    tanh          y = tanh x                            dx = dy (1 - y²)
+
+Here dy is ∂L/∂y and dx is ∂L/∂x, for a loss L. `Tensor.from_op` records the function from dy to dx.
 
 Each op is two formulas for one element, its value and its gradient, and `@elementwise` applies a formula to
 whole arrays. ZERO and ONE are 0 and 1 in float32, so that they do not widen the arithmetic to float64.
-Where the gradient follows from the output y, the input need not be kept for backpropagation.
+Where the gradient follows from the output y, the input need not be kept (`keeps_inputs=False`).
 """
 
 from scratchnet.dispatch import definition
@@ -50,14 +52,14 @@ def relu(x: Tensor) -> Tensor:
     >>> ops.relu(Tensor([-2.0, 0.0, 3.0])).numpy()
     array([0., 0., 3.])
     """
-    alike("relu", x)
+    alike("relu", x)  # only checks the argument
     y = _relu(x.array)
     return Tensor.from_op("relu", y, (x, lambda dy: _relu_gradient(dy, y)), keeps_inputs=False)
 
 
 @elementwise
 def _leak(value: float, x: float, slope: float) -> float:
-    """The value if `value` is x, and the gradient if it is dy."""
+    """Scale `value` by the slope where x ≤ 0. Given x it returns y, and given dy it returns dx."""
     return value if x > ZERO else slope * value
 
 

@@ -34,7 +34,7 @@ def normalise(
         mean, variance = map(Tensor, running)
     x_hat = (x - mean.reshape(per_channel)) / functions.sqrt(variance + eps).reshape(per_channel)
     y = gamma.reshape(per_channel) * x_hat + beta.reshape(per_channel)
-    return activations.relu(y) if relu else y, (mean.array, variance.array)
+    return (activations.relu(y) if relu else y), (mean.array, variance.array)
 
 
 @definition
@@ -105,9 +105,10 @@ def batch_norm(
     running = None if training else (running_mean.array, running_var.array)
     y, (mean, variance) = normalise(x, gamma, beta, running, float(eps), bool(relu))
     if training:
-        m, new = x.array.size // shape[1], float(momentum)
-        running_mean.replace(_blend(1 - new, running_mean.array, new, mean))
-        running_var.replace(_blend(1 - new, running_var.array, new * m / (m - 1), variance))
+        # running ← (1 - momentum) running + momentum batch, where m / (m - 1) makes the variance unbiased
+        m, momentum = x.array.size // shape[1], float(momentum)
+        running_mean.replace(_blend(1 - momentum, running_mean.array, momentum, mean))
+        running_var.replace(_blend(1 - momentum, running_var.array, momentum * m / (m - 1), variance))
     return y
 
 

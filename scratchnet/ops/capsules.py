@@ -7,8 +7,11 @@ more of uᵢ to the capsules whose output agrees with its prediction.
     squash(s) = ‖s‖² / (1 + ‖s‖²) · s / ‖s‖          equation 1
     ûᵢⱼ = Wᵢⱼ uᵢ        sⱼ = Σᵢ cᵢⱼ ûᵢⱼ              equation 2
     cᵢⱼ = exp(bᵢⱼ) / Σₖ exp(bᵢₖ)                     equation 3
+    vⱼ = squash(sⱼ)     bᵢⱼ ← bᵢⱼ + ûᵢⱼ · vⱼ         procedure 1
 
-Sabour, Frosst and Hinton (2017), section 2.
+Routing starts from b = 0, and computes c, s, v and b in turn for a few rounds. The last v is the output.
+
+Sabour, Frosst and Hinton (2017), section 2. They write ûᵢⱼ as û with the subscript j|i.
 """
 
 import operator
@@ -27,7 +30,7 @@ from scratchnet.tensor import Tensor
 @definition
 def squash_vectors(s: Tensor) -> Tensor:
     """Equation 1, over the last axis. One ‖s‖ is cancelled, so that s = 0 does not divide by 0."""
-    norm = length(s)[..., None]
+    norm = length(s)[..., None]  # ‖s‖
     return norm / (1 + norm**2) * s
 
 
@@ -35,6 +38,7 @@ def squash_vectors(s: Tensor) -> Tensor:
 def prediction_vectors(u: Tensor, W: Tensor) -> Tensor:
     """ûᵢⱼ = Wᵢⱼ uᵢ, from u (N, I, K) and W (I, J, D, K)."""
     I, J, D, K = W.shape
+    # A batch of N, with I input capsules of K numbers, predicts J output capsules of D numbers.
     u_hat = W.reshape(I, J * D, K) @ u.transpose(1, 2, 0)  # one matrix product for each i: (I, J D, N)
     return u_hat.transpose(2, 0, 1).reshape(len(u), I, J, D)
 
@@ -171,7 +175,7 @@ def length(x: Tensor) -> Tensor:
     """
     alike("length", x)
     values, axis = x.array, check_axis("length", x, -1)
-    y = _root(total(multiply(values, values), (axis,)))
+    y = _root(total(multiply(values, values), (axis,)))  # √Σ x², so dx = x dy / y
     return Tensor.from_op("length", y, (x, lambda dy: multiply(values, _ratio_or_zero(dy, y)[..., None])))
 
 

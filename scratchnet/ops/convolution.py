@@ -13,6 +13,9 @@ Terms whose pixel lies outside the image are left out, which is zero padding. Th
 dy = ∂L/∂y, are the chain rule: each product x·w passes dy·w to x and dy·x to w. A transposed convolution is
 the same three sums, with the first two trading places.
 
+The code loops over the taps, and handles all pixels of a tap at once, as slices. `@on_host` copies arrays
+from a GPU and the result back, so these functions see only NumPy arrays.
+
 Source: Goodfellow, Bengio and Courville, Deep Learning (2016), section 9.5.
 """
 
@@ -77,6 +80,7 @@ def weight_gradient(x: Array, dy: Array, geometry: Geometry) -> Array:
 
 def taps(geometry: Geometry) -> Iterator[tuple[Index, Index, Index]]:
     """For each tap, three indices: [..., a, b], all the [..., i, j] that it feeds, and their [..., p, q]."""
+    # Every field of `geometry` is a pair, so `zip` gives the six sizes for the rows, then for the columns.
     along_each_axis = [_taps_along(*sizes) for sizes in zip(*geometry, strict=True)]
     for one_of_each in itertools.product(*along_each_axis):
         tap, outputs, inputs = zip(*one_of_each, strict=True)
@@ -110,7 +114,7 @@ def conv2d(
 ) -> Tensor:
     """Convolve a batch of images with O kernels.
 
-    y[n, o, i, j] = bias[o] + Σ w[o, c, a, b] x[n, c, i·s + a·d - p, j·s + b·d - p], over c, a and b.
+    y[n, o, i, j] = bias[o] + Σ w[o, c, a, b] x[n, c, i·s + a·d - pad, j·s + b·d - pad], over c, a and b.
     As in every framework, the kernel is not flipped, so this is strictly a cross-correlation.
 
     Parameters
@@ -121,15 +125,15 @@ def conv2d(
     stride : int or (int, int)
         The step s from one window to the next.
     padding : int, (rows, columns), ((top, bottom), (left, right)), "valid" or "same"
-        The width p of the border of zeros. "same" gives ceil(H / s) rows at any stride, with the odd row of
-        padding at the bottom, and likewise for the columns.
+        The width `pad` of the border of zeros. "same" gives ceil(H / s) rows at any stride, with the odd row
+        of padding at the bottom, and likewise for the columns.
     dilation : int or (int, int)
         The distance d between the pixels of one window.
 
     Returns
     -------
     Tensor of shape (N, O, rows, columns)
-        rows = floor((H + 2p - d (kh - 1) - 1) / s) + 1, and likewise the columns.
+        rows = floor((H + 2 pad - d (kh - 1) - 1) / s) + 1, and likewise the columns.
 
     References
     ----------
@@ -151,8 +155,8 @@ def conv2d(
     stride, dilation = pair("conv2d", "stride", stride), pair("conv2d", "dilation", dilation)
     before, after = _padding(padding, image, kernel, stride, dilation)
     rows, columns = (
-        (n + p + q - (k - 1) * d - 1) // s + 1
-        for n, p, q, k, d, s in zip(image, before, after, kernel, dilation, stride, strict=True)
+        (n + start + end - (k - 1) * d - 1) // s + 1
+        for n, start, end, k, d, s in zip(image, before, after, kernel, dilation, stride, strict=True)
     )
     if rows < 1 or columns < 1:
         refuse("conv2d", "the kernel is larger than the padded image", x, weight)
@@ -162,7 +166,7 @@ def conv2d(
         forward(images, w, None if bias is None else bias.array, geometry),
         (x, lambda dy: input_gradient(dy, w, None, geometry)),
         (weight, lambda dy: weight_gradient(images, dy, geometry)),
-        (bias, lambda dy: total(dy, (0, 2, 3))),
+        (bias, lambda dy: total(dy, (0, 2, 3))),  # dbias[o] = Σ dy[n, o, i, j], over n, i, j
     )
 
 
@@ -189,7 +193,7 @@ def conv_transpose2d(
     stride : int or (int, int)
         The step s from one stamp to the next.
     padding : int or (int, int)
-        The width p of the border that is cut off the result.
+        The width `pad` of the border that is cut off the result.
     output_padding : int or (int, int)
         Rows and columns added at the bottom and right; less than the stride or the dilation.
     dilation : int or (int, int)
@@ -198,7 +202,7 @@ def conv_transpose2d(
     Returns
     -------
     Tensor of shape (N, O, rows, columns)
-        rows = (H - 1) s - 2p + (kh - 1) d + 1 + output_padding, and likewise the columns.
+        rows = (H - 1) s - 2 pad + (kh - 1) d + 1 + output_padding, and likewise the columns.
 
     References
     ----------
@@ -222,18 +226,19 @@ def conv_transpose2d(
     if any(e >= max(s, d) for e, s, d in zip(extra, stride, dilation, strict=True)):
         refuse(op, f"output_padding {extra} must be less than the stride or the dilation", x, weight)
     rows, columns = (
-        (n - 1) * s - 2 * p + (k - 1) * d + 1 + e
-        for n, s, p, k, d, e in zip(small, stride, padding, kernel, dilation, extra, strict=True)
+        (n - 1) * s - 2 * pad + (k - 1) * d + 1 + e
+        for n, s, pad, k, d, e in zip(small, stride, padding, kernel, dilation, extra, strict=True)
     )
     if rows < 1 or columns < 1:
         refuse(op, f"padding {padding} leaves no output", x, weight)
-    geometry = Geometry((rows, columns), small, kernel, stride, dilation, padding)  # of the `conv2d` back
+    # The sizes of the `conv2d` that goes the other way, from the large result to the small x.
+    geometry = Geometry((rows, columns), small, kernel, stride, dilation, padding)
     return Tensor.from_op(
         op,
         input_gradient(images, w, None if bias is None else bias.array, geometry),
         (x, lambda dy: forward(dy, w, None, geometry)),
         (weight, lambda dy: weight_gradient(dy, images, geometry)),
-        (bias, lambda dy: total(dy, (0, 2, 3))),
+        (bias, lambda dy: total(dy, (0, 2, 3))),  # dbias[o] = Σ dy[n, o, i, j], over n, i, j
     )
 
 
@@ -254,6 +259,7 @@ def _padding(padding: object, image: Pair, kernel: Pair, stride: Pair, dilation:
     if isinstance(padding, str):
         if padding not in ("same", "valid"):
             raise ValueError(f"conv2d: padding by name is 'same' or 'valid', not {padding!r}")
+        # "same": what the last of ⌈n / s⌉ windows needs beyond the n pixels. -(-n // s) is ⌈n / s⌉.
         needed = [
             max((-(-n // s) - 1) * s + (k - 1) * d + 1 - n, 0) if padding == "same" else 0
             for n, k, s, d in zip(image, kernel, stride, dilation, strict=True)

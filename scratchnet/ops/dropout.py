@@ -5,6 +5,9 @@
 This reduces overfitting. Dividing by 1 - p keeps the expected value of y at x, so inference needs no change.
 That is "inverted" dropout; the paper scales the weights at test time, and its p is the share that it keeps.
 
+`drop` is the algorithm. The two functions after it do the job of `rng.random(x.shape)`, in a way that gives
+the same mask on the CPU and on a GPU.
+
 Srivastava, Hinton, Krizhevsky, Sutskever and Salakhutdinov (2014), section 4.
 """
 
@@ -27,8 +30,8 @@ def drop(x: Tensor, p: float, scale: float, key: np.uint64) -> Tensor:
 
 def uniform_like(x: Tensor, key: np.uint64) -> np.ndarray:
     """A random number from [0, 1) for each element of x, dealt out in the order that they have in memory."""
-    order = order_of(x.array.strides)
-    numbers = random_bits(key, np.arange(x.array.size, dtype=np.uint64)) / 2**53
+    order = order_of(x.array.strides)  # the axes, from the outermost in memory to the innermost
+    numbers = random_bits(key, np.arange(x.array.size, dtype=np.uint64)) / 2**53  # float64 holds 53 bits
     return numbers.reshape([x.shape[axis] for axis in order]).transpose(inverse(order))
 
 
@@ -78,5 +81,5 @@ def dropout(x: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
         raise ValueError(f"dropout: p must be between 0 and 1, not {p}")
     if not training or p == 0:
         return x
-    key = np.uint64(random.generator().bit_generator.random_raw())
+    key = np.uint64(random.generator().bit_generator.random_raw())  # a new seed, and mask, for each call
     return drop(x, float(p), float(1 / (1 - p)) if p < 1 else 0.0, key)

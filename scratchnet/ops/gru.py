@@ -5,8 +5,9 @@
     n = tanh(Wₙ x + bₙ + Uₙ (r ⊙ h) + cₙ)         the candidate state
     h ← (1 - z) ⊙ n + z ⊙ h
 
-PyTorch applies the reset gate after the product, as r ⊙ (Uₙ h + cₙ). Autodiff through the loop over the steps
-is backpropagation through time.
+where σ is the sigmoid and ⊙ multiplies element by element. That is the paper's form, `reset_after=False`.
+The default is PyTorch's, which resets after the product: n = tanh(Wₙ x + bₙ + r ⊙ (Uₙ h + cₙ)).
+Autodiff through the loop over the steps is backpropagation through time.
 
 Cho et al. (2014), equations 5 to 8, which leave out the biases.
 """

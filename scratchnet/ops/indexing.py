@@ -1,6 +1,8 @@
 """x[key], with NumPy's meaning.
 
-Indexing copies elements, so the gradient puts dy back where they came from. An element that was picked
+    gather    y[i] = x[sources[i]]        scatter-add    dx[sources[i]] += dy[i]
+
+Indexing picks elements, so the gradient puts dy = ∂L/∂y back where they came from. An element that was picked
 several times gets the sum of their gradients, and one that was not picked gets 0.
 """
 
@@ -71,11 +73,12 @@ def index(x: Tensor, key: Key | tuple[Key, ...]) -> Tensor:
 
 
 def _view(x: Tensor, parts: tuple[Any, ...]) -> Tensor:
+    """Integers and slices pick no element twice, so the gradient is dx = 0, and then dx[key] = dy."""
     key = parts if ... in parts else (*parts, ...)  # so that one element is an array too
     shape, strides = x.array.shape, x.array.strides
 
     def gradient(dy: Array) -> Array:
-        order = order_of(strides)
+        order = order_of(strides)  # for speed, dx gets the memory layout of x, as from `np.zeros_like`
         dx = zeros(tuple(shape[axis] for axis in order), dy.dtype, device_of(dy)).transpose(inverse(order))
         copy(dy, out=dx[key])
         return dx
@@ -84,7 +87,11 @@ def _view(x: Tensor, parts: tuple[Any, ...]) -> Tensor:
 
 
 def _pick(x: Tensor, parts: tuple[Any, ...]) -> Tensor:
-    """NumPy indexes an array of row numbers, and `gather` copies those rows. A row is the untouched axes."""
+    """Index with arrays, by `gather`.
+
+    See x as a matrix: the leading axes, which the key touches, number its rows, and the others form a row.
+    The key, applied to an array of those row numbers, says which rows to gather.
+    """
     if any(isinstance(part, Tensor) for part in parts):
         raise TypeError("index: a Tensor holds floats, so index with a NumPy array of integers or booleans")
     refuse_masked("index: the index", parts)
@@ -104,6 +111,7 @@ def _pick(x: Tensor, parts: tuple[Any, ...]) -> Tensor:
 
 
 def _axes_used(part: Any) -> int:
+    """How many axes of x one part of a key indexes: 0 for None, a mask's own number, and otherwise 1."""
     if part is None or isinstance(part, slice):
         return int(part is not None)
     array = np.asarray(part)

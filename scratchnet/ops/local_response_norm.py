@@ -1,7 +1,7 @@
 """Local response normalisation, also called cross-channel normalisation.
 
-At each pixel, a channel is divided by the energy of the n channels around it. A strong response thus inhibits
-its neighbours:
+At each pixel, a channel is divided by a term that grows with the energy (the sum of squares) of the n
+channels around it, itself included. A strong response thus inhibits its neighbours:
 
     y[c] = x[c] / (k + α/n Σⱼ x[j]²)ᵝ        j = c - ⌊n/2⌋ ... c + ⌊(n - 1)/2⌋
 
@@ -20,7 +20,7 @@ from scratchnet.tensor import Tensor
 
 @definition
 def normalise(x: Tensor, n: int, alpha: float, beta: float, k: float) -> Tensor:
-    """y for x (N, C, ...)."""
+    """y for x (N, C, ...). It is made of other ops, so autodiff finds its gradient."""
     channels = x.shape[1]
     squares = pad(x * x, [(0, 0), (n // 2, (n - 1) // 2), *[(0, 0)] * (x.ndim - 2)])
     energy = sum(squares[:, j : j + channels] for j in range(n))  # Σⱼ x[j]², for every c at once

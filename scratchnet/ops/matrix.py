@@ -5,7 +5,7 @@
 A[i, k] appears in every Y[i, j] of its row, times B[k, j]. So the chain rule gives
 dA[i, k] = Σⱼ dY[i, j] B[k, j], and likewise for B. Both gradients are matrix products again:
 
-    dA = dY Bᵀ        dB = Aᵀ dY
+    dA = dY Bᵀ        dB = Aᵀ dY        where dY is ∂L/∂Y, for a loss L
 
 Source: Goodfellow, Bengio and Courville, Deep Learning (2016), section 6.5.
 """
@@ -28,6 +28,7 @@ def product(a: Array, b: Array) -> Array:
 
 
 def _record_product(left: Tensor, right: Tensor) -> Tensor:
+    """The product, with its gradients. `unbroadcast` sums those over the axes that were broadcast."""
     a, b = left.array, right.array
     return Tensor.from_op(
         "matmul",
@@ -69,18 +70,18 @@ def matmul(left: Operand, right: Operand) -> Tensor:
     ([[11.0]], [[3.0, 4.0]])
     """
     if not (isinstance(left, Tensor) and isinstance(right, Tensor)):
-        model = left if isinstance(left, Tensor) else cast(Tensor, right)
-        alike("matmul", model)
-        left, right = model.constant(left), model.constant(right)
+        tensor = left if isinstance(left, Tensor) else cast(Tensor, right)
+        alike("matmul", tensor)
+        left, right = tensor.constant(left), tensor.constant(right)  # the other takes its dtype and device
     alike("matmul", left, right)
     a, b = left.array.shape, right.array.shape
     if not (a and b) or a[-1] != b[-2 if len(b) > 1 else 0]:
         refuse("matmul", "the first's columns must match the second's rows", left, right)
-    if len(b) == 1:
+    if len(b) == 1:  # a vector on the right is a column
         return matmul(left, right[:, None])[..., 0]
-    if len(a) == 1:
+    if len(a) == 1:  # a vector on the left is a row
         return matmul(left[None], right)[..., 0, :]
-    if len(a) > 2 and len(b) == 2:  # one product of all the rows
+    if len(a) > 2 and len(b) == 2:  # a stack times one matrix: join the stack into one tall matrix
         return matmul(left.reshape(math.prod(a[:-1]), a[-1]), right).reshape(*a[:-1], b[1])
     if len(a) > 2 and not can_broadcast(a[:-2], b[:-2]):
         refuse("matmul", "the leading axes do not broadcast", left, right)

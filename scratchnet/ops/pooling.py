@@ -2,8 +2,8 @@
 
 A window of k x k pixels moves over the image in strides of s, and starts p pixels outside it:
 
-    max pooling        y[i, j] = maxₐᵦ x[i s - p + a, j s - p + b]            a, b = 0 ... k - 1
-    average pooling    y[i, j] = Σₐᵦ   x[i s - p + a, j s - p + b] / k²
+    max pooling        y[i, j] = max x[i s - p + a, j s - p + b]           over a, b = 0 ... k - 1
+    average pooling    y[i, j] = Σ   x[i s - p + a, j s - p + b] / k²
 
 Only the largest pixel of a window affects its maximum, so backpropagation sends the whole gradient to that
 pixel. An average gives each of its pixels an equal share.
@@ -38,7 +38,7 @@ class Windows(NamedTuple):
         return np.column_stack([start, start + self.size]).clip(-margin, self.length + margin)
 
 
-@jit
+@jit  # compiles these loops, which mean the same in plain Python
 def find_maxima(x: np.ndarray, rows: np.ndarray, columns: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Fill y with the maximum of each window, and return the row and the column where each was found."""
     winners = np.empty((2, *y.shape), np.int64)
@@ -74,13 +74,15 @@ def window_maxima(x: Tensor, rows: Windows, columns: Windows) -> Tensor:
 @definition
 def window_means(x: Tensor, rows: Windows, columns: Windows, count_padding: bool) -> Tensor:
     """Average pooling of x (N, C, H, W). It is made of other ops, so autodiff finds its gradient."""
+    # The far sides get k zeros, which is enough for any window that hangs over the edge.
     padded = pad(x, [(0, 0), (0, 0), (rows.padding, rows.size), (columns.padding, columns.size)])
     terms = (  # pixel (a, b) of every window at once
         padded[:, :, a :: rows.stride, b :: columns.stride][:, :, : rows.number, : columns.number]
         for a, b in np.ndindex(rows.size, columns.size)
     )
     heights, widths = np.diff(rows.spans(count_padding)), np.diff(columns.spans(count_padding))
-    return sum(terms, next(terms)) / np.outer(heights, widths)  # k², or less at the edge
+    # The sum starts from its first term, instead of from 0. A window's area is k², or less at the edge.
+    return sum(terms, next(terms)) / np.outer(heights, widths)
 
 
 @definition

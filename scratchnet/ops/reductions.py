@@ -2,9 +2,10 @@
 
     y = Σᵢ xᵢ         dxᵢ = dy
     y = Σᵢ xᵢ / n     dxᵢ = dy / n
-    y = maxᵢ xᵢ       dxᵢ = dy where xᵢ = y, and 0 elsewhere
+    y = maxᵢ xᵢ       dxᵢ = dy where xᵢ = y, and 0 elsewhere; k equal maxima get dy / k each
 
-So the gradient of a reduction is a broadcast, just as the gradient of a broadcast is a sum.
+Here dy is ∂L/∂y, for a loss L. The gradient of a reduction is a broadcast (`_spread`), just as the gradient
+of a broadcast is a sum. `total` and `largest` work on arrays; `sum`, `mean` and `max` add the gradients.
 """
 
 from typing import Any, TypeAlias
@@ -25,14 +26,14 @@ Axis: TypeAlias = int | tuple[int, ...] | None
 @definition
 @on_host
 def total(x: Array, axes: tuple[int, ...] | None = None, keepdims: bool = False) -> Array:
-    """The sum of an array over `axes`, each from 0. It is taken in float64, so that it keeps its digits."""
+    """The sum of an array over non-negative `axes`. It is taken in float64, to limit rounding error."""
     return np.asarray(x.sum(axes, np.float64, keepdims=keepdims), x.dtype)
 
 
 @definition
 @on_host
 def largest(x: Array, axes: tuple[int, ...] | None = None, keepdims: bool = False) -> Array:
-    """The maximum of an array over `axes`, each from 0. NaN wins."""
+    """The maximum of an array over non-negative `axes`. It is NaN if any element is."""
     return np.asarray(x.max(axes, keepdims=keepdims))
 
 
@@ -93,7 +94,7 @@ def mean(x: Tensor, axis: Axis = None, keepdims: bool = False) -> Tensor:
     """
     axes, shape = _axes("mean", x, axis), x.shape
     sums = total(x.array, axes, keepdims)
-    count = x.array.size // (sums.size or 1)
+    count = x.array.size // (sums.size or 1)  # n, the terms in each sum
     return Tensor.from_op(
         "mean",
         divide(sums, count),
@@ -134,9 +135,9 @@ def max(x: Tensor, axis: Axis = None, keepdims: bool = False) -> Tensor:
     y = largest(values, axes, keepdims)
 
     def gradient(dy: Array) -> Array:
-        winners = _if_equal(values, _spread(y, axes, values.shape), ONE)
-        share = divide(dy, total(winners, axes, keepdims))
-        return _if_equal(winners, ONE, _spread(share, axes, values.shape), out=winners)
+        winners = _if_equal(values, _spread(y, axes, values.shape), ONE)  # 1 where xᵢ = y, else 0
+        share = divide(dy, total(winners, axes, keepdims))  # dy / k
+        return _if_equal(winners, ONE, _spread(share, axes, values.shape), out=winners)  # winners · dy / k
 
     return Tensor.from_op("max", y, (x, gradient))
 

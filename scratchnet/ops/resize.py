@@ -35,8 +35,9 @@ class Scaling(NamedTuple):
     def weights(self) -> Iterator[tuple[int, int, float]]:
         """(i, a, R[i, a]) for each entry of R that is not 0."""
         old, new, step, mode, align_corners = self
+        # `step` is old / new, unless a scale_factor gave it. As in PyTorch, two cases disregard that factor.
         if new == old or (mode == "nearest" and new == 2 * old):
-            step = old / new  # in these cases PyTorch disregards a fractional scale_factor
+            step = old / new
         for i in range(new):
             if mode == "nearest":  # PyTorch multiplies in float32, which matters next to a whole number
                 position = float(math.floor(np.float32(i) * np.float32(step)))
@@ -44,6 +45,7 @@ class Scaling(NamedTuple):
                 position = i * (old - 1) / max(new - 1, 1)
             else:
                 position = (i + 0.5) * step - 0.5
+            # Split the position into a whole pixel a and a fraction f, which is 0 for "nearest".
             a, f = divmod(min(max(position, 0), old - 1), 1)  # beyond the edge, the edge pixel repeats
             yield i, int(a), 1 - f
             if f > 0:

@@ -16,7 +16,7 @@ from scratchnet.tensor import Tensor
 
 @definition
 def normalised_exponential(x: Tensor, axis: int, logarithm: bool) -> Tensor:
-    """Softmax along `axis`, or its logarithm."""
+    """Softmax along `axis`, or its logarithm. It is made of other ops, so autodiff finds its gradient."""
     z = x - x.detach().max(axis, keepdims=True)  # the shift changes nothing, so it needs no gradient
     total = exp(z).sum(axis, keepdims=True)  # Σⱼ exp(zⱼ)
     return z - log(total) if logarithm else exp(z) / total
@@ -78,4 +78,4 @@ def log_softmax(x: Tensor, axis: int = -1) -> Tensor:
 def _along_axis(op: str, x: Tensor, axis: int, logarithm: bool) -> Tensor:
     alike(op, x)
     axis = check_axis(op, x, axis)
-    return normalised_exponential(x, axis, logarithm) if x.array.size else x  # no scores have no maximum
+    return normalised_exponential(x, axis, logarithm) if x.array.size else x  # an empty x has no maximum

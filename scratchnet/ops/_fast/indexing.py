@@ -2,6 +2,7 @@
 
 Scattering in parallel would let two threads add to one row at once. So the copies are first sorted by their
 source, and each row of x then gathers its own. The sums are taken in the same order every time.
+Both are chosen for every input.
 """
 
 import numpy as np
