@@ -11,13 +11,40 @@ v̂ = v / (1 - β2^t). AdamW leaves the decay out of g, and first shrinks the we
 Sources: Kingma and Ba 2015, algorithm 1; Loshchilov and Hutter 2019.
 """
 
-import math
 from collections.abc import Iterable
+
+import numpy as np
 
 from optim.optimizer import Optimizer
 from scratchnet.dispatch import definition
-from scratchnet.kernels import Array, kernel, prange
+from scratchnet.kernels import Array, on_host
+from scratchnet.kernels.arrays.layout import copy
 from scratchnet.tensor import Tensor
+
+
+@on_host  # arrays on a GPU are copied to NumPy, and the result back
+def adam_step(
+    w: np.ndarray,
+    g: np.ndarray,
+    m: np.ndarray,
+    v: np.ndarray,
+    t: int,
+    lr: float,
+    betas: tuple[float, float],
+    eps: float,
+    decay: float,
+    decoupled: bool,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The new weights w and moments m and v, from the gradient g at step t = 1, 2, ... `decay` is λ."""
+    beta1, beta2 = betas
+    if decoupled:  # AdamW
+        w = (1 - lr * decay) * w
+    else:
+        g = g + decay * w
+    m = beta1 * m + (1 - beta1) * g
+    v = beta2 * v + (1 - beta2) * g**2
+    m_hat, v_hat = m / (1 - beta1**t), v / (1 - beta2**t)
+    return w - lr * m_hat / (np.sqrt(v_hat) + eps), m, v
 
 
 class Adam(Optimizer):
@@ -55,7 +82,7 @@ class Adam(Optimizer):
     [0.5, 99.5]
     """
 
-    slots = ("m", "v")
+    slots = ("m", "v")  # the names of the arrays in `state`
     decoupled = False
 
     def __init__(
@@ -77,11 +104,10 @@ class Adam(Optimizer):
     @definition
     def update(self, w: Array, g: Array, state: list[Array], lr: float, t: int) -> None:
         """One step, in place. `use(Adam.update, yours)` replaces it, for AdamW too."""
-        beta1, beta2 = self.betas
-        penalty, shrink = (0, 1 - lr * self.weight_decay) if self.decoupled else (self.weight_decay, 1)
-        root = math.sqrt(1 - beta2**t)  # both bias corrections are folded into the rate and eps
-        rate, eps = lr * root / (1 - beta1**t), self.eps * root
-        _adam(w, g, *state, *map(w.dtype.type, (rate, 1 - beta1, 1 - beta2, eps, penalty, shrink)))
+        m, v = state
+        new = adam_step(w, g, m, v, t, lr, self.betas, self.eps, self.weight_decay, self.decoupled)
+        for array, values in zip((w, m, v), new, strict=True):
+            copy(values, out=array)  # array[:] = values, on any device
 
 
 class AdamW(Adam):
@@ -112,23 +138,3 @@ class AdamW(Adam):
     """
 
     decoupled = True
-
-
-@kernel(serial_below=1 << 14, fuse=True)
-def _adam(
-    w: Array,
-    g: Array,
-    m: Array,
-    v: Array,
-    rate: float,
-    new1: float,
-    new2: float,
-    eps: float,
-    penalty: float,
-    shrink: float,
-) -> None:
-    for i in prange(len(w)):
-        gradient = g[i] + penalty * w[i]  # g <- g + λ w
-        m[i] += new1 * (gradient - m[i])  # m <- β1 m + (1 - β1) g, as new1 = 1 - β1
-        v[i] += new2 * (gradient * gradient - v[i])  # v <- β2 v + (1 - β2) g², as new2 = 1 - β2
-        w[i] = shrink * w[i] - rate * m[i] / (math.sqrt(v[i]) + eps)

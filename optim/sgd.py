@@ -10,10 +10,24 @@ swing to and fro cancel.
 
 from collections.abc import Iterable
 
+import numpy as np
+
 from optim.optimizer import Optimizer
 from scratchnet.dispatch import definition
-from scratchnet.kernels import Array, kernel, prange
+from scratchnet.kernels import Array, on_host
+from scratchnet.kernels.arrays.layout import copy
 from scratchnet.tensor import Tensor
+
+
+@on_host  # arrays on a GPU are copied to NumPy, and the result back
+def sgd_step(
+    w: np.ndarray, g: np.ndarray, v: np.ndarray | float, lr: float, mu: float, decay: float, nesterov: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The new weights w and velocity v, from the gradient g. `decay` is λ."""
+    g = g + decay * w
+    v = mu * v + g
+    direction = g + mu * v if nesterov else v
+    return w - lr * direction, v
 
 
 class SGD(Optimizer):
@@ -65,21 +79,12 @@ class SGD(Optimizer):
         super().__init__(parameters, lr, weight_decay, max_grad_norm)
         self.require_below(1, momentum=momentum)
         self.momentum, self.nesterov = momentum, nesterov
-        self.slots = ("velocity",) if momentum else ()
+        self.slots = ("velocity",) if momentum else ()  # the names of the arrays in `state`
 
     @definition
     def update(self, w: Array, g: Array, state: list[Array], lr: float, t: int) -> None:
         """One step, in place. `use(SGD.update, yours)` replaces it."""
-        real = w.dtype.type
-        velocity = state[0] if state else None
-        _descend(w, g, velocity, real(lr), real(self.momentum), real(self.weight_decay), bool(self.nesterov))
-
-
-@kernel(serial_below=1 << 14, fuse=True)
-def _descend(w: Array, g: Array, v: Array, lr: float, mu: float, decay: float, nesterov: bool) -> None:
-    for i in prange(len(w)):
-        direction = g[i] + decay * w[i]  # g <- g + λ w
-        if v is not None:
-            v[i] = mu * v[i] + direction  # v <- μ v + g
-            direction = direction + mu * v[i] if nesterov else v[i]
-        w[i] -= lr * direction
+        v = state[0] if state else 0  # without momentum, no velocity is kept
+        new = sgd_step(w, g, v, lr, self.momentum, self.weight_decay, self.nesterov)
+        for array, values in zip((w, *state), new, strict=False):
+            copy(values, out=array)  # array[:] = values, on any device

@@ -1,0 +1,43 @@
+"""Adam's step as one compiled loop, in place. This path is always chosen, on the CPU and on CUDA.
+
+NumPy makes a new array and a pass over memory for each operation. The loop reads and writes each weight once,
+and `prange` shares its iterations among threads. The bias corrections are the same for all weights, so they
+are moved out of the loop (Kingma and Ba, section 2). With c = sqrt(1 - β2^t),
+
+    lr m̂ / (sqrt(v̂) + eps) = (lr c / (1 - β1^t)) m / (sqrt(v) + eps c).
+"""
+
+import math
+
+from optim.adam import Adam
+from scratchnet.dispatch import accelerates
+from scratchnet.kernels import Array, kernel, prange
+
+
+@accelerates(Adam.update)
+def update(self: Adam, w: Array, g: Array, state: list[Array], lr: float, t: int) -> None:
+    beta1, beta2 = self.betas
+    penalty, shrink = (0, 1 - lr * self.weight_decay) if self.decoupled else (self.weight_decay, 1)
+    root = math.sqrt(1 - beta2**t)  # both bias corrections are folded into the rate and eps
+    rate, eps = lr * root / (1 - beta1**t), self.eps * root
+    _adam(w, g, *state, *map(w.dtype.type, (rate, 1 - beta1, 1 - beta2, eps, penalty, shrink)))
+
+
+@kernel(serial_below=1 << 14, fuse=True)
+def _adam(
+    w: Array,
+    g: Array,
+    m: Array,
+    v: Array,
+    rate: float,
+    new1: float,
+    new2: float,
+    eps: float,
+    penalty: float,
+    shrink: float,
+) -> None:
+    for i in prange(len(w)):
+        gradient = g[i] + penalty * w[i]  # g <- g + λ w
+        m[i] += new1 * (gradient - m[i])  # m <- β1 m + (1 - β1) g, as new1 = 1 - β1
+        v[i] += new2 * (gradient * gradient - v[i])  # v <- β2 v + (1 - β2) g², as new2 = 1 - β2
+        w[i] = shrink * w[i] - rate * m[i] / (math.sqrt(v[i]) + eps)
