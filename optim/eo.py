@@ -30,14 +30,14 @@ GP = 0.5  # the generation probability: the chance of a move without the term G
 
 
 @definition
-@jit
+@jit  # Numba compiles the loops
 def settle(
     C: np.ndarray, pool: np.ndarray, tau: float, lam: np.ndarray, r: np.ndarray, draws: np.ndarray
 ) -> np.ndarray:
     """The particles' new positions (N, d). A row of `draws` holds uniform numbers for C_eq, r1 and r2."""
     moved = np.empty_like(C)
     for i in range(len(C)):
-        C_eq = pool[int(5 * draws[i, 0])]
+        C_eq = pool[int(5 * draws[i, 0])]  # one of the pool's five rows, at random
         g = 0.5 * draws[i, 1] if draws[i, 2] >= GP else 0.0
         for j in range(C.shape[1]):
             F = math.copysign(A1, r[i, j] - 0.5) * (math.exp(-lam[i, j] * tau) - 1)  # the exponential term
@@ -90,7 +90,7 @@ def equilibrium(
     particles, rng = search.positions, search.rng
     memory, memory_costs = particles.copy(), np.full(population, math.inf)
     pool, pool_costs = np.zeros((5, particles.shape[1])), np.full(4, math.inf)
-    for t, costs in search.generations():
+    for t, costs in search.generations():  # clips `search.positions` to the bounds, and scores them
         update_pool(pool, pool_costs, particles, costs)
         remember(particles, costs, memory, memory_costs)
         tau = (1 - t / search.iterations) ** (A2 * t / search.iterations)
@@ -103,7 +103,8 @@ def equilibrium(
 def update_pool(pool: np.ndarray, pool_costs: np.ndarray, C: np.ndarray, costs: np.ndarray) -> None:
     """A particle takes the first of the four slots that it beats, unless it ties with an earlier one.
 
-    As in the authors' code, the point that it displaces is dropped, not moved down a slot.
+    As in the authors' code, the point that it displaces is dropped, not moved down a slot. The pool's
+    fifth row is the mean of the four.
     """
     for i in range(len(C)):
         slot = 0
@@ -119,7 +120,7 @@ def update_pool(pool: np.ndarray, pool_costs: np.ndarray, C: np.ndarray, costs: 
 
 @jit
 def remember(C: np.ndarray, costs: np.ndarray, memory: np.ndarray, memory_costs: np.ndarray) -> None:
-    """Memory saving: give each particle, and its memory, the better of their two positions."""
+    """The paper's "memory saving": a particle that got worse returns to its last position, in `memory`."""
     for i in range(len(C)):
         better = memory[i] if memory_costs[i] < costs[i] else C[i]
         memory_costs[i] = min(memory_costs[i], costs[i])

@@ -14,7 +14,8 @@ mean, and x_k a random hawk, the new position is:
 A diving hawk takes Y if that is better than x, else Z = Y + a Lévy flight if that is, else it stays.
 b - x and b - m are steps, but are used as positions. So hawks land at the origin, wherever the optimum is.
 
-Source: Heidari, Mirjalili, Faris, Aljarah, Mafarja and Chen 2019.
+Source: Heidari, Mirjalili, Faris, Aljarah, Mafarja and Chen 2019. Here one draw q serves as the paper's q and
+its r, since a hawk needs only one of them.
 """
 
 import math
@@ -35,7 +36,7 @@ SIGMA = (  # of Mantegna's algorithm for its steps
 
 
 @definition
-@jit
+@jit  # Numba compiles the loops
 def hunt(
     X: np.ndarray,
     first: int,
@@ -47,10 +48,11 @@ def hunt(
     upper: np.ndarray,
     Y: np.ndarray,
 ) -> int:
-    """Move the hawks X in place from `first` on, and keep `total` their sum, until one dives.
+    """Move the hawks X in place, from hawk `first` on, until one dives.
 
-    Returns that hawk, with its aim in Y, or -1 when all have moved. A row of `draws` holds uniform numbers
-    for E, J, q, k, r1 and r2. b is the rabbit, and `energy` is 2 (1 - t/T).
+    A dive needs the cost function, which compiled code cannot call. So this returns the diving hawk's index,
+    with its aim in Y, or -1 when all have moved. `total` is kept as the sum of X, for the mean m. b is the
+    rabbit, `energy` is 2 (1 - t/T), and a row of `draws` holds uniform numbers for E, J, q, k, r1 and r2.
     """
     N = len(X)
     for i in range(first, N):
@@ -144,7 +146,7 @@ def harris_hawks(
     """
     search = Search(cost, lower, upper, population, iterations, seed, budget, start, callback)
     hawks = search.positions
-    for t, costs in search.generations():
+    for t, costs in search.generations():  # clips `search.positions` to the bounds, and scores them
         rabbit = search.best  # a dive that beats it takes its place in the next iteration
         elapsed = max(t / search.iterations, (search.evaluations - population) / search.budget)
         energy = 2 * (1 - elapsed)

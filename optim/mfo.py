@@ -23,7 +23,7 @@ from scratchnet.kernels import jit
 
 
 @definition
-@jit
+@jit  # Numba compiles the loops
 def fly(M: np.ndarray, F: np.ndarray, n: int, reach: np.ndarray) -> np.ndarray:
     """The moths' new positions (N, d). `reach` is `spiral(t)`, for each coordinate of each moth."""
     moved = np.empty_like(M)
@@ -86,10 +86,11 @@ def moth_flame(
     """
     search = Search(cost, lower, upper, population, iterations, seed, budget, start, callback)
     moths, T = search.positions, search.iterations
-    for iteration, costs in search.generations():
+    for iteration, costs in search.generations():  # clips `search.positions` to the bounds, and scores them
         l = iteration + 1
         if l == 1:
             candidates = moths, costs
+        # The flames are the best of the previous iteration's moths and flames.
         F, F_costs = _best(*candidates, population)
         candidates = np.concatenate((moths, F)), np.concatenate((costs, F_costs))  # for the next flames
         a = -1 - l / T

@@ -1,10 +1,15 @@
 """Boosting (Freund and Schapire, 1997): small trees in turn, each attending to the errors of those before it.
 
-Every row has a weight, at first the same. Each round grows a tree on the weighted rows, measures its weighted
-error e, gives the tree a say α that is the larger the smaller e is, and raises the weights of the rows that
-it got wrong. The prediction is the α-weighted vote of all trees.
+Every row has a weight wᵢ, at first 1/n. Each round of AdaBoost grows a tree h on the weighted rows, and then:
 
-The weights are kept as logarithms, so that many rounds cannot overflow them.
+    e = Σᵢ wᵢ [h(xᵢ) ≠ yᵢ]                the tree's weighted error
+    α = ln((1 - e) / e) + ln(K - 1)       the weight of its vote, for K classes
+    wᵢ ← wᵢ exp(α [h(xᵢ) ≠ yᵢ])           the rows that it got wrong gain weight; w is scaled to sum to 1
+
+The prediction is the α-weighted vote of all trees.
+
+In the code, `rate` is the learning rate, a factor on α, and `tree.shares` holds each node's class
+proportions. The weights are kept as logarithms, so that many rounds cannot overflow them.
 """
 
 import math
@@ -76,11 +81,13 @@ def undersample(members: list[np.ndarray], w: np.ndarray, rng: np.random.Generat
 
 
 def normalised(log_weights: np.ndarray) -> np.ndarray:
+    """The weights, scaled to sum to 1."""
     weights = np.maximum(np.exp(log_weights - log_weights.max()), LIGHTEST)
     return weights / weights.sum()
 
 
 def leaf_shares(tree: Tree, rows: np.ndarray) -> np.ndarray:
+    """The class proportions in the leaf that each row falls into, (rows, classes)."""
     shares = np.zeros((len(rows), tree.shares.shape[1]))
     add_leaf_shares(tree, 0, 1.0, rows, shares)
     return shares
@@ -122,7 +129,7 @@ class AdaBoost(Boosting):
     Parameters
     ----------
     n_estimators : int
-        The most rounds. Boosting ends sooner if a tree is perfect.
+        The most rounds. Boosting ends sooner if a tree is perfect or, in SAMME, no better than guessing.
     learning_rate : float
         A factor on every α.
     max_splits : int

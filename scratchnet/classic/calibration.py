@@ -25,13 +25,13 @@ def platt_scaling(f: np.ndarray, y: np.ndarray) -> tuple[float, float]:
     u = (f - centre) / spread  # the fit is on this scale, where it converges sooner
 
     def loss(line: np.ndarray) -> tuple[float, np.ndarray]:
-        z = line[0] * u + line[1]
+        z = line[0] * u + line[1]  # `line` is (A, B)
         error = sigmoid(z) - t
         cross_entropy = np.logaddexp(0, z) - t * z  # -t ln σ(z) - (1 - t) ln(1 - σ(z))
         return cross_entropy.mean(), np.array([np.mean(error * u), error.mean()])
 
     (A, B), _ = lbfgs(loss, np.array([1.0, 0.0]), 100, 1e-8, bounds=[(0, None), (None, None)])
-    return A / spread, B - A * centre / spread
+    return A / spread, B - A * centre / spread  # back on the scale of f
 
 
 def sigmoid(z: np.ndarray) -> np.ndarray:
@@ -43,7 +43,8 @@ def pairwise_coupling(r: np.ndarray) -> np.ndarray:
     """The class probabilities p that best explain r[n, i, j] ≈ pᵢ / (pᵢ + pⱼ), whose diagonal is 0.
 
     This is the second method of Wu, Lin and Weng, as in LIBSVM: minimise Σᵢⱼ (rⱼᵢ pᵢ - rᵢⱼ pⱼ)², which is
-    2 pᵀ Q p, subject to Σ p = 1. There Q p is a multiple of 1, so p is a multiple of (Q + 1 1ᵀ)⁻¹ 1.
+    2 pᵀ Q p, subject to Σ p = 1. Here Qᵢᵢ = Σⱼ rⱼᵢ², and otherwise Qᵢⱼ = -rᵢⱼ rⱼᵢ. At the minimum, Q p is a
+    multiple of the vector of ones, e. So p is a multiple of (Q + e eᵀ)⁻¹ e, even if Q is singular.
     """
     count, classes, _ = r.shape
     Q = np.eye(classes) * (r**2).sum(axis=1)[:, None] - r * r.transpose(0, 2, 1)
@@ -52,7 +53,10 @@ def pairwise_coupling(r: np.ndarray) -> np.ndarray:
 
 
 def held_out_sets(y: np.ndarray, groups: np.ndarray, seed: int) -> list[np.ndarray]:
-    """A mask for each inner fold. There are none if a class has one group, which cannot be held out."""
+    """A mask of the rows that each fold of a cross-validation holds out.
+
+    Rows of one group, such as a patient, stay together. If a class has only one group, there are no folds.
+    """
     from scratchnet.data.splits import stratified_folds  # only calibration needs the data package
 
     count = min(FOLDS, *(len(np.unique(groups[y == side])) for side in (-1, 1)))

@@ -1,7 +1,9 @@
 """The random forest (Breiman, 2001): the mean of many deep trees that err in different ways.
 
-A deep tree overfits: a few other training rows would give another tree. Averaging removes that variance as
-far as the trees are independent, and two kinds of chance make them so.
+    P(k | x) = 1/T Σₜ (the share of class k in the leaf of tree t that x falls into)
+
+A deep tree overfits: slightly different training rows would give another tree. Averaging reduces that
+variance, the more so the less the trees are correlated. Two kinds of randomness decorrelate them.
 
 1. Bagging. Each tree grows on a bootstrap sample: n rows drawn with replacement from the n there are.
 2. Each split chooses among a few features drawn at random (`random_features` in cart.py).
@@ -18,7 +20,7 @@ from scratchnet.kernels.threads import in_threads
 
 @definition
 def bootstrap_sample(n: int, rng: np.random.Generator) -> np.ndarray:
-    """How often each of n rows is drawn in n draws. That is its weight; about 1/e of the rows get none."""
+    """How often each of n rows is drawn in n draws. That is its weight; about 1/e = 37% of them get 0."""
     return np.bincount(rng.integers(0, n, n), minlength=n)
 
 
@@ -74,8 +76,9 @@ class RandomForest(TreeClassifier):
             rng = np.random.default_rng([self.seed, number])  # its own stream, whichever thread grows it
             return grow(bootstrap_sample(n, rng) if self.bootstrap else np.ones(n), rng)
 
+        # `one_tree` for each number. The last argument estimates the work, to see if threads pay.
         trees = in_threads(one_tree, range(self.n_estimators), 50 * n * limits.features * self.n_estimators)
-        self._keep(trees, np.ones(self.n_estimators))
+        self._keep(trees, np.ones(self.n_estimators))  # equal weights; `TreeClassifier` takes the mean
 
     def _check_settings(self) -> None:
         whole_number("n_estimators", self.n_estimators, 1)

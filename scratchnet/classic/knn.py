@@ -23,7 +23,7 @@ VOTE_POWERS = {"uniform": 0, "distance": 1, "squared_distance": 2}  # a vote cou
 
 
 @definition
-@on_host
+@on_host  # arrays on a GPU are copied to NumPy, and the result back
 def nearest(rows: np.ndarray, queries: np.ndarray, k: int, p: float) -> tuple[np.ndarray, np.ndarray]:
     """The distances to the k nearest rows, and the indices of those rows. Each is (queries, k)."""
     distances, indices = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
@@ -36,7 +36,7 @@ def nearest(rows: np.ndarray, queries: np.ndarray, k: int, p: float) -> tuple[np
 
 
 @definition
-@jit
+@jit  # Numba compiles the loops
 def vote(classes: np.ndarray, weights: np.ndarray, class_count: int) -> np.ndarray:
     """Each class's votes, (queries, classes), from the neighbours' classes and weights, (queries, k)."""
     queries, k = classes.shape
@@ -113,7 +113,7 @@ class KNN(Classifier):
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Each class's share of the votes."""
         distances, neighbors = self._search(X)
-        # 1/d in units of the nearest neighbour's, so that no vote is infinite.
+        # d_nearest / d gives the same shares as 1 / d, and is never infinite: 0 / 0 counts as 1.
         closeness = np.divide(distances[:, :1], distances, out=np.ones_like(distances), where=distances > 0)
         votes = vote(self.row_classes_[neighbors], closeness ** VOTE_POWERS[self.weights], len(self.classes_))
         most = votes.max(axis=1, keepdims=True)
@@ -165,6 +165,10 @@ class CappedKNN(KNN):
 
 
 def _unit_vectors(rows: np.ndarray, spare_axis: int) -> np.ndarray:
-    """The rows at length 1. A row of zeros points along one of two added axes, away from all others."""
+    """The rows scaled to length 1, with two columns added.
+
+    A row of zeros has no direction, so it gets a 1 in the added column `spare_axis`. Training rows use one
+    column and queries the other, which puts it at a right angle to every row that it is compared with.
+    """
     length = np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
     return np.hstack([rows / np.where(length > 0, length, 1), (length == 0) * np.eye(2)[spare_axis]])

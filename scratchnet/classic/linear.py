@@ -34,12 +34,11 @@ def linear_discriminant(X: np.ndarray, y: np.ndarray, tol: float) -> tuple[np.nd
     residuals = centred - means[y]
     # Each feature is measured in units of its spread within the classes, so that `tol` has no unit.
     spread = residuals.std(axis=0)
-    spread[spread <= 1e-14 * np.abs(X).max(axis=0)] = np.inf  # mere rounding: the feature gets no say
-    Z = residuals / (spread * np.sqrt(n))  # Σ = ZᵀZ
+    spread[spread <= 1e-14 * np.abs(X).max(axis=0)] = np.inf  # constant up to rounding: its weight is 0
+    Z = residuals / (spread * np.sqrt(n))  # in those units, Σ = ZᵀZ
     W = times_pseudo_inverse(means / spread, Z, tol**2) / spread  # Σ⁻¹ μₖ
-    b = np.log(np.bincount(y) / n) - (W * (means / 2 + centre)).sum(
-        axis=1
-    )  # ln P(k) - ½ μₖᵀ Σ⁻¹ μₖ, uncentred
+    # b = ln P(k) - ½ μₖᵀ Σ⁻¹ μₖ. Subtracting W·centre as well lets W x + b take rows that are not centred.
+    b = np.log(np.bincount(y) / n) - (W * (means / 2 + centre)).sum(axis=1)
     return W, b
 
 
@@ -62,7 +61,10 @@ def softmax_loss(
 
 
 def times_pseudo_inverse(M: np.ndarray, Z: np.ndarray, least: float) -> np.ndarray:
-    """M (ZᵀZ)⁻¹, over the eigenvalues above `least`. ZZᵀ has the same ones, so the smaller matrix serves."""
+    """M (ZᵀZ)⁻¹, leaving out the eigenvalues Λ that are not above `least`.
+
+    If ZᵀZ = V Λ Vᵀ, the inverse is V Λ⁻¹ Vᵀ. For a wide Z, ZZᵀ = V Λ Vᵀ is smaller, and gives Zᵀ V Λ⁻² Vᵀ Z.
+    """
     wide = Z.shape[1] > len(Z)
     values, V = np.linalg.eigh(Z @ Z.T if wide else Z.T @ Z)
     values, V = values[values > least], V[:, values > least]
@@ -82,7 +84,7 @@ class LinearClassifier(Classifier):
 
 
 class LDA(LinearClassifier):
-    """Linear discriminant analysis: Bayes' rule for normal classes with one covariance (over n).
+    """Linear discriminant analysis: Bayes' rule for normal classes with one covariance (divisor n).
 
     Parameters
     ----------
@@ -149,6 +151,7 @@ class SoftmaxRegression(LinearClassifier):
         n, count, centre = len(rows), len(self.classes_), rows.mean(axis=0)
         X = np.vstack([(rows - centre).T, np.ones(n)])  # (features + 1, n); centred, it converges sooner
         Y = np.arange(count)[:, None] == classes
+        # With two classes W's rows are w/2 and -w/2, so |W|² is only half of logistic regression's |w|².
         penalty = np.append(np.full(rows.shape[1], (2 if count == 2 else 1) / self.C), 0)  # b has none
 
         def loss(parameters: np.ndarray) -> tuple[float, np.ndarray]:

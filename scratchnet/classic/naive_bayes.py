@@ -44,7 +44,7 @@ def kde_log_likelihood(X: np.ndarray, samples: np.ndarray, h: np.ndarray) -> np.
 
 
 class GaussianNB(Classifier):
-    """Naive Bayes with normal densities, of each class's mean `theta_` and variance `var_` (over n).
+    """Naive Bayes with normal densities, of each class's mean `theta_` and variance `var_` (divisor n).
 
     Parameters
     ----------
@@ -79,10 +79,11 @@ class GaussianNB(Classifier):
         means, variances = np.empty((2, len(self.classes_), rows.shape[1]))
         for k in range(len(means)):
             own = rows[classes == k]
-            own -= rows[0]  # a constant feature is now exactly zero, whatever the rounding of its mean
+            own -= rows[0]  # makes a constant feature exactly zero, whatever the rounding of its mean
             means[k] = own.mean(axis=0)
             own -= means[k]
-            variances[k] = np.einsum("ij,ij->j", own, own) / len(own)
+            variances[k] = np.einsum("ij,ij->j", own, own) / len(own)  # (own**2).mean(axis=0)
+        # The smoothing needs the overall variance: that within the classes plus that between them.
         prior = self.class_prior_[:, None]
         between_classes = (means - (prior * means).sum(axis=0)) ** 2
         overall = (prior * (variances + between_classes)).sum(axis=0)  # each feature's variance over all rows
@@ -159,7 +160,7 @@ class KernelNB(Classifier):
             kde_log_likelihood(rows, self.columns_[varying, edges[k] : edges[k + 1]], h[varying])
             for k, h in enumerate(self.bandwidth_)
         ]
-        return softmax(np.log(self.class_count_) + np.transpose(likelihoods))
+        return softmax(np.log(self.class_count_) + np.transpose(likelihoods))  # counts ∝ priors
 
     def _check_settings(self) -> None:
         positive_number("smoothing", self.smoothing)

@@ -5,8 +5,8 @@ is P(k | x). Training minimises the cross-entropy, with an L2 penalty on the wei
 
     (-Σᵢ ln P(yᵢ | xᵢ) + ½ alpha Σ |W|²) / n.
 
-Its gradient comes from backpropagation, by scratchnet's own autodiff. See Goodfellow, Bengio and Courville,
-"Deep Learning", chapter 6.
+The sum is over the n rows of a batch, which for L-BFGS is all rows. Its gradient comes from backpropagation,
+by scratchnet's own autodiff. See Goodfellow, Bengio and Courville, "Deep Learning", chapter 6.
 """
 
 import contextlib
@@ -58,8 +58,8 @@ def adam(
 ) -> tuple[np.ndarray, int]:
     """Minimise `loss(parameters, batch)` by Adam on shuffled batches. optim/adam.py explains the step.
 
-    Returns the parameters and the epochs made. It stops once more than PATIENCE in a row gain less than
-    `tol`.
+    Returns the parameters and the number of epochs. An epoch is idle if its mean loss does not beat the best
+    so far by `tol`. Training stops after more than PATIENCE idle epochs in a row.
     """
     parameters, m, v = start.copy(), np.zeros_like(start), np.zeros_like(start)
     t, epochs, idle, best = 0, 0, 0, np.inf
@@ -70,6 +70,7 @@ def adam(
             value, g = loss(parameters, batch)
             mean += value * len(batch) / rows
             t += 1
+            # The rate includes the bias corrections of m and v.
             _adam_step(parameters, g, m, v, RATE * (1 - 0.999**t) ** 0.5 / (1 - 0.9**t))
         idle = 0 if mean < best - tol else idle + 1
         best = min(best, mean)
@@ -77,7 +78,7 @@ def adam(
     return finite_minimum(parameters, best), epochs
 
 
-@jit(fuse=True)
+@jit(fuse=True)  # Numba compiles the loop, with fused multiply-adds
 def _adam_step(parameters: np.ndarray, g: np.ndarray, m: np.ndarray, v: np.ndarray, rate: float) -> None:
     for i in range(len(g)):
         m[i] = 0.9 * m[i] + 0.1 * g[i]
@@ -178,6 +179,7 @@ class ShallowNetwork(Classifier):
 
 
 def _tensors(parameters: np.ndarray, shapes: list[tuple[int, ...]]) -> list["Tensor"]:
+    """Cut the flat vector of parameters into each layer's W and b."""
     rest, tensors = parameters.astype(np.float32), []
     for shape in shapes:
         piece, rest = rest[: math.prod(shape)], rest[math.prod(shape) :]
@@ -187,7 +189,7 @@ def _tensors(parameters: np.ndarray, shapes: list[tuple[int, ...]]) -> list["Ten
 
 @contextlib.contextmanager
 def _one_thread() -> Iterator[None]:
-    """The engine cuts long sums among its threads, and training would magnify the change in rounding."""
+    """Run on one thread, since a sum's rounding depends on the threads, and training would magnify that."""
     threads = numba.get_num_threads()
     numba.set_num_threads(1)
     try:

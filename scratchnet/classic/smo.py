@@ -8,8 +8,9 @@ f(x) = Σᵢ βᵢ K(xᵢ, x) + b, and β solves the dual problem
 
 where the bounds are (0, C) if yᵢ = 1 and (-C, 0) if not. Its gradient is gᵢ = yᵢ - Σⱼ Kᵢⱼ βⱼ.
 
-One βᵢ cannot move alone, as the sum must stay 0. So SMO raises βᵢ and lowers βⱼ by the same λ, which pays
-while gᵢ > gⱼ. The KKT conditions say that β is optimal once there is no such pair:
+One βᵢ cannot move alone, as the sum must stay 0. So SMO raises βᵢ and lowers βⱼ by the same λ, which raises
+the objective if gᵢ > gⱼ. The Karush-Kuhn-Tucker (KKT) conditions say that β is optimal once no such pair can
+move:
 
     max {gᵢ : βᵢ can rise}  ≤  min {gⱼ : βⱼ can fall}.
 
@@ -29,7 +30,7 @@ def solve(K: np.ndarray, y: np.ndarray, C: np.ndarray, tol: float, max_iter: int
     beta, g = np.zeros(len(y)), y.copy()
     for _ in range(max_iter):
         rising, falling = movable_gradients(beta, g, low, high)
-        if not rising.max() - falling.min() >= tol:  # the KKT conditions hold
+        if not rising.max() - falling.min() >= tol:  # the KKT conditions hold (`not >=` also stops at NaN)
             break
         # Along a pair's direction the objective is a parabola. Row i has the largest gradient, and row j is
         # the partner whose parabola has the highest peak, slope² / (2 curvature).
@@ -42,7 +43,7 @@ def solve(K: np.ndarray, y: np.ndarray, C: np.ndarray, tol: float, max_iter: int
         lam = min(slope[j] / curvature[j], room_i, room_j)
         beta[i] = high[i] if lam == room_i else beta[i] + lam  # exactly on the bound, whatever the rounding
         beta[j] = low[j] if lam == room_j else beta[j] - lam
-        g -= lam * (K[i] - K[j])
+        g -= lam * (K[i] - K[j])  # keeps g = y - K β
     return beta
 
 
@@ -65,6 +66,7 @@ def intercept(beta: np.ndarray, g: np.ndarray, y: np.ndarray, C: np.ndarray) -> 
     such row, any b between the two sides of the KKT conditions will do.
     """
     rising, falling = movable_gradients(beta, g, *bounds(y, C))
+    # `rising` equals `falling` only where β can move both ways.
     top, bottom, on_margin = rising.max(), falling.min(), rising == falling
     sides = [side for side in (top, bottom) if np.isfinite(side)]
     return float(g[on_margin].mean() if on_margin.any() else np.mean(sides or 0)), top - bottom

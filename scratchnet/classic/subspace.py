@@ -89,6 +89,7 @@ class SubspaceDiscriminant(Subspaces):
         def learner(subspace: np.ndarray) -> LDA:
             return LDA().fit(rows.take(subspace, axis=1), classes)
 
+        # `learner` for each subspace. `work` estimates the time, to see if threads pay.
         learners = in_threads(learner, list(self.subspaces_), work=10 * len(rows) * self.subspaces_.size)
         self.coef_ = np.array([lda.coef_ for lda in learners])
         self.intercept_ = np.array([lda.intercept_ for lda in learners])

@@ -10,8 +10,9 @@ product, which a kernel K(x, z) = φ(x)·φ(z) gives directly:
 
     f(x) = Σᵢ βᵢ K(xᵢ, x) + b.
 
-Most βᵢ are 0, and the other rows are the support vectors. smo.py finds β and b. With more classes, each pair
-of them gets an SVM (one against one), and those vote. calibration.py turns their f into probabilities.
+Textbooks write βᵢ as yᵢ αᵢ, with a Lagrange multiplier αᵢ ≥ 0. Most are 0, and the rows whose αᵢ is not are
+the support vectors. smo.py finds β and b. With more classes, each pair of them gets an SVM (one against one),
+and those vote. calibration.py turns their f into probabilities.
 """
 
 import itertools
@@ -70,7 +71,7 @@ def train(
     max_iter: int,
     cache: float,
 ) -> list[tuple[np.ndarray, np.ndarray]]:
-    """β and the gradient y - K β of a two-class SVM, for each array in Cs.
+    """Train a two-class SVM for each array in Cs. Returns each one's β and its dual's gradient g = y - K β.
 
     An array gives every row its C. A row whose C is 0 takes no part, so the folds of a cross-validation can
     share one kernel matrix. Only the fast path needs `cache`, its limit on that matrix in megabytes.
@@ -177,7 +178,7 @@ class SVM(Classifier):
             both = np.flatnonzero((classes == a) | (classes == b))
             y = np.where(classes[both] == a, 1.0, -1.0)
             beta, intercept, (slope, offset) = self._fit_two_classes(X[both], y, C[both], groups[both])
-            alpha[both, np.where(y > 0, b, a)] = np.abs(beta)
+            alpha[both, np.where(y > 0, b, a)] = np.abs(beta)  # in the column of the row's opponent
             self.intercept_[a, b], self.intercept_[b, a] = intercept, -intercept
             self.sigmoid_slope_[a, b] = self.sigmoid_slope_[b, a] = slope
             self.sigmoid_offset_[a, b], self.sigmoid_offset_[b, a] = offset, -offset
@@ -193,13 +194,13 @@ class SVM(Classifier):
     ) -> tuple[np.ndarray, float, tuple[float, float]]:
         """β, b, and the slope and offset of the sigmoid that turns f into a probability.
 
-        A training row's f is too good to calibrate on, so it is replaced by that of an SVM which left it out.
+        f is overconfident on training rows, so the sigmoid is fitted to the f of SVMs that left them out.
         """
         folds = calibration.held_out_sets(y, groups, self.seed) if self.probability else []
         Cs = [C, *(np.where(held_out, 0, C) for held_out in folds)]
         (beta, g), *without_fold = train(self._kernel(), X, y, Cs, self.tol, self.max_iter, self.cache_size)
         b = self._intercept(beta, g, y, C)
-        f = y - g + b
+        f = y - g + b  # K β + b, as g = y - K β
         for held_out, fold_C, (fold_beta, fold_g) in zip(folds, Cs[1:], without_fold, strict=True):
             f[held_out] = (y - fold_g + self._intercept(fold_beta, fold_g, y, fold_C))[held_out]
         return beta, b, calibration.platt_scaling(f, y) if self.probability else (1.0, 0.0)
@@ -236,6 +237,7 @@ class SVM(Classifier):
             sums = np.zeros((len(queries[part]), *self.intercept_.shape))
             for a in members:
                 sums[:, a] = kernel_sums(kernel, queries[part], vectors[a], alpha[a])
+            # β is +α for a's vectors and -α for b's, so f = sums[n, a, b] - sums[n, b, a] + intercept.
             return decode(_finite(sums) - sums.transpose(0, 2, 1) + self.intercept_)
 
         work = kernel_cost(len(queries), self.support_vectors_)
@@ -250,7 +252,8 @@ class SVM(Classifier):
         if self.decoding == "hinge":
             return 1 - np.maximum(0, 1 - f).sum(axis=2)  # the 1 takes out a class's pair with itself
         total = f.sum(axis=2)
-        return (f > 0).sum(axis=2) + total / (3 * (np.abs(total) + 1))  # the fraction never outweighs a vote
+        # The pairs won, plus the summed margins squeezed into (-⅓, ⅓), which can only break ties.
+        return (f > 0).sum(axis=2) + total / (3 * (np.abs(total) + 1))
 
     def _gamma(self, rows: np.ndarray) -> float:
         features = rows.shape[1]

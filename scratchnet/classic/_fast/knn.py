@@ -11,7 +11,7 @@ beats the last entry, which soon becomes rare. The lists hold d^p, so that a roo
    serve only as lower bounds that rule rows out. The few rows left are measured in float64.
 3. Brute force, for all else: every distance is measured, with SIMD and on all threads.
 
-The last two also run on CUDA, where a warp serves each query.
+The last two also run on CUDA, where a warp (32 threads in step) serves each query.
 """
 
 import math
