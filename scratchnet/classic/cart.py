@@ -12,12 +12,9 @@ A node whose classes have the weights wₖ, in all W, has the weighted Gini impu
 
 A row's weight is 1 in a plain tree; forests and boosting give other weights. To classify a row, follow the
 splits down to a leaf, whose shares of the classes are the probabilities.
-
-`grow_tree` runs that recursion breadth first, a level at a time. Without a limit on the number of splits any
-order would do; with one, this lets the last level keep its best splits, as MATLAB's does.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeAlias
 
@@ -38,21 +35,17 @@ NO_LIMIT = 1 << 62
 ROUNDING = 1e-12  # gains that differ by less than this share of a node's weight are tied
 
 
-class Tree(NamedTuple):
-    """A table with an entry for each node, level by level. Node 0 is the root."""
-
-    feature: np.ndarray
-    threshold: np.ndarray
-    left: np.ndarray  # the child for x[feature] ≤ threshold; the other is left + 1; 0 in a leaf
-    size: np.ndarray  # how many training rows reached the node
-    gain: np.ndarray  # the impurity that its split removed
-    shares: np.ndarray  # (nodes, classes): each class's share of the node's weight
-
-
 class Split(NamedTuple):
     gain: float
     feature: int
     threshold: float
+
+
+class Node(NamedTuple):
+    size: int  # how many training rows reached it
+    shares: np.ndarray  # each class's share of their weight
+    split: Split | None = None  # None in a leaf
+    children: Iterable["Node"] = ()  # for x[feature] ≤ threshold, and for the rest
 
 
 class Limits(NamedTuple):
@@ -95,32 +88,71 @@ def best_split(X: np.ndarray, w: np.ndarray, features: Iterator[int], least: int
 @definition
 def grow_tree(
     X: np.ndarray, y: np.ndarray, limits: Limits, weights: np.ndarray, rng: np.random.Generator
-) -> Tree:
+) -> "Tree":
     """A tree on the rows whose weight is above 0. The classes y are 0, 1, 2 and so on."""
-    w = np.eye(y.max() + 1)[y] * weights[:, None]
-    members = [np.flatnonzero(weights)]  # the rows of each node so far
-    tree, features = empty_tree(len(members[0]), w.shape[1], limits), list(range(X.shape[1]))
-    level, depth = range(1), 0  # the root
+    w, features = np.eye(y.max() + 1)[y] * weights[:, None], list(range(X.shape[1]))
+    splits_left = limits.splits
+
+    def grow(rows: np.ndarray, depth: int) -> Node:
+        leaf = Node(len(rows), w[rows].sum(axis=0) / weights[rows].sum())
+        if (
+            np.ptp(y[rows]) == 0
+            or len(rows) < limits.rows_to_split
+            or depth >= limits.depth
+            or not splits_left
+        ):
+            return leaf
+        candidates = random_features(X[rows], features, limits.features, rng)
+        split = best_split(X[rows], w[rows], candidates, limits.rows_in_leaf)
+        if split.gain == -np.inf:
+            return leaf
+        goes_left = X[rows, split.feature] <= split.threshold
+        children = (grow(side, depth + 1) for side in (rows[goes_left], rows[~goes_left]))  # the recursion
+        return Node(leaf.size, leaf.shares, split, children)
+
+    # `children` is a generator, so a subtree is grown only when it is asked for. We ask level by level: then
+    # a limit on the number of splits keeps the last level's best, as MATLAB does.
+    nodes, level = [], [grow(np.flatnonzero(weights), depth=0)]
     while level:
-        splits_so_far = len(members) // 2
-        allowed = limits.splits - splits_so_far if depth < limits.depth else 0
-        splits = {}  # the best split of each node that is impure and large enough
-        for node in level:
-            rows = members[node]
-            tree.size[node], tree.shares[node] = len(rows), w[rows].sum(axis=0) / weights[rows].sum()
-            if allowed > 0 and len(rows) >= limits.rows_to_split and np.ptp(y[rows]) > 0:
-                candidates = random_features(X[rows], features, limits.features, rng)
-                splits[node] = best_split(X[rows], w[rows], candidates, limits.rows_in_leaf)
-        # Make the splits, or the best of them if there are too many. Each adds two nodes to the table.
-        possible = [node for node, split in splits.items() if split.gain >= 0]
-        best_first = sorted(possible, key=lambda node: -splits[node].gain)
-        for node in sorted(best_first[:allowed]):
-            tree.gain[node], tree.feature[node], tree.threshold[node] = splits[node]
-            tree.left[node], rows = len(members), members[node]
-            goes_left = X[rows, tree.feature[node]] <= tree.threshold[node]
-            members += [rows[goes_left], rows[~goes_left]]
-        level, depth = range(level.stop, len(members)), depth + 1  # the new children
-    return Tree(*(column[: len(members)] for column in tree))
+        level = keep_best_splits(level, splits_left, weights.sum())
+        splits_left -= sum(node.split is not None for node in level)
+        nodes += level
+        level = [child for node in level for child in node.children]
+    return as_table(nodes)
+
+
+def keep_best_splits(level: list[Node], count: int, total_weight: float) -> list[Node]:
+    """Turn all but the `count` nodes with the largest gains into leaves. The earlier one wins a tie."""
+    gains = [rounded(node.split.gain, total_weight) if node.split else -np.inf for node in level]
+    best = set(np.argsort(np.negative(gains), kind="stable")[:count])
+    return [node if i in best else Node(node.size, node.shares) for i, node in enumerate(level)]
+
+
+@jit
+def rounded(gain: float, total_weight: float) -> float:
+    """A gain without its last digits, so that rounding errors break no tie."""
+    return np.rint(gain / (ROUNDING * total_weight))
+
+
+class Tree(NamedTuple):
+    """A tree as it is stored: a table with an entry for each node, level by level. Node 0 is the root."""
+
+    feature: np.ndarray
+    threshold: np.ndarray
+    left: np.ndarray  # the child for x[feature] ≤ threshold; the other is left + 1; 0 in a leaf
+    size: np.ndarray
+    gain: np.ndarray  # the impurity that its split removed
+    shares: np.ndarray  # (nodes, classes)
+
+
+def as_table(nodes: list[Node]) -> Tree:
+    """For nodes in level order, in which the children of the k-th split are numbers 2k - 1 and 2k."""
+    gain, feature, threshold = map(
+        np.array, zip(*(node.split or (0.0, 0, 0.0) for node in nodes), strict=True)
+    )
+    is_split = np.array([node.split is not None for node in nodes])
+    size, shares = np.array([node.size for node in nodes]), np.array([node.shares for node in nodes])
+    return Tree(feature, threshold, (2 * np.cumsum(is_split) - 1) * is_split, size, gain, shares)
 
 
 @jit
@@ -154,13 +186,6 @@ def midpoint(below: float, above: float) -> float:
     """A threshold that parts two values. Between neighbouring floats, the middle can round up to `above`."""
     middle = below / 2 + above / 2
     return middle if below <= middle < above else below
-
-
-def empty_tree(rows: int, classes: int, limits: Limits) -> Tree:
-    """A table of zeros, with room for the largest tree that the rows and limits allow."""
-    nodes = 2 * min(rows - 1, limits.splits) + 1
-    feature, left, size = np.zeros((3, nodes), np.int64)
-    return Tree(feature, np.zeros(nodes), left, size, np.zeros(nodes), np.zeros((nodes, classes)))
 
 
 Grower: TypeAlias = Callable[[np.ndarray, np.random.Generator], Tree]

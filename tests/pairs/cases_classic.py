@@ -68,5 +68,6 @@ CASES = {
     "forest": trees(RandomForest(3, max_features=1)),
     "samme": trees(AdaBoost(4, max_splits=2)),
     "m2": trees(AdaBoost(4, max_splits=5, algorithm="M2")),
+    "tied_nodes": trees(AdaBoost(12, max_splits=12, algorithm="M2")),
     "rusboost": trees(RUSBoost(4, max_splits=3)),
 }

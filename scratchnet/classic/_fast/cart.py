@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scratchnet.classic import cart
-from scratchnet.classic.cart import Limits, Tree, midpoint
+from scratchnet.classic.cart import Limits, Tree, midpoint, rounded
 from scratchnet.dispatch import accelerates
 from scratchnet.kernels import jit
 from scratchnet.kernels.threads import stop_if_abandoned
@@ -67,7 +67,7 @@ def _grow_tree(
     weights: np.ndarray, rng: np.random.Generator,
 ) -> Tree:  # fmt: skip
     members = np.flatnonzero(weights).astype(np.uint32)
-    tree, s = cart.empty_tree(len(members), class_count, limits), Scratch.of(len(members), class_count)
+    tree, s = _empty_tree(len(members), class_count, limits), Scratch.of(len(members), class_count)
     data = Data(X, ranks, y, weights.astype(np.float64))
     start, features = np.zeros(len(tree.left), np.int64), np.arange(X.shape[1])
     levels = 1 + VALUES_PER_CALL // (len(members) * limits.features)
@@ -80,6 +80,13 @@ def _grow_tree(
         )
         depth += levels
     return Tree(*(column[:nodes].copy() for column in tree))
+
+
+def _empty_tree(rows: int, classes: int, limits: Limits) -> Tree:
+    """A table of zeros, with room for the largest tree that the rows and limits allow."""
+    nodes = 2 * min(rows - 1, limits.splits) + 1
+    feature, left, size = np.zeros((3, nodes), np.int64)
+    return Tree(feature, np.zeros(nodes), left, size, np.zeros(nodes), np.zeros((nodes, classes)))
 
 
 @jit
@@ -100,7 +107,7 @@ def _grow_levels(
 
     Returns those two, as they are afterwards. A node's rows lie side by side in `members`, from start[node].
     """
-    X = data.X
+    X, total_weight = data.X, data.weights.sum()
     for depth in range(*depths):
         if first == nodes:
             break
@@ -110,7 +117,7 @@ def _grow_levels(
             purity = _gather_node(tree.shares[node], data, own, s)
             if allowed > 0 and len(own) >= limits.rows_to_split and purity > 0:
                 _find_split(tree, node, purity, data, own, features, limits, rng, s)
-        _keep_best(tree.left[first:end], tree.gain[first:end], allowed)
+        _keep_best(tree.left[first:end], tree.gain[first:end], allowed, total_weight)
         for node in range(first, end):
             if tree.left[node]:
                 own = members[start[node] : start[node] + tree.size[node]]
@@ -160,16 +167,16 @@ def _find_split(
 
 
 @jit(_nrt=False)
-def _keep_best(wanted: np.ndarray, gain: np.ndarray, allowed: int) -> None:
+def _keep_best(wanted: np.ndarray, gain: np.ndarray, allowed: int, total_weight: float) -> None:
     """Strike out the weakest of a level's wanted splits until only `allowed` are left."""
     count = 0
     for mark in wanted:
         count += mark
     for _ in range(count - allowed):
-        weakest = -1
+        weakest, least = -1, np.inf
         for k in range(len(wanted)):
-            if wanted[k] and (weakest < 0 or gain[k] <= gain[weakest]):
-                weakest = k
+            if wanted[k] and rounded(gain[k], total_weight) <= least:
+                weakest, least = k, rounded(gain[k], total_weight)
         wanted[weakest], gain[weakest] = 0, 0
 
 
