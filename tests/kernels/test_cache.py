@@ -103,3 +103,14 @@ def test_the_fingerprint_sees_fields_and_sets():
 
     assert fingerprint(build("a b")) == fingerprint(build("a b")) != fingerprint(build("b a"))
     assert fingerprint(lambda x: x in {1, 2}) != fingerprint(lambda x: x in {1, 3})
+
+
+def test_moving_a_helper_to_another_module_changes_the_fingerprint():
+    def helper():
+        return 1
+
+    def user():
+        return helper()
+
+    before, helper.__module__ = fingerprint(user), "elsewhere"
+    assert fingerprint(user) != before

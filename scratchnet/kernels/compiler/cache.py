@@ -63,7 +63,7 @@ def _describe(value: Any, names: list[str], seen: set[int]) -> Iterator[object]:
     """What the compiler sees of `value`. Of a module, only the attributes among `names` count."""
     value = getattr(value, "py_func", value)
     if isinstance(value, FunctionType):
-        yield value.__qualname__
+        yield value.__module__, value.__qualname__  # saved code imports its helpers' modules by name
         if id(value) not in seen:
             seen.add(id(value))
             yield from _describe_function(value, seen)
