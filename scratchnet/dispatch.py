@@ -29,10 +29,7 @@ Function: TypeAlias = Callable[..., Any]
 SameFunction = TypeVar("SameFunction", bound=Function)
 
 
-class FastPath(NamedTuple):
-    function: Function
-    when: Callable[..., bool] | None
-    fused: bool
+FastPath: TypeAlias = tuple[Function, Callable[..., bool] | None, bool]  # the function, `when` and `fused`
 
 
 class Mode(NamedTuple):
@@ -49,18 +46,20 @@ mode = ContextVar("mode", default=DEFAULT)
 def definition(textbook: SameFunction) -> SameFunction:
     """Register a function as an algorithm's definition. The result's `__wrapped__` is that function."""
     fast_paths: list[FastPath] = []
+    loaded = False
 
     @functools.wraps(textbook, updated=())
     def algorithm(*arguments: Any, **options: Any) -> Any:
-        reference, replacements = mode.get()
-        if algorithm in replacements:
-            others = {target: own for target, own in replacements.items() if target is not algorithm}
-            with switched(mode, Mode(reference, others)):  # so that your version may call the library's
-                return replacements[algorithm](*arguments, **options)
-        if not reference:
-            load_fast_paths(textbook.__module__)
+        nonlocal loaded
+        current = mode.get()
+        if algorithm in current.replacements:
+            return _run_replacement(algorithm, current, arguments, options)
+        if not current.reference:
+            if not loaded:
+                _import_fast_paths(textbook.__module__)
+                loaded = True
             for function, when, fused in fast_paths:
-                if not (fused and replacements) and (when is None or when(*arguments, **options)):
+                if not (fused and current.replacements) and (when is None or when(*arguments, **options)):
                     return function(*arguments, **options)
         return textbook(*arguments, **options)
 
@@ -78,14 +77,20 @@ def accelerates(
     """
 
     def register(function: SameFunction) -> SameFunction:
-        registry[target].append(FastPath(function, when, fused))
+        registry[target].append((function, when, fused))
         return function
 
     return register
 
 
-@functools.cache
-def load_fast_paths(module: str) -> None:
+def _run_replacement(target: Function, current: Mode, arguments: tuple, options: dict[str, Any]) -> Any:
+    """While your version runs, `target` is the library's again, so that yours may call it."""
+    others = {other: own for other, own in current.replacements.items() if other is not target}
+    with switched(mode, Mode(current.reference, others)):
+        return current.replacements[target](*arguments, **options)
+
+
+def _import_fast_paths(module: str) -> None:
     """Import `package._fast.name` for `package.name`, if there is one. A definition never imports it."""
     package, _, name = module.rpartition(".")
     twin = f"{package}._fast.{name}"

@@ -6,7 +6,8 @@ import numba
 import numpy as np
 import pytest
 
-from scratchnet.classic import SVM, RandomForest, cart, neighbors
+from scratchnet.classic import SVM, RandomForest, knn
+from scratchnet.classic._fast import cart
 from scratchnet.kernels import compiler, threads
 from scratchnet.ops._fast.convolution import winograd
 from scratchnet.ops.convolution import Geometry
@@ -25,7 +26,7 @@ ROWS = RNG.normal(size=(90, 12))
     [
         lambda: winograd.forward(X, W, None, SAME),
         lambda: winograd.weight_gradient(X, DY, SAME),
-        lambda: neighbors.nearest(ROWS, ROWS + 1, 3, 1.0, "cpu"),
+        lambda: knn.nearest(ROWS, ROWS + 1, 3, 1.0),
     ],
 )
 def test_many_launches_give_the_result_of_one(compute, monkeypatch):

@@ -19,7 +19,8 @@ def fast_calls():
     calls = []
 
     def noting(path):
-        return path._replace(function=lambda *a, **k: calls.append(path.function) or path.function(*a, **k))
+        function, *rest = path
+        return lambda *a, **k: calls.append(function) or function(*a, **k), *rest
 
     before = {algorithm: paths[:] for algorithm, paths in dispatch.registry.items()}
     for paths in dispatch.registry.values():

@@ -8,7 +8,7 @@ from scratchnet.classic import AdaBoost, RUSBoost
 from tests.classic.tables import overlapping
 
 
-@pytest.mark.usefixtures("both_ways")
+@pytest.mark.usefixtures("both_modes")
 def test_matlabs_m2_on_iris():
     """From the MATLAB-parity tests of Octave's statistics package."""
     model = AdaBoost(4, algorithm="M2").fit(*load_iris(return_X_y=True))
@@ -19,7 +19,7 @@ def test_matlabs_m2_on_iris():
 @pytest.mark.parametrize(
     ("classes", "algorithm", "rate"), [(4, "SAMME", 1), (3, "SAMME", 0.1), (2, "M2", 0.5)]
 )
-@pytest.mark.usefixtures("both_ways")
+@pytest.mark.usefixtures("both_modes")
 def test_samme_and_m1_are_sklearns(classes, algorithm, rate):
     X, y = overlapping(300, classes=classes)
     ours = AdaBoost(20, rate, algorithm=algorithm).fit(X, y)

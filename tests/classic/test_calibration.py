@@ -22,7 +22,7 @@ def test_the_sigmoid_meets_platts_targets_and_never_turns_round():
     assert calibration.platt_scaling(-y, y)[0] == 0
 
 
-@pytest.mark.usefixtures("both_ways")
+@pytest.mark.usefixtures("both_modes")
 def test_probabilities_are_sklearns_on_the_same_folds():
     X, y = overlapping(200, classes=2)
     folds = calibration.held_out_sets(1.0 - 2 * y, np.arange(200), seed=0)

@@ -9,7 +9,7 @@ from scratchnet.classic import KNN
 @pytest.mark.parametrize(
     ("weights", "share_of_a"), [("uniform", 1 / 3), ("distance", 4 / 7), ("squared_distance", 16 / 21)]
 )
-@pytest.mark.usefixtures("both_ways")
+@pytest.mark.usefixtures("both_modes")
 def test_worked_example(weights, share_of_a):
     """The three nearest rows are an a at distance 1, and two b at 2 and 4."""
     model = KNN(3, weights=weights).fit([[4], [-2], [9], [1]], ["b", "b", "a", "a"])
@@ -23,7 +23,7 @@ def test_worked_example(weights, share_of_a):
 @pytest.mark.parametrize(
     ("metric", "p"), [("euclidean", 2), ("cosine", 2), ("minkowski", 1), ("minkowski", 3)]
 )
-@pytest.mark.usefixtures("both_ways")
+@pytest.mark.usefixtures("both_modes")
 def test_equals_sklearn(metric, p, weights):
     rng = np.random.default_rng(0)
     X, y, queries = rng.standard_normal((300, 20)), rng.integers(3, 7, 300), rng.standard_normal((90, 20))
@@ -35,7 +35,7 @@ def test_equals_sklearn(metric, p, weights):
 
 
 @pytest.mark.parametrize("k", [1, 2])
-@pytest.mark.usefixtures("both_ways")
+@pytest.mark.usefixtures("both_modes")
 def test_ties_go_to_the_first_class(k):
     """0.3 - 0.2 and 0.2 - 0.1 differ in floating point, and still tie."""
     for X in ([[0.1], [0.3]], [[0.3], [0.1]]):
@@ -44,7 +44,7 @@ def test_ties_go_to_the_first_class(k):
 
 
 @pytest.mark.parametrize("settings", [{}, {"metric": "minkowski", "p": 1}, {"weights": "distance"}])
-@pytest.mark.usefixtures("both_ways")
+@pytest.mark.usefixtures("both_modes")
 def test_the_order_of_training_rows_does_not_matter(settings):
     rng = np.random.default_rng(0)
     X, y, order = rng.integers(0, 6, (200, 3)) / 10, rng.integers(0, 3, 200), rng.permutation(200)
@@ -58,7 +58,7 @@ def test_exact_matches_take_all_weighted_votes():
     assert model.predict_proba([[0]]).tolist() == [[0.5, 0.5]]
 
 
-@pytest.mark.usefixtures("both_ways")
+@pytest.mark.usefixtures("both_modes")
 def test_zeros_are_at_cosine_distance_one_from_everything():
     distances, _ = KNN(2, "cosine").fit([[0, 0], [3, 4]], [0, 1]).kneighbors([[0, 0], [6, 8]])
     assert_allclose(distances, [[1, 1], [0, 1]], atol=1e-15)

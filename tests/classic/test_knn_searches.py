@@ -63,14 +63,14 @@ def test_the_kd_tree_is_exact(kind, features, k, p):
     assert_array_equal(indices, expected[1])
 
 
-@pytest.mark.usefixtures("both_ways")
+@pytest.mark.usefixtures("both_modes")
 @pytest.mark.filterwarnings("error")
 def test_overflow_is_an_error():
     with pytest.raises(ValueError, match="overflow"):
         KNN(1, "minkowski", 3).fit([[1e140], [2e140]], [0, 1]).predict([[0]])
 
 
-@pytest.mark.usefixtures("both_ways")
+@pytest.mark.usefixtures("both_modes")
 def test_distances_that_underflow_are_refused_but_true_zeros_are_not():
     model = KNN(1, "minkowski", 200).fit([[2e-3], [1e-3], [1.0]], [0, 1, 2])
     with pytest.raises(ValueError, match="underflow"):

@@ -23,7 +23,7 @@ def test_the_bandwidth_is_matlabs():
     assert model.bandwidth_.item() == pytest.approx((4 / 15) ** 0.2 / 0.6745)
 
 
-@pytest.mark.usefixtures("both_ways")
+@pytest.mark.usefixtures("both_modes")
 def test_kernel_densities_are_scipys_even_far_from_every_row():
     queries = np.r_[X[:70] + 0.1, 40 * X[:10]]
     scores = []
@@ -35,7 +35,7 @@ def test_kernel_densities_are_scipys_even_far_from_every_row():
 
 
 @pytest.mark.parametrize("kind", [GaussianNB, KernelNB])
-@pytest.mark.usefixtures("both_ways")
+@pytest.mark.usefixtures("both_modes")
 def test_a_feature_that_was_constant_has_no_say(kind):
     model = kind().fit(np.c_[X, np.full(200, 0.1)], y)
     assert_allclose(model.predict_proba(np.c_[X, np.full(200, 1e6)]), kind().fit(X, y).predict_proba(X))

@@ -16,7 +16,7 @@ def test_worked_example():
     assert_allclose(model.predict_proba([[-3], [1]])[:, 0], [1 / (1 + np.exp(-2)), 0.5], rtol=1e-6)
 
 
-@pytest.mark.usefixtures("both_ways")
+@pytest.mark.usefixtures("both_modes")
 def test_without_a_hidden_layer_it_is_softmax_regression():
     X, y = overlapping(200)
     ours, theirs = ShallowNetwork((), "lbfgs", 10).fit(X, y), LogisticRegression(C=0.1, tol=1e-8).fit(X, y)

@@ -24,7 +24,7 @@ SETTINGS = [
 ]
 
 
-@pytest.mark.usefixtures("both_ways")
+@pytest.mark.usefixtures("both_modes")
 def test_worked_example():
     """The nearest rows are 1 and 3, so the margin is f(x) = x - 2, and each has α = ½."""
     model = SVM(kernel="linear").fit([[0], [1], [3], [5]], ["a", "a", "b", "b"])
@@ -36,7 +36,7 @@ def test_worked_example():
 
 @pytest.mark.parametrize("settings", SETTINGS, ids=str)
 @pytest.mark.parametrize(("rows", "classes"), [(60, 2), (700, 4)])
-@pytest.mark.usefixtures("both_ways")
+@pytest.mark.usefixtures("both_modes")
 def test_margins_and_predictions_are_libsvms(settings, rows, classes):
     X, y = overlapping(rows + 100, classes=classes)
     X, y, queries = X[100:], y[100:], X[:100]
@@ -69,7 +69,7 @@ def test_the_cache_is_bounded_and_right_after_evictions():
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
-@pytest.mark.usefixtures("both_ways")
+@pytest.mark.usefixtures("both_modes")
 def test_rows_far_from_the_origin_lose_nothing(kernel):
     X, y = overlapping(200, classes=2)
     near, far = (SVM(kernel=kernel, gamma=0.2).fit(X + s, y).decision_function(X + s) for s in (0, 1e8))
@@ -93,7 +93,7 @@ def test_argmax_takes_the_first_of_the_largest():
         assert _argmax(values) == values.argmax()
 
 
-@pytest.mark.usefixtures("both_ways")
+@pytest.mark.usefixtures("both_modes")
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_trouble_is_named():
     X, y = overlapping(100)
@@ -106,7 +106,7 @@ def test_trouble_is_named():
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.usefixtures("both_ways")
+@pytest.mark.usefixtures("both_modes")
 def test_an_infinite_gamma_ends_in_an_error_and_not_in_a_hang():
     X, y = overlapping(60)
     with pytest.raises(ValueError, match="kernel overflows"):

@@ -10,7 +10,7 @@ from scratchnet.classic.cart import Limits, tree_grower
 from tests.classic.tables import overlapping
 
 
-@pytest.mark.usefixtures("both_ways")
+@pytest.mark.usefixtures("both_modes")
 def test_matlabs_tree_on_iris():
     """From the MATLAB-parity tests of Octave's statistics package. The seventh split is merged away."""
     X, y = load_iris(return_X_y=True)
@@ -21,7 +21,7 @@ def test_matlabs_tree_on_iris():
 
 @pytest.mark.parametrize("rows", [2, 9, 64, 65, 400])
 @pytest.mark.parametrize("least", [1, 4])
-@pytest.mark.usefixtures("both_ways")
+@pytest.mark.usefixtures("both_modes")
 def test_a_split_is_the_best_of_all(rows, least):
     rng = np.random.default_rng(rows)
     X = np.c_[rng.normal(size=rows), rng.integers(0, 5, rows), np.ones(rows)]
@@ -35,7 +35,7 @@ def test_a_split_is_the_best_of_all(rows, least):
 @pytest.mark.parametrize(
     "settings", [{"max_depth": 3}, {"min_samples_leaf": 40}, {"min_samples_split": 200}], ids=str
 )
-@pytest.mark.usefixtures("both_ways")
+@pytest.mark.usefixtures("both_modes")
 def test_a_tree_is_sklearns(settings):
     X, y = overlapping(900)
     X = X.astype(np.float32)  # as scikit-learn rounds it
@@ -44,14 +44,14 @@ def test_a_tree_is_sklearns(settings):
     assert_allclose(ours.feature_importances_, theirs.feature_importances_)
 
 
-@pytest.mark.usefixtures("both_ways")
+@pytest.mark.usefixtures("both_modes")
 def test_a_full_tree_parts_xor_and_neighbouring_floats():
     assert DecisionTree().fit([[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]).predict([[0, 1]]) == 1
     X, y = (1 + np.arange(40) * 2.0**-52)[:, None], np.arange(40) % 2
     assert DecisionTree().fit(X, y).score(X, y) == DecisionTree().fit(X * 1e308, y).score(X * 1e308, y) == 1
 
 
-@pytest.mark.usefixtures("both_ways")
+@pytest.mark.usefixtures("both_modes")
 def test_the_order_of_rows_changes_nothing():
     X, y = overlapping(300)
     X, order = X.round(), np.random.default_rng(0).permutation(300)
@@ -60,12 +60,12 @@ def test_the_order_of_rows_changes_nothing():
 
 
 @pytest.mark.parametrize("splits", [1, 4, 20])
-@pytest.mark.usefixtures("both_ways")
+@pytest.mark.usefixtures("both_modes")
 def test_the_limit_on_splits_is_met(splits):
     assert np.count_nonzero(DecisionTree(max_splits=splits).fit(*overlapping(300)).left_) == splits
 
 
-@pytest.mark.usefixtures("both_ways")
+@pytest.mark.usefixtures("both_modes")
 def test_constant_features_do_not_end_a_branch():
     X, y = overlapping(100, features=1)
     X = np.c_[np.zeros((100, 30)), X]

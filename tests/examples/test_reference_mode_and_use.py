@@ -36,7 +36,7 @@ def offered():
     """The names of the algorithms that any thread has offered to a fast path, the only way into `_fast`."""
     names, algorithms = set(), dict(dispatch.registry)
     for algorithm, paths in algorithms.items():
-        paths.insert(0, dispatch.FastPath(None, lambda *_, a=algorithm, **__: names.add(a.__name__), False))
+        paths.insert(0, (None, lambda *_, a=algorithm, **__: names.add(a.__name__), False))
     yield names
     for paths in algorithms.values():
         del paths[0]

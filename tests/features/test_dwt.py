@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose
 from features import dwt2, dwt_features, idwt2, wavedec2, wavelet_filters, waverec2
 from features.dwt import MODES, WAVELETS
 from scratchnet import check
-from tests.features.both_ways import both_ways  # noqa: F401
+
+pytestmark = pytest.mark.usefixtures("both_modes")
 
 RNG = np.random.default_rng(0)
 IMAGE = RNG.random((21, 18))

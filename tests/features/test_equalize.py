@@ -38,7 +38,7 @@ def test_no_level_leaves_its_piece():
     assert_array_equal(equalize_subhistograms(SCAN, 2, weighting="pdf") <= cut, cut >= SCAN)
 
 
-@pytest.mark.usefixtures("both_ways")
+@pytest.mark.usefixtures("both_modes")
 @pytest.mark.parametrize("shape", [(96, 96), (94, 96), (77, 91), (5, 3), (255, 130)])
 @pytest.mark.parametrize(("clip", "tiles"), [(2.0, (8, 8)), (40, (3, 5)), (None, (1, 1)), (0.01, (2, 2))])
 def test_clahe_equals_opencv(shape, clip, tiles):
@@ -48,7 +48,7 @@ def test_clahe_equals_opencv(shape, clip, tiles):
     assert np.mean(equalize_clahe(image, clip, tiles) != expected) < 0.02
 
 
-@pytest.mark.usefixtures("both_ways")
+@pytest.mark.usefixtures("both_modes")
 def test_tiles_that_do_not_divide_the_image_leave_no_stripes():
     """Every row of the ramp is the same, and so must every row of the result be."""
     ramp = np.tile(np.arange(0, 256, 2, dtype=np.uint8), (126, 1))
@@ -56,7 +56,7 @@ def test_tiles_that_do_not_divide_the_image_leave_no_stripes():
     assert np.ptp(equalize_clahe(ramp.T), axis=1).max() == 0
 
 
-@pytest.mark.usefixtures("both_ways")
+@pytest.mark.usefixtures("both_modes")
 @pytest.mark.parametrize("clip", [8, 64])
 def test_the_clip_limit_is_a_multiple_of_a_bins_mean_count(clip):
     """Levels 100 and 101 share 1024 pixels. Each keeps 4 · clip, and all 256 bins get a share of the rest."""
@@ -65,7 +65,7 @@ def test_the_clip_limit_is_a_multiple_of_a_bins_mean_count(clip):
     assert brighter - darker == pytest.approx(255 * (4 * clip + (1024 - 8 * clip) / 256) / 1024, abs=1)
 
 
-@pytest.mark.usefixtures("both_ways")
+@pytest.mark.usefixtures("both_modes")
 def test_clahe_equals_opencv_in_16_bits_with_its_bins():
     image = (300 * NOISE).astype(np.uint16)
     ours = equalize_clahe(image, 90, 2, bins=65536, value_range=(0, 65535))
@@ -103,7 +103,7 @@ def test_a_mask_shuts_out_the_rest(function):
     assert_array_equal(function(SCAN, mask=np.ones_like(SCAN)), function(SCAN))
 
 
-@pytest.mark.usefixtures("both_ways")
+@pytest.mark.usefixtures("both_modes")
 def test_clahe_of_one_masked_tile_is_the_cdf_of_its_pixels():
     cdf = np.bincount(SCAN[BRAIN], minlength=256).cumsum() / BRAIN.sum()
     assert_allclose(equalize_clahe(SCAN, None, 1, BRAIN)[BRAIN], 255 * cdf[SCAN[BRAIN]], atol=0.51)

@@ -16,7 +16,7 @@ CENTRES = np.array([[-4.0, 0, 1], [0, 4, 0], [4, 0, -1]])
 ROWS = CENTRES[np.arange(3000) % 3] + RNG.normal(size=(3000, 3))
 
 
-@pytest.mark.usefixtures("both_ways")
+@pytest.mark.usefixtures("both_modes")
 def test_worked_example():
     """With centres 0 and 4, the pixel 1 has u = 1 / (1 + (1/3)²) = 0.9, and each pixel on a centre has 1."""
     found = fuzzy_cmeans(np.array([[0, 1, 4]], np.uint8), 2, start=[0, 4], max_iterations=1)
@@ -24,7 +24,7 @@ def test_worked_example():
     assert found.labels.tolist() == [[0, 0, 1]]
 
 
-@pytest.mark.usefixtures("both_ways")
+@pytest.mark.usefixtures("both_modes")
 @pytest.mark.parametrize("image", [SCAN, SCAN.astype(np.int16) * 200 - 30000, SCAN + RNG.random(SCAN.shape)])
 def test_an_image_equals_scikit_fuzzy(image):
     found = fuzzy_cmeans(image, 3, tolerance=1e-10)
@@ -37,7 +37,7 @@ def test_an_image_equals_scikit_fuzzy(image):
     assert_array_equal(found.labels, found.memberships.argmax(axis=0))
 
 
-@pytest.mark.usefixtures("both_ways")
+@pytest.mark.usefixtures("both_modes")
 @pytest.mark.parametrize(("count", "features", "m"), [(40, 2, 2), (300, 3, 1.5), (3000, 3, 3)])
 def test_each_iteration_on_rows_equals_scikit_fuzzys(count, features, m):
     rows, start = ROWS[:count, :features], CENTRES[:, :features] / 2
@@ -63,7 +63,7 @@ def test_your_own_update_or_memberships_run_in_every_iteration():
     assert found.memberships[0].tolist() == [[1, 1, 0, 0]]
 
 
-@pytest.mark.usefixtures("both_ways")
+@pytest.mark.usefixtures("both_modes")
 def test_an_update_refuses_shapes_that_do_not_fit():
     for weights, centres in [(np.ones(7), CENTRES), (np.ones(9), CENTRES[:, :2])]:
         with pytest.raises(ValueError, match=r"does not fit|broadcast"):
@@ -75,7 +75,7 @@ def test_every_seed_finds_the_blobs_in_one_order():
         assert_allclose(fuzzy_cmeans_rows(ROWS[:600], 3, seed=seed).centers, CENTRES, atol=0.3)
 
 
-@pytest.mark.usefixtures("both_ways")
+@pytest.mark.usefixtures("both_modes")
 def test_m_near_one_is_k_means():
     found = fuzzy_cmeans_rows(ROWS[:90] / 100, 3, m=1.0001)
     assert_array_equal(found.memberships.round(3), np.eye(3)[found.labels])
@@ -122,7 +122,7 @@ def test_a_hot_pixel_takes_one_cluster_and_spoils_no_other():
     assert_allclose(fuzzy_cmeans(hot, 4).centers, [*fuzzy_cmeans(image, 3).centers, 1e7], rtol=0.01)
 
 
-@pytest.mark.usefixtures("both_ways")
+@pytest.mark.usefixtures("both_modes")
 def test_fewer_values_than_clusters():
     for image in (np.full((4, 4), 7, np.uint8), np.full((4, 4), 7.0)):
         found = fuzzy_cmeans(image)

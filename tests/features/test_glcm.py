@@ -5,7 +5,8 @@ from skimage.feature import graycomatrix
 
 from features import glcm_matrix, glcm_offsets
 from features.glcm import count_pairs
-from tests.features.both_ways import both_ways  # noqa: F401
+
+pytestmark = pytest.mark.usefixtures("both_modes")
 
 HARALICKS_EXAMPLE = np.array([[0, 0, 1, 1], [0, 0, 1, 1], [0, 2, 2, 2], [2, 2, 3, 3]], np.uint8)
 

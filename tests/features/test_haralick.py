@@ -10,7 +10,8 @@ from skimage.feature import graycomatrix, graycoprops
 
 from features import glcm_feature_names, glcm_features, glcm_matrix
 from scratchnet import check
-from tests.features.both_ways import both_ways  # noqa: F401
+
+pytestmark = pytest.mark.usefixtures("both_modes")
 
 
 def cloudy(seed, shape=(40, 50)):

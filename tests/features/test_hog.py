@@ -7,7 +7,8 @@ from skimage.feature import hog
 
 from features import hog_descriptor
 from scratchnet import check
-from tests.features.both_ways import both_ways  # noqa: F401
+
+pytestmark = pytest.mark.usefixtures("both_modes")
 
 
 def noise(*shape):

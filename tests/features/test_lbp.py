@@ -8,7 +8,8 @@ from skimage.feature import local_binary_pattern
 
 from features import lbp_codes, lbp_histogram
 from scratchnet import check
-from tests.features.both_ways import both_ways  # noqa: F401
+
+pytestmark = pytest.mark.usefixtures("both_modes")
 
 METHODS = {
     "default": {"uniform": False, "rotation_invariant": False},

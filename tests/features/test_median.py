@@ -22,7 +22,7 @@ BYTES = RNG.integers(0, 256, (2, 21, 150), np.uint8)
 SMALL = BYTES[0, :9, :11].copy()
 
 
-@pytest.mark.usefixtures("both_ways")
+@pytest.mark.usefixtures("both_modes")
 def test_worked_example():
     image = np.array([[1, 2, 3], [4, 99, 6], [7, 8, 9]], np.uint8)
     assert median_filter(image).tolist() == [[2, 3, 3], [4, 6, 6], [7, 8, 9]]
@@ -30,7 +30,7 @@ def test_worked_example():
     assert weighted_median_filter(image)[1, 1] == 7  # of 1 2 3 4 6 7 8 9 99 99 99
 
 
-@pytest.mark.usefixtures("both_ways")
+@pytest.mark.usefixtures("both_modes")
 @pytest.mark.parametrize("size", [1, 3, 5, 7, 9, 11, 31])
 def test_bytes_equal_opencv(size):
     for images in (BYTES, BYTES // 128 * 255):  # in the second the median leaps
@@ -47,7 +47,7 @@ def test_an_image_large_enough_for_threads_and_tiles(size):
     assert_array_equal(median_filter(image, size), cv2.medianBlur(image, size))
 
 
-@pytest.mark.usefixtures("both_ways")
+@pytest.mark.usefixtures("both_modes")
 @pytest.mark.parametrize(
     ("dtype", "size"),
     [("i2", 3), ("u2", 7), ("f4", 5), ("f8", 3), ("f8", 5), ("u8", 3), ("i2", 11), ("f8", 11)],
@@ -95,7 +95,7 @@ def test_the_dtype_is_kept(dtype):
     assert_array_equal(median_filter(image), median_filter(SMALL // 100).astype(dtype), strict=True)
 
 
-@pytest.mark.usefixtures("both_ways")
+@pytest.mark.usefixtures("both_modes")
 @pytest.mark.parametrize("shape", [(3, 3), (1, 5), (5, 3)])
 @pytest.mark.parametrize(("border", "mode"), [("edge", "nearest"), ("reflect", "mirror")])
 def test_weighted(shape, border, mode):

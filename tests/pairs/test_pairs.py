@@ -88,7 +88,7 @@ def unused(monkeypatch):
 
     before = {algorithm: paths[:] for algorithm, paths in dispatch.registry.items()}
     for paths in dispatch.registry.values():
-        paths[:] = [path._replace(function=counted(path.function)) for path in paths]
+        paths[:] = [(counted(function), *rest) for function, *rest in paths]
     yield waiting
     for algorithm, paths in before.items():
         dispatch.registry[algorithm][:] = paths
@@ -112,5 +112,5 @@ def test_a_fast_path_lies_in_the_twin_of_its_definitions_file():
     modules_that_say("\n@accelerates(")
     for algorithm, paths in dispatch.registry.items():
         package, _, name = algorithm.__module__.rpartition(".")
-        for path in paths:
-            assert f"{path.function.__module__}.".startswith(f"{package}._fast.{name}.")
+        for function, *_ in paths:
+            assert f"{function.__module__}.".startswith(f"{package}._fast.{name}.")
