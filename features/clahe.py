@@ -26,15 +26,18 @@ from scratchnet.kernels import on_host
 MAX_COUNTERS = 1 << 24  # tiles times bins
 
 
-@definition
-@on_host
+@definition  # the textbook form; _fast/clahe.py computes the same, faster
+@on_host  # GPU arrays arrive as NumPy arrays
 def clahe(
     levels: np.ndarray, masks: np.ndarray | None, bins: int, white: int, tiles: tuple[int, int], clip: float
 ) -> np.ndarray:
-    """Map the grey `levels` (N, H, W), each below `bins`, to values from 0 to `white`."""
+    """Map the grey `levels` (N, H, W), each below `bins`, to values from 0 to `white`.
+
+    `clip` is the clip limit. wy and wx are each pixel's weights for the bottom tiles and the right ones.
+    """
     rows, columns = tile_indices(levels.shape[1:], tiles)
-    top, bottom, y = nearest_tiles(np.arange(levels.shape[1])[:, None], *rows.shape)
-    left, right, x = nearest_tiles(np.arange(levels.shape[2]), *columns.shape)
+    top, bottom, wy = nearest_tiles(np.arange(levels.shape[1])[:, None], *rows.shape)
+    left, right, wx = nearest_tiles(np.arange(levels.shape[2]), *columns.shape)
     out, T = np.empty(levels.shape, np.min_scalar_type(white)), np.empty((*tiles, bins), np.float32)
     for n, l in enumerate(levels):
         inside = np.ones(l.shape, bool) if masks is None else masks[n]
@@ -42,17 +45,17 @@ def clahe(
             tile = np.ix_(rows[i], columns[j])
             h = np.bincount(l[tile][inside[tile]], minlength=bins)  # step 1
             T[i, j] = np.rint(tile_curve(h, clip, white, l[tile].size))  # steps 2 and 3
-        upper = (1 - x) * T[top, left, l] + x * T[top, right, l]  # step 4
-        lower = (1 - x) * T[bottom, left, l] + x * T[bottom, right, l]
-        unchanged = l.astype(np.float32) * (white / (bins - 1))
-        out[n] = np.rint(np.where(inside, (1 - y) * upper + y * lower, unchanged))
+        upper = (1 - wx) * T[top, left, l] + wx * T[top, right, l]  # step 4
+        lower = (1 - wx) * T[bottom, left, l] + wx * T[bottom, right, l]
+        unchanged = l.astype(np.float32) * (white / (bins - 1))  # for the pixels outside the mask
+        out[n] = np.rint(np.where(inside, (1 - wy) * upper + wy * lower, unchanged))
     return out
 
 
 def tile_curve(h: np.ndarray, clip: float, white: int, area: int) -> np.ndarray:
     """The curve T of a tile of `area` pixels, from the histogram `h` of those that are inside the mask."""
     n, bins = h.sum(), len(h)
-    if n < area:  # a mask may leave too few pixels for whole counts, so take shares. With none, T is a line.
+    if n < area:  # partly masked: too few pixels for whole counts, so the same steps work on shares p = h / n
         p = np.minimum(h * (1 / max(n, 1)), clip / bins)
         return (white * np.cumsum(p + (1 - p.sum()) / bins)).astype(np.float32)
     h = np.minimum(h, max(int(clip * n / bins), 1))  # clip
@@ -65,7 +68,8 @@ def tile_curve(h: np.ndarray, clip: float, white: int, area: int) -> np.ndarray:
 def tile_indices(shape: tuple[int, ...], tiles: tuple[int, int]) -> list[np.ndarray]:
     """The image's rows in each row of tiles, (down, height), and its columns in each column, (across, width).
 
-    Unless the tiles fit both ways, both sides grow by reflection to the next multiple.
+    If the tiles do not divide the image, it is extended by reflection until they do. As in OpenCV, both sides
+    grow then, even one that the tiles did divide.
     """
     fits = shape[0] % tiles[0] == 0 and shape[1] % tiles[1] == 0
     return [

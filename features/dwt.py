@@ -5,6 +5,8 @@ split it into a smooth half and a detail half:
 
     low[i] = Σ_k f[k] x[2i + k - lead]        high[i] = Σ_k g[k] x[2i + k - lead]
 
+A textbook that convolves has the same filters, reversed.
+
 The filters are orthogonal, so the inverse is the transpose: each coefficient puts its own filter back.
 
     x[m] = Σ_i f[m + lead - 2i] low[i] + g[m + lead - 2i] high[i]
@@ -30,8 +32,8 @@ from scratchnet.kernels import Array, device_of, on_host, to_device, to_host
 from scratchnet.modes import switched
 
 
-@definition
-@on_host
+@definition  # the textbook form; _fast/dwt.py computes the same, faster
+@on_host  # GPU arrays arrive as NumPy arrays
 def analyse(images: np.ndarray, wavelet: str, mode: str) -> np.ndarray:
     """The sub-bands ll, lh, hl and hh of images (N, H, W): (4, N, h, w)."""
     f, g = wavelet_filters(wavelet)
@@ -99,8 +101,8 @@ def band_dtype(dtype: np.dtype) -> type:
     return np.float32 if dtype == np.float32 else np.float64
 
 
-# Which zeros each of the published symlets takes from inside (i) or outside (o) the unit circle, for the
-# roots y of `_low_pass` from left to right. A complex root and its conjugate count as one.
+# For sym2 to sym20: which zeros the published filter takes from inside (i) or outside (o) the unit circle.
+# There is a letter for each root y in `_low_pass` below, from left to right. A conjugate pair counts as one.
 SYMLET_ZEROS = (
     "i", "i", "io", "oi", "oio", "oii", "ioio", "iooi", "oioio", "iooii", "oioioi",
     "iioooi", "iiooioi", "iioooii", "oiiooioi", "ioooiiio", "oiooiioio", "iioioooii", "oioiiooioi",
@@ -156,16 +158,18 @@ def _low_pass(N: int, sides: str) -> np.ndarray:
     Each y gives the pair z and 1/z, and either will do. Daubechies' filters take the one inside the unit
     circle. Symlets take some from outside, which makes the filter nearly symmetric.
     """
+    # The roots are found in the variable 4y, whose coefficients are closer in size, and then scaled back.
     roots = np.roots([math.comb(N - 1 + k, k) / 4**k for k in reversed(range(N))]).astype(complex) / 4
     zeros = [-1] * N
     for y, side in zip(np.sort(roots[roots.imag >= 0]), sides, strict=True):
-        z = 1 - 2 * y + 2 * np.sqrt(y * (y - 1))
+        z = 1 - 2 * y + 2 * np.sqrt(y * (y - 1))  # solves y = (2 - z - 1/z) / 4
         z = z if (abs(z) < 1) == (side == "i") else 1 / z
         zeros += [z, z.conjugate()] if y.imag else [z]
     # Multiplying the factors out would lose digits, so the polynomial is evaluated around the unit circle.
+    # That is the filter's frequency response, and its inverse Fourier transform gives the taps.
     delay = np.exp(-1j * np.pi * np.arange(2 * N) / N)
     f = np.fft.ifft(np.prod(1 - np.outer(zeros, delay), axis=0)).real
-    return f * math.sqrt(2) / f.sum()
+    return f * math.sqrt(2) / f.sum()  # Σ f = √2, so that Σ f² = 1
 
 
 BAND_NAMES = ("ll", "lh", "hl", "hh")

@@ -1,7 +1,7 @@
 """Histogram equalisation: one rising curve T maps each grey level l of an image to a new one.
 
 If T is the image's own cumulative histogram C, it is steep where levels are common, and so moves them apart.
-The result has a histogram that is about flat. With the darkest level that occurs sent to black:
+The result has a histogram that is about flat. With h[k] pixels at level k, and the darkest sent to black:
 
     C(l) = Σ_{k≤l} h[k]            T(l) = (C(l) - C(darkest)) / (C(brightest) - C(darkest))
 
@@ -25,8 +25,8 @@ from scratchnet.kernels import Array, DeviceArray, jit, to_host
 MAX_BINS = 1 << 16
 
 
-@definition
-@jit
+@definition  # lets `scratchnet.use` swap in your own version
+@jit  # compiled by Numba, so plain loops are fast
 def equalizing_curve(h: np.ndarray) -> np.ndarray:
     """T, from 0 to 1, for a histogram `h` in which two or more levels occur."""
     C, T, darkest = np.cumsum(h), np.zeros(len(h)), 0
@@ -49,7 +49,11 @@ def subhistogram_curve(h: np.ndarray, pieces: int, weighting: str) -> np.ndarray
 
 
 def _cuts(w: np.ndarray, pieces: int) -> list[int]:
-    """The first level of each piece, and the end. Every piece is cut once before any is cut twice."""
+    """The first level of each piece, and the end.
+
+    A piece is cut after its mean level X, weighted by w, and both halves join the queue to be cut in turn.
+    A piece with no weight, or with no level above X, stays whole.
+    """
     queue, cuts = [(0, len(w))], [0, len(w)]
     while queue and len(cuts) <= pieces:
         a, end = queue.pop(0)
@@ -109,9 +113,10 @@ def equalize_subhistograms(
 ) -> np.ndarray:
     """Cut the grey scale into pieces and equalise each within itself, so that dark stays dark.
 
-    This is our reading of equations 2 to 6 of the paper in docs/fcm_hho_cnn.md. Each piece in turn is cut at
-    its weighted mean level, X = Σ l w(l) / Σ w(l). The paper omits the mapping. Ours takes the piece from
-    level a to level b, whose own cumulative histogram is C, to T(l) = a + (b - a) C(l) / C(b).
+    This is our reading of equations 2 to 6 of "Brain tumor classification using meta-heuristic optimized
+    convolutional neural networks" (docs/fcm_hho_cnn.md). Each piece in turn is cut at its weighted mean
+    level, X = Σ l w(l) / Σ w(l). The paper omits the mapping. Ours takes the piece from level a to level b,
+    whose own cumulative histogram is C, to T(l) = a + (b - a) C(l) / C(b).
 
     Parameters
     ----------
@@ -150,7 +155,7 @@ def equalize_subhistograms(
 
 def _map_levels(curve: Callable, levels: Array, masks: Array, bins: int, white: int) -> np.ndarray:
     """Count each image's levels, make its curve, and send each pixel through it."""
-    grey = room(levels.shape, np.uint8 if white == 255 else np.uint16, "cpu")
+    grey = room(levels.shape, np.uint8 if white == 255 else np.uint16, "cpu")  # like np.empty
     for n in range(len(levels)):
         pixels = levels[n].ravel()
         h = histogram(pixels if masks is None else levels[n][masks[n]], bins)
@@ -163,6 +168,7 @@ def _map_levels(curve: Callable, levels: Array, masks: Array, bins: int, white: 
 
 @jit
 def _apply(T: np.ndarray, white: int, levels: np.ndarray, out: np.ndarray) -> None:
+    """out = round(white · T)[levels]."""
     table = np.empty(len(T), out.dtype)
     for l in range(len(T)):
         table[l] = np.rint(white * T[l])
@@ -208,6 +214,7 @@ def _stretched(grey: np.ndarray, white: int, dtype: np.dtype) -> np.ndarray:
         return np.divide(grey, white, dtype=np.result_type(dtype, np.float32)).astype(dtype, copy=False)
     unsigned = np.dtype(f"u{dtype.itemsize}")
     stretched = grey * unsigned.type(np.iinfo(unsigned).max // white)
+    # For a signed dtype, flipping the top bit moves 0 to its lowest value. For an unsigned one, min is 0.
     return (stretched.view(f"{dtype.kind}{dtype.itemsize}") ^ np.iinfo(dtype).min).astype(dtype, copy=False)
 
 

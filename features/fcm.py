@@ -36,7 +36,7 @@ TINY = 1e-300  # added to d², so that a point on a centre belongs to it alone, 
 COARSE_BINS = 2048  # of a float image's histogram
 
 
-@definition
+@definition  # the textbook form; _fast/fcm.py does this within a faster `update` and `assign`
 def memberships(x: np.ndarray, centres: np.ndarray, m: float) -> np.ndarray:
     """u (clusters, points), for x (points, features) and `centres` (clusters, features)."""
     d2 = np.array([((x - v) ** 2).sum(axis=1) for v in centres]) + TINY  # d_ji²
@@ -45,7 +45,7 @@ def memberships(x: np.ndarray, centres: np.ndarray, m: float) -> np.ndarray:
 
 
 @definition
-@on_host
+@on_host  # GPU arrays arrive as NumPy arrays
 def update(x: np.ndarray, weights: np.ndarray, centres: np.ndarray, m: float) -> np.ndarray:
     """One iteration: the new centres. A centre that no point belongs to stays where it is."""
     pull = weights * memberships(x, centres, m) ** m  # w_i u_ji^m
@@ -64,10 +64,13 @@ def assign(x: np.ndarray, centres: np.ndarray, m: float) -> tuple[np.ndarray, np
 def _converge(
     x: np.ndarray, weights: np.ndarray, centres: np.ndarray, extent: float, settings: "Settings"
 ) -> tuple[np.ndarray, int]:
-    """Update until no centre moves by `tolerance` times the points' `extent`. Also counts the iterations."""
+    """Update until no centre moves by `tolerance` times the points' `extent`. Also counts the iterations.
+
+    If all the points are equal, the extent is 0 and one update is enough.
+    """
     m, tolerance, max_iterations, device = settings
     require_contrast(extent)
-    x, weights = to_device(x.T, device).T, to_device(weights, device)
+    x, weights = to_device(x.T, device).T, to_device(weights, device)  # x is stored a feature at a time
     iterations, moved = 0, math.inf
     while iterations < (max_iterations if extent else 1) and moved >= tolerance * extent:
         previous, centres = centres, to_host(update(x, weights, centres, m))
@@ -75,7 +78,7 @@ def _converge(
     return centres, iterations
 
 
-@jit
+@jit  # compiled by Numba, so plain loops are fast
 def _largest_move(before: np.ndarray, after: np.ndarray) -> float:
     largest = 0.0
     for j, f in np.ndindex(before.shape):
@@ -219,12 +222,13 @@ def _cluster_pixels(pixels: np.ndarray, clusters: int, start: np.ndarray | None,
 
 
 def _assign(x: np.ndarray, centres: np.ndarray, settings: Settings) -> list[np.ndarray]:
+    """`assign`, run on the chosen device."""
     return [*map(to_host, assign(to_device(x.T, settings.device).T, centres, settings.m))]
 
 
 def _robust_range(pixels: np.ndarray) -> tuple[float, float]:
     """From dark to bright, without the outermost thousandth at each end, which may be faulty pixels."""
-    sample = np.sort(pixels[:: len(pixels) // 2048 | 1])
+    sample = np.sort(pixels[:: len(pixels) // 2048 | 1])  # a few thousand pixels; `| 1` makes the step odd
     low, high = sample[len(sample) // 1000], sample[-1 - len(sample) // 1000]
     return (float(low), float(high)) if low < high else (float(pixels.min()), float(pixels.max()))
 

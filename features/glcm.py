@@ -8,6 +8,7 @@ In a smooth image neighbours are alike, so the counts gather on the diagonal of 
 away from it. levels.py makes the levels, and haralick.py sums up P in a few numbers.
 
 Haralick, Shanmugam and Dinstein (1973), "Textural features for image classification", equation 1.
+Their matrix counts each pair in both directions, and so is P + Pᵀ, which `symmetric=True` gives.
 """
 
 import math
@@ -26,8 +27,8 @@ Offsets = Sequence[tuple[int, int]]
 MOST_LEVELS = 4096
 
 
-@definition
-@on_host
+@definition  # the textbook form; _fast/glcm.py computes the same, faster
+@on_host  # GPU arrays arrive as NumPy arrays
 def count_pairs(
     level: np.ndarray, masks: np.ndarray | None, offsets: np.ndarray, levels: int, symmetric: bool
 ) -> np.ndarray:
@@ -44,7 +45,7 @@ def count_pairs(
             both = inside[n][here] & inside[n][there]
             i, j = level[n][here][both], level[n][there][both]  # i = level[x], j = level[x + d]
             np.add.at(P[n, k], (i, j), 1)  # P[i, j] += 1, once for each pair
-    return P + P.mT if symmetric else P  # the offset -d gives the transpose
+    return P + P.mT if symmetric else P  # the offset -d gives the transpose, .mT
 
 
 def _overlap(d: np.ndarray, shape: tuple[int, ...]) -> tuple[slice, ...]:
@@ -107,7 +108,7 @@ def glcm_matrix(
     quantized = one_of("convention", convention, ("matlab", "skimage")) == "matlab"
     image, levels = checked_image(image), whole_number("levels", levels, 2, MOST_LEVELS)
     steps = _checked_offsets(offsets, *image.shape[-2:])
-    span = default_range(image, value_range) if quantized else (0, levels)  # the latter changes no pixel
+    span = default_range(image, value_range) if quantized else (0, levels)  # (0, levels) bins I as I
 
     def compute(images: Array, masks: Array | None) -> np.ndarray:
         if not quantized:
@@ -157,6 +158,7 @@ def glcm_offsets(
     for distance in np.atleast_1d(distances):
         for angle in np.radians(degrees, dtype=np.float64):
             step = np.array([math.sin(angle), math.cos(angle)])
+            # MATLAB's angles turn upward, and its steps end on a square, not on a circle.
             step = distance * (step * (-1, 1) / np.abs(step).max() if matlab else step)
             dr, dc = np.trunc(step + np.copysign(0.5, step))  # halves round away from zero
             offsets.append((int(dr), int(dc)))

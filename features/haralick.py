@@ -6,6 +6,8 @@ Nearly every feature is a mean, a moment or an entropy H of one of four distribu
     px(i) = Σ_j p(i, j)        p_sum(k)  = Σ p(i, j) over i + j = k
     py(j) = Σ_i p(i, j)        p_diff(k) = Σ p(i, j) over |i - j| = k
 
+HX, HY and HXY are the entropies of px, py and p. HX + HY - HXY is the mutual information of i and j.
+
 Haralick, Shanmugam and Dinstein (1973), "Textural features for image classification", appendix I, whose
 features f1 to f14 are marked below. Most others are from Soh and Tsatsoulis (1999) and Clausi (2002).
 
@@ -28,7 +30,7 @@ from scratchnet.dispatch import definition
 from scratchnet.kernels import Array, on_host, to_host
 
 
-@definition
+@definition  # the textbook form; _fast/haralick.py computes the same, faster
 def distributions(counts: np.ndarray) -> tuple[np.ndarray, ...]:
     """px, py, p_sum, p_diff, Σ p², max p and -Σ p ln p of each matrix in `counts` (M, L, L)."""
     M, L, _ = counts.shape
@@ -37,7 +39,8 @@ def distributions(counts: np.ndarray) -> tuple[np.ndarray, ...]:
     total = entries.sum(axis=1, keepdims=True)
 
     def distribution(k: np.ndarray, size: int) -> np.ndarray:
-        return np.array([np.bincount(k, matrix, size) for matrix in entries]) / total  # Σ p(i, j) for each k
+        """Add up p(i, j) over the entries that have the same k: (M, size)."""
+        return np.array([np.bincount(k, weights=matrix, minlength=size) for matrix in entries]) / total
 
     px, py = distribution(i, L), distribution(j, L)
     p_sum, p_diff = distribution(i + j, 2 * L), distribution(abs(i - j), L)
@@ -45,7 +48,8 @@ def distributions(counts: np.ndarray) -> tuple[np.ndarray, ...]:
     return px, py, p_sum, p_diff, (p**2).sum(axis=1), p.max(axis=1), entropy(p)
 
 
-# In each formula g is a `Matrices`, and g.i, g.sum and g.diff are the values that i, i + j and |i - j| take.
+# In each formula, g holds these distributions (see `Matrices` below), and g.i, g.sum and g.diff are
+# the values that i, i + j and |i - j| take. mean(p, v) is Σ v p, and moment(p, v, n) is Σ (v - mean)ⁿ p.
 Formula = Callable[[Any], np.ndarray]
 FORMULAS: dict[str, Formula] = {
     "autocorrelation": lambda g: g.covariance + mean(g.px, g.i) * mean(g.py, g.i),  # Σ i j p
@@ -83,7 +87,7 @@ class Matrices:
     def __init__(self, counts: np.ndarray, first: int, base: float) -> None:
         self.counts, self.L, self.log_base = counts, counts.shape[1], math.log(base)
         self.px, self.py, self.p_sum, self.p_diff, self.energy, self.largest, nats = distributions(counts)
-        self.hxy = nats / self.log_base
+        self.hxy = nats / self.log_base  # from natural logarithms to those of `base`
         self.diff = np.arange(self.L, dtype=float)
         self.i, self.sum = self.diff + first, np.arange(2.0 * self.L) + 2 * first
 
@@ -100,7 +104,7 @@ class Matrices:
     covariance = cached_property(lambda g: (g.var_sum - g.var_x - g.var_y) / 2)
 
     def maximal_correlation(self) -> np.ndarray:
-        """The second singular value of p / √(px py). It is the root of the paper's second eigenvalue."""
+        """The second singular value of p / √(px py): the root of the second eigenvalue of the paper's Q."""
         scale = np.sqrt(self.px[:, :, None] * self.py[:, None, :]) * self.counts.sum((1, 2), keepdims=True)
         return np.linalg.svd(ratio(self.counts, scale, 0), compute_uv=False)[:, 1]
 
@@ -131,9 +135,12 @@ STATISTICS = (
 
 
 @definition
-@on_host
+@on_host  # GPU arrays arrive as NumPy arrays
 def pixel_sums(images: np.ndarray, masks: np.ndarray | None, level: np.ndarray) -> np.ndarray:
-    """The count, Σ I, Σ d², Σ d³, Σ d⁴, entropy, rms, variance and idm of the pixels in each mask: (N, 9)."""
+    """The count, Σ I, Σ d², Σ d³, Σ d⁴, entropy, rms, variance and idm of the pixels in each mask: (N, 9).
+
+    d is I - mean, rms the root mean square, and idm the "inverse difference moment" of `pixel_statistics`.
+    """
     rows = []
     for n, I in enumerate(images.astype(float)):
         inside = np.ones(I.shape, bool) if masks is None else masks[n]
@@ -160,7 +167,7 @@ def pixel_statistics(images: Array, masks: Array | None, value_range: Range) -> 
     level = quantize_within(images, bounds, 256)
     n, total, s2, s3, s4, bits, rms, variance, idm = to_host(pixel_sums(images, masks, level)).T
     average, deviation = total / n, np.sqrt(s2 / np.maximum(n - 1, 1))
-    # A constant float image differs from its mean only by rounding. Its kurtosis and skewness are 0.
+    # A constant float image differs from its mean only by rounding. m₂ = ∞ makes the next two ratios 0.
     m2 = np.where(s2 / n > (1e-14 * average) ** 2, s2 / n, np.inf)
     kurtosis, skewness = s4 / n / m2**2, s3 / n / m2**1.5  # m₄ / m₂² and m₃ / m₂^1.5, with m_k = Σ d^k / n
     smoothness = 1 - 1 / np.where(total == -1, 1, 1 + total)  # 1 - 1 / (1 + Σ I)

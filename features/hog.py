@@ -6,6 +6,9 @@
 
        h[i, j, b] = Σ_y Σ_x  wy[i, y]  wx[j, x]  magnitude[y, x]  share[y, x, b]
 
+   share is the part of the pixel's vote that goes to bin b. wy and wx are the parts that go to the cells of
+   row i and column j, times a Gaussian over the block. A part falls linearly with distance from the centre.
+
 3. Each block of cells is normalised, which removes the local contrast. Blocks overlap.
 
 Dalal and Triggs (2005), "Histograms of oriented gradients for human detection", section 6.
@@ -35,8 +38,8 @@ class Voting(NamedTuple):
     matlab: bool  # angles turn anticlockwise; otherwise clockwise, as in scikit-image
 
 
-@definition
-@on_host
+@definition  # the textbook form; _fast/hog.py computes the same, faster
+@on_host  # GPU arrays arrive as NumPy arrays
 def block_histograms(padded: np.ndarray, wy: Array, wx: Array, step: Pair, voting: Voting) -> np.ndarray:
     """h of every block: (N, blocks down, blocks across, cells down, cells across, bins).
 
@@ -72,13 +75,16 @@ def cell_weights(cell: int, cells: int, sigma: float, interpolate: bool) -> np.n
 
 
 def normalise(v: np.ndarray, norm: str | None, matlab: bool, unit: Any = 1) -> np.ndarray:
-    """Normalise each block's vector v, along the last axis, in place. ε keeps a blank block at zero."""
+    """Normalise each block's vector v, along the last axis, in place. ε keeps a blank block at zero.
+
+    L2 is v / √(‖v‖² + ε²) in the paper, and v / (‖v‖ + ε) in MATLAB. `unit` is the size of one grey level.
+    """
     epsilon = 2.0**-23 * unit if matlab else 1e-5
     if norm in ("L1", "L1-sqrt"):
         v /= v.sum(axis=-1, keepdims=True) + epsilon  # v / (‖v‖₁ + ε)
     elif norm is not None:
-        squares = np.einsum("...k,...k", v, v)[..., None]
-        v *= 1 / (np.sqrt(squares) + epsilon if matlab else np.sqrt(squares + epsilon**2))  # v / √(‖v‖² + ε²)
+        squares = np.einsum("...k,...k", v, v)[..., None]  # ‖v‖²
+        v *= 1 / (np.sqrt(squares) + epsilon if matlab else np.sqrt(squares + epsilon**2))
     if norm == "L2-Hys":
         return normalise(np.minimum(v, 0.2, out=v), "L2", matlab)  # clip at 0.2, and normalise again
     return np.sqrt(v, out=v) if norm == "L1-sqrt" else v
@@ -172,6 +178,7 @@ def hog_descriptor(
         return normalise(blocks, norm, matlab, _grey_level(images)).reshape(count, -1)
 
     def scratch(height: int, width: int) -> int:
+        """The working memory for one image, which decides how many are computed at once."""
         rows_of_blocks = max(height - size[0], 0) // step[0] + 1
         return height * width + 8 * rows_of_blocks * block[0] * bins * (width + width // step[1] * block[1])
 

@@ -5,8 +5,9 @@ P neighbours g_p lie on a circle of radius R around the centre g_c, anticlockwis
     code = Σ_p s(g_p - g_c) 2^p,        s(x) = 1 if x ≥ 0, else 0
 
 Only the signs of differences count, so the codes do not depend on brightness or contrast. A code is uniform
-if its ones form a single run around the circle, as they do at an edge, a corner or a spot. A texture is
-described by the histogram of its codes, in which all those that are not uniform usually share one bin.
+if its ones form a single run around the circle (at most two changes between 0 and 1), as at an edge, a corner
+or a spot. A texture is described by the histogram of its codes, in which all those that are not uniform
+usually share one bin.
 
 Ojala, Pietikäinen and Mäenpää (2002), "Multiresolution gray-scale and rotation invariant texture
 classification with local binary patterns", section 2.
@@ -22,9 +23,10 @@ from features.batch import Image, for_each_image, pad, require_pixels
 from scratchnet.arguments import one_of, positive_number, whole_number
 from scratchnet.dispatch import definition
 from scratchnet.kernels import Array, jit, on_host, to_host
-from scratchnet.kernels.warp import count_ones
+from scratchnet.kernels.warp import count_ones  # the number of 1 bits in an integer
 
-WHOLE = 1 << 22  # interpolation weights are whole numbers out of this, so that ties between pixels are exact
+# The interpolation weights are multiplied by this and rounded, so that integer pixels give exact sums.
+WHOLE = 1 << 22
 
 
 class Pattern(NamedTuple):
@@ -35,10 +37,10 @@ class Pattern(NamedTuple):
     matlab: bool  # the convention; otherwise scikit-image's
 
 
-@definition
-@on_host
+@definition  # the textbook form; _fast/lbp.py computes the same, faster
+@on_host  # GPU arrays arrive as NumPy arrays
 def label_pixels(padded: np.ndarray, pattern: Pattern) -> np.ndarray:
-    """The label of each pixel, (N, H, W), for images that have a frame of ⌈R⌉ more pixels on every side."""
+    """The label of each pixel, (N, H, W), for images padded by ⌈R⌉ pixels on every side."""
     P, R, uniform, invariant, matlab = pattern
     side = 2 * math.ceil(R) + 1
     windows = np.lib.stride_tricks.sliding_window_view(padded.astype(float), (side, side), axis=(1, 2))
@@ -46,8 +48,8 @@ def label_pixels(padded: np.ndarray, pattern: Pattern) -> np.ndarray:
     codes = np.zeros(g_c.shape, np.int64)
     for p, (rows, columns, weights) in enumerate(zip(*circle(P, R), strict=True)):
         corners = windows[..., side // 2 + rows, side // 2 + columns]  # the four pixels around neighbour p
-        difference = (corners - g_c[..., None]) @ weights  # g_p - g_c, by bilinear interpolation
-        tie = rounding_error(padded.dtype) * abs(corners) @ weights  # 0 for integer pixels
+        difference = (corners - g_c[..., None]) @ weights  # WHOLE · (g_p - g_c), by bilinear interpolation
+        tie = rounding_error(padded.dtype) * abs(corners) @ weights  # g_p = g_c within this; 0 for integers
         codes += (difference >= -tie) * 2**p  # s(g_p - g_c) 2^p
     if uniform:
         codes = np.vectorize(uniform_label)(codes, P, invariant, matlab)
@@ -67,7 +69,7 @@ def circle(P: int, R: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return rows.astype(np.int64), columns.astype(np.int64), np.round(weights * WHOLE)
 
 
-@jit
+@jit  # compiled by Numba, so plain loops are fast
 def rotate(code: Any, P: int) -> Any:
     """Move each bit on to the next neighbour."""
     return (code << 1 | code >> (P - 1)) & ((1 << P) - 1)
@@ -121,6 +123,7 @@ def rounding_error(dtype: np.dtype) -> float:
 
 
 def label_dtype(P: int) -> np.dtype:
+    """Wide enough for every code, and for the last uniform label, which is 4 if P = 2."""
     return np.min_scalar_type(max(2**P - 1, 4))
 
 

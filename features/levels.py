@@ -20,18 +20,18 @@ from scratchnet.kernels import Array, on_host
 Range = tuple[float, float] | None
 
 
-@definition
-@on_host
+@definition  # the textbook form; _fast/levels.py computes the same, faster
+@on_host  # GPU arrays arrive as NumPy arrays
 def quantize_within(images: np.ndarray, bounds: np.ndarray, levels: int) -> np.ndarray:
     """The level of every pixel of `images` (N, H, W). `bounds` (N, 2) holds each image's low and high."""
-    low, high = bounds.T[:, :, None, None]
+    low, high = bounds.T[:, :, None, None]  # each (N, 1, 1)
     extent = np.where(high > low, high - low, 1)  # a constant image is all at level 0
     level = np.floor(levels * (images - low) / extent)  # ⌊levels (I - low) / (high - low)⌋
     return level.clip(0, levels - 1).astype(np.uint8 if levels <= 256 else np.uint16)
 
 
 def quantize(images: Array, masks: Array | None, levels: int, value_range: Range) -> Array:
-    """`quantize_within` the range that the rule above gives."""
+    """The level of every pixel, with low and high chosen by the rule at the top of this file."""
     return quantize_within(images, black_and_white(images, masks, value_range), levels)
 
 
@@ -47,5 +47,5 @@ def black_and_white(images: Array, masks: Array | None, value_range: Range) -> n
 
 
 def default_range(image: Array, value_range: Range) -> Range:
-    """Booleans are converted to uint8, but span 0 to 1."""
+    """`value_range`, or (0, 1) for a boolean image without one, which would otherwise count as uint8."""
     return (0, 1) if value_range is None and image.dtype.kind == "b" else value_range

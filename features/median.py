@@ -7,6 +7,9 @@ A median filter replaces each pixel by the middle value of the window W around i
 An impulse, such as salt-and-pepper noise, is sorted to one end of the list and never reaches the middle. An
 edge stays sharp, where a mean would blur it, because the median is always one of the window's own pixels.
 
+The weighted median counts some pixels of the window several times. The switched median replaces only the
+pixels that lie far from it. The adaptive median grows the window until its median is no impulse.
+
 Source: Gonzalez and Woods, Digital Image Processing, chapter 5 (order-statistic and adaptive filters).
 """
 
@@ -28,8 +31,14 @@ CENTRE_WEIGHTED = ((1, 1, 1), (1, 3, 1), (1, 1, 1))
 MAX_SIZE = 255  # so that a window's count fits in 16 bits
 
 
+@definition  # the textbook form; _fast/median.py computes the same, faster
+def median(images: np.ndarray, size: int) -> np.ndarray:
+    """The plain median: every sample of the size × size window counts once."""
+    return weighted_median(images, np.ones((size, size), int))
+
+
 @definition
-@on_host
+@on_host  # GPU arrays arrive as NumPy arrays
 def weighted_median(images: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The median around each pixel of `images` (N, H, W), with each sample repeated by its weight."""
     out = np.empty_like(images)
@@ -39,12 +48,6 @@ def weighted_median(images: np.ndarray, weights: np.ndarray) -> np.ndarray:
         samples = np.sort(samples.repeat(weights.ravel(), axis=1), axis=1)
         out[n, r] = samples[:, weights.sum() // 2]  # the middle one
     return out
-
-
-@definition
-def median(images: np.ndarray, size: int) -> np.ndarray:
-    """The plain median: every sample of the size × size window counts once."""
-    return weighted_median(images, np.ones((size, size), int))
 
 
 def pad(images: np.ndarray, window: tuple[int, ...], border: Any = "edge") -> np.ndarray:
@@ -209,7 +212,7 @@ def adaptive_median_filter(
     [3, 6, 7]
     """
     z = to_host(checked_image(image))
-    out, growing = z.copy(), np.ones(z.shape, bool)
+    out, growing = z.copy(), np.ones(z.shape, bool)  # growing: the pixels that have not passed level A
     for size in range(3, checked_size("max_size", max_size, least=3) + 1, 2):
         z_med = median_filter(image, size, border=border, device=device)
         z_min, z_max = (extreme_filter(pick, z, size, border) for pick in (np.minimum, np.maximum))

@@ -20,14 +20,14 @@ from scratchnet.dispatch import definition
 from scratchnet.kernels import jit
 
 
-@definition
-@jit
+@definition  # lets `scratchnet.use` swap in your own version
+@jit  # compiled by Numba, so plain loops are fast
 def otsu(h: np.ndarray) -> int:
     """The best level t for the histogram `h`. Of equally good ones, the darkest that has any pixel."""
     n, total = 0.0, 0.0  # the number of pixels, and the sum of their levels
     for l in range(len(h)):
         n, total = n + h[l], total + l * h[l]
-    best, largest, n0, total0 = 0, -1.0, 0.0, 0.0
+    best, largest, n0, total0 = 0, -1.0, 0.0, 0.0  # n0 and total0 are the same two sums for class 0
     for t in range(len(h)):
         if h[t] > 0:
             n0, total0 = n0 + h[t], total0 + t * h[t]  # level t joins class 0
@@ -76,9 +76,9 @@ def _threshold(image: np.ndarray, mask: np.ndarray | None) -> float:
     pixels = image.ravel() if mask is None else image[mask]
     if not pixels.size:
         raise ValueError("the mask leaves no pixel to threshold")
-    if exact := exact_levels(pixels):
+    if exact := exact_levels(pixels):  # integers: each value is a level, and values[levels] = pixels
         values, levels = exact
-    else:
+    else:  # floats, or integers that span more than 16 bits: 256 bins
         low, high = float(pixels.min()), float(pixels.max())
         values = low + (np.arange(256) + 0.5) * (high - low) / 256
         levels = quantize(pixels[None, None], None, 256, None)

@@ -25,8 +25,8 @@ STEPS = np.array([(-1, 0), (1, 0), (0, -1), (0, 1), (-1, -1), (-1, 1), (1, -1), 
 SQUARE = np.ones((3, 3), bool)  # the same 8 neighbours, as SciPy takes them
 
 
-@definition
-@jit
+@definition  # lets `scratchnet.use` swap in your own version
+@jit  # compiled by Numba, so plain loops are fast
 def grow(similar: np.ndarray, seed: tuple[int, int], neighbors: int) -> np.ndarray:
     """The `similar` pixels that are connected to the `seed` through 4 or 8 `neighbors`."""
     height, width = similar.shape
@@ -102,7 +102,7 @@ def head_box(
     """The bounding box of the head, between its extreme points.
 
     This is the usual crop of Kaggle's brain scans: blur with a 5×5 Gaussian, threshold, erode twice, dilate
-    twice, and take the largest contour. As there, the box leaves out that one's bottom row and right column.
+    twice, and take the largest contour. Like that crop, it omits the contour's last row and column.
 
     Parameters
     ----------
@@ -156,15 +156,16 @@ def crop_to_head(
     boxes, pixels = head_box(image, threshold, value_range=value_range), np.asarray(image)
     if isinstance(boxes, list):
         return [one[box or ...].copy() for one, box in zip(pixels, boxes, strict=True)]
-    return pixels[boxes or ...].copy()
+    return pixels[boxes or ...].copy()  # without a box, the index ... takes the whole image
 
 
 def _box(grey: np.ndarray, threshold: int) -> Box | None:
+    """The steps of `head_box`, for one image of 256 levels."""
     blurred = np.pad(grey, 2, "reflect").astype(np.uint16)
     for _ in range(4):  # (1, 1) four times is (1, 4, 6, 4, 1), and the sum over both axes is 256
         blurred = blurred[1:] + blurred[:-1]
         blurred = blurred[:, 1:] + blurred[:, :-1]
-    bright = blurred >= 256 * threshold + 128
+    bright = blurred >= 256 * threshold + 128  # blurred / 256, rounded, is above the threshold
     eroded = extreme_filter(np.minimum, bright, 5)  # twice by 3×3 is once by 5×5
     head = largest_component(fill_holes(extreme_filter(np.maximum, eroded, 5)))
     if not head.any():
@@ -184,4 +185,4 @@ def largest_component(mask: np.ndarray) -> np.ndarray:
 def fill_holes(mask: np.ndarray) -> np.ndarray:
     """`mask`, and all that it encloses. Labelling the background is quicker than repeated dilation."""
     gaps, _ = ndimage.label(np.pad(~mask, 1, constant_values=True))
-    return gaps[1:-1, 1:-1] != gaps[0, 0]
+    return gaps[1:-1, 1:-1] != gaps[0, 0]  # all but the background that is connected to the padding

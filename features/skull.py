@@ -8,7 +8,7 @@ the ring's gaps, and cut off tumours that touch it. So the ring is found as a wh
    how much like brain all that lies before it is.
 3. Find by dynamic programming the contour that maximises
 
-       Σ_k score[k, r_k] - stiffness · |r_k - r_{k-1}|^1.5
+       Σ_k score[k, r_k] - stiffness · |r_k - r_{k-1}|^1.5,        where |r_k - r_{k-1}| ≤ MAX_JUMP
 
 Lengths are in units of the head's radius, and brightness I in units of the brain's median. The scores are our
 own, and nothing in them is learned. The search is that of Amini, Weymouth and Jain, "Using dynamic
@@ -28,18 +28,19 @@ from scratchnet.kernels import jit
 
 WORKING_SIDE = 192  # a much larger slice is searched at about this size
 ANGLES = 2 * np.pi * np.arange(180) / 180  # of the rays
-STEP = 0.0125  # between the samples of a ray
+STEP = 0.0125  # the distance between two samples of a ray
 MAX_JUMP = 6  # in samples, from one ray to the next
-STIFFNESS = 0.02  # of the contour
-SCALP = 0.04  # the brain never comes nearer to the air
+STIFFNESS = 0.02  # the price of a jump: a higher one gives a rounder contour
+SCALP = 0.04  # the brain lies at least this deep below the surface of the head
 SHELL = 0.3  # scalp and skull lie within this depth
-DARK = 0.5  # bone and air are darker
+DARK = 0.5  # bone and air are darker than this
 
 
 def find_contour(I: np.ndarray, depth: np.ndarray, radius: float) -> tuple["Rays", np.ndarray]:
     """The rays, and the brain's last sample on each.
 
-    `depth` is each pixel's distance from the air, from 0 to 1. `radius` is the head's, in pixels.
+    `radius` is the head's, in pixels: the greatest distance of any pixel from the air. `depth` is each
+    pixel's distance from the air as a share of that. `rays.sample` gives an image as (rays, samples).
     """
     rays = Rays(ndimage.center_of_mass(depth > 0.8), STEP * radius, round(2 / STEP))  # step 1
     edge = _edge_scores(rays.sample(I))  # step 2
@@ -48,13 +49,17 @@ def find_contour(I: np.ndarray, depth: np.ndarray, radius: float) -> tuple["Rays
     return rays, ndimage.grey_closing(ends, 9, mode="wrap")  # bridges the sulci, the folds of the surface
 
 
-@definition
-@jit
+@definition  # lets `scratchnet.use` swap in your own version
+@jit  # compiled by Numba, so plain loops are fast
 def best_contour(scores: np.ndarray, stiffness: float) -> np.ndarray:
     """The sample r_k on each ray k that maximises Σ scores[k, r_k] - stiffness · |r_k - r_{k-1}|^1.5.
 
-    best[k, r] is the total of the best path that ends at sample r of ray k. The search goes round twice and
-    keeps the middle lap. Its two ends no longer depend on the free start and finish, and so in practice meet.
+    best[k, r] is the total of the best path that ends at sample r of ray k, as in the Viterbi algorithm:
+
+        best[k, r] = scores[k, r] + max over jumps of (best[k - 1, r - jump] - stiffness · |jump|^1.5)
+
+    That finds an open path, but a contour must close. So the search goes round twice and keeps the middle
+    lap, whose two ends are far from the free start and finish, and so in practice meet.
     """
     rays, samples = scores.shape
     best, came_from = np.zeros((2 * rays + 1, samples)), np.zeros((2 * rays + 1, samples), np.int64)
@@ -68,7 +73,7 @@ def best_contour(scores: np.ndarray, stiffness: float) -> np.ndarray:
                 if total > best[k, r]:
                     best[k, r], came_from[k, r] = total, r - jump
     ends, r = np.empty(rays, np.int64), best[-1].argmax()
-    for k in range(2 * rays, rays // 2, -1):  # trace the best path back
+    for k in range(2 * rays, rays // 2, -1):  # trace back; the middle lap overwrites the last half lap
         ends[k % rays], r = r, came_from[k, r]
     return ends
 
@@ -191,7 +196,10 @@ def _arc(samples: int) -> np.ndarray:
 
 
 def _ahead(I: np.ndarray, first: int, end: int) -> np.ndarray:
-    """The samples from `first` to `end` steps farther out than each one, along a new first axis."""
+    """The samples from `first` to `end` steps farther out than each one, along a new first axis.
+
+    A negative step looks toward the centre, by at most 3 samples.
+    """
     padded = np.pad(I, [(0, 0), (3, end)], "edge")
     shifted = np.lib.stride_tricks.sliding_window_view(padded, I.shape[1], axis=1).swapaxes(0, 1)
     return shifted[3 + first : 3 + end]

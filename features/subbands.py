@@ -5,8 +5,9 @@ Each band is then described as an image of its own, by the 13 features of harali
 
     features = [glcm_features(ll), glcm_features(lh), glcm_features(hl), glcm_features(hh)]
 
-The vgg_unet_mfo paper uses 25 features of the GLCM and 13 of each band, and gives only those counts. Which
-features they are, and which wavelet, is our reading.
+Source: "Automatic finding of brain-tumour group using CNN segmentation and moth-flame-algorithm, selected
+deep and handcrafted features" (docs/vgg_unet_mfo.md). It uses 25 features of the GLCM and 13 of each band,
+and gives only those counts. Which features they are, and which wavelet, is our reading.
 """
 
 import numpy as np
@@ -19,7 +20,7 @@ from scratchnet.dispatch import definition
 from scratchnet.kernels import Array, device_of, to_host
 
 
-@definition
+@definition  # lets `scratchnet.use` swap in your own version
 def dwt_features(
     image: Image, wavelet: str = "db4", mask: Image | None = None, *, device: str | None = None
 ) -> np.ndarray:
@@ -69,7 +70,8 @@ def _on_the_mask(masks: np.ndarray, filters: tuple[np.ndarray, ...], shape: tupl
     """For each band, the coefficients whose filters have their centre of energy on the mask or next to it."""
     taps = len(filters[0])
     near = ndimage.binary_dilation(np.pad(masks, [(0, 0), (taps, taps), (taps, taps)]), np.ones((1, 3, 3)))
-    # Coefficient i starts at pixel 2i - (taps - 2), which is 2i + 2 in the padded mask.
+    # Coefficient i starts at pixel 2i - (taps - 2), which is 2i + 2 in the padded mask. The centre of
+    # energy of a filter f lies Σ k f[k]² taps further on.
     low, high = (2 + int(np.arange(taps) @ f**2) for f in filters)
     centres = (low, low), (high, low), (low, high), (high, high)
     return [near[:, r::2, c::2][:, : shape[1], : shape[2]] for r, c in centres]

@@ -1,8 +1,9 @@
-"""Tumour segmentation by clustering and region growing: our reading of the paper in docs/fcm_hho_cnn.md.
+"""Tumour segmentation by clustering and region growing.
 
-The paper picks "the circle with the most line segments", takes a cluster's centre as the seed, and grows a
-region. It gives no source and no settings, and a centre is a brightness, not a place. So the steps here are
-our design:
+This is our reading of "Brain tumor classification using meta-heuristic optimized convolutional neural
+networks" (docs/fcm_hho_cnn.md). The paper picks "the circle with the most line segments", takes a cluster's
+centre as the seed, and grows a region. It gives no source and no settings, and a centre is a brightness, not
+a place. So the steps here are our design:
 
 1. Fuzzy c-means clusters the brain. The brightest cluster's larger connected components are candidates.
 2. The brain's strong edges are linked into short line segments.
@@ -57,29 +58,31 @@ class Finding:
 
 def _find(image: np.ndarray, brain: np.ndarray | None, clusters: int, radius: float) -> Finding:
     brain = brain_mask(image) if brain is None else brain
-    size = np.sqrt(brain.sum() / np.pi)  # the brain's radius
-    inner = ndimage.minimum_filter(brain, 2 * round(0.04 * size) + 1)  # the skull's edge would always win
+    brain_radius = np.sqrt(brain.sum() / np.pi)
+    # Edges are sought only away from the brain's rim, whose own edge would outweigh all others.
+    inner = ndimage.minimum_filter(brain, 2 * round(0.04 * brain_radius) + 1)
     if not inner.any() or image[brain].min() == image[brain].max():
         return Finding(np.zeros_like(brain), np.zeros_like(brain), labels=brain.astype(np.int8) - 1)
 
-    # Steps 1 and 2: the candidates, without specks, and the line segments.
-    tissues, speck = fuzzy_cmeans(image, clusters, mask=brain), 2 * round(0.03 * size) + 1
+    # Steps 1 and 2: the candidates and the line segments. Opening removes all that is narrower than `speck`.
+    tissues, speck = fuzzy_cmeans(image, clusters, mask=brain), 2 * round(0.03 * brain_radius) + 1
     candidates, count = ndimage.label(ndimage.grey_opening(tissues.labels == clusters - 1, speck), SQUARE)
-    edges, midpoints = _line_segments(image.astype(float), inner, max(size / 50, 0.8))
+    edges, midpoints = _line_segments(image.astype(float), inner, max(brain_radius / 50, 0.8))
     if not count:
         return Finding(np.zeros_like(brain), edges, labels=tissues.labels)
 
     # Step 3: of the large candidates, the one with most segments in its circle; of equals, the largest.
     centres, areas = _centroids(candidates)
-    held = np.array([np.sum(np.hypot(*(midpoints - centre).T) <= radius * size) for centre in centres])
-    best = np.lexsort((areas, held, areas >= areas.max() / 2))[-1]
-    circle = float(centres[best, 0]), float(centres[best, 1]), float(radius * size)
+    held = np.array([np.sum(np.hypot(*(midpoints - c).T) <= radius * brain_radius) for c in centres])
+    best = np.lexsort((areas, held, areas >= areas.max() / 2))[-1]  # lexsort orders by its last key first
+    circle = float(centres[best, 0]), float(centres[best, 1]), float(radius * brain_radius)
 
     # Step 4: the seed.
     membership = np.where(candidates == best + 1, ndimage.uniform_filter(tissues.memberships[-1], speck), -1)
-    seed = divmod(int(membership.argmax()), image.shape[1])
+    seed = divmod(int(membership.argmax()), image.shape[1])  # (row, column)
 
-    # Step 5: capped at the brightest centre, all brighter pixels are similar to the seed.
+    # Step 5: the region takes pixels down to 3/4 of the way from the brightest centre to the second. The
+    # image is capped at the brightest centre, so that no pixel is too bright to join.
     second, brightest = tissues.centers[-2:]
     capped = np.minimum(image, brightest, dtype=float)
     capped[seed] = brightest
@@ -102,7 +105,7 @@ def _line_segments(image: np.ndarray, inside: np.ndarray, sigma: float) -> tuple
         crest = (strength >= behind) & (strength > ahead)
         runs, _ = ndimage.label(strong & crest & (direction == k), SQUARE)
         centres, lengths = _centroids(runs)
-        edges |= np.append(False, lengths >= SHORTEST_SEGMENT)[runs]
+        edges |= np.append(False, lengths >= SHORTEST_SEGMENT)[runs]  # run 0 is the background
         midpoints.append(centres[lengths >= SHORTEST_SEGMENT])
     return edges, np.concatenate(midpoints)
 
@@ -114,7 +117,7 @@ def _centroids(components: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.column_stack([np.bincount(components[where] - 1, axis) / sizes for axis in where]), sizes
 
 
-@definition
+@definition  # lets `scratchnet.use` swap in your own version
 def find_tumour(
     image: Image, brain: Image | None = None, clusters: int = 4, radius: float = 0.35
 ) -> Finding | list[Finding]:
