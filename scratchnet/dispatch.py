@@ -9,7 +9,7 @@ rounding. Each call of `fcm.update` runs the first of these that applies:
 
 1. your version, inside `with use(fcm.update, my_update):`;
 2. the definition, inside `with reference_mode():`;
-3. the first fast path that accepts the arguments;
+3. the first fast path that accepts the arguments (but inside `use`, none that fuses several algorithms);
 4. the definition.
 
 PyTorch and JAX choose among the kernels of an op in much the same way.
@@ -48,7 +48,7 @@ def definition(textbook: SameFunction) -> SameFunction:
     fast_paths: list[FastPath] = []
     loaded = False
 
-    @functools.wraps(textbook, updated=())
+    @functools.wraps(textbook, updated=())  # takes its name and docstring, but no other attribute
     def algorithm(*arguments: Any, **options: Any) -> Any:
         nonlocal loaded
         current = mode.get()
@@ -91,7 +91,7 @@ def _run_replacement(target: Function, current: Mode, arguments: tuple, options:
 
 
 def _import_fast_paths(module: str) -> None:
-    """Import `package._fast.name` for `package.name`, if there is one. A definition never imports it."""
+    """Import `package._fast.name` for `package.name`, if there is one, so that its paths register."""
     package, _, name = module.rpartition(".")
     twin = f"{package}._fast.{name}"
     if package and importlib.util.find_spec(f"{package}._fast") and importlib.util.find_spec(twin):

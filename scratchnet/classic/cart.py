@@ -8,7 +8,7 @@ A tree is grown by recursive partitioning:
 
 A node whose classes have the weights wₖ, in all W, has the weighted Gini impurity
 
-    W (1 - Σₖ (wₖ / W)²).
+    G = W (1 - Σₖ (wₖ / W)²),        and a split gains  G(node) - G(left) - G(right).
 
 A row's weight is 1 in a plain tree; forests and boosting give other weights. To classify a row, follow the
 splits down to a leaf, whose shares of the classes are the probabilities.
@@ -64,13 +64,13 @@ def gini(w: np.ndarray) -> np.ndarray:
 
 
 @definition
-def best_split(X: np.ndarray, w: np.ndarray, features: Iterator[int], least: int) -> Split:
+def best_split(X: np.ndarray, w: np.ndarray, candidates: Iterator[int], least: int) -> Split:
     """The best split of a node's rows X, of those that leave `least` rows on each side.
 
     w[i, k] is row i's weight if its class is k, and 0 if not. The gain is -∞ if no split is possible.
     """
     best, tied = Split(-np.inf, 0, 0.0), ROUNDING * w.sum()
-    for feature in features:
+    for feature in candidates:
         order = np.argsort(X[:, feature], kind="stable")
         x = X[order, feature]
         left = np.cumsum(w[order], axis=0)[:-1]  # the classes' weights below each cut,
@@ -79,7 +79,7 @@ def best_split(X: np.ndarray, w: np.ndarray, features: Iterator[int], least: int
         on_left = np.arange(1, len(x))
         # No cut lies between equal values, or leaves too few rows on a side.
         gain[(x[:-1] == x[1:]) | (on_left < least) | (len(x) - on_left < least)] = -np.inf
-        cut = np.argmax(gain >= gain.max() - tied)  # the lowest of the best
+        cut = np.argmax(gain >= gain.max() - tied)  # the lowest threshold among the best
         if gain[cut] > best.gain + tied:
             best = Split(max(gain[cut], 0.0), feature, midpoint(x[cut], x[cut + 1]))
     return best
@@ -95,16 +95,12 @@ def grow_tree(
 
     def grow(rows: np.ndarray, depth: int) -> Node:
         leaf = Node(len(rows), w[rows].sum(axis=0) / weights[rows].sum())
-        if (
-            np.ptp(y[rows]) == 0
-            or len(rows) < limits.rows_to_split
-            or depth >= limits.depth
-            or not splits_left
-        ):
+        is_pure = (y[rows] == y[rows[0]]).all()
+        if is_pure or len(rows) < limits.rows_to_split or depth >= limits.depth or not splits_left:
             return leaf
         candidates = random_features(X[rows], features, limits.features, rng)
         split = best_split(X[rows], w[rows], candidates, limits.rows_in_leaf)
-        if split.gain == -np.inf:
+        if split.gain == -np.inf:  # no cut is possible
             return leaf
         goes_left = X[rows, split.feature] <= split.threshold
         children = (grow(side, depth + 1) for side in (rows[goes_left], rows[~goes_left]))  # the recursion
@@ -170,7 +166,7 @@ def add_leaf_shares(tree: Tree, root: int, weight: float, X: np.ndarray, votes: 
 def random_features(
     X: np.ndarray, features: list[int], count: int, rng: np.random.Generator
 ) -> Iterator[int]:
-    """`count` features, by a Fisher-Yates shuffle of the list; and more, while all were constant in X."""
+    """Draw `count` features by a Fisher-Yates shuffle. If all are constant in X, go on until one is not."""
     varied = False
     for i in range(len(features)):
         if i >= count and varied:
