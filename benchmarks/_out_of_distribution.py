@@ -67,7 +67,7 @@ def main(path: str, *inputs: str) -> None:
     sets |= {name: [Scan("", image) for image in images] for name, images in made.items()}
     for name, scans in sets.items():
         scans = [replace(scan, sequence="") for scan in scans]  # so that only the pixels decide
-        found = model.predict_scans(scans)
+        found = model.predict_slices(scans)
         new = ~found.seen_in_training & ~np.array([BLANK in note for note in found.notes])
         print(f"{name}: {found.unfamiliar[new].sum()} of {new.sum()} marked, blanks aside")
 

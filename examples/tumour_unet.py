@@ -60,13 +60,14 @@ SETTINGS = {  # quick, full, paper
     "encoder_lr": (4e-3, 3e-4, 3e-4),
     "mirror": (True, True, True),
     "threshold": (0.5, 0.5, 0.5),
+    "grow_to": (0.3, 0.3, 0.3),  # the lower threshold of hysteresis
 }
 
 
 class TumourUNet(SegmentingPipeline):
     name = "tumour_unet"
     presets = preset_table(SETTINGS)
-    segmenter_settings = ("size", "decoder_widths", "under_outline", "mirror", "threshold")
+    segmenter_settings = ("size", "decoder_widths", "under_outline", "mirror", "threshold", "grow_to")
 
     def preprocess(self, images: np.ndarray) -> np.ndarray:
         return normalize_intensity(images)

@@ -305,6 +305,7 @@ class Evaluation:
             thumbnails=thumbnails[rows],
             frames=self.slices.frames[rows],
             out_of_distribution=too_far[rows],
+            grow_to=self.options.settings.get("grow_to"),
         )
 
     def _circumstances(
@@ -348,7 +349,7 @@ class Evaluation:
 
 def _with_settings_of(model: Model, options: Options) -> Options:
     """A reused segmenter fixes the preparation, image size and widths. Its MRI sequence is the default."""
-    fixed = {name: model.pipeline.settings[name] for name in model.pipeline.segmenter_settings}
+    fixed = {name: model.pipeline.settings.get(name) for name in model.pipeline.segmenter_settings}
     fixed["preparation"] = model.pipeline.preparation
     selection = ({"modality": model.modality} if model.modality else {}) | options.selection
     return replace(options, settings=options.settings | fixed, selection=selection)

@@ -198,7 +198,8 @@ class Model:
 
         masks, volumes = None, {}
         if output.masks is not None:
-            masks = make_masks(scans, slices.frames, output.masks, refused | is_constant(slices.thumbnails))
+            empty, grow_to = refused | is_constant(slices.thumbnails), self.pipeline.settings.get("grow_to")
+            masks = make_masks(scans, slices.frames, output.masks, empty, grow_to)
             unknown = np.isin(reasons, ["", BLANK], invert=True)  # such a slice may or may not hold tumour
             volumes = volumes_ml(scans, np.where(unknown, np.nan, masks.areas))
         shares = masks.shares if masks else None

@@ -34,6 +34,7 @@ class Tested:
     thumbnails: np.ndarray
     frames: np.ndarray
     out_of_distribution: np.ndarray  # (n,) bool: the slices that --predict would refuse
+    grow_to: float | None  # as for `make_masks`
 
     @cached_property
     def labelled(self) -> np.ndarray:
@@ -45,7 +46,7 @@ class Tested:
         if self.output.masks is None:
             return None
         refused = self.out_of_distribution | is_constant(self.thumbnails)
-        return make_masks(self.scans, self.frames, self.output.masks, refused)
+        return make_masks(self.scans, self.frames, self.output.masks, refused, self.grow_to)
 
     @cached_property
     def mask_scores(self) -> "MaskScores | None":

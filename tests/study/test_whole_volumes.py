@@ -61,10 +61,19 @@ def test_slices_are_joined_in_the_scan_s_own_pixels_whatever_their_frames_and_or
     frames = [Frame(0, 0, 8, 8, (12, 12))] * 2 + [Frame(4, 4, 8, 8, (12, 12))] * 2
     probabilities = np.zeros((4, 8, 8), np.uint8)
     probabilities[0, 4:, 4:] = probabilities[2, :4, :4] = probabilities[3, 6:, 6:] = 200
-    masks = make_masks(scans, frames, probabilities, np.zeros(4, bool))
+    masks = make_masks(scans, frames, probabilities, np.zeros(4, bool), None)
     assert masks.areas.tolist() == [16, 0, 16, 0]
     np.testing.assert_array_equal(masks[0], masks[2])
     assert masks.with_notes(None)[3] == "no tumour outlined; a doubtful region was removed"
+
+
+@pytest.mark.parametrize(("grow_to", "area"), [(None, 4), (0.3, 16)])
+def test_hysteresis_keeps_a_faint_rim_and_no_faint_spot(grow_to, area):
+    probabilities = np.zeros((1, 12, 12), np.uint8)
+    probabilities[0, :6, :6], probabilities[0, 8:, 8:] = 50, 100
+    probabilities[0, 1:5, 1:5], probabilities[0, 2:4, 2:4] = 100, 250
+    masks = make_masks([Scan("", None)], [Frame.whole((12, 12))], probabilities, np.zeros(1, bool), grow_to)
+    assert masks.areas.tolist() == [area]
 
 
 def test_two_series_of_one_patient_are_two_stacks():
@@ -132,7 +141,9 @@ def test_masks_come_back_from_the_frame_to_their_place_in_the_scan():
         Scan("", image, mask_source=mask, spacing=(1, 0.8)) for image, mask in zip(images, truth, strict=True)
     ]
     preprocessed = preprocess_slices(Toy({"size": 128}), scans, masks=True)
-    masks = make_masks(scans, preprocessed.frames, np.uint8(255) * preprocessed.masks, np.zeros(2, bool))
+    masks = make_masks(
+        scans, preprocessed.frames, np.uint8(255) * preprocessed.masks, np.zeros(2, bool), None
+    )
     assert np.sum(np.array(list(masks)) != truth) < 0.03 * truth.sum()
 
 

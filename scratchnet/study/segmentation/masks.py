@@ -51,17 +51,26 @@ class Masks(Sequence[np.ndarray]):
         return join_notes(first, ["a doubtful region was removed" if gone else "" for gone in self.cleaned])
 
 
-def make_masks(scans: Sequence[Scan], frames: Any, probabilities: np.ndarray, refused: np.ndarray) -> Masks:
-    """`probabilities` is (N, h, w) uint8, 255 P(tumour) in each slice's frame. The `refused` stay empty."""
+def make_masks(
+    scans: Sequence[Scan], frames: Any, probabilities: np.ndarray, refused: np.ndarray, grow_to: float | None
+) -> Masks:
+    """`probabilities` is (N, h, w) uint8, 255 P(tumour) in each slice's frame. The `refused` stay empty.
+
+    With `grow_to`, this is hysteresis thresholding (Canny 1986): a lesion is found at P > ½, and then takes
+    in the pixels of P > `grow_to` that are connected to it. Its faint rim is kept, and no faint spot elsewhere.
+    """
     packed: list[Any] = [None] * len(scans)
     areas, cleaned = np.zeros(len(scans), int), np.zeros(len(scans), bool)
     for rows in _runs_of_slices(scans, frames):
         volume = np.stack([unframe(probabilities[row], frames[row]) for row in rows])
         volume[refused[rows]] = 0
         small = SMALL * np.median([frames[row].height * frames[row].width for row in rows])
-        for row, before, mask in zip(rows, volume, remove_false_positives(volume, small), strict=True):
+        kept = remove_false_positives(volume, small)
+        if grow_to:
+            kept = ndimage.binary_propagation(kept, mask=volume > 255 * grow_to)
+        for row, before, mask in zip(rows, volume, kept, strict=True):
             packed[row], areas[row] = np.packbits(mask, axis=1), np.count_nonzero(mask)
-            cleaned[row] = np.count_nonzero(before > 127) - areas[row] >= small
+            cleaned[row] = np.count_nonzero((before > 127) & ~mask) >= small
     return Masks(packed, [frame.shape for frame in frames], areas, cleaned)
 
 
