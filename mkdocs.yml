@@ -35,7 +35,7 @@ plugins:
 nav:
   - index.md
   - reading.md
-  - Definitions: definitions.md
+  - definitions.md
   - Papers: [figshare_knn.md, cnn_features_svm.md, fcm_hho_cnn.md, vgg_unet_mfo.md, eo_capsnet.md]
   - tumour_unet.md
   - results.md

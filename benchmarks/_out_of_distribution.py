@@ -1,9 +1,9 @@
-"""How often a model marks pictures as unlike its training scans.
+"""How often a model marks images as out of distribution.
 
 python -m benchmarks._out_of_distribution MODEL [FILE_OR_FOLDER...]
 
 Scans that the model was trained on are left out. Beside the paths given, it tries the photographs and
-drawings that come with scikit-image, and pictures that it makes itself.
+drawings that come with scikit-image, and images that it makes itself.
 """
 
 import sys
@@ -41,7 +41,7 @@ def text_page(paper: int) -> np.ndarray:
     return np.asarray(page)
 
 
-def made_pictures(photographs: list[np.ndarray]) -> dict[str, list[np.ndarray]]:
+def made_images(photographs: list[np.ndarray]) -> dict[str, list[np.ndarray]]:
     return {
         "the same in grey": photographs,
         "grey crops of them": [crop(image) for image in photographs for _ in range(20)],
@@ -62,7 +62,7 @@ def main(path: str, *inputs: str) -> None:
     photographs = find_scans(
         sorted(file for file in folder.iterdir() if file.suffix in (".png", ".jpg"))
     ).scans
-    made = made_pictures([scan.image() for scan in photographs])
+    made = made_images([scan.image() for scan in photographs])
     sets = {name: find_scans([name], modality=None).scans for name in inputs} | {"scikit-image": photographs}
     sets |= {name: [Scan("", image) for image in images] for name, images in made.items()}
     for name, scans in sets.items():

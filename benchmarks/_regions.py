@@ -1,4 +1,4 @@
-"""How much tumour `brain_mask` keeps, and how well `find_tumour` outlines it.
+"""How much tumour `brain_mask` keeps, and how well `find_tumour` segments it.
 
     python -m benchmarks._regions [FOLDER...]
 

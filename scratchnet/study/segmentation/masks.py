@@ -57,7 +57,7 @@ def make_masks(
     """`probabilities` is (N, h, w) uint8, 255 P(tumour) in each slice's frame. The `refused` stay empty.
 
     With `grow_to`, this is hysteresis thresholding (Canny 1986): a lesion is found at P > ½, and then takes
-    in the pixels of P > `grow_to` that are connected to it. Its faint rim is kept, and no faint spot elsewhere.
+    in the pixels of P > `grow_to` that are connected to it. That keeps a faint rim, but no faint spot.
     """
     packed: list[Any] = [None] * len(scans)
     areas, cleaned = np.zeros(len(scans), int), np.zeros(len(scans), bool)
