@@ -132,3 +132,13 @@ def test_the_checksum_sees_one_bit_anywhere(size):
             checksums.add(guard.checksum(words))
         words[place] = 0
     assert len(checksums) == 1 + 2 * len(places)
+
+
+@pytest.mark.parametrize(("scale", "slope"), [(lambda x: 3 * x, 3), (lambda x: x / 4, 0.25)])
+def test_scaling_by_a_number_needs_no_input(scale, slope):
+    values = np.ones(3)
+    x = Tensor(values, requires_grad=True)
+    y = scale(x)
+    values[:] = 7
+    y.sum().backward()
+    assert x.grad.numpy().tolist() == [slope] * 3

@@ -107,7 +107,8 @@ def multiply(left: Operand, right: Operand) -> Tensor:
     a, b = both.a, both.b
     y = arithmetic.multiply(a, b)
     strides = y.strides
-    return both.result(y, lambda dy: _times(dy, b, strides), lambda dy: _times(dy, a, strides))
+    keeps = both.left is not None and both.right is not None  # the gradient of 3x does not read x
+    return both.result(y, lambda dy: _times(dy, b, strides), lambda dy: _times(dy, a, strides), keeps)
 
 
 @definition
@@ -162,7 +163,8 @@ def divide(left: Operand, right: Operand) -> Tensor:
     both = Operands("divide", left, right)
     b = both.b
     y = arithmetic.divide(both.a, b)
-    return both.result(y, lambda dy: arithmetic.divide(dy, b), lambda dy: _divisor_gradient(dy, y, b))
+    keeps = both.right is not None  # neither gradient reads the dividend
+    return both.result(y, lambda dy: arithmetic.divide(dy, b), lambda dy: _divisor_gradient(dy, y, b), keeps)
 
 
 @elementwise
