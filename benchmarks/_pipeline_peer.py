@@ -27,22 +27,22 @@ def frame_head(image):
     low, high = np.percentile(sample[rows, columns], [1, 99.9])
     side = max(rows.stop - rows.start, columns.stop - columns.start)
     left, top = ((edge.start + edge.stop - side) // 2 for edge in (columns, rows))
-    return low, high, step * np.array([left, top, left + side, top + side])
+    return low, high, tuple(step * edge for edge in (left, top, left + side, top + side))
 
 
-def describe(path, size, preparation):
-    picture = Image.open(path)
-    picture.draft("L", None)
-    picture = picture.convert("L")
+def extract_features(path, size, preparation):
+    original = Image.open(path)
+    original.draft("L", None)
+    original = original.convert("L")
     if preparation == "head":
-        low, high, box = frame_head(np.asarray(picture))
+        low, high, box = frame_head(np.asarray(original))
     else:
-        (low, high), box = picture.getextrema(), None
-    picture = picture.point(
+        (low, high), box = original.getextrema(), None
+    original = original.point(
         np.clip(255 * (np.arange(256) - low) / max(high - low, 1) + 0.5, 0, 255).astype(int)
     )
-    thumbnail = np.array(picture.resize((32, 32), Image.BILINEAR, reducing_gap=1))
-    image = np.array(picture.crop(box).resize((size, size), Image.BILINEAR, reducing_gap=1))
+    thumbnail = np.array(original.resize((32, 32), Image.BILINEAR, reducing_gap=1))
+    image = np.array(original.crop(box).resize((size, size), Image.BILINEAR, reducing_gap=1))
 
     glcm = graycomatrix(image // 32, [1], [0], levels=8, normed=True)
     texture = [graycoprops(glcm, name)[0, 0] for name in ("contrast", "correlation", "ASM", "homogeneity")]
@@ -74,10 +74,10 @@ def main(data, size, preparation, processes, out):
         rows = list(csv.DictReader((data / "index.csv").read_text().splitlines()))
     else:
         rows = [{"image": path.relative_to(data), "label": path.parent.name} for path in data.glob("*/*")]
-    described = joblib.Parallel(processes)(
-        joblib.delayed(describe)(data / row["image"], size, preparation) for row in rows
+    extracted = joblib.Parallel(processes)(
+        joblib.delayed(extract_features)(data / row["image"], size, preparation) for row in rows
     )
-    features, thumbnails = map(np.array, zip(*described, strict=True))
+    features, thumbnails = map(np.array, zip(*extracted, strict=True))
     classes, labels = np.unique([row["label"] for row in rows], return_inverse=True)
     if "patient" in rows[0]:
         groups = [row["patient"] for row in rows]
