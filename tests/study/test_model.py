@@ -86,3 +86,14 @@ def test_the_size_limit(monkeypatch):
     monkeypatch.setattr(model_file, "MAX_BYTES", 1000)
     with pytest.raises(InputError, match="more than the limit"):
         load_model(MODEL)
+
+
+@pytest.mark.parametrize("name", ["figshare_knn", "tumour_unet"])
+def test_a_format_2_model_keeps_its_frame_calibration_and_limits(name):
+    stored = Path(__file__).parents[1] / "examples/fixtures" / f"{name}_format_2"
+    with np.load(f"{stored}_expected.npz") as expected:
+        found = load_model(f"{stored}.npz").predict(expected["images"])
+        assert found.probabilities == pytest.approx(expected["probabilities"], abs=0.01)
+        assert found.unfamiliar.tolist() == expected["unfamiliar"].tolist()
+        if name == "tumour_unet":
+            assert found.area_pixels == pytest.approx(expected["area_pixels"], abs=2)
