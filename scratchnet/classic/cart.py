@@ -10,6 +10,9 @@ A node whose classes have the weights wₖ, in all W, has the weighted Gini impu
 
     G = W (1 - Σₖ (wₖ / W)²),        and a split gains  G(node) - G(left) - G(right).
 
+A split that gains nothing is still made, since the next one may gain, as on XOR. A forest lets each split
+choose among a few random features.
+
 A row's weight is 1 in a plain tree; forests and boosting give other weights. To classify a row, follow the
 splits down to a leaf, whose shares of the classes are the probabilities.
 """
