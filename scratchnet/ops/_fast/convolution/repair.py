@@ -7,12 +7,12 @@ one at a time, by the definition's sums written as loops.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
 from scratchnet.kernels import Array, device_of, jit, kernel, prange
 from scratchnet.kernels.arrays.layout import contiguous
+from scratchnet.kernels.arrays.strides import Shape
 from scratchnet.kernels.compiler import Kernel
 from scratchnet.kernels.scalar import INFINITY, ZERO
 from scratchnet.ops._fast.convolution.im2col import windows_tile_the_image
@@ -27,7 +27,9 @@ def repaired(repair: Kernel, result: Array, a: Array, b: Array, bias: Array, geo
     # On the CPU one sum shows whether there is work to do. To read it from CUDA would stall the GPU.
     if device_of(result) == "cuda" or not _is_finite(result):
         result = contiguous(result)
-        repair(result, a, b, bias, geometry.stride, geometry.dilation, geometry.padding)
+        repair(
+            result.reshape(-1), result.shape, a, b, bias, geometry.stride, geometry.dilation, geometry.padding
+        )
     return result
 
 
@@ -44,7 +46,8 @@ def _sum_on_one_thread(values: Array) -> np.float32:
 
 
 @jit
-def _index_of(position: int, shape: Any) -> tuple[int, int, int, int]:
+def _index_of(position: int, shape: Shape) -> tuple[int, int, int, int]:
+    """Divisions are slow on a GPU, so the kernels take a flat array, and ask this only for a bad element."""
     rest, fourth = divmod(np.int64(position), shape[3])
     rest, third = divmod(rest, shape[2])
     first, second = divmod(rest, shape[1])
@@ -52,11 +55,13 @@ def _index_of(position: int, shape: Any) -> tuple[int, int, int, int]:
 
 
 @kernel
-def forward(y: Array, x: Array, k: Array, bias: Array, stride: Pair, dilation: Pair, padding: Pair) -> None:
+def forward(
+    y: Array, shape: Shape, x: Array, k: Array, bias: Array, stride: Pair, dilation: Pair, padding: Pair
+) -> None:
     _, H, W, C = x.shape
     for position in prange(y.size):
-        n, i, j, o = _index_of(position, y.shape)
-        if not abs(y[n, i, j, o]) < INFINITY:
+        if not abs(y[position]) < INFINITY:
+            n, i, j, o = _index_of(position, shape)
             value = ZERO if bias is None else bias[o]
             for a in range(k.shape[0]):
                 for b in range(k.shape[1]):
@@ -65,17 +70,17 @@ def forward(y: Array, x: Array, k: Array, bias: Array, stride: Pair, dilation: P
                     if 0 <= h < H and 0 <= w < W and value == value:  # a NaN stays, whatever is added
                         for c in range(C):
                             value += x[n, h, w, c] * k[a, b, c, o]
-            y[n, i, j, o] = value
+            y[position] = value
 
 
 @kernel
 def input_gradient(
-    dx: Array, dy: Array, k: Array, bias: Array, stride: Pair, dilation: Pair, padding: Pair
+    dx: Array, shape: Shape, dy: Array, k: Array, bias: Array, stride: Pair, dilation: Pair, padding: Pair
 ) -> None:
     _, rows, columns, O = dy.shape
     for position in prange(dx.size):
-        n, h, w, c = _index_of(position, dx.shape)
-        if not abs(dx[n, h, w, c]) < INFINITY:
+        if not abs(dx[position]) < INFINITY:
+            n, h, w, c = _index_of(position, shape)
             value = ZERO if bias is None else bias[c]
             for a in range(k.shape[0]):
                 for b in range(k.shape[1]):
@@ -85,17 +90,17 @@ def input_gradient(
                     if reached and value == value:
                         for o in range(O):
                             value += dy[n, i, j, o] * k[a, b, c, o]
-            dx[n, h, w, c] = value
+            dx[position] = value
 
 
 @kernel
 def weight_gradient(
-    dk: Array, x: Array, dy: Array, bias: None, stride: Pair, dilation: Pair, padding: Pair
+    dk: Array, shape: Shape, x: Array, dy: Array, bias: None, stride: Pair, dilation: Pair, padding: Pair
 ) -> None:
     (N, H, W, _), (_, rows, columns, _) = x.shape, dy.shape
     for position in prange(dk.size):
-        a, b, c, o = _index_of(position, dk.shape)
-        if not abs(dk[a, b, c, o]) < INFINITY:
+        if not abs(dk[position]) < INFINITY:
+            a, b, c, o = _index_of(position, shape)
             value = ZERO
             for line in range(N * rows):
                 n, i = divmod(line, rows)
@@ -105,4 +110,4 @@ def weight_gradient(
                         w = j * stride[1] + b * dilation[1] - padding[1]
                         if 0 <= w < W:
                             value += x[n, h, w, c] * dy[n, i, j, o]
-            dk[a, b, c, o] = value
+            dk[position] = value
