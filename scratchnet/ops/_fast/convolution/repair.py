@@ -46,7 +46,7 @@ def _sum_on_one_thread(values: Array) -> np.float32:
 
 
 @jit
-def _index_of(position: int, shape: Shape) -> tuple[int, int, int, int]:
+def _index_of(position: int, shape: Shape) -> tuple[np.int64, ...]:
     """Divisions are slow on a GPU, so the kernels take a flat array, and ask this only for a bad element."""
     rest, fourth = divmod(np.int64(position), shape[3])
     rest, third = divmod(rest, shape[2])
