@@ -17,7 +17,8 @@ import numpy as np
 
 from scratchnet.kernels import DeviceArray, gpu
 from scratchnet.kernels.arrays.pool import Pool, allocate_on_host
-from tests.cuda.cases import all_cases, assert_same
+from tests.common import assert_same
+from tests.cuda.cases import all_cases
 
 ROOT = Path(__file__).parents[2]
 # The CPU's own matrix product and convolution tiles, in whose place CUDA has kernels of its own.

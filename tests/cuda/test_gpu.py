@@ -10,7 +10,8 @@ import pytest
 from scratchnet import Tensor, load_model
 from scratchnet.data import make_phantoms
 from scratchnet.kernels import DeviceMemoryError, empty, to_device, to_host
-from tests.cuda.cases import all_cases, assert_same
+from tests.common import assert_same
+from tests.cuda.cases import all_cases
 
 CASES = all_cases()
 

@@ -6,7 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.cuda.cases import all_cases, assert_same
+from tests.common import assert_same
+from tests.cuda.cases import all_cases
 
 PROGRAM = """
 import pickle, sys

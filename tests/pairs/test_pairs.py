@@ -14,42 +14,15 @@ import numpy as np
 import pytest
 
 from scratchnet import dispatch, reference_mode
+from tests.common import assert_same, cases_of, modules_that_say
 
-ROOT = Path(__file__).parents[2]
 SEEDS = range(3)
 FILES = sorted(path.stem for path in Path(__file__).parent.glob("cases_*.py"))
 
 
-def cases_of(file):
-    names = vars(importlib.import_module(f"tests.pairs.{file}"))
-    found = {name.removeprefix("case_"): case for name, case in names.items() if name.startswith("case_")}
-    return found | names.get("CASES", {})
-
-
-def modules_that_say(text):
-    return [
-        importlib.import_module(
-            ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
-        )
-        for package in ("scratchnet", "features", "optim")
-        for path in sorted((ROOT / package).rglob("*.py"))
-        if text in path.read_text(encoding="utf-8")
-    ]
-
-
-def assert_same(fast, reference, tolerance):
-    """Integers are equal; floats differ by at most 1e-4 (float32) or 1e-9 of the array's largest value."""
-    if isinstance(reference, list | tuple):
-        for pair in zip(fast, reference, strict=True):
-            assert_same(*pair, tolerance)
-        return
-    fast, reference = np.asarray(fast), np.asarray(reference)
-    if reference.dtype.kind == "f":
-        tolerance = tolerance or (1e-4 if reference.dtype == np.float32 else 1e-9)
-        scale = np.abs(reference[np.isfinite(reference)]).max(initial=0)
-        np.testing.assert_allclose(fast, reference, rtol=0, atol=tolerance * scale, strict=True)
-    else:
-        np.testing.assert_array_equal(fast, reference, strict=True)
+def import_fast_paths():
+    for name in modules_that_say("\n@accelerates("):
+        importlib.import_module(name)
 
 
 def watched(case, seed):
@@ -77,9 +50,9 @@ def compare(name, case):
 
 
 @pytest.fixture
-def unused(monkeypatch):
+def unused():
     """The names of the fast paths that have not run yet."""
-    modules_that_say("\n@accelerates(")
+    import_fast_paths()
     waiting = set()
 
     def counted(function):
@@ -96,20 +69,20 @@ def unused(monkeypatch):
 
 @pytest.mark.parametrize("file", FILES)
 def test_fast_paths_equal_their_definitions(file):
-    for name, case in cases_of(file).items():
+    for name, case in cases_of(f"tests.pairs.{file}").items():
         compare(name, case)
 
 
 def test_every_fast_path_has_a_case(unused):
     for file in FILES:
-        for case in cases_of(file).values():
+        for case in cases_of(f"tests.pairs.{file}").values():
             for seed in SEEDS:
                 case(np.random.default_rng(seed))
     assert not unused
 
 
 def test_a_fast_path_lies_in_the_twin_of_its_definitions_file():
-    modules_that_say("\n@accelerates(")
+    import_fast_paths()
     for algorithm, paths in dispatch.registry.items():
         package, _, name = algorithm.__module__.rpartition(".")
         for function, *_ in paths:
